@@ -8,7 +8,7 @@ cc_binary(
 
 py_library(
     name = "ferrule",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     data = [
         "_core.pyi",
         "py.typed",
