@@ -30,6 +30,17 @@ xla_library(
 )
 
 xla_library(
+    name = "sites",
+    srcs = ["sites.cc"],
+    hdrs = ["sites.h"],
+    implementation_deps = [":expand"],
+    deps = [
+        ":driver",
+        "//xla/executable:custom_call",
+    ],
+)
+
+xla_library(
     name = "analysis",
     srcs = [
         "loop_analysis.cc",

@@ -113,7 +113,7 @@ xla_library(
         "//xla/executable:byte_stream",
         "//xla/executable:custom_call",
         "//xla/passes:driver",
-        "//xla/passes:expand",
+        "//xla/passes:sites",
         "//xla/runtime:float_mode",
         "//xla/runtime:thread_pool",
     ],

@@ -13,7 +13,7 @@
 #include "xla/base/status.h"
 #include "xla/codegen/generate.h"
 #include "xla/passes/driver.h"
-#include "xla/passes/expand_lapack.h"
+#include "xla/passes/sites.h"
 #include "xla/runtime/thread_pool.h"
 
 namespace xla::cpu {
@@ -21,41 +21,6 @@ namespace {
 
 constexpr double kMostBriefCycles = 100'000;
 constexpr size_t kMostModuleOps = 20'000;  // Bounds LLVM's memory.
-
-ExecutableInfo InterfaceOf(const HloModule& module) {
-  return {module.name(), module.entry_computation()->program_shape(), module.aliases()};
-}
-
-// The feeds and custom calls.
-Instructions FindSites(const HloModule& module) {
-  Instructions sites;
-  for (const HloComputation* computation : module.computations()) {
-    for (HloInstruction* op : computation->instructions()) {
-      if (op->Is(HloOpcode::kCustomCall) || op->Is(HloOpcode::kInfeed) || op->Is(HloOpcode::kOutfeed))
-        sites.push_back(op);
-    }
-  }
-  return sites;
-}
-
-absl::StatusOr<Site> BindSite(const HloInstruction& site) {
-  if (site.Is(HloOpcode::kInfeed)) return site.shape().tuple_shapes(0);
-  if (site.Is(HloOpcode::kOutfeed)) return site.operand(0)->shape();
-  return PrepareCustomCall(site);
-}
-
-// Passes change element types and tuples, so what the outside must see is noted first. A site's number is its place in
-// the source, where Restore finds it again. A call that the compiler answers itself needs no target.
-absl::StatusOr<std::vector<Site>> BindSites(HloModule& module, const CompileOptions& options, CompileLog& log) {
-  int64_t count = 0;
-  for (HloInstruction* site : FindSites(module)) site->mutable_attributes().SetInts(Attr::kIntegerConfig, {count++});
-  RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
-  std::vector<Site> sites(count);
-  for (const HloInstruction* site : FindSites(module)) {
-    ASSIGN_OR_RETURN(sites[site->ints(Attr::kIntegerConfig)[0]], BindSite(*site));
-  }
-  return sites;
-}
 
 // Shares the functions among modules of about equal size, to be compiled side by side.
 std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads) {

@@ -19,7 +19,7 @@ xla_library(
     deps = [
         ":plan",
         ":target",
-        "//xla/executable",
+        "//xla/passes:sites",
     ],
 )
 

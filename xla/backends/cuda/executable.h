@@ -3,13 +3,18 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "xla/backends/cuda/plan.h"
 #include "xla/backends/cuda/target.h"
 #include "xla/executable/executable.h"
+#include "xla/passes/sites.h"
 
 namespace xla::gpu {
+
+// For BindSites, which comes before the passes.
+bool IsLibraryCall(const HloInstruction& instruction);
 
 // `image` is PTX, or empty if nothing is launched. For a simulated target it also carries the bitcode
 // (sim/module_image.h). A launch beyond the device's limits and a call that cannot be bound are refused here. It fills
@@ -18,6 +23,6 @@ namespace xla::gpu {
 // The executable's pointers are to device memory. Its Run puts the work on RunContext::stream and returns, waiting
 // only where the host needs a value. Without a stream, Run returns when the work is done.
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const Target& target, ExecutableInfo info, Plan plan,
-                                                           std::string image);
+                                                           std::string image, std::vector<Site> sites);
 
 }  // namespace xla::gpu

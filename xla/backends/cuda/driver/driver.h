@@ -77,56 +77,56 @@ enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
 
 // V(name, the suffix of its symbol, parameters...). Each returns a CUresult. A stream may also be one of the current
 // context's default streams: null or 1 (legacy), or 2 (per thread).
-#define XLA_CUDA_DRIVER_FUNCTIONS(V)                                                                              \
-  V(cuInit, "", unsigned int)                                                                                     \
-  V(cuDriverGetVersion, "", int*)                                                                                 \
-  V(cuGetErrorName, "", CUresult, const char**)                                                                   \
-  V(cuGetErrorString, "", CUresult, const char**)                                                                 \
-  V(cuDeviceGetCount, "", int*)                                                                                   \
-  V(cuDeviceGet, "", CUdevice*, int)                                                                              \
-  V(cuDeviceGetName, "", char*, int, CUdevice)                                                                    \
-  V(cuDeviceGetAttribute, "", int*, CUdevice_attribute, CUdevice)                                                 \
-  V(cuDeviceTotalMem, "_v2", size_t*, CUdevice)                                                                   \
-  V(cuDevicePrimaryCtxRetain, "", CUcontext*, CUdevice)                                                           \
-  V(cuCtxPushCurrent, "_v2", CUcontext)                                                                           \
-  V(cuCtxPopCurrent, "_v2", CUcontext*)                                                                           \
-  V(cuCtxGetStreamPriorityRange, "", int*, int*)                                                                  \
-  V(cuMemAlloc, "_v2", CUdeviceptr*, size_t)                                                                      \
-  V(cuMemFree, "_v2", CUdeviceptr)                                                                                \
-  V(cuMemHostAlloc, "", void**, size_t, unsigned int)                                                             \
-  V(cuMemFreeHost, "", void*)                                                                                     \
-  V(cuPointerGetAttributes, "", unsigned int, CUpointer_attribute*, void**, CUdeviceptr)                          \
-  V(cuMemcpyHtoDAsync, "_v2", CUdeviceptr, const void*, size_t, CUstream)                                         \
-  V(cuMemcpyDtoHAsync, "_v2", void*, CUdeviceptr, size_t, CUstream)                                               \
-  V(cuMemcpyDtoDAsync, "_v2", CUdeviceptr, CUdeviceptr, size_t, CUstream)                                         \
-  V(cuMemcpyPeerAsync, "", CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)                      \
-  V(cuMemsetD8Async, "", CUdeviceptr, unsigned char, size_t, CUstream)                                            \
-  V(cuMemsetD16Async, "", CUdeviceptr, unsigned short, size_t, CUstream)                                          \
-  V(cuMemsetD32Async, "", CUdeviceptr, unsigned int, size_t, CUstream)                                            \
-  V(cuStreamCreateWithPriority, "", CUstream*, unsigned int, int)                                                 \
-  V(cuStreamDestroy, "_v2", CUstream)                                                                             \
-  V(cuStreamGetPriority, "", CUstream, int*)                                                                      \
-  V(cuStreamGetCtx, "", CUstream, CUcontext*)                                                                     \
-  V(cuStreamQuery, "", CUstream)                                                                                  \
-  V(cuStreamSynchronize, "", CUstream)                                                                            \
-  V(cuStreamWaitEvent, "", CUstream, CUevent, unsigned int)                                                       \
-  V(cuEventCreate, "", CUevent*, unsigned int)                                                                    \
-  V(cuEventDestroy, "_v2", CUevent)                                                                               \
-  V(cuEventRecord, "", CUevent, CUstream)                                                                         \
-  V(cuEventQuery, "", CUevent)                                                                                    \
-  V(cuEventSynchronize, "", CUevent)                                                                              \
-  V(cuEventElapsedTime, "", float*, CUevent, CUevent)                                                             \
-  V(cuModuleLoadDataEx, "", CUmodule*, const void*, unsigned int, CUjit_option*, void**)                          \
-  V(cuModuleUnload, "", CUmodule)                                                                                 \
-  V(cuModuleGetFunction, "", CUfunction*, CUmodule, const char*)                                                  \
-  V(cuFuncSetAttribute, "", CUfunction, CUfunction_attribute, int)                                                \
-  V(cuLaunchKernel, "", CUfunction, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int,         \
-    unsigned int, unsigned int, CUstream, void**, void**)                                                         \
-  V(cuStreamBeginCapture, "_v2", CUstream, CUstreamCaptureMode)                                                   \
-  V(cuStreamEndCapture, "", CUstream, CUgraph*)                                                                   \
-  V(cuGraphInstantiateWithFlags, "", CUgraphExec*, CUgraph, unsigned long long)                                   \
-  V(cuGraphLaunch, "", CUgraphExec, CUstream)                                                                     \
-  V(cuGraphExecDestroy, "", CUgraphExec)                                                                          \
+#define XLA_CUDA_DRIVER_FUNCTIONS(V)                                                                      \
+  V(cuInit, "", unsigned int)                                                                             \
+  V(cuDriverGetVersion, "", int*)                                                                         \
+  V(cuGetErrorName, "", CUresult, const char**)                                                           \
+  V(cuGetErrorString, "", CUresult, const char**)                                                         \
+  V(cuDeviceGetCount, "", int*)                                                                           \
+  V(cuDeviceGet, "", CUdevice*, int)                                                                      \
+  V(cuDeviceGetName, "", char*, int, CUdevice)                                                            \
+  V(cuDeviceGetAttribute, "", int*, CUdevice_attribute, CUdevice)                                         \
+  V(cuDeviceTotalMem, "_v2", size_t*, CUdevice)                                                           \
+  V(cuDevicePrimaryCtxRetain, "", CUcontext*, CUdevice)                                                   \
+  V(cuCtxPushCurrent, "_v2", CUcontext)                                                                   \
+  V(cuCtxPopCurrent, "_v2", CUcontext*)                                                                   \
+  V(cuCtxGetStreamPriorityRange, "", int*, int*)                                                          \
+  V(cuMemAlloc, "_v2", CUdeviceptr*, size_t)                                                              \
+  V(cuMemFree, "_v2", CUdeviceptr)                                                                        \
+  V(cuMemHostAlloc, "", void**, size_t, unsigned int)                                                     \
+  V(cuMemFreeHost, "", void*)                                                                             \
+  V(cuPointerGetAttributes, "", unsigned int, CUpointer_attribute*, void**, CUdeviceptr)                  \
+  V(cuMemcpyHtoDAsync, "_v2", CUdeviceptr, const void*, size_t, CUstream)                                 \
+  V(cuMemcpyDtoHAsync, "_v2", void*, CUdeviceptr, size_t, CUstream)                                       \
+  V(cuMemcpyDtoDAsync, "_v2", CUdeviceptr, CUdeviceptr, size_t, CUstream)                                 \
+  V(cuMemcpyPeerAsync, "", CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)              \
+  V(cuMemsetD8Async, "", CUdeviceptr, unsigned char, size_t, CUstream)                                    \
+  V(cuMemsetD16Async, "", CUdeviceptr, unsigned short, size_t, CUstream)                                  \
+  V(cuMemsetD32Async, "", CUdeviceptr, unsigned int, size_t, CUstream)                                    \
+  V(cuStreamCreateWithPriority, "", CUstream*, unsigned int, int)                                         \
+  V(cuStreamDestroy, "_v2", CUstream)                                                                     \
+  V(cuStreamGetPriority, "", CUstream, int*)                                                              \
+  V(cuStreamGetCtx, "", CUstream, CUcontext*)                                                             \
+  V(cuStreamQuery, "", CUstream)                                                                          \
+  V(cuStreamSynchronize, "", CUstream)                                                                    \
+  V(cuStreamWaitEvent, "", CUstream, CUevent, unsigned int)                                               \
+  V(cuEventCreate, "", CUevent*, unsigned int)                                                            \
+  V(cuEventDestroy, "_v2", CUevent)                                                                       \
+  V(cuEventRecord, "", CUevent, CUstream)                                                                 \
+  V(cuEventQuery, "", CUevent)                                                                            \
+  V(cuEventSynchronize, "", CUevent)                                                                      \
+  V(cuEventElapsedTime, "", float*, CUevent, CUevent)                                                     \
+  V(cuModuleLoadDataEx, "", CUmodule*, const void*, unsigned int, CUjit_option*, void**)                  \
+  V(cuModuleUnload, "", CUmodule)                                                                         \
+  V(cuModuleGetFunction, "", CUfunction*, CUmodule, const char*)                                          \
+  V(cuFuncSetAttribute, "", CUfunction, CUfunction_attribute, int)                                        \
+  V(cuLaunchKernel, "", CUfunction, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, \
+    unsigned int, unsigned int, CUstream, void**, void**)                                                 \
+  V(cuStreamBeginCapture, "_v2", CUstream, CUstreamCaptureMode)                                           \
+  V(cuStreamEndCapture, "", CUstream, CUgraph*)                                                           \
+  V(cuGraphInstantiateWithFlags, "", CUgraphExec*, CUgraph, unsigned long long)                           \
+  V(cuGraphLaunch, "", CUgraphExec, CUstream)                                                             \
+  V(cuGraphExecDestroy, "", CUgraphExec)                                                                  \
   V(cuGraphDestroy, "", CUgraph)
 
 // Kernels, memsets, copies within a device and cuBLAS's products are captured into graphs; nothing else is.
