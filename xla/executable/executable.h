@@ -15,6 +15,9 @@
 
 namespace xla {
 
+class Communicator;
+class DeviceStream;
+class RunObserver;
 class ThreadPool;
 
 // The feeds of the device that a program runs on. `leaves` has one pointer for each leaf of `shape`, row-major.
@@ -35,6 +38,9 @@ struct RunContext {
   uint64_t seed = 0;                             // For `rng`; differs from run to run.
   int64_t run_id = 0;                            // Unique in the process.
   int device_ordinal = 0;
+  DeviceStream* stream = nullptr;        // Where a GPU's work is queued.
+  Communicator* communicator = nullptr;  // This device's place among those that run together, if there are others.
+  RunObserver* observer = nullptr;       // Is told when each kernel ran.
 };
 
 struct ExecutableInfo {
@@ -42,6 +48,7 @@ struct ExecutableInfo {
   ProgramShape shape;
   std::vector<InputOutputAlias> aliases;
   int64_t temporary_bytes = 0;
+  DeviceGrid grid;
   // Whether every run ends within some tens of microseconds and calls nothing that can block.
   bool is_brief = false;
 };

@@ -87,6 +87,14 @@ enum class Attr : uint8_t {
   kIntegerConfig,  // List: the parameters of a custom-call or fusion that a backend made.
   // List: custom-call. The minor-to-major order of each operand leaf, joined. If absent, all are row-major.
   kOperandLayouts,
+
+  // Collectives. The dimension of an all-gather or reduce-scatter, and the one that an all-to-all splits, is
+  // kDimension.
+  kGroups,              // List: the members of all groups, joined. Of a collective-permute, {source, target} pairs.
+  kGroupSizes,          // List.
+  kChannelId,           // Integer; 0 if there is none.
+  kUseGlobalDeviceIds,  // Boolean.
+  kSharding,            // String: how an array is spread over the partitions.
 };
 
 enum class ComparisonDirection : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };

@@ -45,6 +45,34 @@ HloInstruction::HloInstruction(HloOpcode opcode, Shape shape, InstructionSpan op
 
 HloInstruction::~HloInstruction() = default;
 
+std::unique_ptr<HloInstruction> HloInstruction::CreateParameter(int64_t number, const Shape& shape,
+                                                                std::string_view name) {
+  auto parameter = std::make_unique<HloInstruction>(HloOpcode::kParameter, shape, InstructionSpan(),
+                                                    Attributes().SetInt(Attr::kIndex, number));
+  parameter->set_origin(std::make_shared<const Origin>(Origin{.name = std::string(name)}));
+  return parameter;
+}
+
+std::unique_ptr<HloInstruction> HloInstruction::CreateSlice(const Shape& shape, HloInstruction* operand, IntSpan starts,
+                                                            IntSpan limits, IntSpan strides) {
+  return std::make_unique<HloInstruction>(HloOpcode::kSlice, shape, Instructions{operand},
+                                          Attributes()
+                                              .SetInts(Attr::kSliceStarts, starts)
+                                              .SetInts(Attr::kSliceLimits, limits)
+                                              .SetInts(Attr::kSliceStrides, strides));
+}
+
+std::unique_ptr<HloInstruction> HloInstruction::CreateConcatenate(const Shape& shape, InstructionSpan operands,
+                                                                  int64_t dimension) {
+  return std::make_unique<HloInstruction>(HloOpcode::kConcatenate, shape, operands,
+                                          Attributes().SetInt(Attr::kDimension, dimension));
+}
+
+std::unique_ptr<HloInstruction> HloInstruction::CreateBinary(const Shape& shape, HloOpcode opcode, HloInstruction* a,
+                                                             HloInstruction* b) {
+  return std::make_unique<HloInstruction>(opcode, shape, Instructions{a, b});
+}
+
 void HloInstruction::set_shape(Shape shape) { shape_ = std::move(shape); }
 
 std::string_view HloInstruction::name() const {
@@ -139,11 +167,27 @@ std::vector<Instructions> HloComputation::Users() const {
   return users;
 }
 
+HloComputation::Builder::Builder(std::string name) : computation_(std::make_unique<HloComputation>(std::move(name))) {}
+HloComputation::Builder::~Builder() = default;
+
+HloInstruction* HloComputation::Builder::AddInstruction(std::unique_ptr<HloInstruction> instruction) {
+  return computation_->Add(std::move(instruction));
+}
+
+std::unique_ptr<HloComputation> HloComputation::Builder::Build(HloInstruction* root) {
+  computation_->set_root(root);
+  return std::move(computation_);
+}
+
 HloModule::HloModule(std::string name) : name_(std::move(name)) {}
 HloModule::~HloModule() = default;
 
 HloComputation* HloModule::AddComputation(std::string name) {
   return computations_.emplace_back(owned_.emplace_back(std::make_unique<HloComputation>(std::move(name))).get());
+}
+
+HloComputation* HloModule::AddEntryComputation(std::unique_ptr<HloComputation> computation) {
+  return entry_ = computations_.emplace_back(owned_.emplace_back(std::move(computation)).get());
 }
 
 HloComputation* HloModule::AddDeepCopy(const HloComputation& computation) {
@@ -179,6 +223,7 @@ std::unique_ptr<HloModule> HloModule::Clone() const {
   auto clone = std::make_unique<HloModule>(name_);
   clone->entry_ = clone->AddDeepCopy(*entry_);
   clone->aliases_ = aliases_;
+  clone->grid_ = grid_;
   return clone;
 }
 

@@ -41,6 +41,15 @@ class HloInstruction {
                  absl::Span<HloComputation* const> callees = {});
   ~HloInstruction();
 
+  // XLA's names, for HloComputation::Builder.
+  static std::unique_ptr<HloInstruction> CreateParameter(int64_t number, const Shape& shape, std::string_view name);
+  static std::unique_ptr<HloInstruction> CreateSlice(const Shape& shape, HloInstruction* operand, IntSpan starts,
+                                                     IntSpan limits, IntSpan strides);
+  static std::unique_ptr<HloInstruction> CreateConcatenate(const Shape& shape, InstructionSpan operands,
+                                                           int64_t dimension);
+  static std::unique_ptr<HloInstruction> CreateBinary(const Shape& shape, HloOpcode opcode, HloInstruction* a,
+                                                      HloInstruction* b);
+
   HloOpcode opcode() const { return opcode_; }
   bool Is(HloOpcode opcode) const { return opcode_ == opcode; }
   const Shape& shape() const { return shape_; }
@@ -96,6 +105,8 @@ class HloInstruction {
 
 class HloComputation {
  public:
+  class Builder;
+
   explicit HloComputation(std::string name);
   ~HloComputation();
 
@@ -135,12 +146,35 @@ class HloComputation {
   bool has_side_effect_ = false;
 };
 
+// Writes a computation that is not yet in a module.
+class HloComputation::Builder {
+ public:
+  explicit Builder(std::string name);
+  ~Builder();
+
+  HloInstruction* AddInstruction(std::unique_ptr<HloInstruction> instruction);
+  // Called once. Without `root`, the last instruction is the root.
+  std::unique_ptr<HloComputation> Build(HloInstruction* root = nullptr);
+
+ private:
+  std::unique_ptr<HloComputation> computation_;
+};
+
 // A result that may reuse the memory of a donated argument. Both count leaves (see Shape::Leaves): the result's, and
 // those of all parameters in order.
 struct InputOutputAlias {
   int64_t result_leaf;
   int64_t parameter_leaf;
   bool operator==(const InputOutputAlias&) const = default;
+};
+
+// How many devices run a program together.
+struct DeviceGrid {
+  int64_t replicas = 1;
+  int64_t partitions = 1;
+
+  int64_t size() const { return replicas * partitions; }
+  bool operator==(const DeviceGrid&) const = default;
 };
 
 class HloModule {
@@ -155,6 +189,7 @@ class HloModule {
 
   // Appends an empty computation. If it gets an earlier caller, RemoveDeadComputations restores the order.
   HloComputation* AddComputation(std::string name);
+  HloComputation* AddEntryComputation(std::unique_ptr<HloComputation> computation);
   // Appends a copy of `computation`, which may belong to another module, and of all that it calls.
   HloComputation* AddDeepCopy(const HloComputation& computation);
   // Drops what the entry does not reach, and puts callees before their callers.
@@ -162,6 +197,9 @@ class HloModule {
 
   const std::vector<InputOutputAlias>& aliases() const { return aliases_; }
   void set_aliases(std::vector<InputOutputAlias> aliases) { aliases_ = std::move(aliases); }
+
+  DeviceGrid grid() const { return grid_; }
+  void set_grid(DeviceGrid grid) { grid_ = grid; }
 
   std::unique_ptr<HloModule> Clone() const;
 
@@ -171,6 +209,7 @@ class HloModule {
   std::vector<HloComputation*> computations_;
   HloComputation* entry_ = nullptr;
   std::vector<InputOutputAlias> aliases_;
+  DeviceGrid grid_;
 };
 
 }  // namespace xla

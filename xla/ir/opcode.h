@@ -11,9 +11,10 @@ enum OpcodeTraits : uint8_t {
   kNoTraits = 0,
   kElementwise = 1,  // Element i of the result follows from element i of each operand (or from a scalar operand).
   kCommutative = 2,
-  kCostly = 4,      // Tens of instructions an element, so worth computing only once.
-  kSideEffect = 8,  // Is never removed, merged, or moved past another such operation.
-  kMovesData = 16,  // Only rearranges elements, so it works on any type by its width.
+  kCostly = 4,       // Tens of instructions an element, so worth computing only once.
+  kSideEffect = 8,   // Is never removed, merged, or moved past another such operation.
+  kMovesData = 16,   // Only rearranges elements, so it works on any type by its width.
+  kCollective = 32,  // Waits for other devices, which must all meet such operations in one order.
 };
 inline constexpr int kVariadic = -1;
 
@@ -25,6 +26,9 @@ inline constexpr int kVariadic = -1;
   V(kAdd, "add", 2, kElementwise | kCommutative)                                                                     \
   V(kAddDependency, "add-dependency", 2, kNoTraits)                                                                  \
   V(kAfterAll, "after-all", kVariadic, kNoTraits)                                                                    \
+  V(kAllGather, "all-gather", kVariadic, kSideEffect | kCollective)                                                  \
+  V(kAllReduce, "all-reduce", kVariadic, kSideEffect | kCollective)                                                  \
+  V(kAllToAll, "all-to-all", kVariadic, kSideEffect | kCollective)                                                   \
   V(kAnd, "and", 2, kElementwise | kCommutative)                                                                     \
   V(kAsin, "asin", 1, kElementwise | kCostly)                                                                        \
   V(kAsinh, "asinh", 1, kElementwise | kCostly)                                                                      \
@@ -42,6 +46,8 @@ inline constexpr int kVariadic = -1;
   V(kCholesky, "cholesky", 1, kNoTraits)                                                                             \
   V(kClamp, "clamp", 3, kElementwise)                                                                                \
   V(kClz, "count-leading-zeros", 1, kElementwise)                                                                    \
+  V(kCollectiveBroadcast, "collective-broadcast", kVariadic, kSideEffect | kCollective)                              \
+  V(kCollectivePermute, "collective-permute", kVariadic, kSideEffect | kCollective)                                  \
   V(kCompare, "compare", 2, kElementwise)                                                                            \
   V(kComplex, "complex", 2, kElementwise)                                                                            \
   V(kConcatenate, "concatenate", kVariadic, kMovesData)                                                              \
@@ -94,6 +100,7 @@ inline constexpr int kVariadic = -1;
   V(kReal, "real", 1, kElementwise)                                                                                  \
   V(kReduce, "reduce", kVariadic, kNoTraits)                                                                         \
   V(kReducePrecision, "reduce-precision", 1, kElementwise)                                                           \
+  V(kReduceScatter, "reduce-scatter", kVariadic, kSideEffect | kCollective)                                          \
   V(kReduceWindow, "reduce-window", kVariadic, kNoTraits)                                                            \
   V(kRemainder, "remainder", 2, kElementwise | kCostly)                                                              \
   V(kReplicaId, "replica-id", 0, kNoTraits)                                                                          \
