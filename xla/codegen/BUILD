@@ -1,3 +1,4 @@
+load("@toolchain//:settings.bzl", "PREFIX")
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 package(default_visibility = ["//xla:internal"])
@@ -51,7 +52,11 @@ xla_library(
 
 xla_library(
     name = "generate",
-    srcs = ["generate.cc"],
+    srcs = [
+        "generate.cc",
+        "gpu_operations.cc",
+        "gpu_operations.h",
+    ],
     hdrs = ["generate.h"],
     implementation_deps = [
         ":elementwise",
@@ -63,6 +68,18 @@ xla_library(
         "//xla/executable:calling_convention",
         "//xla/loops:loop_ir",
     ],
+)
+
+xla_library(
+    name = "ptx",
+    srcs = ["ptx.cc"],
+    hdrs = ["ptx.h"],
+    implementation_deps = [
+        ":machine_code",
+        "//third_party/llvm",
+    ],
+    local_defines = ['LIBDEVICE_PATH=\\"%s/nvvm/libdevice/libdevice.10.bc\\"' % PREFIX],
+    deps = [":generate"],
 )
 
 # One binary, because linking LLVM is slow.

@@ -160,7 +160,16 @@ class ElementwiseEmitter {
     return Select((end <= x).ir, llvm::ConstantInt::get(type, llvm::APInt::getLowBitsSet(bits, digits)), truncated);
   }
 
+  math::Value CallLibrary(math::Value x, math::Value y) const {
+    return y.ir ? math::CallLibrary(op_.opcode, {x, y}) : math::CallLibrary(op_.opcode, {x});
+  }
+
   math::Value FloatArithmetic(math::Value x, math::Value y) {
+    // libdevice builds on a GPU's own instructions for exp2, log2 and rsqrt, and so is shorter than our polynomials.
+    if (emitter_.target.kind == Target::kPtx && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide &&
+        op_.opcode != kSqrt && op_.opcode != kLogistic) {
+      return CallLibrary(x, y);
+    }
     switch (op_.opcode) {
       case kAdd:
         return x + y;
@@ -216,7 +225,7 @@ class ElementwiseEmitter {
       case kPower:
         return Pow(x, y);
       default:
-        return y.ir ? math::CallLibrary(op_.opcode, {x, y}) : math::CallLibrary(op_.opcode, {x});
+        return CallLibrary(x, y);
     }
   }
 

@@ -207,7 +207,7 @@ TEST(ElementwiseCode, MaximumNeedsNoMaskOnAvx2) {
 
 TEST(ElementwiseCode, AssemblesForAGpu) {
   for (const ElementwiseOp& op : std::vector<ElementwiseOp>{
-           {kMaximum, F32, F32}, {kDivide, S32, S32}, {kConvert, S8, F64}, {kExp, F32, F32}, {kPower, F64, F64}}) {
+           {kMaximum, F32, F32}, {kDivide, S32, S32}, {kConvert, S8, F64}, {kLogistic, F32, F32}}) {
     const ElementwiseKernel kernel{PtxTarget(80), op, 4};
     EXPECT_TRUE(AssemblesAsPtx(kernel.Compile(CodeFormat::kAssembly).value(), 80)) << OpcodeName(op.opcode);
   }

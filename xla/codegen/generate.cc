@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/raw_ostream.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "xla/base/status.h"
 #include "xla/codegen/elementwise.h"
+#include "xla/codegen/gpu_operations.h"
 #include "xla/codegen/machine_code.h"
 #include "xla/executable/calling_convention.h"
 
@@ -51,13 +51,10 @@ class Translator {
   Translator(llvm::Module& module, const Target& target, const NamedFunction& source)
       : source_(*source.function), target_(target), b_(module.getContext()), values_(source_.ops.size()) {
     const bool is_gpu = target.kind == Target::kPtx;
-    const auto arguments = std::ranges::count(source_.buffers, 0, &loops::Buffer::stack_bytes);
     llvm::FunctionType* type =
-        is_gpu ? llvm::FunctionType::get(b_.getVoidTy(), std::vector<llvm::Type*>(arguments, b_.getPtrTy(1)), false)
-               : llvm::FunctionType::get(b_.getInt32Ty(),
-                                         {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
-    function_ = llvm::Function::Create(type, llvm::Function::ExternalLinkage, source.name, module);
-    if (is_gpu) function_->setCallingConv(llvm::CallingConv::PTX_Kernel);
+        llvm::FunctionType::get(b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    function_ = is_gpu ? DeclareKernel(module, source.name, source_)
+                       : llvm::Function::Create(type, llvm::Function::ExternalLinkage, source.name, module);
     b_.SetInsertPoint(NewBlock());
     if (!is_gpu) context_ = function_->getArg(0);
     unsigned argument = 0;
@@ -67,8 +64,9 @@ class Translator {
         llvm::AllocaInst* memory = b_.CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), buffer.stack_bytes));
         memory->setAlignment(llvm::Align(buffer.stack_bytes >= target.vector_bytes ? target.vector_bytes : 8));
         buffers_.push_back(memory);
+      } else if (buffer.shared_bytes > 0) {
+        buffers_.push_back(AddSharedMemory(*function_, buffer.shared_bytes));
       } else if (is_gpu) {
-        function_->addParamAttr(argument, llvm::Attribute::NoAlias);
         buffers_.push_back(function_->getArg(argument++));
       } else {
         buffers_.push_back(nullptr);
@@ -144,14 +142,20 @@ class Translator {
             op, Load(piece.type, Operand(op, 0), op.numbers[0] + piece.first_lane * op.numbers[1], op.numbers[1]));
       case OpKind::kGather:
         return FromMemory(op, Gather(piece.type, Operand(op, 0), Operand(op, 1, piece.number)));
+      case OpKind::kScalar:
+        return function_->getArg(function_->arg_size() - source_.scalars + op.numbers[0]);
       case OpKind::kThreadId:
-      case OpKind::kBlockId: {
-        const auto id = op.kind == OpKind::kThreadId ? llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x
-                                                     : llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x;
-        return b_.CreateZExt(b_.CreateIntrinsic(id, {}), b_.getInt64Ty());
+      case OpKind::kBlockId:
+      case OpKind::kBarrier:
+      case OpKind::kWarpShuffle:
+      case OpKind::kBallot:
+      case OpKind::kAtomic:
+      case OpKind::kAtomicStore:
+      case OpKind::kCompareExchange: {
+        Pieces operands;
+        for (int i = 0; i < op.operands.size(); ++i) operands.push_back(Operand(op, i));
+        return EmitGpuOperation(b_, op, operands);
       }
-      case OpKind::kShuffleDown:
-        return ShuffleDown(Operand(op, 0), op.numbers[0]);
       default:
         Statement(op);
         return nullptr;
@@ -294,20 +298,6 @@ class Translator {
     }
   }
 
-  llvm::Value* ShuffleDown(llvm::Value* value, int64_t distance) {
-    const unsigned bits = value->getType()->getPrimitiveSizeInBits();
-    llvm::Value* whole = b_.CreateZExt(b_.CreateBitCast(value, b_.getIntNTy(bits)), b_.getInt64Ty());
-    llvm::Value* result = b_.getInt64(0);
-    for (unsigned low = 0; low < bits; low += 32) {
-      llvm::Value* word =
-          b_.CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_down_i32,
-                             {b_.getInt32(~0U), b_.CreateTrunc(b_.CreateLShr(whole, low), b_.getInt32Ty()),
-                              b_.getInt32(distance), b_.getInt32(31)});
-      result = b_.CreateOr(result, b_.CreateShl(b_.CreateZExt(word, b_.getInt64Ty()), low));
-    }
-    return b_.CreateBitCast(b_.CreateTrunc(result, b_.getIntNTy(bits)), value->getType());
-  }
-
   void For(const Op& op) {
     const loops::Block& block = source_.blocks[op.body];
     llvm::BasicBlock* before = b_.GetInsertBlock();
@@ -322,7 +312,8 @@ class Translator {
       }
     }
     Translate(block);
-    llvm::Value* next = b_.CreateNSWAdd(values_[block.carried[0]][0], b_.getInt64(op.numbers[0]));
+    llvm::Value* counter = values_[block.carried[0]][0];
+    llvm::Value* next = b_.CreateNSWAdd(counter, llvm::ConstantInt::getSigned(counter->getType(), op.numbers[0]));
     for (size_t i = 0; i < block.carried.size(); ++i) {
       const Pieces& phis = values_[block.carried[i]];
       for (size_t j = 0; j < phis.size(); ++j) {
@@ -363,12 +354,14 @@ class Translator {
   void While(const Op& op) {
     llvm::BasicBlock* outer_exit = std::exchange(loop_exit_, NewBlock());
     llvm::BasicBlock* top = NewBlock();
-    llvm::Value* flag = Field(context_, offsetof(CallContext, cancelled));
+    llvm::Value* flag = context_ ? Field(context_, offsetof(CallContext, cancelled)) : nullptr;
     b_.CreateBr(top);
     b_.SetInsertPoint(top);
     Translate(source_.blocks[op.body]);
-    ReturnUnless(b_.CreateIsNull(b_.CreateLoad(b_.getInt8Ty(), flag, /*isVolatile=*/true)),
-                 b_.getInt32(static_cast<uint32_t>(CallStatus::kCancelled)));
+    if (flag) {
+      ReturnUnless(b_.CreateIsNull(b_.CreateLoad(b_.getInt8Ty(), flag, /*isVolatile=*/true)),
+                   b_.getInt32(static_cast<uint32_t>(CallStatus::kCancelled)));
+    }
     b_.CreateBr(top);
     ContinueAt(std::exchange(loop_exit_, outer_exit));
   }
@@ -393,13 +386,17 @@ class Translator {
 
 }  // namespace
 
+void TranslateFunctions(absl::Span<const NamedFunction> functions, const Target& target, llvm::Module& module) {
+  SetModuleTarget(module, target);
+  for (const NamedFunction& function : functions) Translator(module, target, function).Run();
+}
+
 absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Target& target,
                                            bool with_text) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("ferrule", context);
-  SetModuleTarget(module, target);
-  for (const NamedFunction& function : functions) Translator(module, target, function).Run();
+  TranslateFunctions(functions, target, module);
 
   GeneratedCode generated;
   generated.llvm_instructions = module.getInstructionCount();
@@ -409,7 +406,7 @@ absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> funct
   }
   ASSIGN_OR_RETURN(
       generated.code,
-      CompileModule(module, target, target.kind == Target::kPtx ? CodeFormat::kAssembly : CodeFormat::kObject));
+      CompileModule(module, target, CodeFormat::kObject));
   return generated;
 }
 

@@ -1,4 +1,4 @@
-// From the loop IR to machine code or PTX.
+// From the loop IR to LLVM IR, and on to machine code.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,10 @@
 #include "xla/codegen/target.h"
 #include "xla/loops/loop_ir.h"
 
+namespace llvm {
+class Module;
+}
+
 namespace xla {
 
 struct NamedFunction {
@@ -17,13 +21,16 @@ struct NamedFunction {
 };
 
 struct GeneratedCode {
-  std::string code;  // An object file, or PTX.
+  std::string code;  // An object file.
   int64_t llvm_instructions = 0;
   std::string llvm_ir;  // This and the next only if they were asked for.
   std::string assembly;
 };
 
-// Threads may call at once.
+// Gives an empty module the target and the functions.
+void TranslateFunctions(absl::Span<const NamedFunction> functions, const Target& target, llvm::Module& module);
+
+// For a CPU. Threads may call at once.
 absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Target& target,
                                            bool with_text);
 

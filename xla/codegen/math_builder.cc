@@ -110,6 +110,10 @@ Value CallLibdevice(HloOpcode function, absl::Span<const Value> operands) {
   std::string_view name = OpcodeName(function);
   if (function == HloOpcode::kSin) name = "sin";
   if (function == HloOpcode::kCos) name = "cos";
+  if (function == HloOpcode::kExp) name = "exp";
+  if (function == HloOpcode::kExpm1) name = "expm1";
+  if (function == HloOpcode::kLog1p) name = "log1p";
+  if (function == HloOpcode::kPower) name = "pow";
   if (function == HloOpcode::kRemainder) name = "fmod";
   llvm::Type* element = x.ir->getType()->getScalarType();
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(

@@ -55,13 +55,6 @@ xla_library(
 )
 
 xla_library(
-    name = "warp_reduction",
-    srcs = ["warp_reduction.cc"],
-    hdrs = ["warp_reduction.h"],
-    deps = [":nest"],
-)
-
-xla_library(
     name = "fusion",
     srcs = [
         "assign_layouts.cc",

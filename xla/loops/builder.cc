@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 namespace xla::loops {
@@ -11,7 +12,11 @@ bool ReadsMemory(const Op& op) { return op.kind == OpKind::kLoad || op.kind == O
 
 }  // namespace
 
-Builder::Builder() { OpenBlock(); }
+PrimitiveType IndexType(Range range) {
+  return std::max(-range.min, range.max) < std::numeric_limits<int32_t>::max() ? S32 : S64;
+}
+
+Builder::Builder(bool narrow_indices) : narrow_indices_(narrow_indices) { OpenBlock(); }
 Builder::~Builder() = default;
 
 Function Builder::Finish() {
@@ -47,8 +52,8 @@ Value Builder::Share(Op op, int least_depth) {
 Value Builder::Pure(Op op) { return Share(std::move(op), 0); }
 Value Builder::Append(Op op) { return Place(std::move(op), static_cast<int>(open_blocks_.size()) - 1); }
 
-Value Builder::AddBuffer(int64_t stack_bytes) {
-  function_.buffers.push_back({stack_bytes});
+Value Builder::AddBuffer(Buffer buffer) {
+  function_.buffers.push_back(buffer);
   return Pure({.kind = OpKind::kBuffer, .numbers = {std::ssize(function_.buffers) - 1}});
 }
 
@@ -114,7 +119,7 @@ Value Builder::MaterializeAtom(Index atom, PrimitiveType type) {
     value = scale == 1 ? bound : Binary(HloOpcode::kDivide, Convert(bound, U64), Constant({U64}, scale));
   } else {
     const Range range = pool_[node.operand].range;
-    const bool is_narrow = pool_.DependsOn(atom, lane_) &&
+    const bool is_narrow = (narrow_indices_ || pool_.DependsOn(atom, lane_)) &&
                            std::max({-range.min, range.max, node.divisor}) < std::numeric_limits<int32_t>::max();
     if (node.kind == IndexPool::Kind::kClamp) {
       const PrimitiveType wide = is_narrow ? S32 : S64;
@@ -154,8 +159,17 @@ Value Builder::Materialize(Index index, PrimitiveType type) {
   return sum;
 }
 
-// Leaves out the constant part of `offset`. One step per term, so that each is hoisted as far as it can go.
 Value Builder::Address(Value buffer, PrimitiveType element, Index offset) {
+  if (narrow_indices_) {
+    // One step, as wide as all terms allow, from which LLVM learns the alignment.
+    int64_t step = 0;
+    for (const auto [atom, factor] : pool_[offset].terms) step = std::gcd(step, factor);
+    if (step == 0) return buffer;
+    const Index steps = pool_.Div(pool_.Affine(offset, 1, -pool_[offset].constant), step);
+    const Value index = Materialize(steps, IndexType(pool_[steps].range));
+    return Pure({OpKind::kAddress, {}, {buffer, index}, {step * ByteWidth(element)}});
+  }
+  // One step per term, so that each is hoisted as far as it can go.
   for (const auto& [value, factor] : MaterializeTerms(offset, S64)) {
     buffer = Pure({OpKind::kAddress, {}, {buffer, value}, {factor * ByteWidth(element)}});
   }
@@ -172,9 +186,7 @@ Value Builder::Load(Value buffer, PrimitiveType element, Index offset) {
   for (const auto [atom, factor] : pool_[offset].terms) {
     if (pool_.DependsOn(atom, lane_)) varying = pool_.Add(varying, atom, factor);
   }
-  const Range range = pool_[varying].range;
-  const bool is_narrow = std::max(-range.min, range.max) < std::numeric_limits<int32_t>::max();
-  const Value offsets = Splat(Materialize(varying, is_narrow ? S32 : S64), lanes_);
+  const Value offsets = Splat(Materialize(varying, IndexType(pool_[varying].range)), lanes_);
   Value address = Address(buffer, element, pool_.Add(offset, varying, -1));
   if (constant != 0) address = Pure({OpKind::kAddress, {}, {address, Integer(constant)}, {ByteWidth(element)}});
   return Share({OpKind::kGather, {element, lanes_}, {address, offsets}}, fence_depth_);
@@ -216,7 +228,7 @@ Values Builder::For(Value begin, Value end, int64_t step, const Values& initial,
                     absl::FunctionRef<Values(Value counter, const Values& carried)> body) {
   Op loop = {OpKind::kFor, {}, {begin, end}, {step}};
   OpenBlock();
-  const Value counter = Append({OpKind::kCarried, {S64}});
+  const Value counter = Append({OpKind::kCarried, type(begin)});
   Values carried;
   for (Value value : initial) {
     loop.operands.push_back(value);

@@ -13,9 +13,13 @@
 
 namespace xla::loops {
 
+// S32 if that holds the range, or else S64.
+PrimitiveType IndexType(Range range);
+
 class Builder {
  public:
-  Builder();
+  // With `narrow_indices`, which suits a GPU, each index expression is computed in 32 bits if its range allows.
+  explicit Builder(bool narrow_indices = false);
   ~Builder();
 
   Function Finish();
@@ -24,7 +28,8 @@ class Builder {
   Type type(Value value) const { return op(value).type; }
   int op_count() const { return static_cast<int>(function_.ops.size()); }
 
-  Value AddBuffer(int64_t stack_bytes = 0);
+  Value AddBuffer(int64_t stack_bytes = 0) { return AddBuffer(Buffer{.stack_bytes = stack_bytes}); }
+  Value AddBuffer(Buffer buffer);
   // For the operations that have no method below. A pure one is shared and hoisted.
   Value Pure(Op op);
   Value Append(Op op);
@@ -47,6 +52,8 @@ class Builder {
   // The variable that counts the lanes of vectors, until the next call.
   Index BeginLanes(int lanes, int lanes_in_register);
   Value Materialize(Index index, PrimitiveType type = S64);
+  // Leaves out the constant part of `offset`, which the access holds.
+  Value Address(Value buffer, PrimitiveType element, Index offset);
 
   // A load gives a scalar unless `offset` depends on the lane, and the offset of a store must grow evenly with it.
   // Loads are shared and hoisted as if no store wrote to their memory, but never past a fence.
@@ -56,7 +63,7 @@ class Builder {
   // Asks for the cache lines of a vector of elements that starts at `offset` (less its lane).
   void Prefetch(Value buffer, PrimitiveType element, Index offset);
 
-  // Returns the carried values after the last trip. Needs begin < end.
+  // Returns the carried values after the last trip. Needs begin < end. The counter has their type.
   Values For(Value begin, Value end, int64_t step, const Values& initial,
              absl::FunctionRef<Values(Value counter, const Values& carried)> body);
   // These two are fences, on the way in and on the way out.
@@ -77,9 +84,9 @@ class Builder {
   Value MaterializeAtom(Index atom, PrimitiveType type);
   // Values and their factors, outermost first.
   std::vector<std::pair<Value, int64_t>> MaterializeTerms(Index index, PrimitiveType type);
-  Value Address(Value buffer, PrimitiveType element, Index offset);
   bool IsVisible(Value value) const;
 
+  bool narrow_indices_;
   Function function_;
   IndexPool pool_;
   std::vector<int> open_blocks_;

@@ -76,23 +76,28 @@ Index IndexPool::Add(Index a, Index b, int64_t factor) {
   return Recombine(Sum(std::move(terms), (*this)[a].constant + (*this)[b].constant * factor));
 }
 
-// k * c * (x / c) + k * (x % c) is k * x.
+// k * c * (x / c) + k * (x % c) is k * x, and k * c * (x / c % d) + k * (x % c) is k * (x % (c * d)).
 Index IndexPool::Recombine(Index sum) {
   const Node& node = (*this)[sum];
   if (node.terms.size() < 2) return sum;
   for (const Term& term : node.terms) {
     const Node& mod = (*this)[term.atom];
     if (mod.kind != Kind::kMod) continue;
-    const Node& quotient = (*this)[Div(mod.operand, mod.divisor)];
-    if (quotient.terms.size() != 1) continue;
+    const Index whole = Div(mod.operand, mod.divisor);
+    const Node& quotient = (*this)[whole];
     const int64_t scale = term.factor * mod.divisor;
-    const Term partner = {quotient.terms[0].atom, quotient.terms[0].factor * scale};
-    if (std::ranges::count(node.terms, partner) == 0) continue;
-    Terms rest;
-    for (const Term& other : node.terms) {
-      if (other != term && other != partner) rest.push_back(other);
+    for (const Term& partner : node.terms) {
+      const Node& digits = (*this)[partner.atom];
+      const bool is_quotient =
+          quotient.terms.size() == 1 && partner == Term{quotient.terms[0].atom, quotient.terms[0].factor * scale};
+      if (!is_quotient && (digits.kind != Kind::kMod || digits.operand != whole || partner.factor != scale)) continue;
+      const Index joined = is_quotient ? mod.operand : Mod(mod.operand, mod.divisor * digits.divisor);
+      Terms rest;
+      for (const Term& other : node.terms) {
+        if (other != term && other != partner) rest.push_back(other);
+      }
+      return Add(Sum(std::move(rest), node.constant - (is_quotient ? quotient.constant * scale : 0)), joined, term.factor);
     }
-    return Add(Sum(std::move(rest), node.constant - quotient.constant * scale), mod.operand, term.factor);
   }
   return sum;
 }

@@ -30,6 +30,7 @@ class Printer {
       if (op.kind == OpKind::kConstant) continue;
       absl::StrAppend(&text, indent, IsStatement(op) ? "" : absl::StrCat("%", value, " = ", TypeText(op.type), " "),
                       op.kind == OpKind::kElementwise ? OpcodeName(op.opcode) : kOpNames[static_cast<int>(op.kind)]);
+      if (op.kind == OpKind::kAtomic) absl::StrAppend(&text, "_", OpcodeName(op.opcode));
       if (!op.operands.empty()) absl::StrAppend(&text, "(", List(op.operands), ")");
       if (!op.numbers.empty()) absl::StrAppend(&text, " [", absl::StrJoin(op.numbers, ", "), "]");
       if (op.body >= 0) {
@@ -75,7 +76,7 @@ void RemoveDeadOps(Function& function) {
   std::vector<bool> live(function.ops.size());
   for (size_t value = function.ops.size(); value-- > 0;) {
     const Op& op = function.ops[value];
-    live[value] = live[value] || IsStatement(op);
+    live[value] = live[value] || IsStatement(op) || op.kind == OpKind::kAtomic || op.kind == OpKind::kCompareExchange;
     if (!live[value]) continue;
     for (Value operand : op.operands) live[operand] = true;
     if (op.body < 0) continue;
@@ -85,14 +86,11 @@ void RemoveDeadOps(Function& function) {
 }
 
 std::string ToString(const Function& function, std::string_view name) {
-  std::string text =
-      absl::StrCat("function ", name, "(",
-                   absl::StrJoin(function.buffers, ", ",
-                                 [](std::string* out, Buffer buffer) {
-                                   absl::StrAppend(out, buffer.stack_bytes ? absl::StrCat("stack ", buffer.stack_bytes)
-                                                                           : "argument");
-                                 }),
-                   ") {\n");
+  const auto describe = [](std::string* out, const Buffer& buffer) {
+    if (buffer.is_argument()) return absl::StrAppend(out, "argument");
+    absl::StrAppend(out, buffer.stack_bytes > 0 ? "stack " : "shared ", buffer.stack_bytes + buffer.shared_bytes);
+  };
+  std::string text = absl::StrCat("function ", name, "(", absl::StrJoin(function.buffers, ", ", describe), ") {\n");
   Printer(function).Print(function.blocks[0], "  ", text);
   return text + "}\n";
 }

@@ -47,15 +47,24 @@ struct Type {
   V(kWhile, "while")              /* Repeats its body, and returns from the function once cancelled. */              \
   V(kBreakUnless, "break_unless") /* (condition); leaves the innermost `while`. */                                   \
   V(kRunStep, "run_step")         /* [step]; returns from the function if the step fails. */                         \
-  V(kThreadId, "thread_id")       /* This and the next two are for GPUs. */                                          \
+  V(kThreadId, "thread_id")       /* From here on, for GPUs. This and the next are s32. */                           \
   V(kBlockId, "block_id")                                                                                            \
-  V(kShuffleDown, "shuffle_down") /* (value) [distance]: the value of a later thread of the warp. */
+  V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                              \
+  V(kBarrier, "barrier")          /* Waits for the whole block, and makes its stores visible to it. */               \
+  V(kWarpShuffle, "warp_shuffle") /* (scalar, s32) [WarpShuffle]; the whole warp must take part. */                  \
+  V(kBallot, "ballot")            /* (condition): a u32 with the bit of each thread of the warp. */                  \
+  V(kAtomic, "atomic")            /* (address, scalar) [offset]; applies `opcode`, and gives the old value. */       \
+  V(kAtomicStore, "atomic_store") /* (address, scalar) [offset] */                                                   \
+  V(kCompareExchange, "exchange") /* (address, expected, desired) [offset], of integers; gives the old value. */
 
 enum class OpKind : uint8_t {
 #define XLA_ENUMERATOR(kind, name) kind,
   XLA_LOOP_OPS(XLA_ENUMERATOR)
 #undef XLA_ENUMERATOR
 };
+
+// Which thread's value a kWarpShuffle gives. A thread whose source is outside the warp keeps its own.
+enum class WarpShuffle : uint8_t { kDown, kUp, kXor, kIndex };
 
 // Up to this stride a kLoad reads its whole span and shuffles it. Beyond it, it gathers.
 inline constexpr int kLongestShuffledStride = 4;
@@ -65,7 +74,7 @@ struct Op {
   Type type = {};
   Values operands = {};
   absl::InlinedVector<int64_t, 2> numbers = {};
-  HloOpcode opcode = {};  // Of kElementwise.
+  HloOpcode opcode = {};  // Of kElementwise and kAtomic.
   int piece_lanes = 1;    // A longer vector is held in registers of this many lanes, and the rest in one more.
   int body = -1;          // The block of kFor, kIf or kWhile.
 
@@ -87,6 +96,12 @@ struct Block {
 struct Buffer {
   // The function's own memory has a size. The rest come from the caller, in order.
   int64_t stack_bytes = 0;
+  int64_t shared_bytes = 0;  // On a GPU, of memory that the threads of a block share.
+  // What a GPU kernel may assume of an argument.
+  int64_t argument_bytes = 0;
+  int alignment = 1;
+
+  bool is_argument() const { return stack_bytes == 0 && shared_bytes == 0; }
   bool operator==(const Buffer&) const = default;
 };
 
@@ -95,6 +110,8 @@ struct Function {
   std::vector<Buffer> buffers;
   std::vector<Op> ops;
   std::vector<Block> blocks;  // The first is the function's body.
+  int threads = 0;            // On a GPU, the size of a block.
+  int scalars = 0;            // On a GPU, the number of kScalar arguments.
 
   bool operator==(const Function&) const = default;
   template <typename H>

@@ -132,7 +132,6 @@ xla_cc_test(
         ":lowering",
         "//xla/codegen:generate",
         "//xla/executable:custom_call",
-        "//xla/loops:warp_reduction",
         "//xla/passes:driver",
         "//xla/runtime:thread_pool",
         "//xla/testing:filecheck",

@@ -15,7 +15,6 @@
 #include "xla/codegen/generate.h"
 #include "xla/executable/custom_call.h"
 #include "xla/loops/fuse_loops.h"
-#include "xla/loops/warp_reduction.h"
 #include "xla/passes/driver.h"
 #include "xla/runtime/thread_pool.h"
 #include "xla/testing/filecheck.h"
@@ -174,26 +173,6 @@ TEST(Code, VectorisesDoublesGathersAndTransposesForAvx512) {
     y = tanh(g))",
                                  "avx512"),
                         "CHECK: vgatherdps {{.*}}zmm"));
-}
-
-TEST(Code, AFusedRowReductionBecomesPtxThatAssembles) {
-  const auto module =
-      ParseEntryOrDie(R"(x = f32[6,50,1000] parameter(0)  zero = f32[] constant(0)  a = abs(x)  p = multiply(a, x)
-    s = reduce(p, zero), dimensions={2}, to_apply=sum  q = sqrt(s)  ROOT r = tuple(q))",
-                      kSum);
-  ASSERT_TRUE(loops::FuseLoops().run(*module).ok());
-  ASSERT_EQ(CountInstructions(*module, HloOpcode::kFusion), 1);
-  const loops::Function kernel =
-      loops::LowerWarpReduction(loops::LoopNest(*module->entry_computation()->root()->operand(0)->operand(0))).value();
-  const std::string ptx = GenerateCode({{"rows", &kernel}}, PtxTarget(80), /*with_text=*/false).value().code;
-  EXPECT_TRUE(FileCheck(ptx, R"(
-    CHECK: .entry rows(
-    CHECK: ld.global
-    CHECK: fma.rn.f32
-    CHECK-COUNT-5: shfl.sync.down.b32
-    CHECK: sqrt.rn.f32
-    CHECK: st.global)"));
-  EXPECT_TRUE(AssemblesAsPtx(ptx, 80));
 }
 
 // Runs a loop without end that calls `kernel` on each trip.
