@@ -51,8 +51,8 @@ class Translator {
   Translator(llvm::Module& module, const Target& target, const NamedFunction& source)
       : source_(*source.function), target_(target), b_(module.getContext()), values_(source_.ops.size()) {
     const bool is_gpu = target.kind == Target::kPtx;
-    llvm::FunctionType* type =
-        llvm::FunctionType::get(b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    llvm::FunctionType* type = llvm::FunctionType::get(
+        b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     function_ = is_gpu ? DeclareKernel(module, source.name, source_)
                        : llvm::Function::Create(type, llvm::Function::ExternalLinkage, source.name, module);
     b_.SetInsertPoint(NewBlock());
@@ -404,9 +404,7 @@ absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> funct
     llvm::raw_string_ostream(generated.llvm_ir) << module;
     ASSIGN_OR_RETURN(generated.assembly, CompileModule(*llvm::CloneModule(module), target, CodeFormat::kAssembly));
   }
-  ASSIGN_OR_RETURN(
-      generated.code,
-      CompileModule(module, target, CodeFormat::kObject));
+  ASSIGN_OR_RETURN(generated.code, CompileModule(module, target, CodeFormat::kObject));
   return generated;
 }
 

@@ -120,11 +120,10 @@ llvm::Function* DeclareKernel(llvm::Module& module, std::string_view name, const
 llvm::Value* AddSharedMemory(llvm::Function& kernel, int64_t bytes) {
   llvm::Module& module = *kernel.getParent();
   llvm::Type* type = llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), bytes);
-  // No kernel has a dollar in its name.
   const std::string name = kernel.getName().str() + "$shared" + std::to_string(module.global_size());
   auto* memory = new llvm::GlobalVariable(module, type, /*isConstant=*/false, llvm::GlobalValue::InternalLinkage,
-                                          llvm::UndefValue::get(type), name, nullptr,
-                                          llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+                                          llvm::UndefValue::get(type), name, nullptr, llvm::GlobalValue::NotThreadLocal,
+                                          kSharedSpace);
   memory->setAlignment(llvm::Align(16));
   return memory;
 }

@@ -96,7 +96,8 @@ Index IndexPool::Recombine(Index sum) {
       for (const Term& other : node.terms) {
         if (other != term && other != partner) rest.push_back(other);
       }
-      return Add(Sum(std::move(rest), node.constant - (is_quotient ? quotient.constant * scale : 0)), joined, term.factor);
+      return Add(Sum(std::move(rest), node.constant - (is_quotient ? quotient.constant * scale : 0)), joined,
+                 term.factor);
     }
   }
   return sum;

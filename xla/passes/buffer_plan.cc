@@ -63,10 +63,22 @@ class Planner {
         if (CanShare(to, from)) Unite(to, from);
       }
     }
+    for (int value = 0; value < values_.size() && rules_.WantsOverwrites(); ++value) OverwriteAnOperand(value);
     return Finish();
   }
 
  private:
+  void OverwriteAnOperand(int value) {
+    const Lifetime& written = values_[value];
+    for (int i = 0; written.fusion && i < written.fusion->operand_count(); ++i) {
+      const int operand = leaves_.at(written.fusion->operand(i))[0];
+      if (values_[operand].end == written.begin && rules_.CanOverwrite(*written.fusion, written.output, i) &&
+          CanShare(value, operand)) {
+        return Unite(value, operand);
+      }
+    }
+  }
+
   int Define(const Shape& shape, PlannedBuffer buffer = {}) {
     const auto value = static_cast<int>(values_.size());
     values_.push_back({.bytes = shape.bytes(), .begin = time_, .end = time_ + 1, .group = value});
@@ -383,8 +395,7 @@ class Planner {
 
 BufferPlan PlanBuffers(const HloModule& module, const InPlaceRules& rules) { return Planner(module, rules).Run(); }
 
-int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers) {
-  constexpr int64_t kAlignment = 64;
+int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers, int64_t alignment) {
   constexpr int64_t kLargestArena = int64_t{1} << 62;  // Beyond any machine, and clear of overflow.
   std::vector<int> order(buffers.begin(), buffers.end());
   std::ranges::stable_sort(order, {}, [&](int buffer) { return plan.buffers[buffer].first_time; });
@@ -409,7 +420,7 @@ int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers) {
     holes_by_size.emplace(size, offset);
   };
   const auto size_of = [&](int buffer) {
-    return RoundUp(std::clamp<int64_t>(plan.buffers[buffer].bytes, 1, kLargestArena / 2), kAlignment);
+    return RoundUp(std::clamp<int64_t>(plan.buffers[buffer].bytes, 1, kLargestArena / 2), alignment);
   };
 
   int64_t end = 0;

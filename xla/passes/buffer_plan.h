@@ -23,6 +23,8 @@ class InPlaceRules {
   // The operand whose value the output's buffer must hold beforehand, or -1.
   virtual int UpdatedOperand(const HloInstruction& fusion, int output) const = 0;
   virtual bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const = 0;
+  // Whether a fusion should overwrite a dying operand even where that saves no copy.
+  virtual bool WantsOverwrites() const { return false; }
 };
 
 struct PlannedBuffer {
@@ -54,6 +56,6 @@ struct BufferPlan {
 BufferPlan PlanBuffers(const HloModule& module, const InPlaceRules& rules);
 
 // Gives the listed temporaries offsets in one arena, reusing the room of dead ones, and returns the arena's size.
-int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers);
+int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers, int64_t alignment = 64);
 
 }  // namespace xla

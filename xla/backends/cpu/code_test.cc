@@ -14,7 +14,6 @@
 #include "xla/backends/cpu/pipeline.h"
 #include "xla/codegen/generate.h"
 #include "xla/executable/custom_call.h"
-#include "xla/loops/fuse_loops.h"
 #include "xla/passes/driver.h"
 #include "xla/runtime/thread_pool.h"
 #include "xla/testing/filecheck.h"

@@ -8,3 +8,25 @@ xla_library(
     hdrs = ["kernel.h"],
     deps = ["//xla/loops:loop_ir"],
 )
+
+xla_library(
+    name = "fusion_kernels",
+    srcs = [
+        "access_patterns.cc",
+        "access_patterns.h",
+        "fusion_emitter.cc",
+        "fusion_emitter.h",
+        "fusion_kernels.cc",
+        "loop_schedule.cc",
+        "product_schedule.cc",
+        "reduction_schedule.cc",
+        "scatter_schedule.cc",
+        "schedules.h",
+    ],
+    hdrs = ["fusion_kernels.h"],
+    deps = [
+        ":kernel",
+        "//xla/executable",
+        "//xla/loops:nest",
+    ],
+)

@@ -1,0 +1,45 @@
+#include "xla/backends/cuda/kernels/fusion_kernels.h"
+
+#include <algorithm>
+
+#include "xla/backends/cuda/kernels/schedules.h"
+#include "xla/loops/nest.h"
+
+namespace xla::gpu {
+namespace {
+
+bool IsSliceFusion(const HloInstruction& fusion) {
+  const HloComputation& body = *fusion.callee();
+  return fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kInput &&
+         std::ranges::none_of(body.instructions(), [](const auto* x) { return loops::IsReduction(*x); }) &&
+         std::ranges::all_of(body.root()->operands(), [](const auto* x) { return x->Is(HloOpcode::kSlice); });
+}
+
+}  // namespace
+
+FusionKernels::FusionKernels(const HloInstruction& fusion)
+    : fusion_(fusion), nest_(IsSliceFusion(fusion) ? nullptr : std::make_unique<loops::LoopNest>(fusion)) {}
+
+FusionKernels::~FusionKernels() = default;
+
+int FusionKernels::UpdatedOperand(int output) const {
+  return nest_ && nest_->update() ? static_cast<int>(nest_->update()->operand(output)->integer(Attr::kIndex)) : -1;
+}
+
+bool FusionKernels::CanOverwrite(int output, int operand) const {
+  return nest_ && nest_->CanOverwrite(output, operand);
+}
+
+void FusionKernels::Emit(const GpuOptions& options, KernelSequence& sequence) const {
+  if (!nest_) {
+    EmitSlices(fusion_, sequence);
+  } else if (nest_->is_scatter()) {
+    EmitScatter(*nest_, options.deterministic_reductions, sequence);
+  } else if (!nest_->reductions().empty()) {
+    if (!TryEmitProduct(*nest_, sequence)) EmitReduction(*nest_, sequence);
+  } else if (!TryEmitTranspose(*nest_, sequence)) {
+    EmitLoop(*nest_, options.max_kernel_unroll_factor, sequence);
+  }
+}
+
+}  // namespace xla::gpu

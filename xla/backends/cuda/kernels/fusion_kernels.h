@@ -1,0 +1,34 @@
+// A fusion as kernels for a GPU.
+#pragma once
+
+#include <memory>
+
+#include "xla/backends/cuda/kernels/kernel.h"
+#include "xla/executable/compile_options.h"
+#include "xla/ir/module.h"
+
+namespace xla::loops {
+class LoopNest;
+}
+
+namespace xla::gpu {
+
+class FusionKernels {
+ public:
+  // Takes the fusions that passes/pipeline.h describes.
+  explicit FusionKernels(const HloInstruction& fusion);
+  ~FusionKernels();
+
+  // As in passes/buffer_plan.h.
+  int UpdatedOperand(int output) const;
+  bool CanOverwrite(int output, int operand) const;
+
+  // Chooses a schedule.
+  void Emit(const GpuOptions& options, KernelSequence& sequence) const;
+
+ private:
+  const HloInstruction& fusion_;
+  std::unique_ptr<loops::LoopNest> nest_;  // Null for a fusion of slices.
+};
+
+}  // namespace xla::gpu
