@@ -72,6 +72,7 @@ xla_library(
         "prepare_loops.h",
         "stages.h",
     ],
+    implementation_deps = ["//xla/passes:analysis"],
     deps = [
         ":kernel",
         "//xla/passes:pass",

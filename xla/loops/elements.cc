@@ -61,6 +61,8 @@ Value ElementEmitter::Compute(const HloInstruction& instruction, const Point& at
       return Read(instruction.integer(Attr::kIndex), instruction.type(), at);
     case HloOpcode::kIota:
       return Iota(instruction, at);
+    case HloOpcode::kConcatenate:
+      return Concatenate(instruction, at);
     case HloOpcode::kReduce:
     case HloOpcode::kReduceWindow:
       return results_.at(&instruction)[0];
@@ -107,6 +109,28 @@ Value ElementEmitter::Pad(const HloInstruction& pad, const Point& at, Value insi
     require_at_most(pool.Mod(shifted, step), 0);
   }
   return is_inside == kNoValue ? inside : b_.Select(is_inside, inside, Emit(*pad.operand(1), {}));
+}
+
+// Computes every piece that the index can reach, and keeps the last that starts at or before it.
+Value ElementEmitter::Concatenate(const HloInstruction& concatenate, const Point& at) {
+  const int64_t dim = concatenate.integer(Attr::kDimension);
+  const Range range = b_.pool()[at[dim]].range;
+  const PrimitiveType type = concatenate.dims()[dim] > Largest(S32) ? S64 : S32;
+  const std::vector<Point> points = PiecePoints(b_.pool(), concatenate, at);
+  Value chosen = kNoValue;
+  for (int64_t i = 0, end = 0; i < concatenate.operand_count() && end <= range.max; ++i) {
+    const int64_t start = end;
+    end += concatenate.operand(i)->dims()[dim];
+    if (end <= range.min) continue;
+    const Value piece = Emit(*concatenate.operand(i), points[i]);
+    if (chosen == kNoValue) {
+      chosen = piece;
+    } else {
+      const Value has_begun = b_.Compare(ComparisonDirection::kGe, Number(at[dim], type), b_.Constant({type}, start));
+      chosen = b_.Select(has_begun, piece, chosen);
+    }
+  }
+  return chosen;
 }
 
 Index ElementEmitter::Start(const HloInstruction& indices, const Point& at, int64_t highest) {

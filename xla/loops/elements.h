@@ -52,6 +52,7 @@ class ElementEmitter {
   Value Compute(const HloInstruction& instruction, const Point& at);
   Value Iota(const HloInstruction& iota, const Point& at);
   Value Pad(const HloInstruction& pad, const Point& at, Value inside);
+  Value Concatenate(const HloInstruction& concatenate, const Point& at);
   Index Start(const HloInstruction& indices, const Point& at, int64_t highest);
 
   absl::flat_hash_map<std::pair<const HloInstruction*, Point>, Value> values_;

@@ -1,9 +1,12 @@
 #include "xla/loops/fuse_loops.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/nest.h"
 #include "xla/loops/reducers.h"
@@ -24,13 +27,16 @@ struct Nest {
   int reductions = 0;
   // Whether more work can go inside all of its loops, and not only after its reductions.
   bool is_open = true;
+  absl::flat_hash_set<const HloInstruction*> operands = {};
+  size_t outputs = 0;  // At most.
 };
 
 class LoopFuser {
  public:
-  explicit LoopFuser(const HloComputation& computation)
+  LoopFuser(const HloComputation& computation, const FusionRules& rules)
       : computation_(computation),
-        found_(FindStages(computation)),
+        rules_(rules),
+        found_(FindStages(computation, rules)),
         nodes_(computation.size(), -1),
         nest_of_(found_.stages.size(), -1),
         is_outer_(found_.stages.size()),
@@ -65,7 +71,8 @@ class LoopFuser {
   bool Fits(const Stage& stage, int number, bool outer) const {
     const Nest& nest = nests_[number];
     if (nest.members + stage.members.size() > kMostNestMembers || nest.stages.size() >= kMostNestStages ||
-        IsUpdate(*stage.root))
+        IsUpdate(*stage.root) || !HasRoomFor(stage, number) ||
+        !rules_.MayShareLoops(*stage.root, *found_.stages[nest.stages[0]].root))
       return false;
     if (outer) {
       if (nest.reductions == 0 || IsReduction(*stage.root) ||
@@ -81,6 +88,19 @@ class LoopFuser {
     return std::ranges::all_of(stage.reads, [&](const auto& read) {
       return NestOf(*read.first) != number || (read.second && is_outer_[found_.stage_of[read.first->id()]] == outer);
     });
+  }
+
+  static size_t OutputsOf(const Stage& stage) { return IsReduction(*stage.root) ? ArrayCount(*stage.root) : 1; }
+
+  bool HasRoomFor(const Stage& stage, int number) const {
+    const std::optional<size_t> most = rules_.MostBuffers();
+    if (!most) return true;
+    const Nest& nest = nests_[number];
+    absl::flat_hash_set<const HloInstruction*> added;
+    for (const auto& [value, is_own] : stage.reads) {
+      if (NestOf(*value) != number && !nest.operands.contains(value)) added.insert(value);
+    }
+    return nest.operands.size() + added.size() + nest.outputs + OutputsOf(stage) <= *most;
   }
 
   static bool IsOpenReduction(const Stage& stage) {
@@ -100,6 +120,9 @@ class LoopFuser {
       if (IsWorthSharing(*value, stage) && last_reader_[value->id()] >= 0)
         candidates.push_back(last_reader_[value->id()]);
     }
+    const bool joins_unrelated = !IsUpdate(*stage.root) && rules_.JoinsUnrelated(stage);
+    if (const auto last = last_of_size_.find(stage.space.extents); joins_unrelated && last != last_of_size_.end())
+      candidates.push_back(last->second);
     int chosen = -1;
     for (size_t i = 0; i < candidates.size() && chosen < 0; ++i) {
       if (std::find(candidates.begin(), candidates.begin() + static_cast<int64_t>(i), candidates[i]) !=
@@ -121,6 +144,8 @@ class LoopFuser {
     nest_of_[number] = chosen;
     nest.stages.push_back(number);
     nest.members += stage.members.size();
+    nest.outputs += OutputsOf(stage);
+    if (joins_unrelated) last_of_size_[stage.space.extents] = chosen;
     if (IsReduction(*stage.root)) {
       ++nest.reductions;
       nest.space = stage.space;
@@ -128,6 +153,7 @@ class LoopFuser {
     }
     for (const auto& [value, is_own] : stage.reads) {
       if (IsWorthSharing(*value, stage)) last_reader_[value->id()] = chosen;
+      if (rules_.MostBuffers() && NestOf(*value) != chosen) nest.operands.insert(value);
     }
   }
 
@@ -156,6 +182,7 @@ class LoopFuser {
   }
 
   const HloComputation& computation_;
+  const FusionRules& rules_;
   Stages found_;
   ClusterGraph graph_;
   std::vector<Nest> nests_;
@@ -163,14 +190,19 @@ class LoopFuser {
   std::vector<int> nest_of_;      // By stage.
   std::vector<bool> is_outer_;    // By stage: whether it has a value for each result of its nest's reductions.
   std::vector<int> last_reader_;  // By instruction: a nest.
+  absl::flat_hash_map<Ints, int> last_of_size_;  // By extents: a nest that unrelated stages may join.
 };
 
 }  // namespace
 
+std::vector<Cluster> FindNests(const HloComputation& computation, const FusionRules& rules) {
+  return LoopFuser(computation, rules).Run();
+}
+
 Pass FuseLoops() {
   return {"fuse-loops", [](HloModule& module) {
             for (HloComputation* computation : ControlFlowComputations(module)) {
-              OutlineClusters(module, *computation, LoopFuser(*computation).Run());
+              OutlineClusters(module, *computation, FindNests(*computation, FusionRules()));
             }
             module.RemoveDeadComputations();
             return true;

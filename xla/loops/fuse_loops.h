@@ -1,5 +1,9 @@
 #pragma once
 
+#include <vector>
+
+#include "xla/loops/clusters.h"
+#include "xla/loops/stages.h"
 #include "xla/passes/pass.h"
 
 namespace xla::loops {
@@ -8,8 +12,11 @@ namespace xla::loops {
 // Stages over one iteration space share a nest: a producer with its consumers, sibling reductions, and a reduction with
 // the elementwise work on its results.
 //
-// Needs flat tuples, no empty arrays, and no dot or concatenate. Leaves outside fusions only control flow, tuples,
+// Needs flat tuples, no empty arrays, and no dot. Leaves outside fusions only control flow, tuples,
 // custom calls, feeds, constants, uninitialised arrays, and reshapes that move no data.
 Pass FuseLoops();
+
+// The nests that such a pass would make of one computation, for OutlineClusters.
+std::vector<Cluster> FindNests(const HloComputation& computation, const FusionRules& rules);
 
 }  // namespace xla::loops

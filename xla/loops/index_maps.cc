@@ -28,6 +28,20 @@ Point ReshapeSource(IndexPool& pool, IntSpan from, IntSpan to, const Point& at) 
   return source;
 }
 
+// A bitcast is a reshape of the dimensions in the order of memory.
+Point BitcastSource(IndexPool& pool, const Shape& from, const Shape& to, const Point& at) {
+  Ints from_order = from.minor_to_major();
+  Ints to_order = to.minor_to_major();
+  std::ranges::reverse(from_order);
+  std::ranges::reverse(to_order);
+  Point in_memory;
+  for (int64_t dim : to_order) in_memory.push_back(at[dim]);
+  in_memory = ReshapeSource(pool, Pick(from.dimensions(), from_order), Pick(to.dimensions(), to_order), in_memory);
+  Point source;
+  for (int64_t place : InversePermutation(from_order)) source.push_back(in_memory[place]);
+  return source;
+}
+
 // The point in the operand of a gather or scatter that goes with `at` in its result or update (of size `dims`).
 Point WindowedPoint(IndexPool& pool, const HloInstruction& instruction, const HloInstruction& indices, IntSpan dims,
                     const Point& at, ReadStart read_start) {
@@ -79,6 +93,7 @@ IntSpan FirstResultDims(const HloInstruction& instruction) {
 }  // namespace
 
 bool IsView(const HloInstruction& instruction) {
+  if (instruction.Is(HloOpcode::kBitcast)) return instruction.type() == instruction.operand(0)->type();
   return HasTrait(instruction.opcode(), kMovesData) && !instruction.Is(HloOpcode::kConcatenate) &&
          !instruction.Is(HloOpcode::kDynamicUpdateSlice);
 }
@@ -112,6 +127,8 @@ Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, 
       return source;
     case HloOpcode::kReshape:
       return ReshapeSource(pool, from, view.dims(), at);
+    case HloOpcode::kBitcast:
+      return BitcastSource(pool, view.operand(0)->shape(), view.shape(), at);
     case HloOpcode::kDynamicSlice:
       return ShiftedPoint(pool, view, view.dims(), at, read_start);
     case HloOpcode::kGather:
@@ -119,6 +136,17 @@ Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, 
     default:
       return source;
   }
+}
+
+std::vector<Point> PiecePoints(IndexPool& pool, const HloInstruction& concatenate, const Point& at) {
+  const int64_t dim = concatenate.integer(Attr::kDimension);
+  std::vector<Point> points;
+  int64_t start = 0;
+  for (const HloInstruction* piece : concatenate.operands()) {
+    points.emplace_back(at)[dim] = pool.Clamp(pool.Affine(at[dim], 1, -start), 0, piece->dims()[dim] - 1);
+    start += piece->dims()[dim];
+  }
+  return points;
 }
 
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "xla/ir/module.h"
@@ -17,6 +18,9 @@ bool IsView(const HloInstruction& instruction);
 
 // Where a view reads operand 0. In a pad's padding this is some point of the operand.
 Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, ReadStart read_start);
+
+// Where a concatenate reads each of its operands. In all but one of them, this is just some point.
+std::vector<Point> PiecePoints(IndexPool& pool, const HloInstruction& concatenate, const Point& at);
 
 // Where a dynamic-update-slice or a scatter puts the element `at` of its update, with the window's start clamped.
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start);

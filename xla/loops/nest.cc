@@ -41,6 +41,12 @@ bool IsReduction(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kReduce) || instruction.Is(HloOpcode::kReduceWindow);
 }
 
+bool IsScan(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kReduceWindow) &&
+         std::ranges::any_of(Joined(instruction.ints(Attr::kPadLow), instruction.ints(Attr::kPadHigh)),
+                             [](int64_t padding) { return padding != 0; });
+}
+
 bool IsUpdate(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kDynamicUpdateSlice) || instruction.Is(HloOpcode::kScatter);
 }

@@ -75,6 +75,8 @@ class LoopNest {
 };
 
 bool IsReduction(const HloInstruction& instruction);
+// A reduce-window with padding. In the core it is cumulative, and no nest computes it.
+bool IsScan(const HloInstruction& instruction);
 bool IsUpdate(const HloInstruction& instruction);
 // Of a dynamic-update-slice or scatter: the values that it writes into its `i`th array.
 const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i);

@@ -1,6 +1,7 @@
 #include "xla/loops/prepare_loops.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "xla/loops/index_maps.h"
 #include "xla/loops/nest.h"
 #include "xla/loops/reducers.h"
+#include "xla/passes/loop_analysis.h"
 #include "xla/passes/make.h"
 
 namespace xla::loops {
@@ -211,19 +213,32 @@ Pass SplitLongReductions() {
           }};
 }
 
-Pass WritePiecesInPlace() {
-  return {"write-pieces-in-place", [](HloModule& module) {
+Pass WritePiecesInPlace(bool (*only)(const HloInstruction&)) {
+  return {"write-pieces-in-place", [only](HloModule& module) {
             bool changed = false;
             for (HloComputation* computation : ControlFlowComputations(module)) {
-              changed |= Rewrite(module, *computation, [](HloInstruction& x, Emitter& e) -> HloInstruction* {
+              changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
+                if (x.Is(HloOpcode::kWhile)) x.set_operand(0, OwnTuple(e, x.operand(0)));
+                if (only && !only(x)) return nullptr;
                 if (x.Is(HloOpcode::kConcatenate))
                   return ConcatenateInPlace(e, x.shape(), x.operands(), x.integer(Attr::kDimension));
-                if (x.Is(HloOpcode::kPad)) return PadInPlace(x, e);
-                if (x.Is(HloOpcode::kWhile)) x.set_operand(0, OwnTuple(e, x.operand(0)));
-                return nullptr;
+                return x.Is(HloOpcode::kPad) ? PadInPlace(x, e) : nullptr;
               });
             }
             return changed;
+          }};
+}
+
+Pass NoteTripCounts() {
+  return {"note-trip-counts", [](HloModule& module) {
+            for (const HloComputation* computation : module.computations()) {
+              for (HloInstruction* loop : computation->instructions()) {
+                if (!loop->Is(HloOpcode::kWhile)) continue;
+                const std::optional<int64_t> trips = TripCount(*loop);
+                loop->mutable_attributes().SetInts(Attr::kIntegerConfig, trips ? Ints{*trips} : Ints{});
+              }
+            }
+            return false;
           }};
 }
 

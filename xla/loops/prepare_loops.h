@@ -15,7 +15,11 @@ Pass SplitLongReductions();
 // concatenate(a, b)  ->  dynamic-update-slice(dynamic-update-slice(uninitialized, a, 0), b, size of a), so that each
 // piece is computed straight into its place. Likewise a pad of the minor dimension, which no vector could read evenly.
 // Also gives each loop an initial tuple of its own, so that its state can have its own layouts.
-Pass WritePiecesInPlace();
+// With `only`, it leaves the concatenates and pads for which that is false.
+Pass WritePiecesInPlace(bool (*only)(const HloInstruction&) = nullptr);
+
+// Puts the number of trips of each while, where it is known, in Attr::kIntegerConfig. Fusion hides a loop's counter.
+Pass NoteTripCounts();
 
 // add(multiply(a, b), c)  ->  fma(a, b, c), where nothing else uses the product. Runs once, before fusion can copy
 // anything, so that all copies of an instruction round alike.

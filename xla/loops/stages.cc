@@ -12,10 +12,19 @@ namespace {
 
 constexpr int kMostStageMembers = 512;  // Bounds LLVM's blocks, and the emitter's recursion.
 constexpr int kMostRepeatedCost = 3;    // About what a store and a load cost.
+constexpr int kHighestCost = 1 << 16;   // Costs add up over shared operands, so they would overflow.
+constexpr int kCostOfPiece = 4;         // A clamp, a comparison and a select.
 constexpr int kMostRepeats = 8;
 constexpr int kMostViewUses = 64;
 
-bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
+bool IsHero(const HloInstruction& instruction) {
+  return (IsReduction(instruction) && !IsScan(instruction)) || IsUpdate(instruction);
+}
+
+bool IsAlias(const HloInstruction& instruction) {
+  if (!instruction.Is(HloOpcode::kReshape)) return instruction.Is(HloOpcode::kBitcast);
+  return instruction.shape().has_default_layout() && instruction.operand(0)->shape().has_default_layout();
+}
 
 bool IsReductionResult(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kGetTupleElement) && IsReduction(*instruction.operand(0));
@@ -24,7 +33,8 @@ bool IsReductionResult(const HloInstruction& instruction) {
 bool CanInline(const HloInstruction& instruction) {
   if (instruction.shape().elements() == 0) return false;
   if (instruction.Is(HloOpcode::kConstant)) return instruction.shape().elements() == 1;
-  return instruction.IsElementwise() || IsView(instruction) || instruction.Is(HloOpcode::kIota);
+  return instruction.IsElementwise() || IsView(instruction) || instruction.Is(HloOpcode::kIota) ||
+         instruction.Is(HloOpcode::kConcatenate);
 }
 
 bool Expands(const HloInstruction& instruction) {
@@ -34,8 +44,10 @@ bool Expands(const HloInstruction& instruction) {
 
 class StageFinder {
  public:
-  explicit StageFinder(const HloComputation& computation)
+  StageFinder(const HloComputation& computation, const FusionRules& rules)
       : computation_(computation),
+        rules_(rules),
+        most_buffers_(rules.MostBuffers()),
         uses_(computation.size()),
         costs_(computation.size()),
         is_overwritten_(computation.size()),
@@ -48,6 +60,7 @@ class StageFinder {
   Stages Run() {
     for (const HloInstruction* instruction : computation_.instructions()) Survey(*instruction);
     for (const HloInstruction* instruction : computation_.instructions()) KeepReadsAheadOfUpdate(*instruction);
+    if (most_buffers_) FindSources();
     NeedOutside(*computation_.root());
     for (int id = computation_.size() - 1; id >= 0; --id) Decide(*computation_.instructions()[id]);
     for (const HloInstruction* instruction : computation_.instructions()) {
@@ -71,8 +84,10 @@ class StageFinder {
   void Survey(const HloInstruction& instruction) {
     if (CanInline(instruction) && !Expands(instruction)) {
       int cost = instruction.IsElementwise() ? OperationCost(instruction.opcode()) : 0;
-      for (const HloInstruction* operand : instruction.operands()) cost += costs_[operand->id()];
-      costs_[instruction.id()] = std::min(cost, kMostRepeatedCost + 1);
+      const int each = instruction.Is(HloOpcode::kConcatenate) ? kCostOfPiece : 0;
+      for (const HloInstruction* operand : instruction.operands())
+        cost = std::min(cost + each + costs_[operand->id()], kHighestCost);
+      costs_[instruction.id()] = cost;
     }
     const auto overwrite = [&](InstructionSpan arrays) {
       for (const HloInstruction* array : arrays) is_overwritten_[array->id()] = true;
@@ -115,11 +130,36 @@ class StageFinder {
     return false;
   }
 
+  void FindSources() {
+    for (const HloInstruction* x : computation_.instructions()) {
+      const bool is_free = CanInline(*x) && !never_inlined_[x->id()];
+      if (is_free && x->operands().empty()) {
+        sources_.push_back(kNoSource);
+      } else {
+        sources_.push_back(is_free && IsView(*x) && x->operand_count() == 1 ? sources_[x->operand(0)->id()] : x->id());
+      }
+    }
+  }
+
+  // Whether the stage would stay within the limit on buffers, with the operands of `instruction` in place of it.
+  bool HasRoomFor(const HloInstruction& instruction, int stage) const {
+    if (!most_buffers_ || sources_[instruction.id()] != instruction.id()) return true;
+    absl::flat_hash_set<int> added;
+    for (const HloInstruction* operand : instruction.operands()) {
+      const int source = sources_[operand->id()];
+      if (source != kNoSource && !needed_[stage].contains(source)) added.insert(source);
+    }
+    const HloInstruction& root = *found_.stages[stage].root;
+    const size_t written = IsHero(root) ? ArrayCount(root) * (1 + IsUpdate(root)) : 1;
+    return needed_[stage].size() - 1 + added.size() + written <= *most_buffers_;
+  }
+
   void NeedOutside(const HloInstruction& value) {
     found_.is_stored[value.id()] = found_.has_outside_user[value.id()] = true;
   }
 
   void AddUse(const HloInstruction& value, int stage, Point at) {
+    if (most_buffers_ && sources_[value.id()] != kNoSource) needed_[stage].insert(sources_[value.id()]);
     Use use = {stage, std::move(at)};
     if (seen_.emplace(value.id(), use).second) uses_[value.id()].push_back(std::move(use));
   }
@@ -140,17 +180,21 @@ class StageFinder {
     if (never_inlined_[instruction.id()]) return false;
     const bool is_splat = Expands(instruction) && instruction.operand(0)->shape().elements() == 1;
     if (is_splat) return true;
-    if (std::ranges::any_of(uses, [&](const Use& use) { return sizes_[use.stage] >= kMostStageMembers; })) return false;
+    const auto can_take = [&](const Use& use) {
+      return sizes_[use.stage] < kMostStageMembers && HasRoomFor(instruction, use.stage) &&
+             rules_.MayShareLoops(instruction, *found_.stages[use.stage].root);
+    };
+    if (!std::ranges::all_of(uses, can_take)) return false;
     if (IsView(instruction)) return Expands(instruction) || uses.size() <= kMostViewUses;
     if (uses.size() > kMostRepeats) return false;
-    const auto elements = static_cast<double>(instruction.shape().elements());
-    double total = 0;
+    Recomputation recomputation = {
+        .value = instruction, .cost = costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
     for (const Use& use : uses) {
-      if (Evaluations(use) > elements) return false;
-      total += Evaluations(use);
+      const double evaluations = Evaluations(use);
+      recomputation.evaluations += evaluations;
+      recomputation.is_spread |= evaluations > static_cast<double>(instruction.shape().elements());
     }
-    if (found_.is_stored[instruction.id()]) return false;
-    return total <= elements || costs_[instruction.id()] <= kMostRepeatedCost;
+    return rules_.ShouldRecompute(recomputation);
   }
 
   void Decide(HloInstruction& instruction) {
@@ -167,8 +211,7 @@ class StageFinder {
     }
     uses_[id] = {};
     if (IsReductionResult(instruction)) return;
-    const bool is_computed =
-        CanInline(instruction) && !instruction.Is(HloOpcode::kConstant) && !instruction.Is(HloOpcode::kReshape);
+    const bool is_computed = CanInline(instruction) && !instruction.Is(HloOpcode::kConstant) && !IsAlias(instruction);
     if (IsHero(instruction) || (is_computed && found_.is_stored[id])) {
       StartStage(instruction);
     } else if (found_.is_stored[id] || !CanInline(instruction)) {
@@ -180,6 +223,7 @@ class StageFinder {
     const auto number = static_cast<int>(found_.stages.size());
     found_.stage_of[root.id()] = number;
     sizes_.push_back(0);
+    needed_.emplace_back();
     Stage& stage = found_.stages.emplace_back(Stage{&root, IterationSpace::Of(root), {}, {}, {}});
     for (int64_t extent : stage.space.extents) {
       auto [place, is_new] = variables_.try_emplace({stage.variables.size(), extent});
@@ -209,6 +253,12 @@ class StageFinder {
   void Compute(HloInstruction& instruction, int stage, const Point& at) {
     found_.stages[stage].members.push_back(&instruction);
     sizes_[stage] += !instruction.operands().empty() && !Expands(instruction);
+    needed_[stage].erase(instruction.id());
+    if (instruction.Is(HloOpcode::kConcatenate)) {
+      const std::vector<Point> points = PiecePoints(pool_, instruction, at);
+      for (int64_t i = 0; i < instruction.operand_count(); ++i) AddUse(*instruction.operand(i), stage, points[i]);
+      return;
+    }
     if (IsView(instruction)) {
       AddUse(*instruction.operand(0), stage,
              SourcePoint(pool_, instruction, at, [&](const auto&... where) { return Start(stage, where...); }));
@@ -226,7 +276,11 @@ class StageFinder {
     return place->second;
   }
 
+  static constexpr int kNoSource = -1;
+
   const HloComputation& computation_;
+  const FusionRules& rules_;
+  const std::optional<size_t> most_buffers_;
   Stages found_;
   IndexPool pool_;
   std::vector<std::vector<Use>> uses_;  // This and the next three are by instruction.
@@ -234,6 +288,9 @@ class StageFinder {
   std::vector<bool> is_overwritten_;
   std::vector<bool> never_inlined_;
   std::vector<int> sizes_;  // By stage.
+  // Only with a limit on buffers. By instruction, what it is a view of; by stage, the sources that it does not compute.
+  std::vector<int> sources_;
+  std::vector<absl::flat_hash_set<int>> needed_;
   absl::flat_hash_set<std::pair<int, Use>> seen_;
   absl::flat_hash_map<std::pair<size_t, int64_t>, Index> variables_;
   absl::flat_hash_map<std::tuple<int, Point, int64_t>, Index> starts_;
@@ -241,6 +298,14 @@ class StageFinder {
 
 }  // namespace
 
-Stages FindStages(const HloComputation& computation) { return StageFinder(computation).Run(); }
+bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {
+  return !recomputation.is_spread && !recomputation.is_stored &&
+         (recomputation.evaluations <= static_cast<double>(recomputation.value.shape().elements()) ||
+          recomputation.cost <= kMostRepeatedCost);
+}
+
+Stages FindStages(const HloComputation& computation, const FusionRules& rules) {
+  return StageFinder(computation, rules).Run();
+}
 
 }  // namespace xla::loops

@@ -151,6 +151,7 @@ class Planner {
     switch (instruction.opcode()) {
       case HloOpcode::kTuple:
       case HloOpcode::kReshape:
+      case HloOpcode::kBitcast:
         return OperandLeaves(instruction);
       case HloOpcode::kGetTupleElement: {
         const std::vector<int>& all = leaves_.at(instruction.operand(0));

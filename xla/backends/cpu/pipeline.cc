@@ -9,28 +9,10 @@
 #include "xla/passes/expand.h"
 #include "xla/passes/flatten_tuples.h"
 #include "xla/passes/inline_calls.h"
-#include "xla/passes/loop_analysis.h"
 #include "xla/passes/remove_barriers.h"
 #include "xla/passes/simplify.h"
 
 namespace xla::cpu {
-namespace {
-
-// Fusion hides a loop's counter, and the estimate of a run's time needs the count.
-Pass NoteTripCounts() {
-  return {"note-trip-counts", [](HloModule& module) {
-            for (const HloComputation* computation : module.computations()) {
-              for (HloInstruction* loop : computation->instructions()) {
-                if (!loop->Is(HloOpcode::kWhile)) continue;
-                const std::optional<int64_t> trips = TripCount(*loop);
-                loop->mutable_attributes().SetInts(Attr::kIntegerConfig, trips ? Ints{*trips} : Ints{});
-              }
-            }
-            return false;
-          }};
-}
-
-}  // namespace
 
 loops::VectorUnit VectorUnitOf(const Target& target) { return {target.vector_bytes, target.has_fma}; }
 
@@ -47,7 +29,7 @@ PassList CpuPasses(const Target& target, bool flush_subnormals) {
            LegalizeTypes(),
            flatten,
            simplify,
-           {RemoveBarriers(), NoteTripCounts(), RewriteLibraryCalls(), loops::ExpandDots(),
+           {RemoveBarriers(), loops::NoteTripCounts(), RewriteLibraryCalls(), loops::ExpandDots(),
             loops::SplitLongReductions(), loops::WritePiecesInPlace()},
            target.has_fma ? PassList{loops::FormMultiplyAdds()} : PassList{},
            {UseGenericKernels()},
