@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "xla/base/status.h"
 #include "xla/client/backends.h"
@@ -47,6 +48,26 @@ CompileOptions WithEnvironment(const ExecutableBuildOptions& options) {
       .disabled_passes = absl::StrSplit(XlaFlag("xla_disable_hlo_passes").value_or(""), ',', absl::SkipEmpty()),
       .verify_passes = verify && std::string_view(verify) == "1",
   };
+}
+
+// The CPU needs all of its passes, and leaves these flags alone.
+absl::Status ReadGpuFlags(CompileOptions& options) {
+  for (const auto& [name, value] :
+       {std::pair{"xla_disable_all_hlo_passes", &options.disable_all_passes},
+        {"xla_gpu_ftz", &options.gpu.ftz},
+        {"xla_gpu_deterministic_reductions", &options.gpu.deterministic_reductions},
+        {"xla_gpu_crash_on_verification_failures", &options.gpu.crash_on_verification_failures}}) {
+    if (const std::optional<std::string> text = XlaSwitch(name); text && !absl::SimpleAtob(*text, value)) {
+      return InvalidArgument("--", name, " in XLA_FLAGS must be true or false, but is '", *text, "'");
+    }
+  }
+  int& factor = options.gpu.max_kernel_unroll_factor;
+  if (const auto text = XlaFlag("xla_gpu_max_kernel_unroll_factor"); text && !absl::SimpleAtoi(*text, &factor)) {
+    return InvalidArgument("--xla_gpu_max_kernel_unroll_factor in XLA_FLAGS must be a number, but is '", *text, "'");
+  }
+  factor = std::max(factor, 1);
+  options.only_passes = absl::StrSplit(XlaFlag("xla_enable_hlo_passes_only").value_or(""), ',', absl::SkipEmpty());
+  return absl::OkStatus();
 }
 
 uint64_t FreshSeed() {
@@ -106,7 +127,8 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platfor
   program->options_ = options;
   program->source_ = std::move(module);
   // A backend changes its module. The copy shares the elements of constants.
-  const CompileOptions all_options = WithEnvironment(options);
+  CompileOptions all_options = WithEnvironment(options);
+  if (platform.Name().starts_with("cuda")) RETURN_IF_ERROR(ReadGpuFlags(all_options));
   if (toolchain.restore && !code.empty()) {
     ASSIGN_OR_RETURN(program->executable_, toolchain.restore(program->source_->Clone(), all_options, code));
   }

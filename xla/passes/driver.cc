@@ -83,9 +83,14 @@ void CompileLog::Write(const std::string& name, std::string_view text) {
   if (!file) status_ = InvalidArgument("cannot write the dump ", path.string());
 }
 
+bool IsEnabled(std::string_view pass, const CompileOptions& options) {
+  return !options.disable_all_passes && std::ranges::count(options.disabled_passes, pass) == 0 &&
+         (options.only_passes.empty() || std::ranges::count(options.only_passes, pass) > 0);
+}
+
 absl::Status RunPasses(const PassList& passes, HloModule& module, const CompileOptions& options, CompileLog& log) {
   for (const Pass& pass : passes) {
-    if (std::ranges::count(options.disabled_passes, pass.name) > 0) continue;
+    if (!IsEnabled(pass.name, options)) continue;
     const auto start = std::chrono::steady_clock::now();
     ASSIGN_OR_RETURN(const bool changed, pass.run(module));
     if (log.enabled()) {

@@ -38,7 +38,9 @@ class CompileLog {
   absl::Duration total_;
 };
 
-// Runs the passes that `options` does not disable. Each is timed, and the module is dumped after each that changed it.
+bool IsEnabled(std::string_view pass, const CompileOptions& options);
+
+// Runs the passes that `options` enables. Each is timed, and the module is dumped after each that changed it.
 absl::Status RunPasses(const PassList& passes, HloModule& module, const CompileOptions& options, CompileLog& log);
 
 }  // namespace xla

@@ -65,7 +65,11 @@ TEST_F(DriverTest, AFolderThatCannotBeMadeIsAnError) {
 
 TEST_F(DriverTest, SkipsDisabledPasses) {
   ASSERT_TRUE(Compile({FlattenTuples()}, {.disabled_passes = {"flatten-tuples"}}).ok());
+  ASSERT_TRUE(Compile({FlattenTuples()}, {.disable_all_passes = true}).ok());
+  ASSERT_TRUE(Compile({FlattenTuples()}, {.only_passes = {"inline-calls"}}).ok());
   EXPECT_EQ(CountInstructions(*module_, HloOpcode::kTuple), 0);
+  ASSERT_TRUE(Compile({FlattenTuples()}, {.only_passes = {"inline-calls", "flatten-tuples"}}).ok());
+  EXPECT_EQ(CountInstructions(*module_, HloOpcode::kTuple), 1);
 }
 
 TEST_F(DriverTest, NamesThePassThatBrokeTheModule) {

@@ -26,17 +26,21 @@ std::string TakeWord(std::string_view& text) {
   return word;
 }
 
-}  // namespace
-
-std::optional<std::string> XlaFlag(std::string_view name) {
+std::optional<std::string> LastValue(std::string_view name, bool may_stand_alone) {
   const char* flags = std::getenv("XLA_FLAGS");  // NOLINT(concurrency-mt-unsafe)
   const std::string prefix = absl::StrCat("--", name, "=");
   std::optional<std::string> value;
   for (std::string_view rest = flags ? flags : ""; !rest.empty();) {
     const std::string word = TakeWord(rest);
     if (word.starts_with(prefix)) value = word.substr(prefix.size());
+    if (may_stand_alone && word + '=' == prefix) value = "true";
   }
   return value;
 }
+
+}  // namespace
+
+std::optional<std::string> XlaFlag(std::string_view name) { return LastValue(name, /*may_stand_alone=*/false); }
+std::optional<std::string> XlaSwitch(std::string_view name) { return LastValue(name, /*may_stand_alone=*/true); }
 
 }  // namespace xla

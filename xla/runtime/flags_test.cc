@@ -13,6 +13,9 @@ TEST(XlaFlag, FindsTheLastValueAmongOtherFlags) {
   EXPECT_EQ(XlaFlag("path"), "/my dir --a=4");
   EXPECT_EQ(XlaFlag("name"), "it's");
   EXPECT_EQ(XlaFlag("empty"), "");
+  EXPECT_EQ(XlaFlag("unknown"), std::nullopt);
+  EXPECT_EQ(XlaSwitch("unknown"), "true");
+  EXPECT_EQ(XlaSwitch("a"), "3");
   EXPECT_EQ(XlaFlag("b"), std::nullopt);
   unsetenv("XLA_FLAGS");
   EXPECT_EQ(XlaFlag("a"), std::nullopt);
