@@ -95,7 +95,8 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
                   {"feature_group_count", kInteger, kFeatureGroupCount, kOptional, 1},
                   {"batch_group_count", kInteger, kBatchGroupCount, kOptional, 1}, Ignored("operand_precision"))
     case HloOpcode::kCustomCall:
-      RETURN_ROWS({"custom_call_target", kString, kTarget},
+      RETURN_ROWS({"custom_call_target", kString, kTarget}, kAnyWindow, {"dim_labels", kDimLabels, {}, kOptional},
+                  {"feature_group_count", kInteger, kFeatureGroupCount, kOptional},
                   {"operand_layout_constraints", kLayouts, kOperandLayouts, kOptional},
                   Flag("custom_call_has_side_effect", kHasSideEffect),
                   {"output_to_operand_aliasing", kAliases, kOutputAliases, kOptional},

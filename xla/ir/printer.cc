@@ -116,6 +116,7 @@ std::string WindowText(const HloInstruction& op) {
 
 std::string DimLabelsText(const HloInstruction& op) {
   std::string text;
+  if (op.ints(Attr::kInputDims).empty()) return text;
   for (const auto& [before, key, labels] : kDimLabelParts) {
     text += before;
     for (int64_t dimension = 0; dimension < op.ints(key).size(); ++dimension) {

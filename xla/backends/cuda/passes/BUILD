@@ -1,0 +1,52 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "library_calls",
+    srcs = ["library_calls.cc"],
+    hdrs = ["library_calls.h"],
+    implementation_deps = [
+        "//xla/ir:shape_inference",
+        "//xla/ir:verifier",
+        "//xla/text:dictionary",
+    ],
+    deps = ["//xla/ir"],
+)
+
+xla_library(
+    name = "passes",
+    srcs = [
+        "convolution_rewriter.cc",
+        "gemm_rewriter.cc",
+        "honour_input.cc",
+        "instruction_fusion.cc",
+        "layout_assignment.cc",
+        "layouts.cc",
+        "layouts.h",
+        "pipeline.cc",
+        "reduction_rewriters.cc",
+    ],
+    hdrs = [
+        "convolution_rewriter.h",
+        "gemm_rewriter.h",
+        "honour_input.h",
+        "instruction_fusion.h",
+        "layout_assignment.h",
+        "pipeline.h",
+        "reduction_rewriters.h",
+    ],
+    implementation_deps = [
+        "//xla/ir:attribute_syntax",
+        "//xla/passes:analysis",
+        "//xla/passes:driver",
+        "//xla/passes:expand",
+        "//xla/passes:simplify",
+    ],
+    deps = [
+        ":library_calls",
+        "//xla/executable",
+        "//xla/loops:fusion",
+        "//xla/passes:pass",
+    ],
+)
