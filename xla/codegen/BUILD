@@ -82,6 +82,21 @@ xla_library(
     deps = [":generate"],
 )
 
+xla_library(
+    name = "gpu_on_host",
+    srcs = [
+        "gpu_on_host.cc",
+        "ptx_arithmetic.cc",
+        "ptx_arithmetic.h",
+    ],
+    hdrs = ["gpu_on_host.h"],
+    implementation_deps = [
+        "//third_party/llvm",
+        "//xla/ir",
+    ],
+    deps = [":machine_code"],
+)
+
 # One binary, because linking LLVM is slow.
 xla_cc_test(
     name = "codegen_test",

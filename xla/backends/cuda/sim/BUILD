@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "xla_library")
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -7,4 +7,56 @@ xla_library(
     srcs = ["module_image.cc"],
     hdrs = ["module_image.h"],
     deps = ["//xla/base"],
+)
+
+xla_library(
+    name = "grid",
+    srcs = [
+        "fibre.cc",
+        "fibre.h",
+        "grid.cc",
+    ],
+    hdrs = ["grid.h"],
+    copts = ["-fno-sanitize=all"],  # The sanitizers cannot follow code that switches and abandons stacks.
+    visibility = ["//visibility:private"],
+    deps = [
+        "//xla/codegen:gpu_on_host",
+        "//xla/runtime:float_mode",
+    ],
+)
+
+xla_library(
+    name = "simulator",
+    srcs = [
+        "cublas.cc",
+        "cudnn.cc",
+        "driver.cc",
+        "machine.cc",
+        "machine.h",
+        "stand_in.h",
+    ],
+    hdrs = ["simulator.h"],
+    implementation_deps = [
+        ":grid",
+        ":module_image",
+        "//xla/ir",
+        "//xla/runtime:float_mode",
+        "//xla/runtime:threads",
+    ],
+    deps = ["//xla/backends/cuda/driver"],
+)
+
+xla_cc_test(
+    name = "simulator_test",
+    srcs = [
+        "driver_test.cc",
+        "grid_test.cc",
+        "simulator_test.h",
+    ],
+    tags = ["cuda"],
+    deps = [
+        ":module_image",
+        ":simulator",
+        "//xla/codegen:gpu_on_host",
+    ],
 )
