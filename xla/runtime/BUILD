@@ -3,9 +3,17 @@ load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 package(default_visibility = ["//xla:internal"])
 
 xla_library(
+    name = "cgroup",
+    srcs = ["cgroup.cc"],
+    hdrs = ["cgroup.h"],
+    deps = ["//xla/base"],
+)
+
+xla_library(
     name = "threads",
     srcs = ["threads.cc"],
     hdrs = ["threads.h"],
+    implementation_deps = [":cgroup"],
     deps = ["//xla/base"],
 )
 
@@ -58,6 +66,7 @@ xla_library(
         "stream.h",
         "wait.h",
     ],
+    implementation_deps = [":cgroup"],
     visibility = ["//visibility:public"],
     deps = [
         ":thread_pool",
@@ -81,7 +90,10 @@ xla_cc_test(
         "feed_queue_test.cc",
         "flags_test.cc",
     ],
-    deps = [":runtime"],
+    deps = [
+        ":cgroup",
+        ":runtime",
+    ],
 )
 
 xla_cc_test(

@@ -1,12 +1,16 @@
 #include "xla/runtime/allocator.h"
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "xla/runtime/cgroup.h"
 #include "xla/runtime/host_memory.h"
 
 namespace xla {
@@ -95,6 +99,25 @@ TEST(HostMemory, BlocksAreAlignedAndCopiedWhole) {
     EXPECT_EQ(std::memcmp(block, source.data(), bytes), 0);
     allocator.Deallocate(0, block, bytes);
   }
+}
+
+TEST(CgroupLimits, AreTheTightestOfTheGroupAndItsAncestors) {
+  const std::string root = testing::TempDir() + "/container";
+  EXPECT_EQ(ReadCgroupLimits(root).memory_bytes, INT64_MAX);
+  const auto write = [&](const std::string& path, std::string_view text) {
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text << "\n";
+  };
+  write("/proc/self/cgroup", "0::/pod/job");
+  write("/sys/fs/cgroup/pod/memory.max", "5000");
+  write("/sys/fs/cgroup/pod/cpu.max", "max 100");
+  write("/sys/fs/cgroup/pod/job/memory.max", "max");
+  write("/sys/fs/cgroup/pod/job/memory.swap.max", "0");
+  write("/sys/fs/cgroup/pod/job/cpu.max", "250 100");
+  const auto [processors, memory_bytes, swap_bytes] = ReadCgroupLimits(root);
+  EXPECT_EQ(processors, 3);
+  EXPECT_EQ(memory_bytes, 5000);
+  EXPECT_EQ(swap_bytes, 0);
 }
 
 }  // namespace

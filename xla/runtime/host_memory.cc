@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "xla/base/integers.h"
+#include "xla/runtime/cgroup.h"
 #include "xla/runtime/thread_pool.h"
 
 namespace xla {
@@ -23,7 +24,9 @@ class HostMemorySource final : public MemorySource {
   int64_t capacity() const override {
     struct sysinfo info{};
     sysinfo(&info);
-    return static_cast<int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+    const CgroupLimits limits = ReadCgroupLimits();
+    return std::min(static_cast<int64_t>(info.totalram * info.mem_unit), limits.memory_bytes) +
+           std::min(static_cast<int64_t>(info.totalswap * info.mem_unit), limits.swap_bytes);
   }
 
   void* Obtain(int64_t bytes) override {

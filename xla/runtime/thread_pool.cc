@@ -8,6 +8,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <exception>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -38,6 +39,8 @@ struct Job {
   int64_t longer_units;  // The first so many have one more index.
   ScopedFloatMode::State float_mode;
   int priority;
+  mutable std::atomic<bool> has_thrown = false;
+  mutable std::exception_ptr exception = nullptr;  // The first. The caller throws it again when all threads are done.
 
   int64_t Start(int64_t unit) const { return unit * per_unit + std::min(unit, longer_units); }
 };
@@ -64,10 +67,12 @@ class alignas(kFalseSharingBytes) Share {
       first = as_owner ? begin : end - units;
     } while (!unclaimed_.compare_exchange_weak(left, as_owner ? left + (units << 16) : left - units,
                                                std::memory_order_acquire, std::memory_order_relaxed));
-    {
+    try {
       const ScopedFloatMode mode(job_->float_mode);
       const ScopedJobPriority priority(job_->priority);
       job_->body(job_->Start(first), job_->Start(first + units));
+    } catch (...) {
+      if (!job_->has_thrown.exchange(true)) job_->exception = std::current_exception();
     }
     if (unfinished_.fetch_sub(units, std::memory_order_release) == (units | kCallerSleeps)) WakeSleepers(unfinished_);
     return true;
@@ -142,6 +147,7 @@ class Team {
     board_.fetch_sub(uint64_t{1} << place, std::memory_order_relaxed);
     for (int i = 0; i < shares; ++i) slot.shares[i].AwaitFinish();
     slot.taken.store(false, std::memory_order_release);
+    if (job.exception) std::rethrow_exception(job.exception);
   }
 
  private:

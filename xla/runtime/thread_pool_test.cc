@@ -149,6 +149,15 @@ TEST(ThreadPool, HasWorkersAfterAFork) {
   EXPECT_EQ(status, 0);
 }
 
+TEST(ThreadPool, PassesAWorkersExceptionToTheCaller) {
+  ThreadPool pool(3);
+  const auto fail_on_workers = [caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != caller) throw std::bad_alloc();
+  };
+  EXPECT_THROW(OnEveryThread(pool, fail_on_workers), std::bad_alloc);
+  EXPECT_TRUE(CoversOnce(pool, 100));
+}
+
 TEST(FloatMode, RoundsToNearestAndRestoresTheCallersState) {
   std::fesetround(FE_UPWARD);
   std::feclearexcept(FE_ALL_EXCEPT);

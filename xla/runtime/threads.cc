@@ -7,15 +7,12 @@
 
 #include <algorithm>
 #include <csignal>
-#include <fstream>
 #include <memory>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/strip.h"
-#include "xla/base/integers.h"
+#include "xla/runtime/cgroup.h"
 
 namespace xla {
 namespace {
@@ -25,6 +22,8 @@ constexpr std::chrono::microseconds kSpinBeforeYielding{20};
 constexpr int kPollsPerClockReading = 16;
 // A lock is held for less time than it takes to go to sleep.
 constexpr int kLockAttemptsBeforeSleeping = 64;
+// Programs at the limit of nesting need more than the default of some systems. Only what is used takes memory.
+constexpr size_t kStackBytes = 8 << 20;
 
 void Pause() {
 #if defined(__x86_64__)
@@ -62,39 +61,13 @@ void UnlockAll() {
                                               UnlockAll();
                                             }));
 
-// The processors' worth of time that a quota allows, or INT32_MAX where none is set.
-int64_t QuotaInProcessors(std::istream& quota_file, std::istream& period_file) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  const bool limited = quota_file >> quota && period_file >> period && quota > 0 && period > 0;
-  return limited ? CeilDiv(quota, period) : INT32_MAX;
-}
-
-int64_t CgroupProcessors() {
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  int64_t limit = QuotaInProcessors(v1_quota, v1_period);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    std::string_view path = line;
-    if (!absl::ConsumePrefix(&path, "0::")) continue;
-    while (true) {  // Version 2, where every ancestor's quota applies too.
-      std::ifstream file("/sys/fs/cgroup" + std::string(path) + "/cpu.max");
-      limit = std::min(limit, QuotaInProcessors(file, file));
-      if (path.rfind('/') == std::string_view::npos) break;
-      path = path.substr(0, path.rfind('/'));
-    }
-  }
-  return limit;
-}
-
 }  // namespace
 
 int AvailableProcessors() {
   cpu_set_t mask;
   const int64_t allowed =
       sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-  return static_cast<int>(std::max<int64_t>(1, std::min(allowed, CgroupProcessors())));
+  return static_cast<int>(std::max<int64_t>(1, std::min(allowed, ReadCgroupLimits().processors)));
 }
 
 absl::StatusOr<pthread_t> StartThread(const char* name, std::function<void()> body) {
@@ -110,10 +83,16 @@ absl::StatusOr<pthread_t> StartThread(const char* name, std::function<void()> bo
     owned->second();
     return nullptr;
   };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  size_t usual = 0;
+  pthread_attr_getstacksize(&attributes, &usual);
+  pthread_attr_setstacksize(&attributes, std::max(usual, kStackBytes));
   pthread_t thread{};
   pthread_sigmask(SIG_BLOCK, &blocked, &before);  // A thread inherits its maker's mask.
-  const int error = pthread_create(&thread, nullptr, run, start.get());
+  const int error = pthread_create(&thread, &attributes, run, start.get());
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_attr_destroy(&attributes);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start a thread");
   std::ignore = start.release();
   return thread;
