@@ -13,11 +13,13 @@ xla_library(
     ],
     visibility = ["//python/ferrule:__pkg__"],
     deps = [
+        "//xla/base:interruption",
         "//xla/builder:graph",
         "//xla/client:loaded_program",
         "//xla/executable:custom_call",
         "//xla/ffi",
         "//xla/pjrt",
+        "//xla/pjrt:interrupts",
         "//xla/runtime",
         "//xla/runtime:float_mode",
         "//xla/text",

@@ -10,9 +10,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
+#include <tuple>
 
 #include "python/bindings/errors.h"
+#include "xla/base/interruption.h"
 #include "xla/base/status.h"
+#include "xla/pjrt/interrupts.h"
 #include "xla/runtime/host_queue.h"
 #include "xla/runtime/platform_manager.h"
 
@@ -61,6 +64,42 @@ absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> body, bool is_busy)
   return status;
 }
 
+bool IsMainThread() { return pthread_equal(pthread_self(), main_thread); }
+
+// Runs Python's signal handlers for a main thread that has let go of the GIL, and keeps what they raise.
+class SignalHandlers {
+ public:
+  bool HaveRaised() {
+    const auto run = [&] {
+      if (PyErr_CheckSignals() != 0) raised_.emplace();
+    };
+    if (!raised_) WithGil(run).IgnoreError();
+    return raised_.has_value();
+  }
+
+  absl::Status Interrupting(absl::FunctionRef<absl::Status()> work) {
+    return IsMainThread() ? Interruption([this] { return HaveRaised(); }).During(work) : work();
+  }
+
+  void Rethrow() {
+    if (raised_) throw *std::move(raised_);
+  }
+
+  // For a caller that Python did not call directly: the interpreter raises the exception when it next runs.
+  void RaiseLater() {
+    if (!raised_) return;
+    const auto raise = [](void* kept) {
+      std::unique_ptr<py::error_already_set>(static_cast<py::error_already_set*>(kept))->restore();
+      return -1;
+    };
+    auto kept = std::make_unique<py::error_already_set>(*std::move(raised_));
+    if (Py_AddPendingCall(raise, kept.get()) == 0) std::ignore = kept.release();
+  }
+
+ private:
+  std::optional<py::error_already_set> raised_;
+};
+
 // Python's handlers cannot run while the main thread is in compiled code, so for that time SIGINT cancels the code.
 class InterruptOnSigint {
  public:
@@ -100,25 +139,42 @@ class InterruptOnSigint {
 void Wait(Timeout timeout, Waiting body, bool for_work) {
   if (timeout && std::isnan(*timeout)) Raise(InvalidArgument("a timeout must be a number of seconds or None, not nan"));
   WaitOptions options = timeout ? WaitOptions::Within(std::chrono::duration<double>(*timeout)) : WaitOptions();
-  if (!pthread_equal(pthread_self(), main_thread)) return Check(RunWithoutGil([&] { return body(options); }, for_work));
+  if (!IsMainThread()) return Check(RunWithoutGil([&] { return body(options); }, for_work));
 
   std::optional<InterruptOnSigint> sigint;
   if (for_work && !timeout) options.interrupter = sigint.emplace().interrupter();
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  std::optional<py::error_already_set> raised;
+  SignalHandlers handlers;
   options.cancels_own_work = true;
-  options.is_cancelled = [&raised] {
-    if (raised) return true;
-    const auto run_handlers = [&] {
-      if (PyErr_CheckSignals() != 0) raised.emplace();
-    };
-    WithGil(run_handlers).IgnoreError();
-    return raised.has_value();
-  };
+  options.is_cancelled = [&handlers] { return handlers.HaveRaised(); };
   const absl::Status status = RunWithoutGil([&] { return body(options); }, for_work);
-  if (raised) throw *std::move(raised);
+  handlers.Rethrow();
   if (!status.ok() && PyErr_CheckSignals() != 0) throw py::error_already_set();
   Check(status);
+}
+
+absl::Status CompileForPlugin(absl::FunctionRef<absl::Status()> work) {
+  SignalHandlers handlers;
+  absl::Status status = handlers.Interrupting(work);
+  handlers.RaiseLater();
+  return status;
+}
+
+// The plugin is not running when the signal comes, so this handler stays, until signal.signal replaces it.
+bool ListenForPlugin() {
+  constexpr auto kHandler = +[](int signal) {
+    PyErr_SetInterruptEx(signal);
+    pjrt::NoteCtrlC();
+  };
+  struct sigaction action{};
+  if (!IsMainThread() || sigaction(SIGINT, nullptr, &action) != 0) return false;
+  if (action.sa_handler == kHandler) return true;
+  bool is_default = false;
+  WithGil([&] { is_default = get_signal_handler(SIGINT).is(default_interrupt_handler); }).IgnoreError();
+  action = {};
+  action.sa_handler = kHandler;
+  action.sa_flags = SA_ONSTACK;
+  return is_default && sigaction(SIGINT, &action, nullptr) == 0;
 }
 
 // Runs after the interpreter has gone, so no new work can come.
@@ -154,7 +210,14 @@ void WatchProcess() {
   Py_AtExit(StopWork);
 }
 
-void WithoutGil(absl::FunctionRef<absl::Status()> body) { Check(RunWithoutGil(body, /*is_busy=*/true)); }
+void InterruptPlugin() { pjrt::SetInterruptHooks({.compile = CompileForPlugin, .listen = ListenForPlugin}); }
+
+void WithoutGil(absl::FunctionRef<absl::Status()> body) {
+  SignalHandlers handlers;
+  const absl::Status status = RunWithoutGil([&] { return handlers.Interrupting(body); }, /*is_busy=*/true);
+  handlers.Rethrow();
+  Check(status);
+}
 
 void WaitForFeed(Timeout timeout, Waiting body) { Wait(timeout, body, /*for_work=*/false); }
 

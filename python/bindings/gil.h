@@ -17,12 +17,16 @@ using Waiting = absl::FunctionRef<absl::Status(const WaitOptions& options)>;
 // Called once, on import.
 void WatchProcess();
 
-// These three release the GIL while `body` runs, and raise its error.
+// These three release the GIL while `body` runs, and raise its error. In the first, a signal handler that raises an
+// exception stops a compilation.
 void WithoutGil(absl::FunctionRef<absl::Status()> body);
 // The options end the wait when a signal handler raises an exception, which is then passed on.
 void WaitForFeed(Timeout timeout, Waiting body);
 // So do these, and the work that this thread was waiting for is then cancelled.
 void WaitForWork(Timeout timeout, Waiting body);
+
+// Lets Ctrl-C stop what the PJRT plugin does for the main thread.
+void InterruptPlugin();
 
 // Runs `body` with the GIL, from any thread. Fails if it raises (see ToStatus), or if Python is shutting down.
 absl::Status WithGil(absl::FunctionRef<void()> body, bool keep_exception = false);

@@ -44,6 +44,7 @@ py::capsule Start(const py::function& printer, const py::iterable& callback_targ
   for (const py::handle name : callback_targets) {
     Check(RegisterCustomCall(name.cast<std::string_view>(), {.bind = BindCallback, .needs_callers_thread = true}));
   }
+  InterruptPlugin();
   const auto print = [shared = Share(printer)](std::string_view bytecode) -> absl::StatusOr<std::string> {
     std::string text;
     RETURN_IF_ERROR(WithGil([&] { text = py::bytes(py::handle(shared.get())(py::bytes(bytecode))); }));

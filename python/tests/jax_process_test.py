@@ -31,6 +31,49 @@ def test_alone_it_stands_in_for_cpu_and_exits_with_work_in_flight():
     assert (ended.stdout, ended.stderr) == ("2 ferrule:0\n", "")
 
 
+def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
+    run("""
+        import os, signal, threading, time
+
+        def interrupt(action):
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does before each cell.
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                action()
+            except KeyboardInterrupt:
+                assert int(search(SOON)) == 81
+            else:
+                raise SystemExit("it ended by itself")
+
+        NEVER, SOON = np.uint32(2), np.uint32(81)
+        search = jax.jit(lambda goal: jax.lax.while_loop(lambda x: x != goal, lambda x: x * x, np.uint32(3)))
+        with_callback = jax.jit(lambda goal: (jax.debug.callback(lambda: None), search(goal))[1])
+        for function in (search, with_callback):
+            assert int(function(SOON)) == 81
+            interrupt(lambda: (function(NEVER), function(NEVER).block_until_ready()))
+            interrupt(lambda: np.asarray(function(NEVER)))
+
+        step = jax.jit(lambda x: jax.lax.fori_loop(0, 100_000, lambda i, y: y * y + i.astype(y.dtype), x))
+        state = [step(SOON)]
+
+        def train():
+            while True:
+                state[0] = step(state[0])
+                time.sleep(0.0001)
+
+        interrupt(train)
+        state[0].block_until_ready()
+
+        slow = jax.jit(lambda x: jax.lax.sin(x) @ x)
+        for _ in range(18):
+            slow = jax.jit(lambda x, inner=slow: inner(inner(x)))
+        lowered = slow.lower(np.ones((3, 3), np.float32))
+        before = time.process_time()
+        interrupt(lowered.compile)
+        assert time.process_time() - before < 10, "it went on to the end"
+    """)
+
+
 def test_an_untested_jax_gets_one_warning():
     ended = run("jax.__version__ = '0.99.0'; print(jax.numpy.arange(3).sum())")
     assert ended.stdout == "3\n"

@@ -1,4 +1,4 @@
-"""Ctrl-C, fork and exit. Each case has a process of its own."""
+"""Ctrl-C, fork, exit, and what a process keeps. Each case has a process of its own."""
 
 import os
 import subprocess
@@ -50,6 +50,63 @@ def test_ctrl_c_ends_every_kind_of_wait_and_the_work(handler):
     """)
 
 
+def test_a_handler_that_raises_ends_a_compilation():
+    run("""
+        def give_up(*_):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, give_up)
+        for interrupt, raised in ((press_ctrl_c_soon, KeyboardInterrupt), (lambda: signal.alarm(1), TimeoutError)):
+            before = time.process_time()
+            try:
+                interrupt()
+                ferrule.compile(programs.slow_to_compile())
+            except raised:
+                assert time.process_time() - before < 10, "it went on to the end"
+            assert int(ferrule.compile(programs.SEARCH)(SOON)) == 81
+    """)
+
+
+def test_an_idle_process_never_wakes():
+    run("""
+        from pathlib import Path
+
+        def turns():
+            ours = [task for task in Path("/proc/self/task").iterdir() if "ferrule" in (task / "comm").read_text()]
+            assert ours
+            return {task: [line for line in (task / "status").open() if "ctxt" in line or "State" in line] for task in ours}
+
+        x = np.ones(1 << 20, np.float32)
+        ferrule.compile(programs.add(f"f32[{x.size}]"))(x, x).block_until_ready()
+        search(SOON).block_until_ready()
+        for attempt in range(20):
+            before = turns()
+            time.sleep(0.25)
+            if turns() == before and "running" not in str(before):
+                break
+        else:
+            raise SystemExit(f"threads still wake: {turns()}")
+    """)
+
+
+def test_code_is_unmapped_when_its_executable_and_its_runs_are_gone():
+    run("""
+        def code_bytes():
+            mappings = [line.split() for line in open("/proc/self/maps")]
+            ranges = [fields[0].split("-") for fields in mappings if "x" in fields[1] and len(fields) == 5]
+            return sum(int(end, 16) - int(start, 16) for start, end in ranges)
+
+        before = code_bytes()
+        executables = [ferrule.compile(programs.SEARCH) for _ in range(10)]
+        with programs.held_up(ferrule.current_stream()):
+            results = [executable(SOON) for executable in executables]
+            del executables
+            assert code_bytes() >= before + 10 * 4096
+        assert [int(result) for result in results] == [81] * 10
+        assert code_bytes() == before
+    """)
+
+
 def test_a_handler_that_does_not_raise_leaves_the_work_alone():
     run("""
         signal.signal(signal.SIGINT, lambda *_: device.infeed(np.float32(1)))
@@ -74,6 +131,21 @@ def test_a_child_loses_only_the_work_that_was_running():
             ferrule.compile(programs.echo("f32[]"))(np.uint32(1))
             assert device.outfeed("f32[]") == 5
             assert "<failed>" in repr(running)
+    """)
+
+
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="the sanitizers' allocators do not survive this")
+def test_a_child_compiles_though_other_threads_were_compiling():
+    run("""
+        def compile_forever():
+            while True:
+                ferrule.compile(programs.SEARCH)
+
+        threading.Thread(target=compile_forever, daemon=True).start()
+        for _ in range(10):
+            if not (child := os.fork()):
+                os._exit(int(ferrule.compile(programs.SEARCH)(SOON)))
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 81
     """)
 
 

@@ -79,6 +79,15 @@ SEARCH = module(
 )
 
 
+def slow_to_compile(levels: int = 18) -> str:
+    """Calls that unfold into 2**levels products and as many sines. That takes minutes."""
+    head = "{ x = f32[3,3] parameter(0)\n"
+    dot = "dot(sine(x), x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    return f"f0 {head} y = f32[3,3] {dot} }}\n" + "".join(
+        f"f{i + 1} {head} y = call(x), to_apply=f{i}\nz = call(y), to_apply=f{i} }}\n" for i in range(levels)
+    )
+
+
 @contextlib.contextmanager
 def held_up(stream: ferrule.Stream) -> Iterator[None]:
     """Nothing that is queued on `stream` inside the block starts before its end."""

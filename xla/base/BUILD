@@ -9,3 +9,10 @@ xla_library(
     ],
     visibility = ["//visibility:public"],
 )
+
+xla_library(
+    name = "interruption",
+    srcs = ["interruption.cc"],
+    hdrs = ["interruption.h"],
+    visibility = ["//visibility:public"],
+)

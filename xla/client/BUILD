@@ -16,6 +16,7 @@ xla_library(
     implementation_deps = [
         "//xla/backends/cpu",
         "//xla/backends/interpreter",
+        "//xla/base:interruption",
         "//xla/codegen:target",
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",

@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/client/backends.h"
 #include "xla/codegen/target.h"
@@ -46,6 +47,7 @@ CompileOptions WithEnvironment(const ExecutableBuildOptions& options) {
       .flush_subnormals = options.flush_subnormals(),
       .dump_to = options.dump_to().empty() ? XlaFlag("xla_dump_to").value_or("") : options.dump_to(),
       .disabled_passes = absl::StrSplit(XlaFlag("xla_disable_hlo_passes").value_or(""), ',', absl::SkipEmpty()),
+      .interruption = Interruption::Current(),
       .verify_passes = verify && std::string_view(verify) == "1",
   };
 }
@@ -120,7 +122,7 @@ absl::StatusOr<std::string> LoadedProgram::Serialize() const try {
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platform& platform,
                                                                          std::unique_ptr<HloModule> module,
                                                                          const ExecutableBuildOptions& options,
-                                                                         std::string_view code) {
+                                                                         std::string_view code) try {
   ASSIGN_OR_RETURN(const Toolchain toolchain, ToolchainFor(platform));
   std::shared_ptr<LoadedProgram> program(new LoadedProgram(platform));
   program->Describe(*module);
@@ -137,6 +139,8 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platfor
   }
   program->ListLeaves();
   return program;
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory while compiling");
 }
 
 void LoadedProgram::Describe(const HloModule& module) {
@@ -144,6 +148,7 @@ void LoadedProgram::Describe(const HloModule& module) {
   for (const HloComputation* computation : module.computations()) {
     for (const HloInstruction* instruction : computation->instructions()) {
       has_feeds_ |= instruction->Is(HloOpcode::kInfeed) || instruction->Is(HloOpcode::kOutfeed);
+      has_loops_ |= instruction->Is(HloOpcode::kWhile);
       needs_seed_ |= instruction->Is(HloOpcode::kRng);
     }
   }
@@ -326,6 +331,7 @@ absl::Status LoadedProgram::ExplainLackOfMemory(const absl::Status& status) cons
   std::ranges::stable_sort(largest, std::greater(), &Shape::bytes);
   std::string message =
       absl::StrCat(status.message(), "; ", info().name, " needs ", info().temporary_bytes, " bytes of temporaries");
+  if (!info().largest_temporaries.empty()) absl::StrAppend(&message, " [", info().largest_temporaries, "]");
   for (size_t i = 0; i < largest.size() && i < kLargestBuffersNamed; ++i) {
     absl::StrAppend(&message, ", ", largest[i]->bytes(), " bytes for a result ", *largest[i]);
   }

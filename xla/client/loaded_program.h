@@ -38,6 +38,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   const std::vector<Leaf>& parameter_leaves() const { return parameter_leaves_; }
   const std::vector<Leaf>& result_leaves() const { return result_leaves_; }
   bool has_feeds() const { return has_feeds_; }
+  bool has_loops() const { return has_loops_; }
   // If so, Enqueue blocks as Run does.
   bool needs_callers_thread() const { return needs_callers_thread_; }
 
@@ -93,6 +94,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   std::vector<Leaf> parameter_leaves_;
   std::vector<Leaf> result_leaves_;
   bool has_feeds_ = false;
+  bool has_loops_ = false;
   bool needs_seed_ = false;
   bool needs_callers_thread_ = false;
 };

@@ -17,7 +17,10 @@ xla_library(
         "machine_code.cc",
     ],
     hdrs = ["machine_code.h"],
-    implementation_deps = ["//third_party/llvm"],
+    implementation_deps = [
+        "//third_party/llvm",
+        "//xla/runtime:threads",
+    ],
     deps = [
         ":target",
         "//xla/base",

@@ -23,6 +23,7 @@
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
 #include "xla/base/status.h"
+#include "xla/runtime/threads.h"
 
 namespace xla {
 namespace {
@@ -128,7 +129,7 @@ class MachinePool {
     llvm::install_fatal_error_handler(OnFatalError);
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::multimap<std::string, std::unique_ptr<llvm::TargetMachine>> idle_;
 };
 

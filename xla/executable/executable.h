@@ -51,6 +51,7 @@ struct ExecutableInfo {
   DeviceGrid grid;
   // Whether every run ends within some tens of microseconds and calls nothing that can block.
   bool is_brief = false;
+  std::string largest_temporaries;  // For the error when memory runs out.
 };
 
 class Executable {

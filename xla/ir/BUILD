@@ -32,6 +32,7 @@ xla_library(
         "module.h",
         "opcode.h",
     ],
+    implementation_deps = ["//xla/base:interruption"],
     deps = [":shape"],
 )
 
@@ -40,6 +41,12 @@ xla_library(
     srcs = ["attribute_syntax.cc"],
     hdrs = ["attribute_syntax.h"],
     deps = [":ir"],
+)
+
+xla_library(
+    name = "program_size",
+    hdrs = ["program_size.h"],
+    deps = [":shape"],
 )
 
 xla_library(
@@ -55,6 +62,7 @@ xla_library(
         "shape_inference.h",
         "shape_rules.h",
     ],
+    implementation_deps = [":program_size"],
     deps = [":attribute_syntax"],
 )
 
@@ -62,6 +70,10 @@ xla_library(
     name = "verifier",
     srcs = ["verifier.cc"],
     hdrs = ["verifier.h"],
+    implementation_deps = [
+        ":program_size",
+        "//xla/base:interruption",
+    ],
     deps = [":shape_inference"],
 )
 

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "xla/base/interruption.h"
 
 namespace xla {
 namespace {
@@ -106,6 +107,7 @@ HloComputation::HloComputation(std::string name) : name_(std::move(name)) {}
 HloComputation::~HloComputation() = default;
 
 HloInstruction* HloComputation::Add(std::unique_ptr<HloInstruction> instruction) {
+  StopIfInterrupted();  // Every reader and pass comes through here.
   HloInstruction* added = owned_.emplace_back(std::move(instruction)).get();
   added->id_ = size();
   instructions_.push_back(added);

@@ -4,6 +4,7 @@
 
 #include "xla/ir/attribute_syntax.h"
 #include "xla/ir/limits.h"
+#include "xla/ir/program_size.h"
 #include "xla/ir/shape_rules.h"
 
 namespace xla {
@@ -31,6 +32,17 @@ absl::Status ValidateNested(const Shape& shape, int depth, int64_t& tuple_elemen
   REQUIRE(shape.has_default_layout() ||
               (shape.minor_to_major().size() == shape.rank() && IsPermutation(shape.minor_to_major())),
           "the layout of ", shape, " is not a permutation of its dimensions");
+  return absl::OkStatus();
+}
+
+// These operations gather the shapes of their operands, and a short list can name a large tuple many times.
+absl::Status CheckOperandTuples(const HloInstruction& op) {
+  if (!op.Is(kTuple) && !op.Is(kCall) && !op.Is(kFusion) && !op.Is(kCustomCall)) return absl::OkStatus();
+  int64_t elements = 0;
+  for (const HloInstruction* operand : op.operands()) {
+    elements += TupleElementsIn(operand->shape());
+    REQUIRE(elements <= kMaxTupleElements, "the operands' tuples have more than ", kMaxTupleElements, " elements");
+  }
   return absl::OkStatus();
 }
 
@@ -460,6 +472,7 @@ absl::Status ValidateAliases(absl::Span<const InputOutputAlias> aliases, absl::S
 absl::StatusOr<Shape> InferShape(const HloInstruction& instruction) {
   RETURN_IF_ERROR(ValidateShape(instruction.shape()));
   RETURN_IF_ERROR(shape_rules::CheckForm(instruction));
+  RETURN_IF_ERROR(shape_rules::CheckOperandTuples(instruction));
   absl::StatusOr<Shape> shape = shape_rules::ApplyRule(instruction);
   if (shape.ok()) RETURN_IF_ERROR(ValidateShape(*shape));
   return shape;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "xla/base/interruption.h"
 #include "xla/ir/limits.h"
+#include "xla/ir/program_size.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/ir/shape_rules.h"
 
@@ -46,13 +48,16 @@ absl::Status VerifyInstruction(const HloInstruction& instruction, const HloCompu
 
 absl::Status Verify(const HloModule& module) {
   CallDepths depths;
+  ProgramSize size;
   for (const HloComputation* computation : module.computations()) {
     REQUIRE(computation->size() > 0, "computation '", computation->name(), "' is empty");
     REQUIRE(IsAmong(computation->root(), computation->instructions()), "the root of computation '", computation->name(),
             "' is not one of its instructions");
     int depth = 1;
     for (const HloInstruction* instruction : computation->instructions()) {
+      StopIfInterrupted();
       RETURN_IF_ERROR(Blame(*instruction, VerifyInstruction(*instruction, *computation, depths, depth)));
+      RETURN_IF_ERROR(Blame(*instruction, size.Add(instruction->shape())));
     }
     depths[computation] = depth;
   }

@@ -33,6 +33,7 @@ xla_library(
         "nest.h",
         "reducers.h",
     ],
+    implementation_deps = ["//xla/base:interruption"],
     deps = [
         ":loop_ir",
         "//xla/passes:plain_reducer",
@@ -72,7 +73,10 @@ xla_library(
         "prepare_loops.h",
         "stages.h",
     ],
-    implementation_deps = ["//xla/passes:analysis"],
+    implementation_deps = [
+        "//xla/base:interruption",
+        "//xla/passes:analysis",
+    ],
     deps = [
         ":kernel",
         "//xla/passes:pass",

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/base/interruption.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/nest.h"
 #include "xla/passes/rewriter.h"
@@ -139,6 +140,7 @@ class LayoutAssigner {
   }
 
   void Choose(HloInstruction& fusion, const LoopNest& nest) {
+    StopIfInterrupted();
     const auto class_of = [&](const Access& access) -> LayoutClass& {
       return ClassOf(access.kind == Access::kWrite ? Key(&fusion, access.array) : KeyOf(*fusion.operand(access.array)));
     };

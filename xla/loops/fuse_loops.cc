@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/base/interruption.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/nest.h"
 #include "xla/loops/reducers.h"
@@ -108,6 +109,7 @@ class LoopFuser {
   }
 
   void Place(int number) {
+    StopIfInterrupted();
     const Stage& stage = found_.stages[number];
     std::vector<int> inputs;
     std::vector<int> candidates;

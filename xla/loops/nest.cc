@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "xla/base/interruption.h"
 #include "xla/loops/elements.h"
 #include "xla/loops/reducers.h"
 
@@ -61,6 +62,7 @@ int OperationCost(HloOpcode opcode) {
 }
 
 LoopNest::LoopNest(const HloInstruction& fusion) : fusion_(fusion), builder_(std::make_unique<Builder>()) {
+  StopIfInterrupted();
   for (HloInstruction* instruction : fusion.callee()->instructions()) {
     if (IsUpdate(*instruction)) update_ = instruction;
     if (!IsReduction(*instruction)) continue;

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/base/interruption.h"
 #include "xla/loops/nest.h"
 
 namespace xla::loops {
@@ -198,6 +199,7 @@ class StageFinder {
   }
 
   void Decide(HloInstruction& instruction) {
+    StopIfInterrupted();
     const int id = instruction.id();
     if (ShouldInline(instruction)) {
       for (const Use& use : uses_[id]) Compute(instruction, use.stage, use.at);

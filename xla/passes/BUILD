@@ -84,6 +84,7 @@ xla_library(
         "remove_barriers.h",
         "simplify.h",
     ],
+    implementation_deps = ["//xla/ir:program_size"],
     deps = [
         ":analysis",
         ":pass",
@@ -160,6 +161,7 @@ xla_library(
     name = "buffer_plan",
     srcs = ["buffer_plan.cc"],
     hdrs = ["buffer_plan.h"],
+    implementation_deps = ["//xla/base:interruption"],
     deps = ["//xla/ir"],
 )
 

@@ -6,6 +6,9 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/str_cat.h"
+#include "xla/base/interruption.h"
+
 namespace xla {
 namespace {
 
@@ -60,6 +63,7 @@ class Planner {
     std::ranges::stable_sort(order, std::greater(), &MoveSet::loop_depth);
     for (const MoveSet* set : order) {
       for (const auto [to, from] : set->moves) {
+        StopIfInterrupted();
         if (CanShare(to, from)) Unite(to, from);
       }
     }
@@ -83,6 +87,7 @@ class Planner {
     const auto value = static_cast<int>(values_.size());
     values_.push_back({.bytes = shape.bytes(), .begin = time_, .end = time_ + 1, .group = value});
     buffer.bytes = shape.bytes();
+    buffer.maker = visited_;
     groups_.push_back({buffer, buffer.kind == PlannedBuffer::kConstant || buffer.kind == PlannedBuffer::kParameter});
     return value;
   }
@@ -134,6 +139,7 @@ class Planner {
   std::vector<int> Walk(const HloComputation& computation) {
     for (const HloInstruction* instruction : computation.instructions()) {
       if (instruction->Is(HloOpcode::kParameter)) continue;
+      StopIfInterrupted();
       std::vector<int> leaves = Visit(*instruction);
       leaves_[instruction] = std::move(leaves);
     }
@@ -148,6 +154,7 @@ class Planner {
   }
 
   std::vector<int> Visit(const HloInstruction& instruction) {
+    visited_ = &instruction;
     switch (instruction.opcode()) {
       case HloOpcode::kTuple:
       case HloOpcode::kReshape:
@@ -292,6 +299,7 @@ class Planner {
       Enter(value, group);
     }
     const bool is_loop_state = group.buffer.is_loop_state || other.buffer.is_loop_state;
+    if (other.earliest_begin == group.earliest_begin) group.buffer.maker = other.buffer.maker;
     if (other.buffer.kind != PlannedBuffer::kTemporary) group.buffer = other.buffer;
     group.buffer.is_loop_state = is_loop_state;
     group.is_read_only = group.is_read_only || other.is_read_only;
@@ -390,6 +398,7 @@ class Planner {
   absl::flat_hash_map<const HloInstruction*, std::vector<int>> leaves_;
   int time_ = 0;
   int loop_depth_ = 0;
+  const HloInstruction* visited_ = nullptr;
 };
 
 }  // namespace
@@ -444,6 +453,21 @@ int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers, int64_t
     alive.emplace(buffer.last_time, number);
   }
   return end;
+}
+
+std::string DescribeLargest(const BufferPlan& plan, absl::Span<const int> buffers) {
+  constexpr size_t kNamed = 3;
+  std::vector<int> largest(std::min(kNamed, buffers.size()));
+  const auto rank = [&](int number) { return std::pair(-plan.buffers[number].bytes, number); };
+  std::partial_sort_copy(buffers.begin(), buffers.end(), largest.begin(), largest.end(),
+                         [&](int a, int b) { return rank(a) < rank(b); });
+  std::string text;
+  for (int number : largest) {
+    const PlannedBuffer& buffer = plan.buffers[number];
+    absl::StrAppend(&text, text.empty() ? "" : ", ", buffer.bytes, " bytes for ",
+                    buffer.maker ? buffer.maker->Where() : "a copy");
+  }
+  return text;
 }
 
 }  // namespace xla

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct PlannedBuffer {
   bool is_loop_state = false;
   int first_time = 0;
   int last_time = 0;
+  const HloInstruction* maker = nullptr;  // What first needed it, for messages.
 };
 
 struct PlannedCopy {
@@ -57,5 +59,8 @@ BufferPlan PlanBuffers(const HloModule& module, const InPlaceRules& rules);
 
 // Gives the listed temporaries offsets in one arena, reusing the room of dead ones, and returns the arena's size.
 int64_t PackTemporaries(BufferPlan& plan, absl::Span<const int> buffers, int64_t alignment = 64);
+
+// "4096 bytes for dot.3 (line 7, column 3), ...", of the largest few of the listed buffers.
+std::string DescribeLargest(const BufferPlan& plan, absl::Span<const int> buffers);
 
 }  // namespace xla

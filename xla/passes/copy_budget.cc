@@ -6,16 +6,30 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "xla/ir/program_size.h"
 
 namespace xla {
+namespace {
+
+// In instructions. One takes the memory of about four elements of a tuple's shape.
+int64_t SizeOf(const HloComputation& computation) {
+  constexpr int64_t kElementsPerInstruction = 4;
+  int64_t elements = 0;
+  for (const HloInstruction* x : computation.instructions()) elements += TupleElementsIn(x->shape());
+  return computation.size() + elements / kElementsPerInstruction;
+}
+
+}  // namespace
 
 absl::Status CheckCopyBudget(const HloModule& module, bool (*copies_callees)(const HloInstruction&)) {
   constexpr int64_t kMostAddedInstructions = int64_t{1} << 21;  // They take about half a gigabyte.
   constexpr int64_t kSaturated = int64_t{1} << 40;              // Far past that, and safe to add up.
   absl::flat_hash_set<const HloComputation*> staying = {module.entry_computation()};
   absl::flat_hash_map<const HloComputation*, int64_t> expanded_size;
+  int64_t added = 0;
   for (const HloComputation* computation : module.computations()) {
-    int64_t size = computation->size();
+    int64_t size = SizeOf(*computation);
+    added -= size;
     for (const HloInstruction* instruction : computation->instructions()) {
       for (const HloComputation* callee : instruction->callees()) {
         if (copies_callees(*instruction)) {
@@ -27,9 +41,7 @@ absl::Status CheckCopyBudget(const HloModule& module, bool (*copies_callees)(con
     }
     expanded_size[computation] = size;
   }
-  int64_t added = 0;
   for (const HloComputation* computation : module.computations()) {
-    added -= computation->size();
     if (staying.contains(computation)) added = std::min(added + expanded_size.at(computation), kSaturated);
   }
   if (added <= kMostAddedInstructions) return absl::OkStatus();

@@ -21,11 +21,19 @@ xla_library(
     hdrs = ["api.h"],
     implementation_deps = [
         ":formats",
+        ":interrupts",
         "//xla/client:loaded_program",
         "//xla/executable:stored_program",
         "//xla/ffi",
         "//xla/text",
     ],
+)
+
+xla_library(
+    name = "interrupts",
+    srcs = ["interrupts.cc"],
+    hdrs = ["interrupts.h"],
+    deps = ["//xla/client:loaded_program"],
 )
 
 xla_library(

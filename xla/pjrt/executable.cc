@@ -11,6 +11,7 @@
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 #include "xla/pjrt/compile_request.h"
 #include "xla/pjrt/entry.h"
+#include "xla/pjrt/interrupts.h"
 #include "xla/pjrt/wire_format.h"
 #include "xla/text/parse.h"
 
@@ -211,9 +212,10 @@ void DefineLoaded(PJRT_Api& api) {
 
 void DefineExecutables(PJRT_Api& api, BytecodePrinter printer) {
   print_bytecode = new BytecodePrinter(std::move(printer));
-  Define(api.PJRT_Client_Compile, [](auto& args) { return Compile(args); });
+  Define(api.PJRT_Client_Compile, [](auto& args) { return CompileInterruptibly([&] { return Compile(args); }); });
   Define(api.PJRT_Executable_Serialize, [](auto& args) { return Serialize(args); });
-  Define(api.PJRT_Executable_DeserializeAndLoad, [](auto& args) { return Deserialize(args); });
+  Define(api.PJRT_Executable_DeserializeAndLoad,
+         [](auto& args) { return CompileInterruptibly([&] { return Deserialize(args); }); });
   DefineDescription(api);
   DefineLoaded(api);
 }

@@ -12,6 +12,7 @@
 #include "xla/pjrt/c/pjrt_c_api_ffi_extension.h"
 #include "xla/pjrt/entry.h"
 #include "xla/pjrt/executable.h"
+#include "xla/pjrt/interrupts.h"
 
 struct PJRT_ExecuteContext {
   std::vector<xla::ffi::UserData> user_data;
@@ -76,7 +77,8 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const PJRT_ExecuteContext* context = args.options->context;
   const ffi::ScopedUserData user_data(context ? context->user_data : absl::Span<const ffi::UserData>());
   Contents results(program.result_leaves().size());
-  ASSIGN_OR_RETURN(const Event event, program.Enqueue(stream, absl::MakeSpan(arguments), absl::MakeSpan(results)));
+  ASSIGN_OR_RETURN(const Event event,
+                   EnqueueInterruptibly(program, stream, absl::MakeSpan(arguments), absl::MakeSpan(results)));
 
   const Future done = Future::Of(stream, event);
   for (size_t i = 0; i < results.size(); ++i) {

@@ -16,8 +16,12 @@ xla_library(
         "elements.h",
         "scanner.h",
     ],
+    implementation_deps = ["//xla/base:interruption"],
     visibility = ["//visibility:private"],
-    deps = ["//xla/ir:verifier"],
+    deps = [
+        "//xla/ir:program_size",
+        "//xla/ir:verifier",
+    ],
 )
 
 xla_library(

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/strings/charconv.h"
+#include "xla/base/interruption.h"
 #include "xla/ir/float_format.h"
 
 namespace xla::text {
@@ -97,6 +98,8 @@ uint64_t ReadFloatBits(Scanner& in, PrimitiveType type) {
 
 void ReadDimension(Scanner& in, Literal& array, int64_t dimension, char open, char close, int64_t& next) {
   const Shape& shape = array.shape();
+  constexpr int64_t kElementsPerPoll = 1024;
+  if (next % kElementsPerPoll == 0) StopIfInterrupted();
   if (dimension == shape.rank()) return ReadElement(in, array, next++);
   const size_t start = in.Offset();
   const int64_t size = shape.dimensions(dimension);

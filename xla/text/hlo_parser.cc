@@ -258,6 +258,7 @@ class HloParser {
 
   void ReadInstruction(ComputationText& computation, Reference self, bool is_operand) {
     const int index = static_cast<int>(computation.instructions.size());
+    in_.CountOperation();
     InstructionText& op = computation.instructions.emplace_back();
     op.offset = self.offset;
     op.origin = std::make_shared<Origin>();
@@ -450,7 +451,9 @@ class HloParser {
       in_.FailWith(Blame(*op, shape.status()));
       if (shape.ok()) op->set_shape(shape->WithDefaultLayout());
     }
-    if (!text.aliases.empty()) {
+    in_.CountInstruction(*op);
+    if (!text.aliases.empty()) in_.FailWith(Blame(*op, InferShape(*op).status()));  // Bounds the operands' leaves.
+    if (!text.aliases.empty() && in_.ok()) {
       op->mutable_attributes().SetInts(Attr::kOutputAliases,
                                        FlattenAliases(ResolveAliases(in_, text.aliases, op->shape(), operands)));
     }

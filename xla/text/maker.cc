@@ -18,13 +18,12 @@ HloInstruction* Maker::MakeAs(const Shape& declared, HloOpcode opcode, Instructi
                               absl::Span<HloComputation* const> callees) const {
   HloInstruction* op = computation_.Add(opcode, declared, operands, std::move(attributes), callees);
   op->set_origin(origin_);
-  if (!ok() || opcode == HloOpcode::kParameter) return op;
-  const absl::StatusOr<Shape> shape = InferShape(*op);
-  if (!shape.ok()) {
+  if (ok() && opcode != HloOpcode::kParameter) {
+    const absl::StatusOr<Shape> shape = InferShape(*op);
     in_.FailWith(Blame(*op, shape.status()));
-  } else if (!shape->Compatible(declared)) {
-    op->set_shape(shape->WithDefaultLayout());
+    if (shape.ok() && !shape->Compatible(declared)) op->set_shape(shape->WithDefaultLayout());
   }
+  in_.CountInstruction(*op);
   return op;
 }
 

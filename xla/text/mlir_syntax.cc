@@ -209,6 +209,7 @@ class SyntaxReader {
 
   void ReadOperation(Operation& op) {
     op.offset = in_.Offset();
+    in_.CountOperation();
     in_.Locate(op.offset, place_);
     op.line = place_.line;
     op.column = place_.column;

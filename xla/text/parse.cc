@@ -1,7 +1,10 @@
 #include "xla/text/parse.h"
 
+#include <new>
+
 #include "absl/strings/strip.h"
 #include "xla/base/status.h"
+#include "xla/ir/program_size.h"
 #include "xla/ir/verifier.h"
 #include "xla/text/hlo_parser.h"
 #include "xla/text/hlo_values.h"
@@ -19,7 +22,10 @@ absl::Status Finish(text::Scanner& in) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text) {
+absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text) try {
+  if (std::ssize(text) > kMaxTextBytes) {
+    return InvalidArgument("the text is too large; the limit is ", kMaxTextBytes, " bytes");
+  }
   if (text.starts_with("ML\xEFR")) return InvalidArgument("expected text, but found MLIR bytecode; print it first");
   text = absl::StripPrefix(text, kByteOrderMark);
   ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module,
@@ -27,6 +33,8 @@ absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text) {
   RETURN_IF_ERROR(Verify(*module));
   module->RemoveDeadComputations();
   return module;
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError(absl::StrCat("out of memory while reading a text of ", text.size(), " bytes"));
 }
 
 absl::StatusOr<Literal> ParseLiteral(std::string_view text) {

@@ -1,4 +1,4 @@
-// Reads a program from text. docs/text.md says what is read, and the limits.
+// Reads a program from text. docs/text.md says what is read, and docs/limits.md how much.
 #pragma once
 
 #include <memory>

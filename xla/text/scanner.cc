@@ -1,13 +1,36 @@
 #include "xla/text/scanner.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
+#include <climits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "xla/base/interruption.h"
 #include "xla/ir/limits.h"
+#include "xla/ir/verifier.h"
 
 namespace xla::text {
+namespace {
+
+// The length of the UTF-8 sequence that `text` starts with, or 0 if that is malformed or no part of a name: a space,
+// a dash, a curly quote, a byte order mark.
+size_t ForeignLetterBytes(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  const size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  uint32_t code = lead & (0x7f >> length);
+  for (const char c : text.substr(1, length - 1)) {
+    if ((c & 0xc0) != 0x80) return 0;
+    code = code << 6 | (c & 0x3f);
+  }
+  if (length == 2) return code >= 0xc0 ? 2 : 0;
+  if (length == 3) return (code >= 0x800 && code < 0x2000) || (code > 0x3000 && code < 0xd800) ? 3 : 0;
+  return code >= 0x10000 && code <= 0x10ffff ? 4 : 0;
+}
+
+}  // namespace
 
 Scanner::Scanner(std::string_view text, std::string_view word_marks) : text_(text) {
   for (int c = 0; c < 128; ++c) in_word_[c] = absl::ascii_isalnum(c) || c == '_';
@@ -29,16 +52,16 @@ void Scanner::FailAt(size_t offset, const absl::Status& status) {
 
 void Scanner::FailExpecting(std::string_view what) {
   if (AtEnd()) return Fail("expected ", what, ", but found the end of the text");
-  if (!absl::ascii_isascii(Peek())) {
+  if (!absl::ascii_isascii(Peek()) && PeekWord().empty()) {
     return Fail("expected ", what, ", but found the byte ", Quote(Rest().substr(0, 1)),
-                "; the text must be UTF-8, and ASCII outside strings and comments");
+                "; the text must be UTF-8, and ASCII outside names, strings and comments");
   }
   Fail("expected ", what, ", but found ", Quote(Rest().substr(0, std::max<size_t>(PeekWord().size(), 1))));
 }
 
 void Scanner::Locate(size_t offset, Origin& origin) {
   if (offset < line_start_) {
-    line_ -= static_cast<int>(std::count(text_.begin() + offset, text_.begin() + line_start_, '\n'));
+    line_ -= std::count(text_.begin() + offset, text_.begin() + line_start_, '\n');
     line_start_ = text_.substr(0, offset).rfind('\n') + 1;
   }
   const std::string_view before = text_.substr(0, offset);
@@ -47,8 +70,8 @@ void Scanner::Locate(size_t offset, Origin& origin) {
     line_start_ = end + 1;
   }
   located_ = offset;
-  origin.line = line_;
-  origin.column = static_cast<int>(offset - line_start_) + 1;
+  origin.line = static_cast<int>(std::min<int64_t>(line_, INT_MAX));
+  origin.column = static_cast<int>(std::min<size_t>(offset - line_start_ + 1, INT_MAX));
 }
 
 void Scanner::SkipSpaceAndComments() {
@@ -86,7 +109,10 @@ void Scanner::Expect(std::string_view symbol) {
 
 std::string_view Scanner::PeekWord() {
   size_t end = Offset();
-  while (end < text_.size() && in_word_[static_cast<unsigned char>(text_[end])]) ++end;
+  for (size_t foreign = 1; foreign > 0; end += foreign) {
+    while (end < text_.size() && in_word_[static_cast<unsigned char>(text_[end])]) ++end;
+    foreign = end < text_.size() && !absl::ascii_isascii(text_[end]) ? ForeignLetterBytes(text_.substr(end)) : 0;
+  }
   return text_.substr(position_, end - position_);
 }
 
@@ -180,6 +206,15 @@ void Scanner::Nested(absl::FunctionRef<void()> read) {
   ++nesting_;
   read();
   --nesting_;
+}
+
+void Scanner::CountOperation() {
+  StopIfInterrupted();
+  FailAt(position_, read_.Add(Shape()));
+}
+
+void Scanner::CountInstruction(const HloInstruction& instruction) {
+  if (ok()) FailWith(Blame(instruction, made_.Add(instruction.shape())));
 }
 
 std::string Quote(std::string_view text) {

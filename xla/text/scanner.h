@@ -9,6 +9,7 @@
 #include "xla/base/integers.h"
 #include "xla/base/status.h"
 #include "xla/ir/module.h"
+#include "xla/ir/program_size.h"
 
 namespace xla::text {
 
@@ -18,7 +19,7 @@ namespace xla::text {
 // strings. So a reader checks ok() only in its loops, and before it relies on what it read.
 class Scanner {
  public:
-  // `word_marks` are the characters that a word may hold besides letters, digits and underscores.
+  // `word_marks` are the characters that a word may hold besides digits, underscores and the letters of any script.
   Scanner(std::string_view text, std::string_view word_marks);
 
   bool ok() const { return status_.ok(); }
@@ -74,6 +75,11 @@ class Scanner {
   // Calls `read`, unless that would exceed kMaxNesting. All recursion that follows the input goes through here.
   void Nested(absl::FunctionRef<void()> read);
 
+  // These hold the program to its limits. The first is called for each operation in the text, and the second for each
+  // instruction that is made.
+  void CountOperation();
+  void CountInstruction(const HloInstruction& instruction);
+
  private:
   void SkipSpace() {
     if (position_ == text_.size()) return;
@@ -86,10 +92,12 @@ class Scanner {
   size_t position_ = 0;
   absl::Status status_;
   int nesting_ = 0;
+  ProgramSize read_;
+  ProgramSize made_;
   bool in_word_[256] = {};
 
   size_t located_ = 0;  // The last offset given to Locate, with its line and where that starts.
-  int line_ = 1;
+  int64_t line_ = 1;
   size_t line_start_ = 0;
 };
 

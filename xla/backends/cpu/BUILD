@@ -70,6 +70,7 @@ xla_library(
         "pipeline.h",
         "plan.h",
     ],
+    implementation_deps = ["//xla/base:interruption"],
     deps = [
         ":library_rewriter",
         "//xla/codegen:target",
@@ -107,6 +108,7 @@ xla_library(
         ":code_cache",
         ":library_kernels",
         ":lowering",
+        "//xla/base:interruption",
         "//xla/codegen:generate",
         "//xla/codegen:machine_code",
         "//xla/codegen:math_library",

@@ -1,6 +1,7 @@
 #include "xla/backends/cpu/compiler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "xla/backends/cpu/executable.h"
 #include "xla/backends/cpu/lower_program.h"
 #include "xla/backends/cpu/pipeline.h"
+#include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/codegen/generate.h"
 #include "xla/passes/driver.h"
@@ -20,7 +22,8 @@ namespace xla::cpu {
 namespace {
 
 constexpr double kMostBriefCycles = 100'000;
-constexpr size_t kMostModuleOps = 20'000;  // Bounds LLVM's memory.
+// LLVM cannot be interrupted, and takes a few tenths of a second for this many.
+constexpr size_t kMostModuleOps = 4'000;
 
 // Shares the functions among modules of about equal size, to be compiled side by side.
 std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads) {
@@ -41,14 +44,16 @@ std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads
 }
 
 absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& program, const Target& target,
-                                                        CompileLog& log) {
+                                                        Interruption* interruption, CompileLog& log) {
   const absl::Time start = absl::Now();
   ThreadPool& pool = ThreadPool::Default();
   const std::vector<Ints> modules = SplitIntoModules(program, pool.size());
-  std::vector<absl::StatusOr<GeneratedCode>> generated(modules.size());
+  std::vector<absl::StatusOr<GeneratedCode>> generated(modules.size(), absl::CancelledError("interrupted"));
   const auto generate = [&](bool with_text) {
-    pool.ParallelFor(std::ssize(modules), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
+    // One at a time, so that this thread, which alone can notice an interruption, is busy to the end.
+    std::atomic<size_t> next = 0;
+    pool.ParallelFor(std::min<int64_t>(std::ssize(modules), pool.size()), [&](int64_t, int64_t) {
+      for (size_t i = next++; i < modules.size() && !(interruption && interruption->Requested()); i = next++) {
         std::vector<NamedFunction> named;
         for (int64_t f : modules[i]) named.push_back({program.plan.function_names[f], &program.functions[f]});
         generated[i] = GenerateCode(named, target, with_text);
@@ -86,7 +91,7 @@ absl::StatusOr<std::vector<ObjectFile>> CachedObjects(const LoweredProgram& prog
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, const CompileOptions& options,
-                                                           CompileLog& log) {
+                                                           Temporaries temporaries, CompileLog& log) {
   ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
   if (!options.instruction_set.empty() && std::ranges::count(HostInstructionSets(), options.instruction_set) == 0) {
     return InvalidArgument("this CPU cannot run ", options.instruction_set, " code");
@@ -96,7 +101,10 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
 
   absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, VectorUnitOf(target)));
+  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, VectorUnitOf(target), temporaries));
+  std::vector<Shape> extra;
+  for (int64_t bytes : program.extra_results) extra.emplace_back(U8, Ints{bytes});
+  if (!extra.empty()) info.shape.result = Shape(std::vector{info.shape.result, Shape(std::move(extra))});
   log.Record("buffers and loops", absl::Now() - start);
   if (log.enabled()) {
     std::string text;
@@ -108,7 +116,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   // A dump shows the code, so it is made anew.
   ASSIGN_OR_RETURN(std::vector<ObjectFile> objects, program.is_generic && !log.enabled()
                                                         ? CachedObjects(program, target)
-                                                        : GenerateObjects(program, target, log));
+                                                        : GenerateObjects(program, target, options.interruption, log));
 
   start = absl::Now();
   program.plan.flush_subnormals = options.flush_subnormals;
@@ -119,14 +127,24 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   return executable;
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Executable>> Compile(std::unique_ptr<HloModule> module, const CompileOptions& options) {
-  CompileLog log(options, module->name());
-  absl::StatusOr<std::unique_ptr<Executable>> executable = CompileWithLog(*module, options, log);
+absl::StatusOr<std::unique_ptr<Executable>> CompileWith(HloModule& module, const CompileOptions& options,
+                                                        Temporaries temporaries) {
+  CompileLog log(options, module.name());
+  absl::StatusOr<std::unique_ptr<Executable>> executable = CompileWithLog(module, options, temporaries, log);
   const absl::Status written = log.Finish();
   if (executable.ok()) RETURN_IF_ERROR(written);
   return executable;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executable>> Compile(std::unique_ptr<HloModule> module, const CompileOptions& options) {
+  return CompileWith(*module, options, Temporaries::kPacked);
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CompileWithTemporariesAsResults(std::unique_ptr<HloModule> module,
+                                                                            const CompileOptions& options) {
+  return CompileWith(*module, options, Temporaries::kAsResults);
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> Restore(std::unique_ptr<HloModule> module, const CompileOptions& options,

@@ -152,6 +152,7 @@ class CpuExecutable : public Executable {
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program,
                                                            std::vector<Site> sites) {
   info.temporary_bytes = program.plan.temporary_bytes;
+  info.largest_temporaries = program.plan.largest_temporaries;
   info.is_brief = program.is_brief;
   auto executable = std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(sites));
   RETURN_IF_ERROR(executable->Load());

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "xla/backends/cpu/generic_rewriter.h"
 #include "xla/backends/cpu/library_calls.h"
+#include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/elements.h"
@@ -78,7 +79,8 @@ std::string FunctionName(std::string_view hint, size_t number) {
 
 class ProgramLowering : public InPlaceRules {
  public:
-  ProgramLowering(const HloModule& module, loops::VectorUnit unit) : module_(module), unit_(unit) {}
+  ProgramLowering(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries)
+      : module_(module), unit_(unit), is_packed_(temporaries == Temporaries::kPacked) {}
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = loops::ControlFlowComputations(module_);
@@ -220,6 +222,7 @@ class ProgramLowering : public InPlaceRules {
 
   void Lower(const HloComputation& computation, Sink& sink) {
     for (const HloInstruction* instruction : computation.instructions()) {
+      StopIfInterrupted();
       Copy(buffers_.copies_before, instruction, sink);
       if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
       if (instruction->Is(HloOpcode::kWhile)) LowerWhile(*instruction, Inline(sink));
@@ -371,13 +374,19 @@ class ProgramLowering : public InPlaceRules {
     }
     std::vector<bool> is_passed(buffers_.buffers.size());
     for (PendingStep& pending : steps_) {
-      if (!pending.slots.empty() && pending.callers < kMostFramesWithBuffers) MoveBuffersToStack(pending, step_counts);
+      if (is_packed_ && !pending.slots.empty() && pending.callers < kMostFramesWithBuffers)
+        MoveBuffersToStack(pending, step_counts);
       for (int buffer : pending.buffers) is_passed[buffer] = true;
     }
     Plan& plan = program_.plan;
     std::vector<int> temporaries;
     for (int number = 0; number < is_passed.size(); ++number) {
       PlannedBuffer& buffer = buffers_.buffers[number];
+      if (!is_packed_ && buffer.kind == PlannedBuffer::kTemporary) {
+        buffer.kind = PlannedBuffer::kResult;
+        buffer.index = module_.entry_computation()->root()->operand_count() + std::ssize(program_.extra_results);
+        program_.extra_results.push_back(buffer.bytes);
+      }
       if (is_passed[number] && buffer.kind == PlannedBuffer::kTemporary) temporaries.push_back(number);
       if (is_passed[number] && buffer.kind == PlannedBuffer::kConstant) {
         buffer.index = std::ssize(plan.constants);
@@ -385,6 +394,7 @@ class ProgramLowering : public InPlaceRules {
       }
     }
     plan.temporary_bytes = PackTemporaries(buffers_, temporaries);
+    plan.largest_temporaries = DescribeLargest(buffers_, temporaries);
     for (PendingStep& pending : steps_) {
       constexpr std::array kSpaces = {BufferAddress::kTemporary, BufferAddress::kArgument, BufferAddress::kResult,
                                       BufferAddress::kConstant};
@@ -397,6 +407,7 @@ class ProgramLowering : public InPlaceRules {
 
   const HloModule& module_;
   loops::VectorUnit unit_;
+  bool is_packed_;
   absl::flat_hash_map<const HloInstruction*, std::unique_ptr<loops::Kernel>> kernels_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
   BufferPlan buffers_;
@@ -409,8 +420,8 @@ class ProgramLowering : public InPlaceRules {
 
 }  // namespace
 
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit) {
-  return ProgramLowering(module, unit).Run();
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries) {
+  return ProgramLowering(module, unit, temporaries).Run();
 }
 
 std::string ToString(const Plan& plan) {

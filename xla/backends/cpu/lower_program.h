@@ -21,11 +21,15 @@ struct LoweredProgram {
   std::vector<loops::Function> functions;  // As Plan::function_names.
   double cycles = 0;                       // An estimate; infinite if a run may block or has no known bound.
   bool is_generic = false;  // Whether the functions are all callees of library calls, and so serve any shape.
+  Ints extra_results;       // The bytes of each temporary that became a result.
 };
+
+enum class Temporaries : uint8_t { kPacked, kAsResults };
 
 // Each feed and each user's custom call has the number of its site in Attr::kIntegerConfig, and a loop its trip count
 // if that is known.
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit);
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit,
+                                            Temporaries temporaries = Temporaries::kPacked);
 
 std::string ToString(const Plan& plan);
 

@@ -36,6 +36,7 @@ struct Plan {
   std::vector<std::string> function_names;
   std::vector<Literal> constants;
   int64_t temporary_bytes = 0;
+  std::string largest_temporaries;
   bool flush_subnormals = false;
 };
 

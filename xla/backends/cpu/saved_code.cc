@@ -33,7 +33,7 @@ void Transfer(auto& io, auto& program) {
     io.List(symbols, string);
     io.List(functions, integer);
   });
-  auto& [steps, main, function_names, constants, temporary_bytes, flush_subnormals] = plan;
+  auto& [steps, main, function_names, constants, temporary_bytes, largest_temporaries, flush_subnormals] = plan;
   io.List(steps, [&](auto& step) {
     auto& [kind, buffers, function, tasks, one_call_per_thread, kernel, config] = step;
     integer(kind);
@@ -52,6 +52,7 @@ void Transfer(auto& io, auto& program) {
   io.List(function_names, string);
   io.List(constants, [&](auto& constant) { TransferConstant(io, constant); });
   integer(temporary_bytes);
+  string(largest_temporaries);
   integer(flush_subnormals);
 }
 

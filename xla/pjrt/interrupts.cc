@@ -1,0 +1,94 @@
+#include "xla/pjrt/interrupts.h"
+
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "xla/base/status.h"
+#include "xla/runtime/threads.h"
+
+namespace xla::pjrt {
+namespace {
+
+constexpr std::chrono::milliseconds kPatience{500};
+
+std::optional<InterruptHooks> hooks;
+constinit std::atomic<uint32_t> presses{0};
+constinit Interrupter callers_thread;
+
+// A thread that sleeps until Ctrl-C.
+class Watcher {
+ public:
+  static Watcher& Get() {
+    static auto* const watcher = new Watcher;
+    return *watcher;
+  }
+
+  void Add(Event run) {
+    const std::lock_guard lock(mutex_);
+    while (!runs_.empty() && runs_.front().Query()) runs_.pop_front();
+    runs_.push_back(std::move(run));
+    if (generation_ == ForkGeneration()) return;
+    const absl::StatusOr<pthread_t> thread =
+        StartThread("ferrule-ctrl-c", [this, seen = presses.load()] { Watch(seen); });
+    if (!thread.ok()) return;
+    pthread_detach(*thread);
+    generation_ = ForkGeneration();
+  }
+
+ private:
+  [[noreturn]] void Watch(uint32_t seen) {
+    while (true) {
+      SleepWhile(presses, seen);
+      if (const uint32_t now = presses.load(); std::exchange(seen, now) == now) continue;
+      std::deque<Event> runs;
+      {
+        const std::lock_guard lock(mutex_);
+        runs.swap(runs_);
+      }
+      bool is_stuck = false;
+      for (const Event& run : runs) {
+        is_stuck = is_stuck || absl::IsDeadlineExceeded(run.Wait(WaitOptions::Within(kPatience)));
+        if (is_stuck) run.Cancel();
+      }
+    }
+  }
+
+  std::mutex mutex_;  // Not a ForkSafeMutex, since a query takes one.
+  std::deque<Event> runs_;
+  std::optional<uint32_t> generation_;  // In which the thread was started.
+};
+
+}  // namespace
+
+void SetInterruptHooks(InterruptHooks given) { hooks = given; }
+
+void NoteCtrlC() {
+  callers_thread.Interrupt();
+  presses.fetch_add(1);
+  WakeSleepers(presses);
+}
+
+absl::Status CompileInterruptibly(absl::FunctionRef<absl::Status()> work) {
+  return hooks ? hooks->compile(work) : work();
+}
+
+absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
+                                           absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
+                                           const ExecutableRunOptions& options) {
+  const bool may_not_end = (program.has_loops() || program.has_feeds()) && !program.info().is_brief;
+  if (!may_not_end || !hooks || !hooks->listen()) return program.Enqueue(stream, arguments, results, options);
+  if (program.needs_callers_thread()) {
+    callers_thread.Reset();
+    RETURN_IF_ERROR(program.Run(stream, arguments, results, options, {.interrupter = &callers_thread}));
+    return Event();
+  }
+  ASSIGN_OR_RETURN(Event run, program.Enqueue(stream, arguments, results, options));
+  Watcher::Get().Add(run);
+  return run;
+}
+
+}  // namespace xla::pjrt

@@ -1,0 +1,34 @@
+// Ctrl-C under a front end. The C API cannot cancel anything: JAX only stops waiting, which would leave an endless loop
+// in the way of all later work.
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "xla/client/loaded_program.h"
+
+namespace xla::pjrt {
+
+// What the front end's language knows about signals. Both are called on any thread.
+struct InterruptHooks {
+  // Runs `work` under an Interruption, if this thread can be interrupted.
+  absl::Status (*compile)(absl::FunctionRef<absl::Status()> work);
+  // Whether Ctrl-C is meant to stop this thread's runs. If so, it sees to it that NoteCtrlC is called.
+  bool (*listen)();
+};
+
+// Before the first use of the API. Without hooks nothing is interrupted.
+void SetInterruptHooks(InterruptHooks hooks);
+
+// Safe in a signal handler.
+void NoteCtrlC();
+
+absl::Status CompileInterruptibly(absl::FunctionRef<absl::Status()> work);
+
+// LoadedProgram::Enqueue. After Ctrl-C, runs with loops or feeds go on only while each ends within half a second. So an
+// interrupted training loop keeps its parameters, and an endless loop is cancelled.
+absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
+                                           absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
+                                           const ExecutableRunOptions& options = {});
+
+}  // namespace xla::pjrt
