@@ -102,5 +102,6 @@ xla_library(
         "//xla/evaluator",
         "//xla/ir:printer",
         "//xla/ir:shape_inference",
+        "//xla/passes:pass",
     ],
 )

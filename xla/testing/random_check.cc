@@ -1,16 +1,20 @@
 #include "xla/testing/random_check.h"
 
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/printer.h"
+#include "xla/passes/make.h"
+#include "xla/passes/rewriter.h"
 #include "xla/testing/excerpt.h"
 #include "xla/testing/run_module.h"
 
@@ -19,6 +23,7 @@ namespace {
 
 // Of processor time, so a busy machine does not count. A program takes some hundredths of a second.
 constexpr rlim_t kEndlessSeconds = 30;
+constexpr int kEndlessEvaluationMicroseconds = 300'000;
 constexpr int64_t kLongestShownArgument = 64;
 constexpr int kDeepestShortPart = 3;
 
@@ -50,8 +55,39 @@ std::string InChildProcess(absl::FunctionRef<std::string()> check) {
   return status == 0 ? problem : absl::StrCat("The process exited with ", WEXITSTATUS(status));
 }
 
+int InstructionCount(const HloModule& module) {
+  int count = 0;
+  for (const HloComputation* computation : module.computations()) count += computation->size();
+  return count;
+}
+
+// A copy of `module` in which the users of an instruction take another value. That is its operand number `choice`, or
+// for the number after the last, zeros.
+std::unique_ptr<HloModule> Bypassed(const HloModule& module, size_t computation_number, int id, int64_t choice) {
+  std::unique_ptr<HloModule> copy = module.Clone();
+  Rewrite(*copy, *copy->computations()[computation_number], [&](HloInstruction& hlo, Emitter& e) -> HloInstruction* {
+    if (hlo.id() != id) return nullptr;
+    if (choice == hlo.operand_count()) return MakeSplat(e, Literal(Shape(hlo.type(), {})), hlo.dims());
+    return hlo.operand(choice)->shape() == hlo.shape() ? hlo.operand(choice) : nullptr;
+  });
+  return copy;
+}
+
+// Whether only loops, branches and calls use it. Another reducer or comparator might depend on the order of its calls.
+bool IsBody(const HloComputation& computation, const HloModule& module) {
+  for (const HloComputation* caller : module.computations()) {
+    for (const HloInstruction* hlo : caller->instructions()) {
+      if (std::ranges::count(hlo->callees(), &computation) == 0) continue;
+      if (!hlo->Is(HloOpcode::kWhile) && !hlo->Is(HloOpcode::kConditional) && !hlo->Is(HloOpcode::kCall) &&
+          !hlo->Is(HloOpcode::kFusion))
+        return false;
+    }
+  }
+  return &computation != module.entry_computation();
+}
+
 // Shrinking takes other results and makes inputs of other instructions. Neither changes a value, so the tolerances
-// still hold.
+// still hold. Last it cuts instructions out of bodies, which does, and so may turn a wrong value into a rounding error.
 class Shrinker {
  public:
   Shrinker(const RandomProgram& program, Compiler compiler, const CompileOptions& options)
@@ -76,6 +112,7 @@ class Shrinker {
       inputs[hlo] = values_[id];
       Fails(results_, inputs);
     }
+    ShrinkBodies();
     return failure_;
   }
 
@@ -123,11 +160,53 @@ class Shrinker {
     }
   }
 
-  std::string Problem(const Excerpt& excerpt, InstructionSpan results) const {
+  void ShrinkBodies() {
+    Excerpt best = MakeExcerpt(*program_.module, results_, inputs_);
+    best.module = best.module->Clone();  // So that its copies number their computations alike.
+    for (size_t number = best.module->computations().size(); number-- > 0;) {
+      if (number >= best.module->computations().size()) continue;
+      if (IsBody(*best.module->computations()[number], *best.module)) ShrinkBody(best, number);
+    }
+  }
+
+  void ShrinkBody(Excerpt& best, size_t number) {
+    const size_t computations = best.module->computations().size();
+    for (int id = best.module->computations()[number]->size() - 1; id >= 0; --id) {
+      const HloComputation& body = *best.module->computations()[number];
+      if (id >= body.size() || !body.instructions()[id]->shape().IsArray()) continue;
+      const int64_t operands = body.instructions()[id]->operand_count();
+      for (int64_t choice = 0; operands > 0 && choice <= operands; ++choice) {
+        Excerpt smaller = {Bypassed(*best.module, number, id, choice)->Clone(), best.arguments};
+        if (InstructionCount(*smaller.module) >= InstructionCount(*best.module) || !FailsAlike(smaller)) continue;
+        best = std::move(smaller);
+        if (best.module->computations().size() != computations) return;  // The numbers have changed.
+        break;
+      }
+    }
+  }
+
+  bool FailsAlike(const Excerpt& excerpt) {
+    std::string problem = InChildProcess([&] {
+      // The cut may have made a loop endless, which is no failure.
+      std::signal(SIGVTALRM, [](int) { _exit(0); });
+      const itimerval soon = {.it_value = {.tv_usec = kEndlessEvaluationMicroseconds}}, never = {};
+      setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+      const Literal want = Evaluate(*excerpt.module->entry_computation(), excerpt.arguments).value();
+      setitimer(ITIMER_VIRTUAL, &never, nullptr);
+      return Problem(excerpt, results_, results_.size() == 1 ? std::vector{want} : want.tuple_elements());
+    });
+    const auto first_word = [](std::string_view text) { return text.substr(0, text.find(' ')); };
+    if (first_word(problem) != first_word(failure_.problem)) return false;
+    Note(std::move(problem), excerpt);
+    return true;
+  }
+
+  // Without `wanted`, the results must be as in the whole program.
+  std::string Problem(const Excerpt& excerpt, InstructionSpan results, const std::vector<Literal>& wanted = {}) const {
     const absl::StatusOr<Literal> actual = CompileAndRun(compiler_, *excerpt.module, excerpt.arguments, options_);
     if (!actual.ok()) return actual.status().ToString();
     for (size_t i = 0; i < results.size(); ++i) {
-      const Literal& want = values_[results[i]->id()];
+      const Literal& want = wanted.empty() ? values_[results[i]->id()] : wanted[i];
       const Literal& got = results.size() == 1 ? *actual : actual->tuple_elements()[i];
       const Tolerance& tolerance = program_.tolerances.at(results[i]);
       const testing::AssertionResult same = tolerance ? Near(want, got, *tolerance) : Equal(want, got);
@@ -141,14 +220,18 @@ class Shrinker {
     const Excerpt excerpt = MakeExcerpt(*program_.module, results, inputs);
     std::string problem = InChildProcess([&] { return Problem(excerpt, results); });
     if (problem.empty()) return false;
+    Note(std::move(problem), excerpt);
+    results_ = std::move(results);
+    inputs_ = std::move(inputs);
+    return true;
+  }
+
+  void Note(std::string problem, const Excerpt& excerpt) {
     failure_ = {std::move(problem), ToString(*excerpt.module), excerpt.module->entry_computation()->size()};
     for (size_t i = 0; i < excerpt.arguments.size(); ++i) {
       if (excerpt.arguments[i].shape().elements() > kLongestShownArgument) continue;
       absl::StrAppend(&failure_.text, "// Argument ", i, " is ", ToString(excerpt.arguments[i]), "\n");
     }
-    results_ = std::move(results);
-    inputs_ = std::move(inputs);
-    return true;
   }
 
   const RandomProgram& program_;

@@ -51,7 +51,7 @@ class GuardedBuffer {
   uint8_t *pages_, *data_;
 };
 
-absl::StatusOr<Literal> RunOnce(const Executable& executable, absl::Span<const Literal> arguments,
+absl::StatusOr<Literal> RunOnce(const Executable& executable, absl::Span<const Literal> arguments, const Shape& result,
                                 const Variant& variant) {
   const ExecutableInfo& info = executable.info();
   std::vector<Literal> inputs, outputs = evaluator::NewLeaves(info.shape.result);
@@ -81,28 +81,34 @@ absl::StatusOr<Literal> RunOnce(const Executable& executable, absl::Span<const L
     std::copy_n(static_cast<std::byte*>(out[i]), outputs[i].shape().bytes(), outputs[i].mutable_untyped_data());
   }
   absl::Span<const Literal> leaves = outputs;
-  return evaluator::FromLeaves(info.shape.result, leaves);
+  return evaluator::FromLeaves(result, leaves);
 }
 
-}  // namespace
-
-absl::StatusOr<Literal> RunGuarded(const Executable& executable, absl::Span<const Literal> arguments) {
+// Leaves beyond those of `result` are guarded, and then dropped.
+absl::StatusOr<Literal> RunTwice(const Executable& executable, absl::Span<const Literal> arguments,
+                                 const Shape& result) {
   const Shape given = Literal::Tuple({arguments.begin(), arguments.end()}).shape();
   const Shape wanted(executable.info().shape.parameters);
   if (!given.Compatible(wanted)) return InvalidArgument("The arguments are ", given, ", not ", wanted);
-  ASSIGN_OR_RETURN(Literal first, RunOnce(executable, arguments, {1, true, 0xff}));
-  ASSIGN_OR_RETURN(const Literal second, RunOnce(executable, arguments, {3, false, 0x5a}));
+  ASSIGN_OR_RETURN(Literal first, RunOnce(executable, arguments, result, {1, true, 0xff}));
+  ASSIGN_OR_RETURN(const Literal second, RunOnce(executable, arguments, result, {3, false, 0x5a}));
   if (const testing::AssertionResult same = Equal(first, second); !same) {
     return Internal("A run with other threads and other garbage gave another result: ", same.message());
   }
   return first;
 }
 
+}  // namespace
+
+absl::StatusOr<Literal> RunGuarded(const Executable& executable, absl::Span<const Literal> arguments) {
+  return RunTwice(executable, arguments, executable.info().shape.result);
+}
+
 absl::StatusOr<Literal> CompileAndRun(Compiler compiler, const HloModule& module, absl::Span<const Literal> arguments,
                                       CompileOptions options) {
   options.verify_passes = true;
   ASSIGN_OR_RETURN(const std::unique_ptr<Executable> executable, compiler(module.Clone(), options));
-  return RunGuarded(*executable, arguments);
+  return RunTwice(*executable, arguments, module.entry_computation()->root()->shape());
 }
 
 }  // namespace xla

@@ -18,6 +18,8 @@ struct TestBackend {
   Compiler compile;
   // One for each instruction set that this machine can run.
   std::vector<CompileOptions> variants = {{}};
+  // If not null, it makes every temporary a further result, which then has guard pages of its own.
+  Compiler compile_with_temporaries_as_results = nullptr;
 };
 
 // Called before `main`, by each backend that the test links.

@@ -6,7 +6,7 @@ namespace xla {
 namespace {
 
 const bool registered = RegisterTestBackend([] {
-  TestBackend backend{"cpu", cpu::Compile, {}};
+  TestBackend backend{"cpu", cpu::Compile, {}, cpu::CompileWithTemporariesAsResults};
   for (const std::string_view name : HostInstructionSets()) backend.variants.push_back({std::string(name)});
   return backend;
 });

@@ -27,8 +27,12 @@ TEST(RandomPrograms, AgreeWithTheEvaluator) {
     const uint64_t seed = absl::GetFlag(FLAGS_first_seed) + i;
     SCOPED_TRACE(absl::StrCat("--first_seed=", seed, " --programs=1"));
     const RandomProgram program = GenerateRandomProgram(seed);
+    uint64_t turn = seed;
     for (const CompileOptions& options : backend.variants) {
-      const std::optional<RandomFailure> failure = CheckRandomProgram(program, backend.compile, options);
+      // Guard pages catch a stray load from a temporary, and only the real arena shows a fault in how it is shared.
+      const Compiler guarded = backend.compile_with_temporaries_as_results;
+      const Compiler compiler = guarded && ++turn % 2 == 0 ? guarded : backend.compile;
+      const std::optional<RandomFailure> failure = CheckRandomProgram(program, compiler, options);
       if (!failure) continue;
       ADD_FAILURE() << "Seed " << seed << " fails on " << backend.name << " " << options.instruction_set << ".\n"
                     << failure->problem << "\n"
@@ -77,7 +81,9 @@ TEST_F(Generator, CoversEveryOperationAndTypeWithProgramsThatReadBack) {
     }
   }
   std::vector<std::string_view> missing;
-  for (const HloOpcode opcode : opcodes) missing.push_back(OpcodeName(opcode));
+  for (const HloOpcode opcode : opcodes) {
+    if (!HasTrait(opcode, kCollective)) missing.push_back(OpcodeName(opcode));
+  }
   // These depend on more than their operands, or on no value at all, or are made by passes.
   EXPECT_THAT(missing,
               testing::UnorderedElementsAre("add-dependency", "after-all", "custom-call", "fma", "get-dimension-size",
@@ -115,6 +121,32 @@ TEST_F(Generator, CatchesAndShrinksACrash) {
   const RandomFailure failure = FirstFailure<HloOpcode::kTranspose, Crash>();
   EXPECT_THAT(failure.problem, testing::HasSubstr("The process died"));
   EXPECT_EQ(failure.instructions, 2) << failure.text;
+}
+
+TEST_F(Generator, ShrinksInsideLoops) {
+  const Compiler faulty = [](std::unique_ptr<HloModule> module, const CompileOptions& options) {
+    for (const HloInstruction* loop : module->entry_computation()->instructions()) {
+      if (!loop->Is(HloOpcode::kWhile)) continue;
+      for (HloInstruction* hlo : loop->callee(1)->instructions()) {
+        if (hlo->Is(HloOpcode::kMultiply)) RepeatOperand(*hlo);
+      }
+    }
+    return interpreter::Compile(std::move(module), options);
+  };
+  RandomProgram program{.module = ParseEntryOrDie("x = s32[] parameter(0)\nROOT w = while(x), condition=c, body=b", R"(
+    c { ROOT more = compare(s32[] parameter(0), s32[] constant(50)), direction=LT }
+    b {
+      x = s32[] parameter(0)
+      ROOT next = abs(add(multiply(maximum(x, s32[] constant(1)), s32[] constant(3)), abs(x)))
+    })")};
+  program.arguments = {LiteralOrDie("s32[] 2")};
+  program.results = {program.module->entry_computation()->root()};
+  program.tolerances[program.results[0]] = std::nullopt;
+  const std::string text = CheckRandomProgram(program, faulty, {}).value_or(RandomFailure()).text;
+  EXPECT_THAT(text, testing::HasSubstr(" multiply("));
+  for (const char* gone : {" maximum(", " add(", " abs("}) {
+    EXPECT_THAT(text, testing::Not(testing::HasSubstr(gone)));
+  }
 }
 
 // Does what it is given to the buffers of an s32 argument and an s32 result.
