@@ -8,5 +8,7 @@ import pytest
 if __name__ == "__main__":
     # A sanitizer's library must be loaded before Python is, but not into the shells that start the test.
     if library := os.environ.pop("FERRULE_TEST_PRELOAD", None):
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"LD_PRELOAD": library})
+        # The interpreter frees little at exit, so leaks are left to the C++ tests.
+        variables = {"LD_PRELOAD": library, "LSAN_OPTIONS": "detect_leaks=0"}
+        os.execve(sys.executable, sys.orig_argv, os.environ | variables)
     sys.exit(pytest.main(["-p", "no:cacheprovider", "--import-mode=importlib", *sys.argv[1:]]))

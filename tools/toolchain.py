@@ -100,6 +100,14 @@ def environment(with_tidy: bool = False) -> dict[str, str]:
     }
 
 
+def libfuzzer() -> Path:
+    """Installs libFuzzer if it is missing, and returns its archive."""
+    pins = ROOT / "third_party" / "conda_fuzz.txt"
+    prefix = CACHE / f"fuzz-{_digest(pins)}"
+    _once(pins, lambda: _install_conda_packages(pins, prefix, 50))
+    return next(prefix.glob("lib/clang/*/lib/*/libclang_rt.fuzzer-x86_64.a"))
+
+
 def bazel_command(*arguments: str) -> list[str]:
     """The command line for Bazel. Its action cache is shared by all checkouts."""
     settings = PREFIX / "bazelrc"
