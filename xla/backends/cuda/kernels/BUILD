@@ -30,3 +30,18 @@ xla_library(
         "//xla/loops:nest",
     ],
 )
+
+xla_library(
+    name = "algorithms",
+    srcs = [
+        "fft_kernels.cc",
+        "scan_kernels.cc",
+        "sort_kernels.cc",
+    ],
+    hdrs = ["algorithms.h"],
+    deps = [
+        ":kernel",
+        "//xla/ir",
+        "//xla/loops:nest",
+    ],
+)
