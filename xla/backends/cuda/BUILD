@@ -32,3 +32,30 @@ xla_library(
         "//xla/passes:pass",
     ],
 )
+
+xla_library(
+    name = "compiler",
+    srcs = [
+        "compiler.cc",
+        "lower_program.cc",
+        "lower_program.h",
+    ],
+    hdrs = ["compiler.h"],
+    implementation_deps = [
+        ":conv_algorithm_picker",
+        ":executable",
+        "//xla/backends/cuda/kernels:fusion_kernels",
+        "//xla/backends/cuda/passes",
+        "//xla/backends/cuda/sim:module_image",
+        "//xla/base:interruption",
+        "//xla/passes:buffer_plan",
+        "//xla/passes:expand",
+    ],
+    deps = [
+        ":plan",
+        ":target",
+        "//xla/codegen:ptx",
+        "//xla/executable",
+        "//xla/passes:driver",
+    ],
+)

@@ -1,0 +1,138 @@
+#include "xla/backends/cuda/compiler.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "xla/backends/cuda/conv_algorithm_picker.h"
+#include "xla/backends/cuda/executable.h"
+#include "xla/backends/cuda/lower_program.h"
+#include "xla/backends/cuda/passes/convolution_rewriter.h"
+#include "xla/backends/cuda/passes/gemm_rewriter.h"
+#include "xla/backends/cuda/passes/pipeline.h"
+#include "xla/backends/cuda/sim/module_image.h"
+#include "xla/base/status.h"
+#include "xla/passes/sites.h"
+
+namespace xla::gpu {
+namespace {
+
+// A driver translates PTX for any later GPU too, and the kernels need nothing that came after these.
+constexpr std::array kArchitectures = {70, 75, 80, 86, 89, 90};
+
+// What a program compiles to where there is no driver. Its code is to be had from a dump.
+class Unloadable final : public Executable {
+ public:
+  Unloadable(ExecutableInfo info, absl::Status reason) : Executable(std::move(info)), reason_(std::move(reason)) {}
+  absl::Status Run(const RunContext&, absl::Span<void* const>, absl::Span<void* const>) const override {
+    return reason_;
+  }
+
+ private:
+  absl::Status reason_;
+};
+
+absl::StatusOr<Target> ChooseTarget(absl::StatusOr<Target> present, std::string_view architecture) {
+  if (architecture.empty()) return present;
+  const auto* named =
+      std::ranges::find(kArchitectures, architecture, [](int number) { return absl::StrCat("sm_", number); });
+  if (named == kArchitectures.end()) {
+    return InvalidArgument("a GPU has no instruction set \"", architecture, "\"; choose sm_",
+                           absl::StrJoin(kArchitectures, ", sm_"));
+  }
+  Target target = present.value_or(Target{.has_cublas = true, .has_cudnn = true});
+  if (!target.is_simulated && *named > target.compute_capability)
+    return InvalidArgument("this GPU is sm_", target.compute_capability, ", and cannot run ", architecture, " code");
+  target.compute_capability = *named;
+  return target;
+}
+
+absl::StatusOr<GeneratedPtx> GenerateKernels(const LoweredProgram& program, const Target& target,
+                                             const CompileOptions& options, bool with_text) {
+  if (program.kernels.empty()) return GeneratedPtx();
+  const auto* later = std::ranges::upper_bound(kArchitectures, target.compute_capability);
+  if (later == kArchitectures.begin())
+    return Unimplemented("this GPU is sm_", target.compute_capability, ", and the oldest supported is sm_", *later);
+  std::vector<NamedFunction> named;
+  named.reserve(program.kernels.size());
+  for (size_t i = 0; i < program.kernels.size(); ++i) named.push_back({program.names[i], &program.kernels[i]});
+  return GeneratePtx(named, {.compute_capability = *(later - 1),
+                             .flush_subnormals = options.flush_subnormals,
+                             .with_text = with_text,
+                             .with_bitcode = target.is_simulated});
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view platform, HloModule& module,
+                                                           const CompileOptions& options, CompileLog& log) {
+  const absl::StatusOr<Target> present = TargetFor(platform, module);
+  ASSIGN_OR_RETURN(const Target target, ChooseTarget(present, options.instruction_set));
+  ExecutableInfo info = InterfaceOf(module);
+  ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log, IsLibraryCall));
+  ASSIGN_OR_RETURN(GeneratedProgram program, GenerateProgram(module, target, options, log, log.enabled()));
+  if (!present.ok()) return std::make_unique<Unloadable>(std::move(info), present.status());
+
+  const absl::Time start = absl::Now();
+  GeneratedPtx& code = program.code;
+  std::string image = code.bitcode.empty() ? std::move(code.ptx) : sim::AttachBitcode(code.ptx, code.bitcode);
+  auto executable =
+      LoadExecutable(target, std::move(info), std::move(program.plan), std::move(image), std::move(sites));
+  log.Record("load", absl::Now() - start);
+  return executable;
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CompileFor(std::string_view platform, HloModule& module,
+                                                       const CompileOptions& options) {
+  CompileLog log(options, module.name());
+  absl::StatusOr<std::unique_ptr<Executable>> executable = CompileWithLog(platform, module, options, log);
+  const absl::Status written = log.Finish();
+  if (executable.ok()) RETURN_IF_ERROR(written);
+  return executable;
+}
+
+}  // namespace
+
+absl::StatusOr<GeneratedProgram> GenerateProgram(HloModule& module, const Target& target,
+                                                 const CompileOptions& given_options, CompileLog& log, bool with_text) {
+  CompileOptions options = given_options;
+  options.flush_subnormals = options.gpu.ftz = options.flush_subnormals || options.gpu.ftz;
+  if (!target.has_cublas) options.disabled_passes.push_back(GemmRewriter().name);
+  if (!target.has_cudnn) options.disabled_passes.push_back(GpuConvRewriter().name);
+  RETURN_IF_ERROR(RunPasses(GpuPasses(options), module, options, log));
+  RETURN_IF_ERROR(PrepareForEmission(module, options));
+  RETURN_IF_ERROR(RunPasses({ConvAlgorithmPicker(target, options.gpu)}, module, options, log));
+
+  absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, options.gpu));
+  log.Record("buffers and loops", absl::Now() - start);
+  if (log.enabled()) {
+    std::string text;
+    for (size_t i = 0; i < program.kernels.size(); ++i) text += ToString(program.kernels[i], program.names[i]);
+    log.Dump("plan.txt", ToString(program.plan));
+    log.Dump("loops.txt", text);
+  }
+
+  start = absl::Now();
+  ASSIGN_OR_RETURN(GeneratedPtx code, GenerateKernels(program, target, options, with_text));
+  log.Record("llvm", absl::Now() - start,
+             absl::StrCat(code.llvm_instructions, " LLVM instructions in ", program.kernels.size(), " kernels"));
+  log.Dump("llvm.ll", code.llvm_ir);
+  log.Dump("optimized.ll", code.optimized_llvm_ir);
+  log.Dump("kernels.ptx", code.ptx);
+  return GeneratedProgram{std::move(program.plan), std::move(code)};
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> Compile(std::unique_ptr<HloModule> module, const CompileOptions& options) {
+  return CompileFor("cuda", *module, options);
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CompileForSimulator(std::unique_ptr<HloModule> module,
+                                                                const CompileOptions& options) {
+  return CompileFor("cuda_sim", *module, options);
+}
+
+}  // namespace xla::gpu
