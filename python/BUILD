@@ -1,6 +1,7 @@
 py_binary(
     name = "environment",
     srcs = ["environment.py"],
+    visibility = ["//python/wheel:__pkg__"],
     deps = ["//python/ferrule"],
 )
 

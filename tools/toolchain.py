@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -43,15 +44,19 @@ def _say(message: str) -> None:
 
 def _pip(python: str | Path, command: str, *arguments: str | Path) -> None:
     environment = os.environ | {"PIP_ROOT_USER_ACTION": "ignore", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    subprocess.run([python, "-m", "pip", command, "--quiet", *arguments], check=True, env=environment, stdout=2)
+    # -E, because a build under pip has a PYTHONPATH of packages for another interpreter.
+    subprocess.run([python, "-E", "-m", "pip", command, "--quiet", *arguments], check=True, env=environment, stdout=2)
 
 
 def _install_conda_packages(pins: Path = CONDA_PINS, prefix: Path = PREFIX, megabytes: int = 800) -> None:
     _say(f"fetching about {megabytes} MB from conda-forge into {prefix}: {', '.join(_pins(pins))}")
+    script = ROOT / "tools" / "conda_install.py"
+    command: list[str | Path] = [sys.executable, script, prefix, CACHE / "packages", *_pins(pins)]
+    if importlib.util.find_spec("rattler"):  # The environment that builds a wheel has it, and may have no pip.
+        subprocess.run(command, check=True)
+        return
     with tempfile.TemporaryDirectory() as installer:
         _pip(sys.executable, "install", "--target", installer, INSTALLER)
-        script = ROOT / "tools" / "conda_install.py"
-        command: list[str | Path] = [sys.executable, script, prefix, CACHE / "packages", *_pins(pins)]
         subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": installer})
 
 
@@ -106,6 +111,26 @@ def libfuzzer() -> Path:
     prefix = CACHE / f"fuzz-{_digest(pins)}"
     _once(pins, lambda: _install_conda_packages(pins, prefix, 50))
     return next(prefix.glob("lib/clang/*/lib/*/libclang_rt.fuzzer-x86_64.a"))
+
+
+def side_prefix(folder: str, *specs: str) -> Path:
+    """Installs conda-forge packages that must stay apart from the toolchain's. The compiler may read headers there."""
+    prefix = PREFIX / "lib" / folder
+    pins = prefix / "pins.txt"
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        pins.write_text("\n".join(specs))
+        _once(pins, lambda: _install_conda_packages(pins, prefix, 50))
+    return prefix
+
+
+def python_prefix(version: str) -> Path:
+    """An interpreter such as "3.11" and its headers, where python/versions.bzl expects them."""
+    if (PREFIX / "bin" / f"python{version}").exists():
+        return PREFIX
+    # The build string of python_abi rules out the free-threaded interpreter.
+    return side_prefix(f"pythons/{version}", f"python {version}.*", f"python_abi * *_cp{version.replace('.', '')}", "pip")
 
 
 def bazel_command(*arguments: str) -> list[str]:

@@ -1,17 +1,12 @@
-load("@toolchain//:settings.bzl", "PREFIX")
-load("//tools:rules.bzl", "xla_library")
+load("//python:versions.bzl", "library_for_each_python")
 
-xla_library(
+library_for_each_python(
     name = "bindings",
     srcs = glob([
         "*.cc",
         "*.h",
     ]),
-    copts = [
-        "-isystem" + PREFIX + "/include/python3.12",
-        "-isystem" + PREFIX + "/lib/python3.12/site-packages/numpy/_core/include",
-    ],
-    visibility = ["//python/ferrule:__pkg__"],
+    visibility = ["//python:__subpackages__"],
     deps = [
         "//xla/base:interruption",
         "//xla/builder:graph",

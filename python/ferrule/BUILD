@@ -1,3 +1,5 @@
+exports_files(["exports.lds"])
+
 cc_binary(
     name = "_core.so",
     additional_linker_inputs = ["exports.lds"],

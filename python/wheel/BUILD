@@ -1,0 +1,27 @@
+load("//python:versions.bzl", "PYTHON_VERSIONS")
+load(":contents.bzl", "wheel_contents")
+
+[
+    (
+        cc_binary(
+            name = "core_%s.so" % version,
+            additional_linker_inputs = ["//python/ferrule:exports.lds"],
+            linkopts = [
+                "-Wl,--version-script=$(location //python/ferrule:exports.lds)",
+                "-Wl,--strip-all",
+                # A copy of its own, hidden: the process may have loaded an older libstdc++ already.
+                "-l:libstdc++.a",
+            ],
+            linkshared = True,
+            tags = ["manual"],
+            deps = ["//python/bindings:bindings_" + version],
+        ),
+        wheel_contents(
+            name = version,
+            extension = "core_%s.so" % version,
+            package = "//python:environment",
+            tags = ["manual"],
+        ),
+    )
+    for version in PYTHON_VERSIONS
+]
