@@ -1,0 +1,19 @@
+"""What a WORKSPACE needs in order to build ferrule: its own, or that of a program which embeds it."""
+
+load("//third_party:toolchain.bzl", "conda_toolchain")
+
+def _shim(ctx):
+    for entry in ctx.path(Label("//:WORKSPACE")).dirname.get_child("third_party", "shims", ctx.name).readdir():
+        ctx.symlink(entry, entry.basename)
+
+shim = repository_rule(implementation = _shim, local = True)
+
+def ferrule_workspace():
+    """Declares and registers the compilers that tools/bazel installs."""
+    conda_toolchain(name = "toolchain")
+    native.register_toolchains("@toolchain//:all")
+
+    # Bazel's built-in tools load these three. Stand-ins that forward to the native rules keep the build offline.
+    for name in ["rules_cc", "rules_python", "bazel_skylib"]:
+        if not native.existing_rule(name):
+            shim(name = name)
