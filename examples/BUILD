@@ -16,3 +16,9 @@ py_test(
     env = {"JAX_PLATFORMS": "ferrule"},
     deps = ["//python/ferrule"],
 )
+
+filegroup(
+    name = "c_model",
+    srcs = glob(["c_model/*"]),
+    visibility = ["//visibility:public"],
+)

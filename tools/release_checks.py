@@ -83,7 +83,9 @@ def check_wheel(version: str, dist: Path, folder: Path) -> None:
     environment.install(wheel)
     environment.run_main_job()
     old = toolchain.side_prefix("old_libstdcxx", OLD_LIBSTDCXX)
-    environment.run_main_job(LD_PRELOAD=str(old / "lib" / "libstdc++.so.6"))
+    environment.run_main_job(LD_PRELOAD=str((old / "lib" / "libstdc++.so.6").resolve(strict=True)))
+    shutil.copytree(ROOT / "examples" / "c_model", folder, dirs_exist_ok=True)
+    environment.run("sh", "-ec", "ferrule export xor.hlo; cc main.c libxor.a -lm -pthread -o xor; ./xor")
 
 
 def check_jax(version: str, dist: Path, folder: Path) -> None:
@@ -116,6 +118,19 @@ def check_git(version: str, folder: Path) -> None:
     environment.run_main_job()
 
 
+def check_embedding(folder: Path) -> None:
+    shutil.copytree(
+        ROOT / "examples" / "cpp_workspace", folder, ignore=shutil.ignore_patterns("bazel-*"), dirs_exist_ok=True
+    )
+    for name, relative in [("WORKSPACE", "../.."), (".bazelrc", "%workspace%/../..")]:
+        (folder / name).write_text((folder / name).read_text().replace(relative, str(ROOT)))
+    bazel = ROOT / "tools" / "bazel"
+    try:
+        subprocess.run([bazel, "run", ":affine", "--progress_report_interval=60"], cwd=folder, check=True)
+    finally:
+        subprocess.run([bazel, "clean", "--expunge"], cwd=folder, check=False)
+
+
 def plan(versions: list[str], dist: Path) -> dict[str, Callable[[Path], None]]:
     checks: dict[str, Callable[[Path], None]] = {}
     for version in versions:
@@ -124,4 +139,5 @@ def plan(versions: list[str], dist: Path) -> dict[str, Callable[[Path], None]]:
         checks[f"jax-{version}"] = functools.partial(check_jax, version, dist)
     checks["sdist"] = functools.partial(check_sdist, versions[0], dist)
     checks["git"] = functools.partial(check_git, versions[-1])
+    checks["embedding"] = check_embedding
     return checks

@@ -130,7 +130,9 @@ def python_prefix(version: str) -> Path:
     if (PREFIX / "bin" / f"python{version}").exists():
         return PREFIX
     # The build string of python_abi rules out the free-threaded interpreter.
-    return side_prefix(f"pythons/{version}", f"python {version}.*", f"python_abi * *_cp{version.replace('.', '')}", "pip")
+    return side_prefix(
+        f"pythons/{version}", f"python {version}.*", f"python_abi * *_cp{version.replace('.', '')}", "pip"
+    )
 
 
 def bazel_command(*arguments: str) -> list[str]:

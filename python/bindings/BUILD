@@ -12,6 +12,7 @@ library_for_each_python(
         "//xla/builder:graph",
         "//xla/client:loaded_program",
         "//xla/executable:custom_call",
+        "//xla/export",
         "//xla/ffi",
         "//xla/pjrt",
         "//xla/pjrt:interrupts",

@@ -15,6 +15,7 @@ PYBIND11_MODULE(_core, module) {
   DefineBuilder(module);
   DefineExecutables(module);
   DefineCustomCalls(module);
+  DefineExport(module);
   DefineJaxPlugin(module);
 }
 

@@ -15,6 +15,7 @@ void DefineDlpack(py::module_& module);
 void DefineBuilder(py::module_& module);
 void DefineExecutables(py::module_& module);
 void DefineCustomCalls(py::module_& module);
+void DefineExport(py::module_& module);
 void DefineJaxPlugin(py::module_& module);
 
 // Adds a method or a read-only attribute to a type that pybind11 did not make.

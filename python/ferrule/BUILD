@@ -1,4 +1,8 @@
+load("//xla/export:runtime.bzl", "export_runtime")
+
 exports_files(["exports.lds"])
+
+export_runtime(name = "_export_runtime")
 
 cc_binary(
     name = "_core.so",
@@ -15,6 +19,7 @@ py_library(
         "_core.pyi",
         "py.typed",
         ":_core.so",
+        ":_export_runtime",
     ],
     imports = [".."],
     visibility = ["//visibility:public"],

@@ -3,8 +3,11 @@
 import contextlib
 import os
 from collections.abc import Callable
+from typing import TypeVar
 
 from ferrule import _core
+
+_Made = TypeVar("_Made")
 
 
 def load(path: str | os.PathLike[str], platform: str | None = None) -> _core.Executable:
@@ -19,7 +22,7 @@ def load(path: str | os.PathLike[str], platform: str | None = None) -> _core.Exe
     return read_with(path, lambda contents: _core.load(contents, platform or ""))
 
 
-def read_with(path: str | os.PathLike[str], make: Callable[[bytes], _core.Executable]) -> _core.Executable:
+def read_with(path: str | os.PathLike[str], make: Callable[[bytes], _Made]) -> _Made:
     """Calls `make` on the file's contents. Every error names the file."""
     name = os.fspath(path)
     try:

@@ -71,3 +71,9 @@ pytest_test(
     name = "jax_process_test",
     deps = ["//python/ferrule"],
 )
+
+pytest_test(
+    name = "export_test",
+    data = ["//examples:c_model"],
+    deps = [":programs"],
+)

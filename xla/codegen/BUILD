@@ -100,6 +100,16 @@ xla_library(
     deps = [":machine_code"],
 )
 
+xla_library(
+    name = "static_library",
+    srcs = ["static_library.cc"],
+    hdrs = ["static_library.h"],
+    implementation_deps = [
+        ":machine_code",
+        "//third_party/llvm",
+    ],
+)
+
 # One binary, because linking LLVM is slow.
 xla_cc_test(
     name = "codegen_test",

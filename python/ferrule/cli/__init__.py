@@ -20,7 +20,9 @@ from ferrule.cli._terminal import UsageError, describe_flags, say
 
 __all__ = ["main"]
 
-_COMMANDS: dict[str, str] = {}
+_COMMANDS: dict[str, str] = {
+    "export": "Compile ahead of time, to a static library and a C header.",
+}
 _HELP_FLAGS = {"--help", "-help", "-h"}
 _FAILURE = 1
 _BAD_USAGE = 2

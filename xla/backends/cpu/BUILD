@@ -95,21 +95,48 @@ xla_library(
 )
 
 xla_library(
+    name = "generate_objects",
+    srcs = ["generate_objects.cc"],
+    hdrs = [
+        "generate_objects.h",
+        "saved_code.h",
+    ],
+    implementation_deps = [
+        "//xla/base:interruption",
+        "//xla/codegen:generate",
+        "//xla/runtime:thread_pool",
+    ],
+    deps = [
+        ":lowering",
+        "//xla/passes:driver",
+    ],
+)
+
+xla_library(
+    name = "steps",
+    hdrs = ["steps.h"],
+    deps = [
+        "//xla/base",
+        "//xla/executable:calling_convention",
+        "//xla/runtime:thread_pool",
+    ],
+)
+
+xla_library(
     name = "cpu",
     srcs = [
         "compiler.cc",
         "executable.cc",
         "executable.h",
         "saved_code.cc",
-        "saved_code.h",
     ],
     hdrs = ["compiler.h"],
     implementation_deps = [
         ":code_cache",
+        ":generate_objects",
         ":library_kernels",
         ":lowering",
-        "//xla/base:interruption",
-        "//xla/codegen:generate",
+        ":steps",
         "//xla/codegen:machine_code",
         "//xla/codegen:math_library",
         "//xla/executable:byte_stream",

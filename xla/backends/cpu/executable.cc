@@ -1,11 +1,10 @@
 #include "xla/backends/cpu/executable.h"
 
-#include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "xla/backends/cpu/library_kernels.h"
+#include "xla/backends/cpu/steps.h"
 #include "xla/base/status.h"
 #include "xla/codegen/machine_code.h"
 #include "xla/codegen/math_library.h"
@@ -15,8 +14,6 @@
 
 namespace xla::cpu {
 namespace {
-
-constexpr int64_t kCopyTaskBytes = 128 << 10;
 
 class CpuExecutable : public Executable {
  public:
@@ -86,7 +83,10 @@ class CpuExecutable : public Executable {
     try {
       absl::InlinedVector<void*, 32> buffers(step.buffers.size());
       for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = self.Resolve(call, step.buffers[i]);
-      if (step.kind == Step::kFunction) return self.RunFunction(call, step, buffers.data());
+      if (step.kind == Step::kFunction) {
+        return RunTasks(self.functions_[step.function], &call, buffers.data(), step.tasks, step.one_call_per_thread,
+                        *call.run.thread_pool);
+      }
       call.error = self.RunService(call, number, buffers);
     } catch (const std::bad_alloc&) {
       call.error = absl::ResourceExhaustedError("out of memory");
@@ -96,19 +96,6 @@ class CpuExecutable : public Executable {
     return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
   }
 
-  CallStatus RunFunction(Call& call, const Step& step, void* const* buffers) const {
-    const CpuFunction function = functions_[step.function];
-    if (step.tasks == 1) return function(&call, buffers, 0, 1);
-    // A kernel with tasks calls nothing that can fail.
-    const int64_t parts =
-        step.one_call_per_thread ? std::min<int64_t>(call.run.thread_pool->size(), step.tasks) : step.tasks;
-    const int64_t share = step.tasks / parts;
-    call.run.thread_pool->ParallelFor(parts, [&](int64_t begin, int64_t end) {
-      function(&call, buffers, begin * share, end == parts ? step.tasks : end * share);
-    });
-    return CallStatus::kOk;
-  }
-
   absl::Status RunService(Call& call, int64_t number, absl::Span<void* const> buffers) const {
     const Step& step = plan_.steps[number];
     if (step.kind == Step::kLibrary) {
@@ -116,16 +103,11 @@ class CpuExecutable : public Executable {
           {step.config, buffers, call.run.thread_pool, &call, step.function < 0 ? nullptr : functions_[step.function]});
     }
     if (step.kind == Step::kSeed) {
-      constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;  // Odd, so the seeds of a run never repeat.
-      *static_cast<uint64_t*>(buffers[0]) = call.run.seed + kGoldenRatio * call.seeds_drawn++;
+      *static_cast<uint64_t*>(buffers[0]) = NthSeed(call.run.seed, call.seeds_drawn++);
       return absl::OkStatus();
     }
     if (step.kind == Step::kCopy) {
-      call.run.thread_pool->ParallelFor(CeilDiv(step.config[0], kCopyTaskBytes), [&](int64_t begin, int64_t end) {
-        const int64_t offset = begin * kCopyTaskBytes;
-        std::memcpy(static_cast<std::byte*>(buffers[0]) + offset, static_cast<std::byte*>(buffers[1]) + offset,
-                    std::min(end * kCopyTaskBytes, step.config[0]) - offset);
-      });
+      CopyInParallel(buffers[0], buffers[1], step.config[0], *call.run.thread_pool);
       return absl::OkStatus();
     }
     const Site& site = sites_[step.config[0]];

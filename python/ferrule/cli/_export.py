@@ -1,0 +1,68 @@
+"""Compiles a program ahead of time, to a static library and a C header.
+
+Usage: ferrule export PROGRAM [FLAGS...]
+
+It writes libNAME.a and NAME.h, which declares the function NAME_run. They need only a C compiler, and
+the result needs neither Python, LLVM nor ferrule.
+
+Examples:
+  ferrule export model.hlo
+  cc main.c libmodel.a -lm -pthread -o main
+
+  ferrule export model.mlir --name=digits --instruction_set=baseline --output=build
+"""
+
+import re
+from pathlib import Path
+
+from absl import flags
+
+from ferrule import Error, _core
+from ferrule._files import read_with, write_atomically
+from ferrule.cli._c_header import Array, write_header
+from ferrule.cli._terminal import UsageError, progress
+
+FLAGS = flags.FlagValues()
+_NAME = flags.DEFINE_string(
+    "name", None, "A C identifier for the files and the function. By default, the program file's.", flag_values=FLAGS
+)
+_OUTPUT = flags.DEFINE_string("output", ".", "The folder for the two files.", short_name="o", flag_values=FLAGS)
+_INSTRUCTION_SET = flags.DEFINE_enum(
+    "instruction_set",
+    None,
+    ["baseline", "avx2", "avx512"],
+    "What the CPUs that run it will have. By default, the best that this one has.",
+    flag_values=FLAGS,
+)
+_FLUSH_SUBNORMALS = flags.DEFINE_bool(
+    "flush_subnormals", False, "Subnormal operands and results count as zero, as under JAX.", flag_values=FLAGS
+)
+_RUNTIME = Path(__file__).parent.parent / "_export_runtime.o"
+
+
+def _name_for(program: Path) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", program.stem).strip("_") if _NAME.value is None else _NAME.value
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise UsageError(f"{name!r} cannot be a name in C; give --name a letter and then letters, digits or _")
+    return name
+
+
+def main(arguments: list[str]) -> None:
+    if len(arguments) != 1:
+        raise UsageError(f"it takes one program, not {len(arguments)}")
+    program = Path(arguments[0])
+    name = _name_for(program)
+    options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
+    with progress("compiling"):
+        made = read_with(program, lambda text: _core.export(text, *options))
+    arrays = ([Array(*array) for array in made[side]] for side in ("arguments", "results"))
+    header = write_header(name, made["module"], made["instruction_set"], made["workspace_bytes"], *arrays)
+
+    folder = Path(_OUTPUT.value)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the folder {folder}: {error.strerror}") from error
+    for path, contents in [(folder / f"lib{name}.a", made["archive"]), (folder / f"{name}.h", header.encode())]:
+        write_atomically(path, contents)
+        print(path)

@@ -1,0 +1,241 @@
+"""`ferrule export`, through a C compiler. Results are compared with the interpreter's."""
+
+import concurrent.futures
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import ferrule
+import ml_dtypes
+import numpy as np
+import programs
+import pytest
+from ferrule import builder as fb
+from ferrule import cli
+from ferrule.cli import _export
+
+CC = shutil.which("cc") or f"{os.environ['FERRULE_TOOLCHAIN']}/bin/x86_64-conda-linux-gnu-gcc"
+STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
+RANDOM = np.random.default_rng(0)
+EXAMPLE = Path("examples/c_model").resolve()
+
+
+def floats(*shape, dtype=np.float32):
+    return RANDOM.normal(size=shape).astype(dtype)
+
+
+def traced(function, *arguments):
+    b = fb.Builder("traced")
+    return str(b.build(function(*map(b.parameter, arguments)))), arguments
+
+
+def collatz(start):
+    def step(state):
+        n, steps = state
+        return fb.conditional((n & 1) == 0, [lambda n: n >> 1, lambda n: 3 * n + 1], n), steps + 1
+
+    return fb.while_loop(lambda state: state[0] != 1, step, (start, np.int32(0)))
+
+
+def powers(x):
+    return fb.while_loop(lambda s: s[1] < 3, lambda s: (fb.tanh(s[0] @ s[0] * 0.1), s[1] + 1), (x, np.int32(0)))[0]
+
+
+def softmax(x):
+    e = fb.exp(x - fb.reduce(x, -np.inf, fb.maximum, [1])[:, None])
+    return e / fb.reduce(e, 0, fb.add, [1])[:, None]
+
+
+WEIGHTS = floats(96, 80)
+PROGRAMS = {
+    "control_flow": traced(collatz, np.int32(27)),
+    "products_in_a_loop": traced(powers, floats(96, 96)),
+    "weights": traced(lambda x: x @ WEIGHTS, floats(70, 96)),
+    "doubles": traced(lambda x: x @ x.T, floats(90, 70, dtype=np.float64)),
+    "tasks": traced(softmax, floats(300, 500)),
+    "math_functions": traced(
+        lambda x: (fb.tan(x), fb.atan2(x, x * x), fb.remainder(x, 0.3), fb.floor(x), fb.sin(x * 1e9)), floats(33)
+    ),
+    "convolution": traced(
+        lambda x, k: fb.convolution(x, k, padding=[(1, 1)] * 2), floats(2, 8, 12, 12), floats(16, 8, 3, 3)
+    ),
+    "sort": traced(lambda x: fb.sort((x, np.arange(999)), lambda a, b, i, j: a < b, stable=True), floats(999)),
+    "comparator": traced(lambda x: fb.sort(x, lambda a, b: a * a - a < b * b - b, stable=True), floats(3, 200)),
+    "top_k": traced(lambda x: fb.top_k(x, 5), floats(4, 300)),
+    "scan": traced(lambda x: fb.reduce_window(x, 0, fb.add, [100], padding=[(99, 0)]), floats(100)),
+    "fft": traced(lambda x: fb.fft(x, "RFFT", [30]), floats(3, 30)),
+    "narrow_types": traced(lambda x: (x * x, x > 0, x.astype(ml_dtypes.int4)), floats(9, dtype=ml_dtypes.bfloat16)),
+    "results_that_are_copies": traced(lambda x: (x, x, x[:0]), floats(100_000)),
+    "no_arguments": (programs.module("ROOT c = s32[2] constant({3, 4})"), ()),
+    "donation": (programs.add("f32[50]", ", input_output_alias={ {}: (0, {}) }"), (floats(50), floats(50))),
+    "tuples_and_tokens": (
+        programs.module("""
+            p = (f32[2], token[], (s32[])) parameter(0)
+            x = f32[2] get-tuple-element(p), index=0
+            t = token[] get-tuple-element(p), index=1
+            inner = (s32[]) get-tuple-element(p), index=2
+            y = f32[2] negate(x)
+            ROOT r = (token[], (s32[]), f32[2]) tuple(t, inner, y)"""),
+        ((floats(2), None, (np.int32(7),)),),
+    ),
+}
+RNG = traced(lambda low: fb.rng_uniform(low, 1, [64]), np.float32(0))[0]
+DOUBLE = traced(lambda x: x + x, floats(1))[0]
+
+
+class Options(ctypes.Structure):
+    _fields_ = (("workspace", ctypes.c_void_p), ("seed", ctypes.c_uint64), ("single_threaded", ctypes.c_int))
+
+
+def try_export(program, *flags):
+    _export.FLAGS.unparse_flags()
+    return cli._run(["export", str(program), f"--output={program.parent}", *flags])
+
+
+def export(folder, name, text, *flags):
+    (folder / f"{name}.hlo").write_text(text)
+    assert try_export(folder / f"{name}.hlo", *flags) == 0
+    return folder / f"lib{name}.a"
+
+
+def cc(*arguments):
+    subprocess.run([CC, *arguments, "-lm", "-pthread"], check=True)
+
+
+def arrays(tree):
+    if isinstance(tree, tuple):
+        return [array for element in tree for array in arrays(element)]
+    return [] if tree is None or "token" in repr(tree) else [np.array(tree)]
+
+
+def call(function, arguments, like, options=None):
+    results = [np.frombuffer(bytearray(b"\x55" * each.nbytes), each.dtype).reshape(each.shape) for each in like]
+    pointers = [ctypes.c_void_p(array.ctypes.data) for array in [*arguments, *results]]
+    assert function(*pointers, options and ctypes.byref(options)) == 0
+    return results
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("exported")
+
+
+@pytest.fixture(scope="module")
+def library(folder):
+    """Every program in one shared library, so none may clash with another."""
+    archives = [export(folder, name, text) for name, (text, _) in PROGRAMS.items()]
+    archives += [export(folder, f"old_{n}", text, "--instruction_set=baseline") for n, (text, _) in PROGRAMS.items()]
+    archives += [export(folder, "rng", RNG), export(folder, "exact", DOUBLE)]
+    archives += [export(folder, "flushing", DOUBLE, "--flush_subnormals")]
+    archives += [export(folder, "newest", DOUBLE, "--instruction_set=avx512")]
+    whole = ["-Wl,--whole-archive", *archives, "-Wl,--no-whole-archive"]
+    cc("-shared", "-Wl,--no-undefined,-z,text,--fatal-warnings", *whole, "-o", folder / "all.so")
+    return ctypes.CDLL(str(folder / "all.so"))
+
+
+@pytest.mark.parametrize("prefix", ["", "old_"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_results_are_the_interpreters(library, name, prefix):
+    text, arguments = PROGRAMS[name]
+    expected = arrays(ferrule.compile(text, "interpreter")(*arguments))
+    given = arrays(arguments)
+    for result, wanted in zip(call(library[f"{prefix}{name}_run"], given, expected), expected, strict=True):
+        if wanted.dtype.kind in "fc":
+            np.testing.assert_allclose(result, wanted, rtol=1e-5, atol=1e-5 * np.abs(wanted).max(initial=0))
+        else:
+            assert result.tobytes() == wanted.tobytes()
+    assert all(np.array_equal(a, b) for a, b in zip(given, arrays(arguments), strict=True))
+
+
+def test_a_workspace_and_the_threads_change_no_bit(library, folder):
+    (x,) = PROGRAMS["products_in_a_loop"][1]
+    function = library.products_in_a_loop_run
+    size = int(re.search(r"WORKSPACE_BYTES (\d+)", (folder / "products_in_a_loop.h").read_text())[1])
+    memory = np.full(size + 2, 0xAA, np.uint8)
+    (expected,) = call(function, [x], [x])
+    assert np.array_equal(call(function, [x], [x], Options(memory.ctypes.data + 1, 0, 1))[0], expected)
+    assert memory[0] == memory[-1] == 0xAA and (memory != 0xAA).any()
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(y, expected) for (y,) in pool.map(lambda _: call(function, [x], [x]), range(16)))
+
+
+def test_the_seed_decides_random_numbers(library):
+    a, b, c = (call(library.rng_run, arrays(np.float32(0)), [floats(64)], Options(seed=seed))[0] for seed in (1, 1, 2))
+    assert np.array_equal(a, b) and not np.array_equal(a, c) and len(set(a)) == 64
+
+
+def test_subnormals_are_flushed_only_on_request_and_only_inside(library):
+    tiny = np.array([1e-40], np.float32)
+    assert call(library.flushing_run, [tiny], [tiny])[0] == 0
+    assert call(library.exact_run, [tiny], [tiny])[0] == tiny + tiny != 0
+
+
+def test_a_cpu_without_the_instruction_set_gets_a_code(library):
+    x = (ctypes.c_float * 1)(1)
+    y = (ctypes.c_float * 1)()
+    has_it = "avx512vl" in Path("/proc/cpuinfo").read_text()
+    assert (library.newest_run(x, y, None), y[0]) == ((0, 2) if has_it else (2, 0))
+
+
+def test_the_example_is_small_and_needs_only_the_c_library(library, folder):
+    export(folder, "xor", (EXAMPLE / "xor.hlo").read_text())
+    # Products bring in the precompiled kernels, which are the most that a program can need.
+    kernels = ["-Wl,-u,weights_run", folder / "libweights.a"]
+    cc(*STRICT, "-std=c99", f"-I{folder}", EXAMPLE / "main.c", folder / "libxor.a", *kernels, "-o", folder / "xor")
+    printed = subprocess.check_output([folder / "xor"], text=True, env={})
+    assert printed == "0 xor 0: 0.01\n0 xor 1: 0.99\n1 xor 0: 0.99\n1 xor 1: 0.01\n"
+    assert (folder / "xor").stat().st_size < 1_000_000
+    needed = re.findall(r"^\s*lib(\S+?)\.so", subprocess.check_output(["ldd", folder / "xor"], text=True), re.M)
+    assert {"c"} <= set(needed) <= {"c", "m", "pthread"}
+
+
+def test_lack_of_memory_is_a_code(tmp_path):
+    huge = programs.module(
+        """
+        x = f32[] parameter(0)
+        all = f32[1048576,1048576] broadcast(x), dimensions={}
+        sorted = f32[1048576,1048576] sort(all), dimensions={1}, to_apply=less
+        ROOT first = f32[1,1] slice(sorted), slice={[0:1], [0:1]}""",
+        computations="less { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = pred[] compare(a, b), direction=LT }",
+    )
+    archive = export(tmp_path, "huge", huge)
+    (tmp_path / "main.c").write_text("""
+        #include <sys/resource.h>
+        #include "huge.h"
+        int main(void) {
+          struct rlimit limit = {1 << 30, 1 << 30};
+          float x = 0, y;
+          return setrlimit(RLIMIT_AS, &limit) || huge_run(&x, &y, 0) != FERRULE_OUT_OF_MEMORY;
+        }""")
+    cc(tmp_path / "main.c", archive, "-o", tmp_path / "main")
+    subprocess.run([tmp_path / "main"], check=True)
+
+
+def test_headers_are_c89_and_names_stay_text(library, folder):
+    name = r"*/ #error /* ??/ \0A é \\"
+    text = f"""module @"{name}" {{
+      func.func public @main(%x: tensor<2xf32> loc("{name}")) -> tensor<2xf32> {{ return %x : tensor<2xf32> }} }}"""
+    export(folder, "odd", text)
+    assert "#error" in (folder / "odd.h").read_text(encoding="ascii")
+    (folder / "all.c").write_text("".join(f'#include "{name}.h"\n' for name in [*PROGRAMS, "odd", "odd"]))
+    cc(*STRICT, "-std=c89", "-fsyntax-only", folder / "all.c")
+
+
+@pytest.mark.parametrize(
+    ("body", "flag", "status", "message"),
+    [
+        ('ROOT y = f32[] custom-call(), custom_call_target="mine"', "", 1, r'y \(line 4.*custom call "mine"'),
+        ("t = token[] after-all() ROOT y = (f32[], token[]) infeed(t)", "", 1, "no infeed or outfeed"),
+        ("ROOT y = f32[] nonsense()", "", 1, r"m\.hlo: .*nonsense"),
+        ("ROOT y = f32[] constant(1)", "--name=a;b", 2, "cannot be a name in C"),
+        ("ROOT y = f32[] constant(1)", "--instruction_set=neon", 2, "avx2"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, capsys, body, flag, status, message):
+    (tmp_path / "m.hlo").write_text(programs.module(body))
+    assert try_export(tmp_path / "m.hlo", *flag.split()) == status
+    assert re.search(message, capsys.readouterr().err)
+    assert os.listdir(tmp_path) == ["m.hlo"]

@@ -1,0 +1,41 @@
+// The steps of a plan that need nothing but threads. An executable and an exported program take them alike.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "xla/base/integers.h"
+#include "xla/executable/calling_convention.h"
+#include "xla/runtime/thread_pool.h"
+
+namespace xla::cpu {
+
+inline CallStatus RunTasks(CpuFunction function, CallContext* context, void* const* buffers, int64_t tasks,
+                           bool one_call_per_thread, ThreadPool& pool) {
+  if (tasks == 1) return function(context, buffers, 0, 1);
+  // A kernel with tasks calls nothing that can fail.
+  const int64_t parts = one_call_per_thread ? std::min<int64_t>(pool.size(), tasks) : tasks;
+  const int64_t share = tasks / parts;
+  pool.ParallelFor(parts, [&](int64_t begin, int64_t end) {
+    function(context, buffers, begin * share, end == parts ? tasks : end * share);
+  });
+  return CallStatus::kOk;
+}
+
+inline uint64_t NthSeed(uint64_t seed_of_run, uint64_t n) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;  // Odd, so the seeds of a run never repeat.
+  return seed_of_run + kGoldenRatio * n;
+}
+
+inline void CopyInParallel(void* to, const void* from, int64_t bytes, ThreadPool& pool) {
+  constexpr int64_t kTaskBytes = 128 << 10;
+  pool.ParallelFor(CeilDiv(bytes, kTaskBytes), [&](int64_t begin, int64_t end) {
+    const int64_t offset = begin * kTaskBytes;
+    std::memcpy(static_cast<std::byte*>(to) + offset, static_cast<const std::byte*>(from) + offset,
+                std::min(end * kTaskBytes, bytes) - offset);
+  });
+}
+
+}  // namespace xla::cpu

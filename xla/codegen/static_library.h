@@ -1,0 +1,36 @@
+// The parts of an exported program that are not kernels: its C function, and the archive around it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+
+namespace xla {
+
+// int name(void* p0, void* p1, ..., void* options) { return runner(data, {functions...}, helper, {p0, p1, ...},
+// options); }
+struct EntryPoint {
+  std::string_view name;
+  int64_t pointers;
+  std::string runner;  // This, the functions and the helper are symbols of other objects in the library.
+  std::string_view data;
+  int64_t data_alignment;
+  absl::Span<const std::string> functions;
+  std::string helper;  // Empty for a null pointer.
+};
+
+// An object file that runs on any x86-64. Of the symbols that it names, only its own can leave a shared library.
+absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry);
+
+struct ArchiveMember {
+  std::string name;
+  std::string object;
+};
+
+// As `ar` writes it, with an index and without times.
+absl::StatusOr<std::string> MakeArchive(absl::Span<const ArchiveMember> members);
+
+}  // namespace xla
