@@ -22,3 +22,8 @@ filegroup(
     srcs = glob(["c_model/*"]),
     visibility = ["//visibility:public"],
 )
+
+exports_files([
+    "jax_spiral_classifier.py",
+    "layer.hlo",
+])

@@ -12,3 +12,5 @@ py_library(
     imports = ["."],
     visibility = ["//python/ferrule:__pkg__"],
 )
+
+exports_files(["bin/ferrule"])

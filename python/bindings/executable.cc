@@ -13,6 +13,7 @@
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
 #include "xla/client/loaded_program.h"
+#include "xla/inspect/profile.h"
 #include "xla/text/parse.h"
 
 namespace xla::python {
@@ -177,6 +178,7 @@ py::object Compile(py::handle source, std::string_view platform_name, const std:
   const std::string_view text = built.IsNull() ? source.cast<std::string_view>() : "";
   std::shared_ptr<const LoadedProgram> program;
   WithoutGil([&]() -> absl::Status {
+    const ScopedReading reading;
     ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, built.IsNull() ? ParseProgram(text) : built.module()->Clone());
     ASSIGN_OR_RETURN(program, LoadedProgram::Compile(platform, std::move(module), options));
     return absl::OkStatus();

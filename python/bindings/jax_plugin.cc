@@ -10,6 +10,7 @@
 #include "python/bindings/numpy.h"
 #include "xla/base/status.h"
 #include "xla/ffi/handler.h"
+#include "xla/pjrt/analysis.h"
 #include "xla/pjrt/api.h"
 #include "xla/text/dictionary.h"
 
@@ -40,17 +41,21 @@ absl::StatusOr<CustomCallKernel> BindCallback(const CustomCallSite& site) {
   };
 }
 
+// For a function from bytes to bytes.
+auto OnAnyThread(const py::function& function) {
+  return [shared = Share(function)](std::string_view input) -> absl::StatusOr<std::string> {
+    std::string output;
+    RETURN_IF_ERROR(WithGil([&] { output = py::bytes(py::handle(shared.get())(py::bytes(input))); }));
+    return output;
+  };
+}
+
 py::capsule Start(const py::function& printer, const py::iterable& callback_targets) {
   for (const py::handle name : callback_targets) {
     Check(RegisterCustomCall(name.cast<std::string_view>(), {.bind = BindCallback, .needs_callers_thread = true}));
   }
   InterruptPlugin();
-  const auto print = [shared = Share(printer)](std::string_view bytecode) -> absl::StatusOr<std::string> {
-    std::string text;
-    RETURN_IF_ERROR(WithGil([&] { text = py::bytes(py::handle(shared.get())(py::bytes(bytecode))); }));
-    return text;
-  };
-  return py::capsule(pjrt::GetApi(print), "pjrt_c_api");
+  return py::capsule(pjrt::GetApi(OnAnyThread(printer)), "pjrt_c_api");
 }
 
 template <typename T>
@@ -76,6 +81,7 @@ void RegisterType(const py::dict& type) {
 
 void DefineJaxPlugin(py::module_& module) {
   module.def("start_pjrt", Start);
+  module.def("set_hlo_encoder", [](const py::function& encoder) { pjrt::SetHloEncoder(OnAnyThread(encoder)); });
   module.def("register_ffi_handler", RegisterHandler);
   module.def("register_ffi_type", RegisterType);
 }

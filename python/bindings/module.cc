@@ -17,6 +17,7 @@ PYBIND11_MODULE(_core, module) {
   DefineCustomCalls(module);
   DefineExport(module);
   DefineJaxPlugin(module);
+  DefineInspection(module);
 }
 
 }  // namespace xla::python

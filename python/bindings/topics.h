@@ -17,6 +17,7 @@ void DefineExecutables(py::module_& module);
 void DefineCustomCalls(py::module_& module);
 void DefineExport(py::module_& module);
 void DefineJaxPlugin(py::module_& module);
+void DefineInspection(py::module_& module);
 
 // Adds a method or a read-only attribute to a type that pybind11 did not make.
 template <typename Function, typename... Extra>

@@ -20,7 +20,7 @@ py_library(
         "py.typed",
         ":_core.so",
         ":_export_runtime",
-    ],
+    ] + glob(["_profile/report.*"]),
     imports = [".."],
     visibility = ["//visibility:public"],
     deps = ["//python:jax_entry_point"],

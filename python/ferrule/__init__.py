@@ -4,6 +4,8 @@ executable = ferrule.compile(text)
 result = numpy.asarray(executable(x, y))
 """
 
+import os as _os
+
 from ferrule import builder
 from ferrule._compile import compile
 from ferrule._core import (
@@ -51,3 +53,8 @@ __all__ = [
     "set_device",
     "set_stream",
 ]
+
+if _os.environ.get("FERRULE_PROFILE"):
+    from ferrule._profile import profile_process as _profile_process
+
+    _profile_process(_os.environ["FERRULE_PROFILE"])

@@ -41,6 +41,13 @@ class _BytecodePrinter:
             return text
 
 
+def _encode_hlo(text: bytes) -> bytes:
+    from jaxlib import _hlo
+
+    proto: bytes = _hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
+    return proto
+
+
 def _register_target(name: str, handler: Any, platform: str, api_version: int = 0, traits: int = 0) -> None:
     # Only one receiver gets the registrations for "cpu", so XLA's own client needs them passed on.
     jaxlib_core.register_custom_call_target(name, handler, platform, api_version, traits)
@@ -59,6 +66,7 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[], Any]:
     Callbacks and DLPack look for a backend registered as "cpu". With `stands_in_for_cpu`, that is ours too.
     """
     xla_client.load_pjrt_plugin_with_c_api(name, _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS))
+    _core.set_hlo_encoder(_encode_hlo)
     xla_client.register_custom_type_handler("cpu", _register_type)
     xla_client.register_custom_call_handler("cpu", _register_target)
     for target, handler in jaxlib_core.custom_call_targets("Host").items():

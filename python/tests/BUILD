@@ -1,3 +1,4 @@
+load("@programs//:defs.bzl", "PATHS", "needs")
 load("//tools:rules.bzl", "pytest_test")
 
 py_library(
@@ -76,4 +77,34 @@ pytest_test(
     name = "export_test",
     data = ["//examples:c_model"],
     deps = [":programs"],
+)
+
+py_library(
+    name = "command_line",
+    testonly = True,
+    srcs = ["command_line.py"],
+    imports = ["."],
+    deps = ["//python/ferrule"],
+)
+
+pytest_test(
+    name = "cli_test",
+    srcs = [
+        "cli_test.py",
+        "profile_test.py",
+    ],
+    data = [
+        "//docs:cli.md",
+        "//examples:jax_spiral_classifier.py",
+        "//examples:layer.hlo",
+        "//python:bin/ferrule",
+    ],
+    deps = [":command_line"],
+)
+
+pytest_test(
+    name = "report_page_test",
+    env = PATHS,
+    target_compatible_with = needs("chromium", "dot"),
+    deps = [":command_line"],
 )

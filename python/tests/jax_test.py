@@ -214,9 +214,34 @@ def test_a_compiled_function_describes_itself():
     compiled = (
         jax.jit(lambda x, y: jnp.sin(x) @ y, donate_argnums=0).lower(jnp.ones((4, 8)), jnp.ones((8, 8))).compile()
     )
-    assert "sine" in compiled.as_text()
+    assert "sine" in compiled.as_text() and " fusion(" in compiled.as_text() and " dot(" not in compiled.as_text()
     memory = compiled.memory_analysis()
     assert (memory.argument_size_in_bytes, memory.output_size_in_bytes, memory.alias_size_in_bytes) == (768, 256, 256)
+
+
+def test_the_cost_analysis_is_of_the_optimised_program():
+    def f(x, w):
+        return jnp.tanh(x @ w) + x @ w
+
+    costs = jax.jit(f).lower(jnp.ones((256, 64), "float32"), jnp.ones((64, 512), "float32")).compile().cost_analysis()
+    outputs = 256 * 512  # The product is computed once. It is written, and one kernel reads it and writes the result.
+    moved = 4 * (256 * 64 + 64 * 512 + 3 * outputs)
+    assert costs == {"flops": 2 * 64 * outputs + outputs, "transcendentals": outputs, "bytes accessed": moved}
+
+
+@pytest.mark.parametrize(
+    ("function", "mark"),
+    [
+        (lambda x: jax.nn.softmax(x @ x), "kind=kCustom"),
+        (lambda x: jax.lax.scan(lambda c, row: (c + row, c * row), x[0], x), " while("),
+        (lambda x: jnp.fft.rfft(jnp.sort(x).cumsum(0)), "__cpu$fft"),
+        (lambda x: jax.lax.cond(x[0, 0] > 0, jnp.linalg.inv, lambda y: y.at[jnp.arange(3)].add(1), x), "lapack_"),
+        (lambda x: (jax.debug.print("{}", x[0, 0], ordered=True), x.astype(jnp.bfloat16) + 1), "callback"),
+        (lambda x: jnp.concatenate([x * x + 1, jax.random.normal(jax.random.key(0), x.shape)]), "metadata={op_name"),
+    ],
+)
+def test_all_that_the_passes_make_can_be_shown(function, mark):
+    assert mark in jax.jit(function).lower(jnp.ones((512, 512))).compile().as_text()
 
 
 def test_no_slot_of_the_c_api_is_empty():

@@ -20,6 +20,7 @@ import ferrule
 import jax
 import numpy as np
 from compare import check, finished, median_seconds
+from ferrule._profile import limits
 from workloads import WORKLOADS
 
 COMPUTE_BOUND = ["fused/nearest_centre", "fused/random_normal", "fused/bias_gelu", "dense/matmul"]
@@ -69,9 +70,7 @@ def against_numpy() -> None:
 
 
 def against_limits() -> None:
-    negate = ferrule.compile("HloModule m ENTRY e { x = f32[4194304] parameter(0) ROOT y = f32[4194304] negate(x) }")
-    array = ferrule.device_put(np.ones(1 << 22, np.float32))
-    bandwidth = 2 * 4 * (1 << 22) / min(median_seconds(lambda: negate(array)) for _ in range(5))
+    bandwidth = limits.memory_rate()
     print(f"one pass over 16 MiB in and 16 MiB out: {bandwidth / 1e9:.0f} GB/s")
     for name in MEMORY_BOUND:
         ours = Workload(f"fused/{name}")
@@ -80,8 +79,7 @@ def against_limits() -> None:
 
     products = {name: Workload(f"dense/{name}") for name in PRODUCT_BOUND}
     rates = {name: ours.lowered.cost_analysis()["flops"] / ours.seconds for name, ours in products.items()}
-    matrix = np.ones((2048, 2048), np.float32)
-    peak = max(*rates.values(), 2 * 2048**3 / median_seconds(lambda: np.matmul(matrix, matrix)[:0].tolist()))
+    peak = max(*rates.values(), limits.product_rate(2048))
     print(f"the best product, ours or NumPy's: {peak / 1e9:.0f} GFLOP/s")
     for name, rate in rates.items():
         print(f"dense/{name:26}{rate / peak:6.0%} of that")

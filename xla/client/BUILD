@@ -20,6 +20,7 @@ xla_library(
         "//xla/codegen:target",
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",
+        "//xla/inspect",
     ],
     deps = [
         "//xla/executable",

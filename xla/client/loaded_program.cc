@@ -15,6 +15,8 @@
 #include "xla/codegen/target.h"
 #include "xla/executable/custom_call.h"
 #include "xla/executable/stored_program.h"
+#include "xla/inspect/profile.h"
+#include "xla/inspect/stages.h"
 #include "xla/runtime/flags.h"
 #include "xla/runtime/platform_manager.h"
 
@@ -90,6 +92,12 @@ std::string Abridged(std::string_view text) {
 
 }  // namespace
 
+absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, const ExecutableBuildOptions& options) {
+  CompileOptions all_options = WithEnvironment(options);
+  if (platform.starts_with("cuda")) RETURN_IF_ERROR(ReadGpuFlags(all_options));
+  return all_options;
+}
+
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Compile(Platform& platform,
                                                                             std::unique_ptr<HloModule> module,
                                                                             const ExecutableBuildOptions& options) {
@@ -109,7 +117,7 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Load(std::st
 }
 
 absl::StatusOr<std::string> LoadedProgram::Serialize() const try {
-  const std::string code = executable_->SaveCode();
+  const std::string code = profile_ ? "" : executable_->SaveCode();  // Profiled code cannot run alone.
   return WriteStoredProgram({.source = source_->Clone(),
                              .platform = std::string(platform_.Name()),
                              .instruction_set = options_.instruction_set(),
@@ -117,6 +125,12 @@ absl::StatusOr<std::string> LoadedProgram::Serialize() const try {
                              .code = code});
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError(absl::StrCat("Out of memory for a saved copy of ", info().name));
+}
+
+absl::StatusOr<std::unique_ptr<HloModule>> LoadedProgram::Optimized() const {
+  ASSIGN_OR_RETURN(const Toolchain toolchain, ToolchainFor(platform_));
+  ASSIGN_OR_RETURN(const CompileOptions options, CompileOptionsFor(platform_.Name(), options_));
+  return OptimizedModule(toolchain.compile, *source_, options);
 }
 
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platform& platform,
@@ -129,15 +143,17 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platfor
   program->options_ = options;
   program->source_ = std::move(module);
   // A backend changes its module. The copy shares the elements of constants.
-  CompileOptions all_options = WithEnvironment(options);
-  if (platform.Name().starts_with("cuda")) RETURN_IF_ERROR(ReadGpuFlags(all_options));
-  if (toolchain.restore && !code.empty()) {
+  ASSIGN_OR_RETURN(CompileOptions all_options, CompileOptionsFor(platform.Name(), options));
+  program->profile_ = Profile::ForNewProgram();
+  all_options.observer = program->profile_.get();
+  if (toolchain.restore && !code.empty() && !program->profile_) {
     ASSIGN_OR_RETURN(program->executable_, toolchain.restore(program->source_->Clone(), all_options, code));
   }
   if (!program->executable_) {
     ASSIGN_OR_RETURN(program->executable_, toolchain.compile(program->source_->Clone(), all_options));
   }
   program->ListLeaves();
+  if (program->profile_) Profile::Publish(program->profile_, platform.Name(), program->info());
   return program;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory while compiling");
@@ -322,6 +338,7 @@ absl::Status LoadedProgram::Execute(const Resources& resources, absl::Span<Buffe
   }
   for (size_t i = 0; i < results.size(); ++i) pointers[arguments.size() + i] = results[i]->data();
   const absl::Span<void* const> all = pointers;
+  if (profile_) return profile_->Run(*executable_, context, all.first(arguments.size()), all.last(results.size()));
   return executable_->Run(context, all.first(arguments.size()), all.last(results.size()));
 }
 

@@ -14,6 +14,11 @@
 
 namespace xla {
 
+class Profile;
+
+// With what the environment adds.
+absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, const ExecutableBuildOptions& options);
+
 // Many threads may run it at once, on any devices of its platform.
 class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
  public:
@@ -26,6 +31,8 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Load(std::string_view bytes,
                                                                    Platform* platform = nullptr);
   absl::StatusOr<std::string> Serialize() const;
+  // The program as the passes left it. It is not kept, so this runs them again.
+  absl::StatusOr<std::unique_ptr<HloModule>> Optimized() const;
 
   struct Leaf {
     std::shared_ptr<const Shape> shape;
@@ -91,6 +98,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   std::unique_ptr<const HloModule> source_;
   ExecutableBuildOptions options_;
   std::unique_ptr<Executable> executable_;
+  std::shared_ptr<Profile> profile_;  // Null unless profiling was on when it was compiled.
   std::vector<Leaf> parameter_leaves_;
   std::vector<Leaf> result_leaves_;
   bool has_feeds_ = false;

@@ -182,6 +182,8 @@ class Translator {
         return While(op);
       case OpKind::kBreakUnless:
         return LeaveUnless(Operand(op, 0), loop_exit_);
+      case OpKind::kMark:
+        return Mark(op.numbers[0]);
       default:
         return RunStep(op.numbers[0]);
     }
@@ -364,6 +366,13 @@ class Translator {
     }
     b_.CreateBr(top);
     ContinueAt(std::exchange(loop_exit_, outer_exit));
+  }
+
+  void Mark(int64_t kernel) {
+    llvm::Value* marks = Field(context_, offsetof(CallContext, marks));
+    b_.CreateStore(b_.getInt64(kernel), marks, /*isVolatile=*/true);
+    llvm::Value* count = Offset(marks, (1 + kernel) * int64_t{sizeof(int64_t)});
+    b_.CreateStore(b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), count), b_.getInt64(1)), count);
   }
 
   void RunStep(int64_t step) {

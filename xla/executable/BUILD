@@ -53,3 +53,8 @@ xla_library(
     linkopts = ["-Wl,--build-id=sha1"],
     deps = ["//xla/ir"],
 )
+
+xla_library(
+    name = "run_observer",
+    hdrs = ["run_observer.h"],
+)

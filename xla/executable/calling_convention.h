@@ -21,6 +21,7 @@ struct CallContext {
   // many operands as it has. `function` is an HloOpcode, `type` a PrimitiveType.
   void (*apply_math)(int32_t function, int32_t type, int64_t count, void* result, const void* a, const void* b,
                      const void* c);
+  int64_t* marks = nullptr;  // RunObserver::marks, for code that was compiled to be profiled.
 };
 
 // Does the tasks [begin, end) of a kernel. Different tasks can run at the same time.

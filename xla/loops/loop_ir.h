@@ -47,6 +47,7 @@ struct Type {
   V(kWhile, "while")              /* Repeats its body, and returns from the function once cancelled. */              \
   V(kBreakUnless, "break_unless") /* (condition); leaves the innermost `while`. */                                   \
   V(kRunStep, "run_step")         /* [step]; returns from the function if the step fails. */                         \
+  V(kMark, "mark")                /* [kernel]; see RunObserver::marks. */                                            \
   V(kThreadId, "thread_id")       /* From here on, for GPUs. This and the next are s32. */                           \
   V(kBlockId, "block_id")                                                                                            \
   V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                              \

@@ -18,9 +18,16 @@ xla_library(
 )
 
 xla_library(
+    name = "compile_observer",
+    hdrs = ["compile_observer.h"],
+    deps = ["//xla/ir"],
+)
+
+xla_library(
     name = "driver",
     srcs = ["driver.cc"],
     hdrs = ["driver.h"],
+    implementation_deps = [":compile_observer"],
     deps = [
         ":pass",
         "//xla/executable",
@@ -33,7 +40,10 @@ xla_library(
     name = "sites",
     srcs = ["sites.cc"],
     hdrs = ["sites.h"],
-    implementation_deps = [":expand"],
+    implementation_deps = [
+        ":compile_observer",
+        ":expand",
+    ],
     deps = [
         ":driver",
         "//xla/executable:custom_call",

@@ -11,6 +11,7 @@
 #include "xla/base/status.h"
 #include "xla/ir/printer.h"
 #include "xla/ir/verifier.h"
+#include "xla/passes/compile_observer.h"
 
 namespace xla {
 namespace {
@@ -48,8 +49,9 @@ int64_t InstructionCount(const HloModule& module) {
 }  // namespace
 
 CompileLog::CompileLog(const CompileOptions& options, std::string_view module_name)
-    : enabled_(!options.dump_to.empty()) {
-  if (!enabled_) return;
+    : observer_(options.observer),
+      enabled_(!options.dump_to.empty() || HasGoal(observer_, CompileObserver::Goal::kTexts)) {
+  if (options.dump_to.empty()) return;
   const absl::StatusOr<std::string> folder = MakeFreshFolder(options.dump_to, module_name);
   status_ = folder.status();
   folder_ = folder.value_or("");
@@ -58,12 +60,14 @@ CompileLog::CompileLog(const CompileOptions& options, std::string_view module_na
 void CompileLog::Dump(std::string_view name_with_extension, std::string_view text) {
   if (!enabled_) return;
   const std::scoped_lock lock(mutex_);
+  if (observer_) observer_->OnText(name_with_extension, text);
   Write(absl::StrFormat("%03d.%s", files_++, FileName(name_with_extension)), text);
 }
 
 void CompileLog::Record(std::string_view phase, absl::Duration time, std::string_view note) {
-  if (!enabled_) return;
+  if (!enabled_ && !observer_) return;
   const std::scoped_lock lock(mutex_);
+  if (observer_) observer_->OnPhase(phase, time, note);
   phases_ += PhaseRow(phase, time, note);
   total_ += time;
 }
@@ -75,7 +79,7 @@ absl::Status CompileLog::Finish() {
 }
 
 void CompileLog::Write(const std::string& name, std::string_view text) {
-  if (!status_.ok()) return;
+  if (folder_.empty() || !status_.ok()) return;
   const std::filesystem::path path = std::filesystem::path(folder_) / name;
   std::ofstream file(path, std::ios::binary);
   file << text;
@@ -93,16 +97,17 @@ absl::Status RunPasses(const PassList& passes, HloModule& module, const CompileO
     if (!IsEnabled(pass.name, options)) continue;
     const auto start = std::chrono::steady_clock::now();
     ASSIGN_OR_RETURN(const bool changed, pass.run(module));
-    if (log.enabled()) {
+    if (log.enabled() || options.observer) {
       const absl::Duration time = absl::FromChrono(std::chrono::steady_clock::now() - start);
       log.Record(pass.name, time, changed ? absl::StrCat(InstructionCount(module), " instructions") : "no change");
-      if (changed) log.Dump(absl::StrCat(pass.name, ".hlo"), ToString(module));
+      if (changed && log.enabled()) log.Dump(absl::StrCat(pass.name, ".hlo"), ToString(module));
     }
     if (!options.verify_passes) continue;
     if (const absl::Status status = Verify(module); !status.ok()) {
       return Internal("the pass ", pass.name, " broke the module: ", status.message());
     }
   }
+  if (options.observer) options.observer->OnModule(module);
   return absl::OkStatus();
 }
 

@@ -12,8 +12,8 @@
 
 namespace xla {
 
-// Writes into a new folder under `dump_to`, named after the module. Without `dump_to` it does nothing. Any thread may
-// call it.
+// Writes into a new folder under `dump_to`, named after the module, and tells the `observer`. Without either it does
+// nothing. Any thread may call it.
 class CompileLog {
  public:
   CompileLog(const CompileOptions& options, std::string_view module_name);
@@ -29,6 +29,7 @@ class CompileLog {
  private:
   void Write(const std::string& name, std::string_view text);
 
+  CompileObserver* const observer_;
   const bool enabled_;
   std::mutex mutex_;
   std::string folder_;

@@ -1,6 +1,7 @@
 #include "xla/passes/sites.h"
 
 #include "xla/base/status.h"
+#include "xla/passes/compile_observer.h"
 #include "xla/passes/expand_lapack.h"
 
 namespace xla {
@@ -34,6 +35,7 @@ absl::StatusOr<std::vector<Site>> BindSites(HloModule& module, const CompileOpti
     site->mutable_attributes().SetInts(Attr::kIntegerConfig, {count++});
   RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
   std::vector<Site> sites(count);
+  if (!WillRun(options.observer)) return sites;
   for (const HloInstruction* site : FindSites(module, is_built_in)) {
     ASSIGN_OR_RETURN(sites[site->ints(Attr::kIntegerConfig)[0]], BindSite(*site));
   }

@@ -5,6 +5,7 @@ package(default_visibility = ["//xla:internal"])
 xla_library(
     name = "pjrt",
     srcs = [
+        "analysis.cc",
         "api.cc",
         "buffer.cc",
         "buffer.h",
@@ -18,13 +19,19 @@ xla_library(
         "execute.cc",
         "layouts.cc",
     ],
-    hdrs = ["api.h"],
+    hdrs = [
+        "analysis.h",
+        "api.h",
+    ],
     implementation_deps = [
         ":formats",
         ":interrupts",
         "//xla/client:loaded_program",
         "//xla/executable:stored_program",
         "//xla/ffi",
+        "//xla/inspect",
+        "//xla/ir:printer",
+        "//xla/passes:pass",
         "//xla/text",
     ],
 )

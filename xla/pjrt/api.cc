@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "xla/base/status.h"
+#include "xla/pjrt/analysis.h"
 #include "xla/pjrt/entry.h"
 
 namespace xla::pjrt {
@@ -107,6 +108,7 @@ PJRT_Api MakeApi(BytecodePrinter printer) {
   DefineExecutables(api, std::move(printer));
   DefineExecution(api);
   DefineLayouts(api);
+  DefineAnalysis(api);
   return api;
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "xla/base/status.h"
+#include "xla/inspect/profile.h"
 #include "xla/pjrt/buffer.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 #include "xla/pjrt/compile_request.h"
@@ -53,6 +54,7 @@ absl::Status Compile(PJRT_Client_Compile_Args& args) {
   if (const std::string_view format(args.program->format, args.program->format_size); format != kMlirFormat) {
     return Unimplemented("ferrule takes programs in the format \"", kMlirFormat, "\", not \"", format, "\"");
   }
+  const ScopedReading reading;
   Compilation compilation{.source = {args.program->code, args.program->code_size},
                           .options = {args.compile_options, args.compile_options_size}};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
@@ -97,20 +99,6 @@ absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   ASSIGN_OR_RETURN(compilation.program, LoadedProgram::Load(envelope->Bytes(kSavedProgram), &args.client->platform));
   ASSIGN_OR_RETURN(args.loaded_executable, Load(*args.client, request, std::move(compilation)));
-  return absl::OkStatus();
-}
-
-// The front end can show only MLIR or XLA's own protocol buffers, so it gets the program as it came. It first asks for
-// the size.
-absl::Status GetProgram(PJRT_Executable_OptimizedProgram_Args& args) {
-  const std::string& source = args.executable->compilation->source;
-  PJRT_Program& program = *args.program;
-  Lend(kMlirFormat, program.format, program.format_size);
-  if (program.code) {
-    if (program.code_size < source.size()) return InvalidArgument("the program needs ", source.size(), " bytes");
-    std::ranges::copy(source, program.code);
-  }
-  program.code_size = source.size();
   return absl::OkStatus();
 }
 
@@ -168,7 +156,6 @@ void DefineDescription(PJRT_Api& api) {
     Give(args.executable->compilation->options, args.serialized_bytes, args.serialized_bytes_size,
          args.serialized_compile_options, args.serialized_compile_options_deleter);
   });
-  Define(api.PJRT_Executable_OptimizedProgram, [](auto& args) { return GetProgram(args); });
   Define(api.PJRT_Executable_GetCompiledMemoryStats, [](auto& args) { GetMemoryStats(args); });
 
   // Without this extension the front end would convert the whole program to learn that it has no shardings.

@@ -45,6 +45,10 @@ struct Compilation {
   Layouts output_layouts;
   std::vector<const char*> memory_kinds;  // Enough for the arguments, and for the outputs.
   std::vector<size_t> memory_kind_sizes;
+
+  // Each is set once, when it is first asked for (see analysis.h).
+  mutable std::unique_ptr<const std::string> optimized;
+  mutable std::unique_ptr<const std::vector<PJRT_NamedValue>> costs;
 };
 
 }  // namespace xla::pjrt

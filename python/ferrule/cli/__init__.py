@@ -20,7 +20,10 @@ from ferrule.cli._terminal import UsageError, describe_flags, say
 
 __all__ = ["main"]
 
-_COMMANDS: dict[str, str] = {
+_COMMANDS = {
+    "run": "Run a program on given or random inputs, and check it against the interpreter.",
+    "opt": "Run passes, or print a stage of compilation.",
+    "profile": "Show where a program's compile time, run time and memory go.",
     "export": "Compile ahead of time, to a static library and a C header.",
 }
 _HELP_FLAGS = {"--help", "-help", "-h"}
@@ -49,7 +52,7 @@ def _dispatch(name: str, words: list[str]) -> None:
     command.main(arguments)
 
 
-def _run(words: list[str]) -> int:
+def _exit_status(words: list[str]) -> int:
     name = words[0] if words else ""
     title = f"ferrule {name}" if name in _COMMANDS else "ferrule"
     try:
@@ -82,4 +85,4 @@ def _run(words: list[str]) -> int:
 
 def main() -> NoReturn:
     """Runs the command in `sys.argv`, and exits."""
-    sys.exit(_run(sys.argv[1:]))
+    sys.exit(_exit_status(sys.argv[1:]))

@@ -3,6 +3,12 @@ load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 package(default_visibility = ["//xla:internal"])
 
 xla_library(
+    name = "library_calls",
+    hdrs = ["library_calls.h"],
+    deps = ["//xla/ir:shape"],
+)
+
+xla_library(
     name = "library_kernels",
     srcs = [
         "generic_kernels.cc",
@@ -77,6 +83,7 @@ xla_library(
         "//xla/loops:fusion",
         "//xla/passes:analysis",
         "//xla/passes:buffer_plan",
+        "//xla/passes:compile_observer",
         "//xla/passes:expand",
         "//xla/passes:simplify",
     ],
@@ -141,6 +148,8 @@ xla_library(
         "//xla/codegen:math_library",
         "//xla/executable:byte_stream",
         "//xla/executable:custom_call",
+        "//xla/executable:run_observer",
+        "//xla/passes:compile_observer",
         "//xla/passes:driver",
         "//xla/passes:sites",
         "//xla/runtime:float_mode",

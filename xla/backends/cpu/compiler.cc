@@ -12,6 +12,7 @@
 #include "xla/backends/cpu/lower_program.h"
 #include "xla/backends/cpu/pipeline.h"
 #include "xla/base/status.h"
+#include "xla/passes/compile_observer.h"
 #include "xla/passes/driver.h"
 #include "xla/passes/sites.h"
 
@@ -20,27 +21,32 @@ namespace {
 
 constexpr double kMostBriefCycles = 100'000;
 
-absl::StatusOr<std::vector<ObjectFile>> CachedObjects(const LoweredProgram& program, const Target& target) {
+absl::StatusOr<std::vector<ObjectFile>> CachedObjects(const LoweredProgram& program, const Target& target,
+                                                      CompileLog& log) {
+  const absl::Time start = absl::Now();
   std::vector<ObjectFile> objects;
   for (const loops::Function& function : program.functions) {
     ASSIGN_OR_RETURN(std::string bytes, CodeCache::Default().ObjectFor(function, target));
     objects.push_back({std::move(bytes), {std::string(CodeCache::kSymbol)}, {std::ssize(objects)}});
   }
+  log.Record("llvm", absl::Now() - start, "code that serves any shape, and is cached");
   return objects;
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, const CompileOptions& options,
                                                            Temporaries temporaries, CompileLog& log) {
   ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
-  if (!options.instruction_set.empty() && std::ranges::count(HostInstructionSets(), options.instruction_set) == 0) {
+  if (WillRun(options.observer) && !options.instruction_set.empty() &&
+      std::ranges::count(HostInstructionSets(), options.instruction_set) == 0) {
     return InvalidArgument("this CPU cannot run ", options.instruction_set, " code");
   }
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log));
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
+  if (HasGoal(options.observer, CompileObserver::Goal::kModule)) return nullptr;
 
   absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, VectorUnitOf(target), temporaries));
+  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, VectorUnitOf(target), temporaries, options.observer));
   std::vector<Shape> extra;
   for (int64_t bytes : program.extra_results) extra.emplace_back(U8, Ints{bytes});
   if (!extra.empty()) info.shape.result = Shape(std::vector{info.shape.result, Shape(std::move(extra))});
@@ -54,8 +60,9 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   }
   // A dump shows the code, so it is made anew.
   ASSIGN_OR_RETURN(std::vector<ObjectFile> objects, program.is_generic && !log.enabled()
-                                                        ? CachedObjects(program, target)
+                                                        ? CachedObjects(program, target, log)
                                                         : GenerateObjects(program, target, options.interruption, log));
+  if (!WillRun(options.observer)) return nullptr;
 
   start = absl::Now();
   program.plan.flush_subnormals = options.flush_subnormals;

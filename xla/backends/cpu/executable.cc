@@ -9,6 +9,7 @@
 #include "xla/codegen/machine_code.h"
 #include "xla/codegen/math_library.h"
 #include "xla/executable/calling_convention.h"
+#include "xla/executable/run_observer.h"
 #include "xla/runtime/float_mode.h"
 #include "xla/runtime/thread_pool.h"
 
@@ -40,9 +41,13 @@ class CpuExecutable : public Executable {
                    absl::Span<void* const> results) const override {
     const ScopedFloatMode mode(plan_.flush_subnormals);
     Call call = {{context.cancelled, &RunStep, &ApplyMath}, this, context, arguments, results};
+    if (context.observer) {
+      call.run_step = &RunObservedStep;
+      call.marks = context.observer->marks();
+    }
     for (int step : plan_.main) {
       const CallStatus status =
-          context.cancelled->load(std::memory_order_relaxed) ? CallStatus::kCancelled : RunStep(&call, step);
+          context.cancelled->load(std::memory_order_relaxed) ? CallStatus::kCancelled : call.run_step(&call, step);
       if (status == CallStatus::kCancelled)
         return absl::CancelledError(absl::StrCat("the run of ", info().name, " was cancelled"));
       if (status == CallStatus::kFailed) return call.error;
@@ -94,6 +99,14 @@ class CpuExecutable : public Executable {
       call.error = Internal("a call from ", self.info().name, " threw an exception: ", exception.what());
     }
     return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
+  }
+
+  static CallStatus RunObservedStep(CallContext* context, int64_t number) noexcept {
+    RunObserver& observer = *static_cast<Call*>(context)->run.observer;
+    observer.BeginStep(number);
+    const CallStatus status = RunStep(context, number);
+    observer.EndStep();
+    return status;
   }
 
   absl::Status RunService(Call& call, int64_t number, absl::Span<void* const> buffers) const {

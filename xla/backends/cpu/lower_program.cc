@@ -19,6 +19,7 @@
 #include "xla/loops/elements.h"
 #include "xla/loops/kernel.h"
 #include "xla/passes/buffer_plan.h"
+#include "xla/passes/compile_observer.h"
 
 namespace xla::cpu {
 namespace {
@@ -41,6 +42,7 @@ struct Draft {
   loops::Builder builder;
   absl::flat_hash_map<int, Value> values;      // By planned buffer.
   std::vector<std::pair<int, int64_t>> slots;  // The planned buffers, with their places among the function's.
+  std::vector<size_t> marked;                  // The kernels that it marks for a profiler.
 
   Value Buffer(int planned) {
     auto [place, is_new] = values.try_emplace(planned);
@@ -79,8 +81,8 @@ std::string FunctionName(std::string_view hint, size_t number) {
 
 class ProgramLowering : public InPlaceRules {
  public:
-  ProgramLowering(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries)
-      : module_(module), unit_(unit), is_packed_(temporaries == Temporaries::kPacked) {}
+  ProgramLowering(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries, CompileObserver* profiler)
+      : module_(module), unit_(unit), is_packed_(temporaries == Temporaries::kPacked), profiler_(profiler) {}
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = loops::ControlFlowComputations(module_);
@@ -188,7 +190,27 @@ class ProgramLowering : public InPlaceRules {
       pending.buffers.push_back(buffer);
       pending.slots.push_back(slot);
     }
+    for (size_t kernel : draft->marked) profiled_[kernel].step = std::ssize(steps_);
     AddStep(sink, std::move(pending));
+  }
+
+  // For a profiler: the kernel is the latest step.
+  void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    if (profiler_) profiled_.push_back({&kernel, copied_bytes, steps_.back().step.tasks, std::ssize(steps_) - 1});
+  }
+
+  // For a profiler: the kernel comes next in the draft. Copies in a row count as one.
+  Draft& Mark(Draft& draft, const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    if (!profiler_) return draft;
+    if (PlannedKernel* last = draft.marked.empty() ? nullptr : &profiled_[draft.marked.back()];
+        last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
+      last->copied_bytes += copied_bytes;
+      return draft;
+    }
+    draft.builder.Append({.kind = OpKind::kMark, .numbers = {std::ssize(profiled_)}});
+    draft.marked.push_back(profiled_.size());
+    profiled_.push_back({.instruction = &kernel, .copied_bytes = copied_bytes, .is_inlined = true});
+    return draft;
   }
 
   void AddStep(Sink& sink, PendingStep pending) {
@@ -201,20 +223,22 @@ class ProgramLowering : public InPlaceRules {
   static void CallStep(Draft& draft, int step) { draft.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}}); }
 
   template <typename Key>
-  void Copy(const absl::flat_hash_map<Key, std::vector<PlannedCopy>>& copies, Key key, Sink& sink) {
+  void Copy(const absl::flat_hash_map<Key, std::vector<PlannedCopy>>& copies, Key key, const HloInstruction& beside,
+            Sink& sink) {
     const auto found = copies.find(key);
     if (found == copies.end()) return;
     for (const auto [to, from] : found->second) {
       const int64_t bytes = buffers_.buffers[to].bytes;
       if (bytes > kMostInlineCopyBytes || program_.is_generic) {
         AddStep(sink, {.step = {.kind = Step::kCopy, .config = {bytes}}, .buffers = {to, from}});
+        NoteStep(beside, bytes);
       } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
                  constant && constant->shape().elements() == 1) {
-        Draft& draft = Inline(sink);
+        Draft& draft = Mark(Inline(sink), beside, bytes);
         draft.builder.Store(draft.Buffer(to), loops::Index::kZero,
                             draft.builder.Constant({constant->type()}, constant->literal().GetBits(0)));
       } else {
-        Draft& draft = Inline(sink);
+        Draft& draft = Mark(Inline(sink), beside, bytes);
         draft.builder.Append({OpKind::kCopy, {}, {draft.Buffer(to), draft.Buffer(from)}, {bytes}});
       }
     }
@@ -223,16 +247,17 @@ class ProgramLowering : public InPlaceRules {
   void Lower(const HloComputation& computation, Sink& sink) {
     for (const HloInstruction* instruction : computation.instructions()) {
       StopIfInterrupted();
-      Copy(buffers_.copies_before, instruction, sink);
+      Copy(buffers_.copies_before, instruction, *instruction, sink);
       if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
       if (instruction->Is(HloOpcode::kWhile)) LowerWhile(*instruction, Inline(sink));
       if (instruction->Is(HloOpcode::kConditional)) LowerConditional(*instruction, Inline(sink));
       if (instruction->Is(HloOpcode::kCustomCall) || instruction->Is(HloOpcode::kInfeed) ||
           instruction->Is(HloOpcode::kOutfeed)) {
         AddStep(sink, Service(*instruction));
+        NoteStep(*instruction);
       }
     }
-    Copy(buffers_.copies_after, &computation, sink);
+    Copy(buffers_.copies_after, &computation, *computation.root(), sink);
   }
 
   void LowerInside(const HloComputation& computation, Draft& draft) {
@@ -291,7 +316,7 @@ class ProgramLowering : public InPlaceRules {
       for (int buffer : buffers_.leaves.at(&fusion)) outputs.push_back(draft.Buffer(buffer));
       kernel.Lower(draft.builder, operands, outputs);
     };
-    if (!kernel.needs_own_function()) return lower(Inline(sink));
+    if (!kernel.needs_own_function()) return lower(Mark(Inline(sink), fusion));
     Draft draft;
     lower(draft);
     PendingStep pending = {
@@ -300,6 +325,7 @@ class ProgramLowering : public InPlaceRules {
         .name = std::string(fusion.name())};
     for (const auto& [buffer, slot] : draft.slots) pending.buffers.push_back(buffer);
     AddStep(sink, std::move(pending));
+    NoteStep(fusion);
   }
 
   static loops::Function Comparator(const HloComputation& less) {
@@ -395,6 +421,7 @@ class ProgramLowering : public InPlaceRules {
     }
     plan.temporary_bytes = PackTemporaries(buffers_, temporaries);
     plan.largest_temporaries = DescribeLargest(buffers_, temporaries);
+    if (profiler_) profiler_->OnPlan(module_, profiled_, std::ssize(steps_), buffers_, temporaries);
     for (PendingStep& pending : steps_) {
       constexpr std::array kSpaces = {BufferAddress::kTemporary, BufferAddress::kArgument, BufferAddress::kResult,
                                       BufferAddress::kConstant};
@@ -408,6 +435,8 @@ class ProgramLowering : public InPlaceRules {
   const HloModule& module_;
   loops::VectorUnit unit_;
   bool is_packed_;
+  CompileObserver* profiler_;  // May be null.
+  std::vector<PlannedKernel> profiled_;
   absl::flat_hash_map<const HloInstruction*, std::unique_ptr<loops::Kernel>> kernels_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
   BufferPlan buffers_;
@@ -420,8 +449,10 @@ class ProgramLowering : public InPlaceRules {
 
 }  // namespace
 
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries) {
-  return ProgramLowering(module, unit, temporaries).Run();
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit, Temporaries temporaries,
+                                            CompileObserver* observer) {
+  CompileObserver* profiler = HasGoal(observer, CompileObserver::Goal::kProfile) ? observer : nullptr;
+  return ProgramLowering(module, unit, temporaries, profiler).Run();
 }
 
 std::string ToString(const Plan& plan) {

@@ -14,6 +14,10 @@
 #include "xla/loops/loop_ir.h"
 #include "xla/loops/schedule.h"
 
+namespace xla {
+class CompileObserver;
+}
+
 namespace xla::cpu {
 
 struct LoweredProgram {
@@ -27,9 +31,10 @@ struct LoweredProgram {
 enum class Temporaries : uint8_t { kPacked, kAsResults };
 
 // Each feed and each user's custom call has the number of its site in Attr::kIntegerConfig, and a loop its trip count
-// if that is known.
+// if that is known. For an observer that wants a profile, the code marks each inlined kernel.
 absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::VectorUnit unit,
-                                            Temporaries temporaries = Temporaries::kPacked);
+                                            Temporaries temporaries = Temporaries::kPacked,
+                                            CompileObserver* observer = nullptr);
 
 std::string ToString(const Plan& plan);
 

@@ -1,0 +1,72 @@
+"""The program that a command works on, and the flags that say how it is compiled."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from absl import flags
+
+import ferrule
+from ferrule import _core
+from ferrule._files import read_with
+from ferrule._listing import list_program
+from ferrule.cli._terminal import UsageError, progress
+
+_STANDARD_INPUT = "-"
+
+
+class Program(NamedTuple):
+    name: str
+    text: bytes
+    computation: _core.Computation
+
+    def opcodes(self) -> set[str]:
+        return {x.opcode for body in list_program(self.computation) for x in body.instructions}
+
+
+def read_program(arguments: list[str]) -> Program:
+    """The first of the arguments is the file."""
+    if not arguments:
+        raise UsageError("a program is needed: a file of HLO or StableHLO text, or - for the standard input")
+    path = arguments[0]
+    with progress("Reading the program"):
+        if path != _STANDARD_INPUT:
+            return read_with(path, lambda text: Program(path, text, _core.parse(text)))
+        text = sys.stdin.buffer.read()
+        return Program("<stdin>", text, _core.parse(text))
+
+
+def refuse_feeds(program: Program) -> None:
+    if program.opcodes() & {"infeed", "outfeed"}:
+        raise ferrule.Error(f"{program.name} has an infeed or an outfeed, which the command line cannot serve")
+
+
+def check_destination(path: str) -> None:
+    """Finds the likely mistakes in an output's path before the work is done, and not after."""
+    if os.path.isdir(path) or not path:
+        raise ferrule.Error(f"cannot write {path!r}: it is not the name of a file")
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise ferrule.Error(f"cannot write {path}: there is no such folder")
+
+
+class TargetFlags:
+    def __init__(self, values: flags.FlagValues, platforms: str) -> None:
+        self.platform = flags.DEFINE_string("platform", "cpu", f"{platforms}.", flag_values=values)
+        self.instruction_set = flags.DEFINE_string(
+            "instruction_set",
+            "",
+            "For cpu: baseline, avx2 or avx512; the default is the host's best. For cuda: sm_80, sm_90 and the like.",
+            flag_values=values,
+        )
+        self.flush_subnormals = flags.DEFINE_bool(
+            "flush_subnormals", False, "Count subnormal numbers as zero, as under JAX.", flag_values=values
+        )
+
+    def compile(self, source: bytes | _core.Computation) -> ferrule.Executable:
+        return _core.compile(source, self.platform.value, b"", self.instruction_set.value, self.flush_subnormals.value)
+
+    def interpret(self, source: _core.Computation) -> ferrule.Executable:
+        return ferrule.compile(source, "interpreter", flush_subnormals=self.flush_subnormals.value)
+
+    def backend(self) -> _core.Backend:
+        return _core.Backend(self.platform.value, self.instruction_set.value, self.flush_subnormals.value)

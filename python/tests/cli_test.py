@@ -1,0 +1,270 @@
+"""`ferrule run` and `ferrule opt`, and what all commands share."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import ferrule
+import ml_dtypes
+import numpy as np
+import pytest
+from command_line import MIXED, child_environment, ferrule_command, succeed
+from ferrule import cli
+
+ROOT = Path.cwd()
+SUBTRACT = "x = f32[2] parameter(0)  y = f32[2] parameter(1)  ROOT d = f32[2] subtract(x, y)"
+
+# In `cancelled`, 8193 * 8197 - 8195 * 8195 is -4, which the interpreter gets by summing in f64. Neither product is an
+# f32, so no order of f32 operations gets it, with or without FMA.
+CANCELLING = """
+  a = f32[2] negate(x)
+  b = f32[2] abs(y)
+  cancelled = f32[] dot(a, b), lhs_contracting_dims={0}, rhs_contracting_dims={0},
+      metadata={source_file="model.py" source_line=12}
+  spread = f32[2] broadcast(cancelled), dimensions={}
+  scaled = f32[2] multiply(spread, b)
+"""
+CANCELLING_INPUTS = {"x": np.float32([-8193, 8195]), "y": np.float32([8197, 8195])}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(entry, callees=""):
+    Path("m.hlo").write_text(f"HloModule m {callees} ENTRY e {{ {entry} }}")
+    return "m.hlo"
+
+
+def failure(*words, status=1):
+    ended = ferrule_command(*words)
+    assert ended.status == status, ended
+    return ended.err
+
+
+def test_every_example_in_the_manual_runs():
+    os.symlink(ROOT / "examples", "examples")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)
+    assert len(blocks) >= 4
+    path = os.pathsep.join([str(ROOT / "python/bin"), os.path.dirname(sys.executable), os.environ["PATH"]])
+    subprocess.run(["bash", "-euo", "pipefail", "-c", "".join(blocks)], env=child_environment(PATH=path), check=True)
+    assert np.allclose(np.load("softmax.npy").sum(axis=1), 1)
+    assert "jit_train" in Path("jax.html").read_text()
+
+
+@pytest.mark.parametrize("name", cli._COMMANDS)
+def test_help_has_examples_that_use_only_its_flags(name):
+    assert f"  {name} " in succeed("--help")
+    text, flags = succeed(name, "--help").split("\nFlags:\n")
+    used = re.findall(r"--\w+", text.split("Example")[1])
+    assert used and set(used) <= set(re.findall(r"--\w+", flags))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "a command is needed"),
+        ("walk", "no command 'walk'"),
+        ("run", "a program is needed"),
+        ("run m.hlo --sead=1", "Did you mean: seed"),
+        ("run m.hlo --seed=-1", "non-negative"),
+        ("run m.hlo -o out.txt", "must end in .npz or .npy"),
+        ("run m.hlo --check --platform=interpreter", "another --platform"),
+        ("run m.hlo --tolerance=1", "needs --check"),
+        ("opt m.hlo --passes=simplfy", "Did you mean simplify?"),
+        ("opt m.hlo --stage=llvm --passes=simplify", "--stage and --passes cannot be used together"),
+        ("opt m.hlo m.hlo", "one program"),
+        ("profile m.hlo --runs=0", "positive"),
+    ],
+)
+def test_bad_usage(words, message):
+    write(SUBTRACT)
+    assert message in failure(*words.split(), status=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run none.hlo", "cannot read none.hlo: No such file"),
+        ("run bad.hlo", "bad.hlo: line 1, column"),
+        ("run m.hlo --platform=tpu", "tpu"),
+        ("run m.hlo f32.npy", "takes is 2, but the files hold 1"),
+        ("run m.hlo f32.npy f64.npy", "f64.npy is float64[2], but the parameter y is float32[2]"),
+        ("run m.hlo f32.npy none.npy", "cannot read none.npy"),
+        ("run m.hlo f32.npy cut.npy", "cut.npy is not a whole"),
+        ("run m.hlo cut.npz", "cut.npz is not a whole"),
+        ("run m.hlo f32.npy objects.npy", "objects.npy is not a whole"),
+        ("run m.hlo -o none/out.npz", "no such folder"),
+        ("opt m.hlo --instruction_set=neon", "neon"),
+        ("opt m.hlo --platform=interpreter", "has no passes"),
+        ("profile m.hlo --html=.", "not the name of a file"),
+    ],
+)
+def test_bad_input(words, message):
+    write(SUBTRACT)
+    Path("bad.hlo").write_text("HloModule m ENTRY e { x = f32[2] nonsense() }")
+    np.save("f32.npy", np.ones(2, np.float32))
+    np.save("f64.npy", np.ones(2))
+    np.save("objects.npy", np.array([{}, {}]))
+    np.savez("cut.npz", np.ones(2, np.float32), np.ones(2, np.float32))
+    Path("cut.npy").write_bytes(Path("f32.npy").read_bytes()[:-1])
+    os.truncate("cut.npz", 100)
+    assert message in failure(*words.split())
+
+
+def test_programs_that_would_wait_or_never_agree_are_refused():
+    assert "infeed" in failure("run", write("t = token[] after-all()  ROOT i = (f32[], token[]) infeed(t)"))
+    noise = "a = f32[] constant(0)  b = f32[] constant(1)  ROOT r = f32[4] rng(a, b), distribution=rng_uniform"
+    assert "its rng" in failure("run", write(noise), "--check")
+
+
+def test_long_work_shows_progress_and_ends_on_an_interrupt():
+    callees = "c { x = s32[] parameter(0)  ROOT t = compare(x, x), direction=EQ }  b { x = s32[] parameter(0)  ROOT y = add(x, x) }"
+    command = [
+        sys.executable,
+        "-m",
+        "ferrule",
+        "run",
+        write("x = s32[] parameter(0)  ROOT w = while(x), condition=c, body=b", callees),
+    ]
+    with subprocess.Popen(command, env=child_environment(), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(line.startswith("Running... ") for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+            assert process.stderr.read() == "ferrule run: interrupted\n"
+            assert process.wait() == 130
+        finally:
+            process.kill()
+
+
+def test_importing_the_package_loads_nothing_of_the_tools():
+    script = (
+        "import ferrule, sys; print([m for m in sys.modules if m.startswith(('absl', 'ferrule.cli', 'ferrule._pro'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], env=child_environment(), text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("platform", ["cpu", "interpreter"])
+def test_inputs_go_by_order_or_by_name(platform):
+    x, y = np.float32([5, 7]), np.float32([1, 2])
+    np.save("x.npy", x.astype(">f4"))
+    np.save("y.npy", y)
+    np.savez("ordered.npz", b=x, a=y)
+    np.savez("named.npz", y=y, x=x)
+    for inputs in (["x.npy", "y.npy"], ["ordered.npz"], ["named.npz"]):
+        assert succeed("run", write(SUBTRACT), *inputs, f"--platform={platform}") == "result 0: float32[2]\n[4. 5.]\n"
+
+
+def test_random_inputs_of_every_kind_follow_the_seed_and_survive_a_file():
+    types = ["f32[64]", "f64[]", "c64[64]", "pred[64]", "s32[64]", "u4[64]", "bf16[64]", "f8e5m2[64]", "s8[0,3]"]
+    write(f"ROOT p = ({', '.join(types)}, (token[])) parameter(0)")
+    for name, seed in {"a": 1, "b": 1, "c": 2}.items():
+        succeed("run", "m.hlo", f"--seed={seed}", "-o", f"{name}.npz")
+    succeed("run", "m.hlo", "a.npz", "-o", "again.npz", "--check")
+    a, b, c, again = ([x.tobytes() for x in np.load(f"{name}.npz").values()] for name in ("a", "b", "c", "again"))
+    assert a == b == again and len(a) == len(types)
+    assert all(ours != theirs for ours, theirs in zip(a[:-1], c[:-1], strict=True))
+    assert 0.5 < np.load("a.npz")["arr_6"].view(ml_dtypes.bfloat16).astype(float).std() < 2
+
+
+def test_a_failure_leaves_the_old_output():
+    Path("out.npy").write_text("old")
+    assert "use .npz" in failure("run", write("ROOT p = (f32[], f32[]) parameter(0)"), "-o", "out.npy")
+    assert Path("out.npy").read_text() == "old" and sorted(os.listdir()) == ["m.hlo", "out.npy"]
+
+
+def test_check_accepts_rounding_nan_and_infinity():
+    Path("m.hlo").write_text(MIXED)
+    assert succeed("run", "m.hlo", "--check").endswith("cpu agrees with the interpreter.\n")
+    assert "differs is product" in failure("run", "m.hlo", "--check", "--tolerance=0")
+    np.save("x.npy", np.float32([-1, 0, 2]))
+    succeed("run", write("x = f32[3] parameter(0)  ROOT y = log(x)"), "x.npy", "--check")
+
+
+def test_check_names_the_first_instruction_that_differs():
+    np.savez("in.npz", **CANCELLING_INPUTS)
+    write(f"x = f32[2] parameter(0)  y = f32[2] parameter(1) {CANCELLING} ROOT t = tuple(a, scaled)")
+    lines = failure("run", "m.hlo", "in.npz", "--check").splitlines()
+    assert lines[0].startswith("ferrule run: the results differ: in array 1, 2 of 2 elements; at [0], cpu gives")
+    assert lines[1] == "The first instruction that differs is cancelled = f32[] dot (m.hlo:4; model.py:12)"
+    assert re.fullmatch(r"  cpu gives \S+ and the interpreter -4.0", lines[2]) and len(lines) == 3
+    succeed("run", "m.hlo", "in.npz", "--check", "--tolerance=1")
+
+
+def test_check_looks_inside_loops_branches_and_calls():
+    np.savez("in.npz", **CANCELLING_INPUTS)
+    state = "s = (s32[], f32[2], f32[2], f32[2]) parameter(0)  i = get-tuple-element(s), index=0"
+    pair = "x = get-tuple-element(s), index=1  y = get-tuple-element(s), index=2"
+    callees = f"""
+        inner {{ x = f32[2] parameter(0)  y = f32[2] parameter(1) {CANCELLING} }}
+        risky {{ {state} {pair} ROOT called = call(x, y), to_apply=inner }}
+        safe {{ {state} ROOT kept = get-tuple-element(s), index=3 }}
+        more {{ {state} n = s32[] constant(5)  ROOT c = compare(i, n), direction=LT }}
+        step {{ {state} {pair} two = s32[] constant(2)  one = s32[] constant(1)  now = compare(i, two), direction=EQ
+                chosen = conditional(now, s, s), true_computation=risky, false_computation=safe
+                j = add(i, one)  ROOT t = tuple(j, x, y, chosen) }}"""
+    entry = """x = f32[2] parameter(0)  y = f32[2] parameter(1)  zero = s32[] constant(0)  s = tuple(zero, x, y, y)
+        loop = while(s), condition=more, body=step  ROOT r = get-tuple-element(loop), index=3"""
+    lines = re.sub(r" \(.*?\)", "", failure("run", write(entry, callees), "in.npz", "--check")).splitlines()
+    assert lines[1] == "The first instruction that differs is cancelled = f32[] dot"
+    assert lines[3:] == [
+        "  inside called = f32[2] call",
+        "  inside chosen = f32[2] conditional, in branch 0",
+        "  inside loop = while, on trip 3",
+    ]
+
+
+def test_opt_runs_only_the_named_passes_in_their_order():
+    callee = "twice { x = s32[2] parameter(0)  n = negate(x)  ROOT m = negate(n) }"
+    write("x = s32[2] parameter(0)  n = negate(x)  c = call(n), to_apply=twice  ROOT r = negate(c)", callee)
+    passes = [
+        "--stage=input",
+        "--passes=inline-calls",
+        "--passes=simplify,inline-calls",
+        "--passes=inline-calls,simplify",
+    ]
+    counts = [
+        (text.count("call("), text.count("negate(")) for text in (succeed("opt", "m.hlo", flag) for flag in passes)
+    ]
+    assert counts == [(1, 4), (0, 4), (0, 2), (0, 0)]
+
+
+def test_opt_shows_the_program_after_any_pass():
+    Path("m.hlo").write_text(MIXED)
+    names = succeed("opt", "--list_passes").split()
+    assert {"simplify", "fuse-loops"} <= set(names)
+    assert succeed("opt", "m.hlo", f"--after={names[0]}") == succeed("opt", "m.hlo", "--stage=input")
+    assert succeed("opt", "m.hlo", f"--after={names[-1]}") == succeed("opt", "m.hlo")
+    middle = succeed("opt", "m.hlo", "--after=rewrite-library-calls")
+    assert "__cpu$contract" in middle and "fusion(" not in middle
+
+
+@pytest.mark.parametrize(
+    ("flags", "mark"),
+    [
+        ("--stage=hlo", "__cpu$map"),
+        ("--stage=plan", "custom-call"),
+        ("--stage=loops", "store("),
+        ("--stage=llvm", "define i32 @"),
+        ("--stage=assembly --instruction_set=baseline", "xmm"),
+        ("--stage=assembly --instruction_set=avx512", "zmm"),
+    ],
+)
+def test_opt_prints_stages_of_a_program_that_could_not_run(flags, mark):
+    write(
+        'x = f32[64] parameter(0)  y = multiply(x, x)  r = reverse(y), dimensions={0}  ROOT c = f32[] custom-call(r), custom_call_target="none"'
+    )
+    assert mark in succeed("opt", "m.hlo", *flags.split())
+    assert succeed("opt", "m.hlo", *flags.split(), "-o", "out.txt") == ""
+    assert mark in Path("out.txt").read_text()
+
+
+def test_what_opt_prints_can_be_compiled():
+    square = ferrule.compile(
+        succeed("opt", write("x = f32[] parameter(0)  ROOT y = multiply(x, x)"), "--passes=simplify")
+    )
+    assert float(square(np.float32(3))) == 9
