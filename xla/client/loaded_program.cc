@@ -17,6 +17,7 @@
 #include "xla/executable/stored_program.h"
 #include "xla/inspect/profile.h"
 #include "xla/inspect/stages.h"
+#include "xla/runtime/device_stream.h"
 #include "xla/runtime/flags.h"
 #include "xla/runtime/platform_manager.h"
 
@@ -81,9 +82,17 @@ uint64_t FreshSeed() {
 
 absl::Status AwaitArguments(absl::Span<const BufferRef> arguments, const WaitOptions& wait) {
   for (const BufferRef& argument : arguments) {
-    if (argument && !argument->ready().HasSucceeded()) RETURN_IF_ERROR(argument->ready().Wait(wait));
+    if (argument && !argument->ready().HasSucceeded()) RETURN_IF_ERROR(Follow(argument->ready(), wait));
   }
   return absl::OkStatus();
+}
+
+bool IsLaunched(const BufferRef& buffer) {
+  return !buffer || !buffer->ready().completion() || buffer->ready().completion()->launched();
+}
+
+absl::Status Allocate(Buffer& buffer, DeviceMemoryAllocator& allocator, DeviceStream* stream) {
+  return stream ? stream->Allocate(buffer, allocator) : buffer.Allocate(allocator);
 }
 
 std::string Abridged(std::string_view text) {
@@ -254,7 +263,7 @@ absl::StatusOr<Event> LoadedProgram::Enqueue(const Stream& stream, absl::Span<Bu
   }
   ASSIGN_OR_RETURN(const Resources resources, Prepare(stream.device(), arguments, results, options));
   const auto is_ready = [](const BufferRef& argument) { return !argument || argument->ready().HasSucceeded(); };
-  if (info().is_brief && std::ranges::all_of(arguments, is_ready) && stream.Query()) {
+  if (info().is_brief && platform_.has_host_memory() && std::ranges::all_of(arguments, is_ready) && stream.Query()) {
     static constinit const std::atomic<bool> never{false};
     RETURN_IF_ERROR(Execute(resources, arguments, results, never));
     return Event();
@@ -281,14 +290,21 @@ absl::Status LoadedProgram::Run(const Stream& stream, absl::Span<BufferRef> argu
 
 Event LoadedProgram::Submit(const Stream& stream, const Resources& resources, absl::Span<BufferRef> arguments,
                             absl::Span<const BufferRef> results) const {
+  const bool is_brief = info().is_brief && std::ranges::all_of(arguments, IsLaunched);
   auto run = [self = shared_from_this(), resources,
               arguments = std::vector(std::move_iterator(arguments.begin()), std::move_iterator(arguments.end())),
               results = std::vector(results.begin(), results.end())](const std::atomic<bool>& cancelled) mutable {
     RETURN_IF_ERROR(AwaitArguments(arguments, WaitOptions::Unless(cancelled)));
-    return self->Execute(resources, absl::MakeSpan(arguments), results, cancelled);
+    RETURN_IF_ERROR(self->Execute(resources, absl::MakeSpan(arguments), results, cancelled));
+    if (DeviceStream* device_stream = DeviceStream::Current()) {
+      for (BufferRef& argument : arguments) device_stream->Hold(std::move(argument));
+      for (BufferRef& result : results) device_stream->Hold(std::move(result));
+    }
+    return absl::OkStatus();
   };
   // Whoever queues a program with feeds usually goes on to serve them, so it starts at once.
-  Event event = stream.queue()->Enqueue({std::move(run), /*waiter_may_run=*/!has_feeds_});
+  Event event = stream.queue()->Enqueue(
+      {.run = std::move(run), .waiter_may_run = !has_feeds_, .kind = Task::kLaunches, .is_brief = is_brief});
   for (const BufferRef& result : results) result->set_ready(event);
   return event;
 }
@@ -302,23 +318,34 @@ absl::Status LoadedProgram::Execute(const Resources& resources, absl::Span<Buffe
   static constinit std::atomic<int64_t> runs{0};
   context.run_id = runs.fetch_add(1, std::memory_order_relaxed);
   context.device_ordinal = resources.device.ordinal();
+  context.stream = DeviceStream::Current();
   if (needs_seed_) context.seed = FreshSeed();
 
   // Everything is allocated before any argument is given up, so that lack of memory harms none.
   const int ordinal = resources.device.ordinal();
   const int64_t temporary_bytes = info().temporary_bytes;
-  if (temporary_bytes > 0) {
+  BufferRef held_temporaries;
+  if (temporary_bytes > 0 && context.stream) {
+    held_temporaries =
+        std::make_shared<Buffer>(std::make_shared<const Shape>(U8, Ints{temporary_bytes}), resources.device);
+    const absl::Status status = context.stream->Allocate(*held_temporaries, resources.allocator);
+    if (!status.ok()) return ExplainLackOfMemory(status);
+    context.temporaries = held_temporaries->data();
+    context.stream->Hold(held_temporaries);
+  } else if (temporary_bytes > 0) {
     const absl::StatusOr<void*> memory = resources.allocator.Allocate(ordinal, temporary_bytes);
     if (!memory.ok()) return ExplainLackOfMemory(memory.status());
     context.temporaries = *memory;
   }
   const absl::Cleanup free_temporaries = [&] {
-    if (context.temporaries) resources.allocator.Deallocate(ordinal, context.temporaries, temporary_bytes);
+    if (context.temporaries && !held_temporaries)
+      resources.allocator.Deallocate(ordinal, context.temporaries, temporary_bytes);
   };
   for (size_t i = 0; i < results.size(); ++i) {
     const int64_t alias = result_leaves_[i].alias;
+    if (alias >= 0 && arguments[alias] && context.stream) context.stream->Forget(*arguments[alias]);
     if (alias >= 0 && results[i]->CanTakeMemoryOf(arguments[alias])) continue;
-    if (const absl::Status status = results[i]->Allocate(resources.allocator); !status.ok()) {
+    if (const absl::Status status = Allocate(*results[i], resources.allocator, context.stream); !status.ok()) {
       return ExplainLackOfMemory(status);
     }
   }

@@ -22,7 +22,8 @@ Future Future::Of(const Stream& stream, const Event& work) {
     return absl::OkStatus();
   };
   // It only fails, and then at once, if the stream's thread cannot start.
-  const Event queued = stream.queue()->Enqueue({std::move(announce), /*waiter_may_run=*/false});
+  const Event queued =
+      stream.queue()->Enqueue({.run = std::move(announce), .waiter_may_run = false, .kind = Task::kWatches});
   if (queued.Query() && !queued.HasSucceeded()) future.Set(queued.Wait());
   return future;
 }

@@ -56,6 +56,7 @@ xla_library(
         "allocator.h",
         "buffer.h",
         "device.h",
+        "device_stream.h",
         "event.h",
         "feed_queue.h",
         "flags.h",

@@ -3,13 +3,15 @@
 #include <utility>
 
 #include "xla/base/status.h"
+#include "xla/runtime/device_stream.h"
+#include "xla/runtime/platform_manager.h"
 
 namespace xla {
 namespace {
 
 absl::Status AwaitSource(const Buffer& source, const std::atomic<bool>& cancelled) {
   if (cancelled) return absl::CancelledError("the copy was cancelled");
-  return source.ready().Wait(WaitOptions::Unless(cancelled));
+  return Follow(source.ready(), WaitOptions::Unless(cancelled));
 }
 
 absl::Status Fill(Buffer& buffer, Platform& copier, const void* data) {
@@ -55,20 +57,33 @@ absl::StatusOr<BufferRef> CopyToDevice(Device& device, std::shared_ptr<const Sha
 BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source) {
   auto copy = std::make_shared<Buffer>(source->shared_shape(), stream.device());
   Platform& copier = stream.platform().has_host_memory() ? source->device().platform() : stream.platform();
-  copy->set_ready(
-      stream.queue()->Enqueue({[copy, &copier, source = std::move(source)](const std::atomic<bool>& cancelled) {
-        RETURN_IF_ERROR(AwaitSource(*source, cancelled));
-        return Fill(*copy, copier, source->data());
-      }}));
+  auto run = [copy, &copier, source = std::move(source)](const std::atomic<bool>& cancelled) {
+    const Platform& origin = source->device().platform();
+    if (&origin != &copier && !origin.has_host_memory()) {
+      return InvalidArgument("an array of ", origin.Name(), " must go through the host to reach ", copier.Name());
+    }
+    RETURN_IF_ERROR(AwaitSource(*source, cancelled));
+    return Fill(*copy, copier, source->data());
+  };
+  copy->set_ready(stream.queue()->Enqueue({.run = std::move(run), .kind = Task::kLaunches}));
   return copy;
 }
 
 Event CopyToHostAsync(const Stream& stream, BufferRef source, void* destination, std::shared_ptr<const void> owner) {
-  return stream.queue()->Enqueue(
-      {[source = std::move(source), destination, owner = std::move(owner)](const std::atomic<bool>& cancelled) {
-        RETURN_IF_ERROR(AwaitSource(*source, cancelled));
-        return source->device().platform().Copy(destination, source->data(), source->shape().bytes());
-      }});
+  auto run = [source = std::move(source), destination, owner = std::move(owner)](const std::atomic<bool>& cancelled) {
+    RETURN_IF_ERROR(AwaitSource(*source, cancelled));
+    return source->device().platform().Copy(destination, source->data(), source->shape().bytes());
+  };
+  return stream.queue()->Enqueue({.run = std::move(run), .kind = Task::kLaunches});
+}
+
+absl::StatusOr<BufferRef> InHostMemory(BufferRef buffer) {
+  Platform& platform = buffer->device().platform();
+  if (platform.has_host_memory()) return buffer;
+  ASSIGN_OR_RETURN(const Platform* host, se::MultiPlatformManager::PlatformWithName("cpu"));
+  auto copy = std::make_shared<Buffer>(buffer->shared_shape(), host->device(0));
+  RETURN_IF_ERROR(Fill(*copy, platform, buffer->data()));
+  return copy;
 }
 
 }  // namespace xla

@@ -31,13 +31,14 @@ class Buffer {
   Device& device() const { return device_; }
   // Its error is that of the work that should have written the buffer.
   const Event& ready() const { return ready_; }
-  // Once `ready` has succeeded.
+  // Once `ready` has succeeded. On a GPU it is a device pointer.
   void* data() const { return data_; }
 
   // The rest is for whoever makes the buffer. The event is set before the buffer is shared.
   void set_ready(Event ready) { ready_ = std::move(ready); }
   // `allocator` must outlive the memory.
   absl::Status Allocate(DeviceMemoryAllocator& allocator);
+  const DeviceMemoryAllocator* allocator() const { return allocator_; }  // Null for a view.
   // Whether `donor` is the last reference to memory that this buffer could take over.
   bool CanTakeMemoryOf(const BufferRef& donor) const;
   void TakeMemoryOf(BufferRef donor);
@@ -54,6 +55,9 @@ class Buffer {
 
 // Copies host memory on the calling thread, outside any stream.
 absl::StatusOr<BufferRef> CopyToDevice(Device& device, std::shared_ptr<const Shape> shape, const void* data);
+
+// A buffer that is ready, or a copy of it if the host cannot read its memory.
+absl::StatusOr<BufferRef> InHostMemory(BufferRef buffer);
 
 // These are queued on `stream`, after the work that writes `source`, whose error they pass on. The host memory must
 // stay until the copy has finished, which `owner` can see to. A view (see Buffer) is the source of a copy from the

@@ -33,7 +33,7 @@ class Platform {
   // Whether the host can read and write the devices' memory directly.
   virtual bool has_host_memory() const = 0;
   virtual std::unique_ptr<Queue> MakeQueue(int device_ordinal, int priority) = 0;
-  // Called from a task. Either side may be host memory.
+  // Either side may be host memory. A copy within the platform is only launched if there is a current DeviceStream.
   virtual absl::Status Copy(void* destination, const void* source, int64_t bytes) = 0;
 
  protected:

@@ -20,9 +20,8 @@ class Completion {
   void Finish(absl::Status status);
   void Announce() { finished_.Notify(); }
 
- private:
-  friend class Event;
-
+  // Whether the work has ended, or a device has been given all of it.
+  virtual bool launched() const { return done(); }
   // Does on this thread whatever it can of the work up to here.
   virtual void RunHere(Interrupter* /*interrupter*/) {}
   // Makes sure that the work is under way. Fails if the calling thread itself is what it waits for.
@@ -30,6 +29,9 @@ class Completion {
   virtual void Cancel() {}
   // Cancels what the calling thread queued, up to here.
   virtual void CancelOwnWork() {}
+
+ private:
+  friend class Event;
 
   std::atomic<bool> done_{false};
   absl::Status status_;
@@ -57,6 +59,9 @@ class Event {
 
   // Both must have happened.
   absl::StatusOr<std::chrono::duration<double>> TimeSince(const Event& start) const;
+
+  // For the implementation of a queue. May be null.
+  Completion* completion() const { return completion_.get(); }
 
  private:
   std::shared_ptr<Completion> completion_;

@@ -51,13 +51,15 @@ absl::StatusOr<std::unique_ptr<Platform>> StartHostPlatform(std::string_view nam
 struct KnownPlatform {
   std::string_view name;
   std::string_view xla_name;
-  absl::StatusOr<std::unique_ptr<Platform>> (*start)(std::string_view name);
+  MultiPlatformManager::Starter start = nullptr;
   std::atomic<Platform*> instance{nullptr};
 };
 
 constinit KnownPlatform known_platforms[] = {
     {"cpu", "Host", StartHostPlatform},
     {"interpreter", "Interpreter", StartHostPlatform},
+    {"cuda", "CUDA"},
+    {"cuda_sim", "cuda_sim"},
 };
 
 }  // namespace
@@ -67,12 +69,19 @@ absl::StatusOr<Platform*> MultiPlatformManager::PlatformWithName(std::string_vie
     if (!absl::EqualsIgnoreCase(name, known.name) && !absl::EqualsIgnoreCase(name, known.xla_name)) continue;
     Platform* platform = known.instance.load();
     if (platform) return platform;
+    if (!known.start) return Unimplemented("platform ", known.name, " is not linked into this program");
     ASSIGN_OR_RETURN(std::unique_ptr<Platform> fresh, known.start(known.name));
     return known.instance.compare_exchange_strong(platform, fresh.get()) ? fresh.release() : platform;
   }
   const auto append_name = [](std::string* text, const KnownPlatform& known) { text->append(known.name); };
   return absl::NotFoundError(absl::StrCat("there is no platform \"", name, "\"; the platforms are ",
                                           absl::StrJoin(known_platforms, ", ", append_name)));
+}
+
+void MultiPlatformManager::SetStarter(std::string_view name, Starter start) {
+  for (KnownPlatform& known : known_platforms) {
+    if (known.name == name) known.start = start;
+  }
 }
 
 std::vector<Platform*> MultiPlatformManager::StartedPlatforms() {

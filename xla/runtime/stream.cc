@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "xla/runtime/device_stream.h"
+
 namespace xla {
 namespace {
 
@@ -23,7 +25,9 @@ Stream Stream::FromPool(Device& device, int priority) {
 
 void Stream::WaitFor(const Event& event) const {
   if (event.Query()) return;
-  queue_->Enqueue({[event](const std::atomic<bool>& cancelled) { return event.Wait(WaitOptions::Unless(cancelled)); }});
+  auto run = [event](const std::atomic<bool>& cancelled) { return Follow(event, WaitOptions::Unless(cancelled)); };
+  const bool is_launched = event.completion()->launched();
+  queue_->Enqueue({.run = std::move(run), .kind = Task::kLaunches, .is_brief = is_launched});
 }
 
 Event Stream::AddCallback(absl::AnyInvocable<absl::Status()> callback) const {
