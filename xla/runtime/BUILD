@@ -97,8 +97,19 @@ xla_cc_test(
     ],
 )
 
-xla_cc_test(
+xla_library(
+    name = "stream_pool_cases",
+    testonly = True,
+    srcs = ["stream_pool_test.cc"],
+    deps = [":runtime"],
+    alwayslink = True,
+)
+
+cc_test(
     name = "stream_pool_test",
     env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"},
-    deps = [":runtime"],
+    deps = [
+        ":stream_pool_cases",
+        "//third_party/gtest:main",
+    ],
 )

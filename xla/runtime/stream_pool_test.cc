@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <latch>
 #include <memory>
 #include <numeric>
@@ -19,8 +20,12 @@ namespace {
 
 using ::testing::ElementsAre;
 
-Platform& Host() { return **se::MultiPlatformManager::PlatformWithName("Host"); }
-Device& DeviceAt(int ordinal) { return **Host().FindDevice(ordinal); }
+// The CUDA backend runs these tests too.
+Platform& Tested() {
+  const char* name = std::getenv("FERRULE_TEST_PLATFORM");  // NOLINT(concurrency-mt-unsafe)
+  return **se::MultiPlatformManager::PlatformWithName(name ? name : "Host");
+}
+Device& DeviceAt(int ordinal) { return **Tested().FindDevice(ordinal); }
 
 // Holds up a stream until it is opened.
 class Gate {
@@ -58,7 +63,7 @@ TEST(Stream, ACopyOrAMoveNamesTheSameQueue) {
   EXPECT_EQ(copy, moved);
   EXPECT_EQ(std::hash<Stream>()(copy), std::hash<Stream>()(moved));
   EXPECT_EQ(moved.queue(), queue);
-  EXPECT_EQ(&moved.platform(), &Host());
+  EXPECT_EQ(&moved.platform(), &Tested());
   EXPECT_EQ(moved.device().ordinal(), 1);
   EXPECT_EQ(moved.priority(), -1);
   EXPECT_TRUE(moved.Query());
@@ -85,7 +90,7 @@ TEST(Stream, EachPoolGoesRoundItsOwn32Queues) {
         EXPECT_TRUE(seen.insert(stream.queue()).second);
         EXPECT_EQ(Stream::FromPool(DeviceAt(ordinal), priority), stream);
       }
-      EXPECT_EQ(CurrentDevice(Host()).ordinal(), 0);
+      EXPECT_EQ(CurrentDevice(Tested()).ordinal(), 0);
     }
   }
 }
@@ -101,14 +106,14 @@ TEST(Stream, WhatIsCurrentBelongsToTheThread) {
     SetCurrentDevice(DeviceAt(i + 1));
     both_set.arrive_and_wait();
     taken[i] = CurrentStream(DeviceAt(0));
-    EXPECT_EQ(CurrentDevice(Host()).ordinal(), i + 1);
+    EXPECT_EQ(CurrentDevice(Tested()).ordinal(), i + 1);
   };
   std::thread first(take, 0);
   std::thread(take, 1).join();
   first.join();
   EXPECT_NE(taken[0], taken[1]);
   EXPECT_EQ(CurrentStream(DeviceAt(0)), before);
-  EXPECT_EQ(CurrentDevice(Host()).ordinal(), 0);
+  EXPECT_EQ(CurrentDevice(Tested()).ordinal(), 0);
 }
 
 TEST(Stream, GuardsRestoreWhatTheyFound) {
@@ -120,13 +125,13 @@ TEST(Stream, GuardsRestoreWhatTheyFound) {
       {
         const Stream inner = Stream::FromPool(DeviceAt(1));
         const StreamGuard inner_guard(inner);
-        EXPECT_EQ(CurrentStream(CurrentDevice(Host())), inner);
+        EXPECT_EQ(CurrentStream(CurrentDevice(Tested())), inner);
       }
-      EXPECT_EQ(CurrentDevice(Host()).ordinal(), 2);
+      EXPECT_EQ(CurrentDevice(Tested()).ordinal(), 2);
     }
-    EXPECT_EQ(CurrentStream(CurrentDevice(Host())), outer);
+    EXPECT_EQ(CurrentStream(CurrentDevice(Tested())), outer);
   }
-  EXPECT_EQ(CurrentDevice(Host()).ordinal(), 0);
+  EXPECT_EQ(CurrentDevice(Tested()).ordinal(), 0);
   EXPECT_EQ(CurrentStream(DeviceAt(1)), Stream::Default(DeviceAt(1)));
 }
 
@@ -248,7 +253,7 @@ TEST(ExternalStream, GivesBackItsQueueAndNeverDestroysIt) {
   std::vector<int> log;
   {
     const StreamGuard guard(Stream::External(DeviceAt(1), &queue));
-    const Stream current = CurrentStream(CurrentDevice(Host()));
+    const Stream current = CurrentStream(CurrentDevice(Tested()));
     EXPECT_EQ(current.queue(), &queue);
     EXPECT_EQ(current.priority(), -1);
     EXPECT_EQ(current.device().ordinal(), 1);

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "xla_library")
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -14,8 +14,46 @@ xla_library(
 )
 
 xla_library(
+    name = "platform",
+    srcs = [
+        "context.cc",
+        "libraries.cc",
+        "platform.cc",
+        "queue.cc",
+        "stream.cc",
+    ],
+    hdrs = [
+        "context.h",
+        "libraries.h",
+        "platform.h",
+        "queue.h",
+        "stream.h",
+    ],
+    implementation_deps = [
+        "//xla/backends/cuda/driver:loader",
+        "//xla/backends/cuda/sim:simulator",
+    ],
+    deps = [
+        ":plan",
+        ":target",
+        "//xla/backends/cuda/driver",
+        "//xla/backends/cuda/passes:library_calls",
+        "//xla/runtime",
+    ],
+    alwayslink = True,  # It registers the platforms.
+)
+
+xla_library(
     name = "executable",
+    srcs = [
+        "bound_plan.cc",
+        "bound_plan.h",
+        "executable.cc",
+        "graph_cache.cc",
+        "graph_cache.h",
+    ],
     hdrs = ["executable.h"],
+    implementation_deps = [":platform"],
     deps = [
         ":plan",
         ":target",
@@ -25,7 +63,9 @@ xla_library(
 
 xla_library(
     name = "conv_algorithm_picker",
+    srcs = ["conv_algorithm_picker.cc"],
     hdrs = ["conv_algorithm_picker.h"],
+    implementation_deps = [":platform"],
     deps = [
         ":target",
         "//xla/executable",
@@ -57,5 +97,23 @@ xla_library(
         "//xla/codegen:ptx",
         "//xla/executable",
         "//xla/passes:driver",
+    ],
+)
+
+xla_cc_test(
+    name = "runtime_test",
+    env = {
+        "FERRULE_SIM_DEVICES": "4",
+        "FERRULE_TEST_PLATFORM": "cuda_sim",
+    },
+    tags = ["cuda"],
+    deps = [
+        ":conv_algorithm_picker",
+        ":executable",
+        ":platform",
+        "//xla/backends/cuda/sim:simulator",
+        "//xla/ir:verifier",
+        "//xla/runtime:stream_pool_cases",
+        "//xla/text",
     ],
 )

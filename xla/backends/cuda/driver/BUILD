@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "xla_library")
+load("//tools:rules.bzl", "pytest_test", "xla_library")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -8,4 +8,24 @@ xla_library(
         "driver.h",
         "libraries.h",
     ],
+)
+
+xla_library(
+    name = "loader",
+    srcs = ["loader.cc"],
+    hdrs = ["loader.h"],
+    deps = [
+        ":driver",
+        "//xla/base",
+    ],
+)
+
+pytest_test(
+    name = "driver_test",
+    data = [
+        "driver.h",
+        "libraries.h",
+    ],
+    env_inherit = ["NVIDIA_INCLUDE"],
+    tags = ["cuda"],
 )
