@@ -18,8 +18,8 @@ py_test(
 )
 
 filegroup(
-    name = "c_model",
-    srcs = glob(["c_model/*"]),
+    name = "sources",
+    srcs = glob(["**"]),
     visibility = ["//visibility:public"],
 )
 

@@ -7,7 +7,11 @@ cc_test(
     ],
 )
 
-exports_files([
-    "WORKSPACE",
-    "affine.cc",
-])
+filegroup(
+    name = "sources",
+    srcs = [
+        "WORKSPACE",
+        "affine.cc",
+    ],
+    visibility = ["//visibility:public"],
+)

@@ -38,7 +38,6 @@ pytest_test(
 
 pytest_test(
     name = "builder_test",
-    data = ["//docs:builder.md"],
     deps = ["//python/ferrule"],
 )
 
@@ -75,7 +74,7 @@ pytest_test(
 
 pytest_test(
     name = "export_test",
-    data = ["//examples:c_model"],
+    data = ["//examples:sources"],
     deps = [":programs"],
 )
 

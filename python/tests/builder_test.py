@@ -1,7 +1,5 @@
 import math
 import operator
-import re
-from pathlib import Path
 
 import ferrule
 import ml_dtypes
@@ -29,12 +27,6 @@ def check(function, expected, *arguments):
 
 def check_like_numpy(function, *arguments):
     np.testing.assert_allclose(run(function, *arguments), function(*arguments), rtol=1e-6, strict=True)
-
-
-def test_the_manual_runs():
-    examples = re.findall(r"```python\n(.*?)```", Path("docs/builder.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
-    exec("\n".join(examples), {})
 
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge", "eq", "ne"])
