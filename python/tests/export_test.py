@@ -92,7 +92,7 @@ class Options(ctypes.Structure):
 
 def try_export(program, *flags):
     _export.FLAGS.unparse_flags()
-    return cli._run(["export", str(program), f"--output={program.parent}", *flags])
+    return cli._exit_status(["export", str(program), f"--output={program.parent}", *flags])
 
 
 def export(folder, name, text, *flags):

@@ -53,7 +53,7 @@ def main(arguments: list[str]) -> None:
     program = Path(arguments[0])
     name = _name_for(program)
     options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
-    with progress("compiling"):
+    with progress("Compiling"):
         made = read_with(program, lambda text: _core.export(text, *options))
     arrays = ([Array(*array) for array in made[side]] for side in ("arguments", "results"))
     header = write_header(name, made["module"], made["instruction_set"], made["workspace_bytes"], *arrays)
