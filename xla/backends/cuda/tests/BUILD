@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "xla_library")
+load(":build_defs.bzl", "gpu_codegen_cc_test")
 
 package(default_visibility = [":friends"])
 
@@ -43,4 +44,41 @@ xla_library(
         "//xla/testing:literal_matchers",
         "//xla/testing:run_module",
     ],
+)
+
+gpu_codegen_cc_test(name = "gpu_alignment_test")
+
+gpu_codegen_cc_test(
+    name = "gpu_atomic_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(name = "gpu_copy_test")
+
+gpu_codegen_cc_test(
+    name = "gpu_ftz_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(name = "gpu_index_test")
+
+gpu_codegen_cc_test(name = "gpu_input_fusible_slice_test")
+
+gpu_codegen_cc_test(
+    name = "gpu_kernel_tiling_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(
+    name = "gpu_ldg_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(name = "gpu_noalias_test")
+
+gpu_codegen_cc_test(name = "gpu_unrolling_test")
+
+gpu_codegen_cc_test(
+    name = "reduction_vectorization_test",
+    nvidia_only = True,
 )
