@@ -15,6 +15,7 @@ xla_library(
     ],
     implementation_deps = [
         "//xla/backends/cpu",
+        "//xla/backends/cuda:compiler",
         "//xla/backends/interpreter",
         "//xla/base:interruption",
         "//xla/codegen:target",

@@ -165,8 +165,8 @@ Value Builder::Address(Value buffer, PrimitiveType element, Index offset) {
     int64_t step = 0;
     for (const auto [atom, factor] : pool_[offset].terms) step = std::gcd(step, factor);
     if (step == 0) return buffer;
-    const Index steps = pool_.Div(pool_.Affine(offset, 1, -pool_[offset].constant), step);
-    const Value index = Materialize(steps, IndexType(pool_[steps].range));
+    const Index varying = pool_.Affine(offset, 1, -pool_[offset].constant);
+    const Value index = Materialize(pool_.Div(varying, step), IndexType(pool_[varying].range));
     return Pure({OpKind::kAddress, {}, {buffer, index}, {step * ByteWidth(element)}});
   }
   // One step per term, so that each is hoisted as far as it can go.

@@ -219,6 +219,33 @@ void OutlineClusters(HloModule& module, HloComputation& computation, std::vector
   Outliner(module, computation, clusters).Run();
 }
 
+bool OutlineEverywhere(HloModule& module, absl::FunctionRef<std::vector<Cluster>(const HloComputation&)> find) {
+  bool changed = false;
+  for (HloComputation* computation : ControlFlowComputations(module)) {
+    std::vector<Cluster> clusters = find(*computation);
+    if (clusters.empty()) continue;
+    OutlineClusters(module, *computation, std::move(clusters));
+    changed = true;
+  }
+  module.RemoveDeadComputations();
+  return changed;
+}
+
+Cluster ClusterOfNests(const Instructions& nests, const std::vector<Instructions>& users) {
+  Cluster cluster;
+  cluster.attributes.SetInt(Attr::kFusionKind, FusionKind::kTile);
+  const auto is_inside = [&](const HloInstruction* user) { return std::ranges::count(nests, user) > 0; };
+  for (HloInstruction* nest : nests) {
+    cluster.members.push_back(nest);
+    for (HloInstruction* value : users[nest->id()]) {
+      cluster.members.push_back(value);
+      if (users[value->id()].empty() || !std::ranges::all_of(users[value->id()], is_inside))
+        cluster.outputs.push_back(value);
+    }
+  }
+  return cluster;
+}
+
 std::vector<HloComputation*> ControlFlowComputations(const HloModule& module) {
   std::vector<HloComputation*> found = {module.entry_computation()};
   for (size_t next = 0; next < found.size(); ++next) {

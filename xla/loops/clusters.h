@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "xla/ir/module.h"
 
@@ -31,6 +32,12 @@ struct Cluster {
 // Replaces each cluster by a fusion that gives a tuple. The new order lets the readers of an array run before the
 // operation that would like to overwrite it.
 void OutlineClusters(HloModule& module, HloComputation& computation, std::vector<Cluster> clusters);
+
+// The same in each control flow computation, for the clusters that `find` gives. Says whether there were any.
+bool OutlineEverywhere(HloModule& module, absl::FunctionRef<std::vector<Cluster>(const HloComputation&)> find);
+
+// A kTile fusion of the given fusions. `users` are those of their computation.
+Cluster ClusterOfNests(const Instructions& nests, const std::vector<Instructions>& users);
 
 // The entry, and the conditions, bodies and branches under it: the computations that work on arrays in memory.
 std::vector<HloComputation*> ControlFlowComputations(const HloModule& module);

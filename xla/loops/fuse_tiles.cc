@@ -126,19 +126,8 @@ class TileFuser {
     std::vector<Cluster> clusters;
     for (const Tile& tile : tiles_) {
       if (tile.nests.size() < 2) continue;
-      Cluster& cluster = clusters.emplace_back();
-      cluster.attributes.SetInt(Attr::kFusionKind, FusionKind::kTile).SetInts(Attr::kIntegerConfig, tile.shared);
-      for (HloInstruction* nest : tile.nests) {
-        cluster.members.push_back(nest);
-        for (HloInstruction* value : users[nest->id()]) {
-          cluster.members.push_back(value);
-          const auto is_inside = [&](const HloInstruction* user) {
-            return tile_of_[user->id()] == tile_of_[nest->id()];
-          };
-          if (users[value->id()].empty() || !std::ranges::all_of(users[value->id()], is_inside))
-            cluster.outputs.push_back(value);
-        }
-      }
+      clusters.push_back(ClusterOfNests(tile.nests, users));
+      clusters.back().attributes.SetInts(Attr::kIntegerConfig, tile.shared);
     }
     return clusters;
   }
@@ -155,15 +144,8 @@ class TileFuser {
 
 Pass FuseTiles() {
   return {"fuse-tiles", [](HloModule& module) {
-            bool changed = false;
-            for (HloComputation* computation : ControlFlowComputations(module)) {
-              std::vector<Cluster> clusters = TileFuser(*computation).Run();
-              if (clusters.empty()) continue;
-              OutlineClusters(module, *computation, std::move(clusters));
-              changed = true;
-            }
-            module.RemoveDeadComputations();
-            return changed;
+            return OutlineEverywhere(module,
+                                     [](const HloComputation& computation) { return TileFuser(computation).Run(); });
           }};
 }
 

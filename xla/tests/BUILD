@@ -40,6 +40,17 @@ xla_library(
     alwayslink = True,
 )
 
+xla_library(
+    name = "cuda_sim_backend",
+    testonly = True,
+    srcs = ["cuda_sim_backend.cc"],
+    deps = [
+        ":backend_test",
+        "//xla/backends/cuda/tests:host_memory_adapter",
+    ],
+    alwayslink = True,
+)
+
 xla_test(
     name = "aliasing_test",
 )
@@ -60,7 +71,10 @@ xla_test(
 xla_test(
     name = "random_program_test",
     # The interpreter is the reference, so its run only checks the generator.
-    backend_args = {"interpreter": ["--programs=40"]},
+    backend_args = {
+        "cuda_sim": ["--programs=40"],
+        "interpreter": ["--programs=40"],
+    },
     deps = [
         "//xla/backends/interpreter",
         "//xla/ir:printer",

@@ -1,8 +1,9 @@
 """Tests that run on several backends."""
 
 load("//tools:rules.bzl", "xla_library")
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
 
-BACKENDS = ["interpreter", "cpu"]
+BACKENDS = ["interpreter", "cpu", "cuda_sim"]
 
 def xla_test(name, srcs = None, deps = [], backends = BACKENDS, backend_args = {}, args = [], tags = [], **kwargs):
     """Makes the test NAME_BACKEND for each backend, and the suite NAME of them all.
@@ -42,7 +43,7 @@ def xla_test(name, srcs = None, deps = [], backends = BACKENDS, backend_args = {
             name = "%s_%s" % (name, backend),
             srcs = [name + "_binary"],
             args = ["--backend=" + backend] + args + backend_args.get(backend, []),
-            tags = tags,
+            tags = tags + [tag for tag in cuda_test_tags() if backend.startswith("cuda") and tag not in tags],
             **kwargs
         )
     native.test_suite(name = name, tags = manual, tests = ["%s_%s" % (name, backend) for backend in backends])

@@ -84,8 +84,10 @@ xla_library(
     implementation_deps = [
         ":conv_algorithm_picker",
         ":executable",
+        "//xla/backends/cuda/kernels:algorithms",
         "//xla/backends/cuda/kernels:fusion_kernels",
         "//xla/backends/cuda/passes",
+        "//xla/backends/cuda/passes:row_fusion",
         "//xla/backends/cuda/sim:module_image",
         "//xla/base:interruption",
         "//xla/passes:buffer_plan",

@@ -15,6 +15,7 @@
 #include "xla/backends/cuda/passes/convolution_rewriter.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
 #include "xla/backends/cuda/passes/pipeline.h"
+#include "xla/backends/cuda/passes/row_fusion.h"
 #include "xla/backends/cuda/sim/module_image.h"
 #include "xla/base/status.h"
 #include "xla/passes/sites.h"
@@ -102,9 +103,10 @@ absl::StatusOr<GeneratedProgram> GenerateProgram(HloModule& module, const Target
   options.flush_subnormals = options.gpu.ftz = options.flush_subnormals || options.gpu.ftz;
   if (!target.has_cublas) options.disabled_passes.push_back(GemmRewriter().name);
   if (!target.has_cudnn) options.disabled_passes.push_back(GpuConvRewriter().name);
+  if (!IsEnabled("fusion", options)) options.disabled_passes.push_back(RowFusion().name);
   RETURN_IF_ERROR(RunPasses(GpuPasses(options), module, options, log));
   RETURN_IF_ERROR(PrepareForEmission(module, options));
-  RETURN_IF_ERROR(RunPasses({ConvAlgorithmPicker(target, options.gpu)}, module, options, log));
+  RETURN_IF_ERROR(RunPasses({RowFusion(), ConvAlgorithmPicker(target, options.gpu)}, module, options, log));
 
   absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, options.gpu));

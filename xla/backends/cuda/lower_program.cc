@@ -13,10 +13,12 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "xla/backends/cuda/kernels/algorithms.h"
 #include "xla/backends/cuda/kernels/fusion_kernels.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/loops/clusters.h"
+#include "xla/loops/nest.h"
 #include "xla/passes/buffer_plan.h"
 #include "xla/passes/expand.h"
 
@@ -166,9 +168,19 @@ class ProgramLowering : public InPlaceRules {
   }
 
   absl::Status EmitKernels(const HloInstruction& x, KernelSequence& sequence) const {
-    if (!x.Is(HloOpcode::kFusion))
+    if (x.Is(HloOpcode::kFusion)) {
+      fusions_.at(&x)->Emit(options_, sequence);
+    } else if (x.Is(HloOpcode::kSort)) {
+      EmitSort(x, sequence);
+    } else if (x.Is(HloOpcode::kTopK)) {
+      EmitTopK(x, sequence);
+    } else if (x.Is(HloOpcode::kCustomCall)) {
+      EmitFft(x, sequence);
+    } else if (loops::IsScan(x)) {
+      EmitScan(x, sequence);
+    } else {
       return Unimplemented(x.Where(), ": the cuda backend has no code for ", OpcodeName(x.opcode()), " on ", x.shape());
-    fusions_.at(&x)->Emit(options_, sequence);
+    }
     return absl::OkStatus();
   }
 

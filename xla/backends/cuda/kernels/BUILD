@@ -20,10 +20,16 @@ xla_library(
         "loop_schedule.cc",
         "product_schedule.cc",
         "reduction_schedule.cc",
+        "row_schedule.cc",
         "scatter_schedule.cc",
         "schedules.h",
+        "teams.cc",
+        "teams.h",
     ],
-    hdrs = ["fusion_kernels.h"],
+    hdrs = [
+        "fusion_kernels.h",
+        "row_schedule.h",
+    ],
     deps = [
         ":kernel",
         "//xla/executable",

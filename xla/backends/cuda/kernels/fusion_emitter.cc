@@ -17,15 +17,24 @@ FusionArrays FusionArrays::Arguments(KernelBuilder& builder, const HloInstructio
 }
 
 FusionEmitter::FusionEmitter(KernelBuilder& builder, FusionArrays arrays, int lanes)
-    : ElementEmitter(builder, {}),
-      kernel_(builder),
-      arrays_(std::move(arrays)),
-      lanes_(lanes),
-      lane_(builder.BeginLanes(lanes, lanes)) {
+    : ElementEmitter(builder, {}), kernel_(builder), lanes_(lanes), lane_(builder.BeginLanes(lanes, lanes)) {
+  SwitchTo(std::move(arrays));
+}
+
+void FusionEmitter::SwitchTo(FusionArrays arrays) {
+  ForgetAll();
+  arrays_ = std::move(arrays);
   parameters_ = arrays_.operands;
 }
 
+void FusionEmitter::ForgetAll() {
+  Forget();
+  preloaded_.clear();
+  supplied_.clear();
+}
+
 Value FusionEmitter::Read(int64_t parameter, PrimitiveType type, const Point& at) {
+  if (const auto whole = supplied_.find(parameter); whole != supplied_.end()) return whole->second;
   const Index offset = parameters_[parameter].Offset(b_.pool(), at);
   const auto found = preloaded_.find({parameter, offset});
   return found != preloaded_.end() ? found->second : b_.Load(parameters_[parameter].buffer, type, offset);

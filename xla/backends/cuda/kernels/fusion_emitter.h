@@ -36,13 +36,13 @@ class FusionEmitter : public loops::ElementEmitter {
   loops::Index Vector(loops::Index number) { return b_.pool().Add(lane_, number, lanes_); }
   const loops::Array& output(int64_t i) const { return arrays_.outputs[i]; }
 
-  // A read of this element of an operand gives `value`, and does not go to memory.
+  // Goes on with another fusion, in the same lanes.
+  void SwitchTo(FusionArrays arrays);
+  // These give `value` to reads, which then do not go to memory: those of one element of an operand, or all of it.
   void Preload(int64_t operand, loops::Index offset, loops::Value value) { preloaded_[{operand, offset}] = value; }
+  void Supply(int64_t operand, loops::Value value) { supplied_[operand] = value; }
   // Forgets those values too.
-  void ForgetAll() {
-    Forget();
-    preloaded_.clear();
-  }
+  void ForgetAll();
 
   // The inner or the other outputs of a nest that is no scatter, at coordinates of its iteration space.
   std::vector<Write> Outputs(const loops::LoopNest& nest, bool inner, const loops::Point& coordinates);
@@ -58,6 +58,7 @@ class FusionEmitter : public loops::ElementEmitter {
   int lanes_;
   loops::Index lane_;
   absl::flat_hash_map<std::pair<int64_t, loops::Index>, loops::Value> preloaded_;
+  absl::flat_hash_map<int64_t, loops::Value> supplied_;
 };
 
 }  // namespace xla::gpu

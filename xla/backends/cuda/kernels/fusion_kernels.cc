@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "xla/backends/cuda/kernels/row_schedule.h"
 #include "xla/backends/cuda/kernels/schedules.h"
 #include "xla/loops/nest.h"
 
 namespace xla::gpu {
-namespace {
 
 bool IsSliceFusion(const HloInstruction& fusion) {
   const HloComputation& body = *fusion.callee();
@@ -15,10 +15,13 @@ bool IsSliceFusion(const HloInstruction& fusion) {
          std::ranges::all_of(body.root()->operands(), [](const auto* x) { return x->Is(HloOpcode::kSlice); });
 }
 
-}  // namespace
-
-FusionKernels::FusionKernels(const HloInstruction& fusion)
-    : fusion_(fusion), nest_(IsSliceFusion(fusion) ? nullptr : std::make_unique<loops::LoopNest>(fusion)) {}
+FusionKernels::FusionKernels(const HloInstruction& fusion) : fusion_(fusion) {
+  if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
+    rows_ = std::make_unique<RowKernel>(fusion);
+  } else if (!IsSliceFusion(fusion)) {
+    nest_ = std::make_unique<loops::LoopNest>(fusion);
+  }
+}
 
 FusionKernels::~FusionKernels() = default;
 
@@ -27,11 +30,13 @@ int FusionKernels::UpdatedOperand(int output) const {
 }
 
 bool FusionKernels::CanOverwrite(int output, int operand) const {
-  return nest_ && nest_->CanOverwrite(output, operand);
+  return rows_ ? rows_->CanOverwrite(output, operand) : nest_ && nest_->CanOverwrite(output, operand);
 }
 
 void FusionKernels::Emit(const GpuOptions& options, KernelSequence& sequence) const {
-  if (!nest_) {
+  if (rows_) {
+    rows_->Emit(sequence);
+  } else if (!nest_) {
     EmitSlices(fusion_, sequence);
   } else if (nest_->is_scatter()) {
     EmitScatter(*nest_, options.deterministic_reductions, sequence);

@@ -13,9 +13,13 @@ class LoopNest;
 
 namespace xla::gpu {
 
+class RowKernel;
+
+bool IsSliceFusion(const HloInstruction& fusion);
+
 class FusionKernels {
  public:
-  // Takes the fusions that passes/pipeline.h describes.
+  // Takes the fusions that passes/pipeline.h and passes/row_fusion.h describe.
   explicit FusionKernels(const HloInstruction& fusion);
   ~FusionKernels();
 
@@ -28,7 +32,9 @@ class FusionKernels {
 
  private:
   const HloInstruction& fusion_;
-  std::unique_ptr<loops::LoopNest> nest_;  // Null for a fusion of slices.
+  // For a fusion of slices, both are null.
+  std::unique_ptr<loops::LoopNest> nest_;
+  std::unique_ptr<RowKernel> rows_;
 };
 
 }  // namespace xla::gpu

@@ -6,6 +6,7 @@
 #include "xla/backends/cuda/kernels/access_patterns.h"
 #include "xla/backends/cuda/kernels/fusion_emitter.h"
 #include "xla/backends/cuda/kernels/schedules.h"
+#include "xla/backends/cuda/kernels/teams.h"
 #include "xla/loops/accumulators.h"
 #include "xla/loops/reducers.h"
 
@@ -13,7 +14,6 @@ namespace xla::gpu {
 namespace {
 
 using loops::Index;
-using loops::kNoValue;
 using loops::LoopNest;
 using loops::Point;
 using loops::Value;
@@ -32,9 +32,8 @@ constexpr int kUsualBlock = 256;
 constexpr int kLeastBlock = 128;
 // The largest block leaves a thread 64 registers, which only a short body is sure to fit.
 constexpr int64_t kMostCostInLargestBlock = 48;
-constexpr int kLeastRowTeam = 8;        // Its loads fill two sectors of 32 bytes.
-constexpr int64_t kLeastRowRun = 16;    // Below this, threads go along the kept dimensions instead.
-constexpr int64_t kMergedPerLevel = 8;  // Of the values of a column, between two barriers.
+constexpr int kLeastRowTeam = 8;      // Its loads fill two sectors of 32 bytes.
+constexpr int64_t kLeastRowRun = 16;  // Below this, threads go along the kept dimensions instead.
 
 // The iteration space as a matrix of kept by reduced positions.
 struct Problem {
@@ -156,7 +155,9 @@ class ReductionEmitter {
           return Trip(step, values, kept, is_kept, first);
         });
     elements_.Forget();
-    running = problem_.along_rows ? MergeRow(running, team, member) : MergeColumn(running, team, member);
+    const Team place = {tiling_.teams, tiling_.team, team, member};
+    running = problem_.along_rows ? MergeRow(b_, accumulators_, place, loops::WarpShuffle::kDown, running)
+                                  : MergeColumn(b_, elements_, accumulators_, place, running);
     b_.When(b_.Both(is_kept, b_.IsBelow(member, 1)), [&] { finish(running, kept, block[0]); });
     return b_.FinishKernel();
   }
@@ -170,69 +171,10 @@ class ReductionEmitter {
       const Index reduced = b_.pool().Clamp(position, 0, problem_.reduced_steps() - 1);
       std::vector<Write> writes;
       const Values next = step(running, kept, problem_.along_rows ? elements_.Vector(reduced) : reduced, writes);
-      for (size_t j = 0; j < next.size(); ++j)
-        running[j] = b_.Splat(counts == kNoValue ? next[j] : b_.Select(counts, next[j], running[j]), problem_.lanes);
+      running = TakeIf(b_, counts, next, running);
       stores.emplace_back(std::move(writes), b_.Both(is_kept, counts));
     }
     for (const auto& [writes, condition] : stores) elements_.Store(writes, condition);
-    return running;
-  }
-
-  // The first of each `width` adjacent threads gets the result.
-  Values MergeInWarp(Values running, int64_t width) {
-    for (int64_t distance = width / 2; distance >= 1; distance /= 2) {
-      Values others;
-      for (Value value : running)
-        others.push_back(b_.ShuffleInWarp(loops::WarpShuffle::kDown, value, b_.Constant({S32}, distance)));
-      running = accumulators_.Merge(running, others);
-    }
-    return running;
-  }
-
-  Values Slots(const Values& like, int64_t count) {
-    Values slots;
-    for (Value value : like) slots.push_back(b_.AddShared(count * ByteWidth(b_.type(value).element)));
-    return slots;
-  }
-
-  void Put(const Values& slots, Index slot, const Values& values) {
-    for (size_t i = 0; i < slots.size(); ++i) b_.Store(slots[i], slot, values[i]);
-  }
-
-  Values Get(const Values& slots, Index slot, const Values& like) {
-    Values values;
-    for (size_t i = 0; i < slots.size(); ++i) values.push_back(b_.Load(slots[i], b_.type(like[i]).element, slot));
-    return values;
-  }
-
-  Values MergeRow(Values running, Index team, Index member) {
-    loops::IndexPool& pool = b_.pool();
-    running = accumulators_.MergeLanes(running, problem_.lanes);
-    running = MergeInWarp(running, std::min<int64_t>(tiling_.team, kWarpSize));
-    const int64_t warps = tiling_.team / kWarpSize;
-    if (warps <= 1) return running;
-    const Values slots = Slots(running, tiling_.teams * warps);
-    b_.When(b_.IsBelow(pool.Mod(member, kWarpSize), 1),
-            [&] { Put(slots, pool.Add(pool.Div(member, kWarpSize), team, warps), running); });
-    b_.Barrier();
-    return MergeInWarp(Get(slots, pool.Add(pool.Mod(member, warps), team, warps), running), warps);
-  }
-
-  // Each level has slots of its own, so that it needs one barrier. Together they have less than two for each thread.
-  Values MergeColumn(Values running, Index team, Index member) {
-    loops::IndexPool& pool = b_.pool();
-    const auto slot = [&](Index row) { return elements_.Vector(pool.Add(team, row, tiling_.teams)); };
-    for (int64_t count = tiling_.team; count > 1;) {
-      const Values slots = Slots(running, count * tiling_.teams * problem_.lanes);
-      b_.When(b_.IsBelow(member, count), [&] { Put(slots, slot(member), running); });
-      b_.Barrier();
-      const int64_t left = CeilDiv(count, kMergedPerLevel);
-      const Index first = pool.Mod(member, left);
-      running = Get(slots, slot(first), running);
-      for (int64_t row = left; row < count; row += left)
-        running = accumulators_.Merge(running, Get(slots, slot(pool.Affine(first, 1, row)), running));
-      count = left;
-    }
     return running;
   }
 

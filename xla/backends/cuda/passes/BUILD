@@ -50,3 +50,14 @@ xla_library(
         "//xla/passes:pass",
     ],
 )
+
+xla_library(
+    name = "row_fusion",
+    srcs = ["row_fusion.cc"],
+    hdrs = ["row_fusion.h"],
+    implementation_deps = [
+        ":passes",
+        "//xla/backends/cuda/kernels:fusion_kernels",
+    ],
+    deps = ["//xla/passes:pass"],
+)

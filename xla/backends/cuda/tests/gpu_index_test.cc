@@ -61,7 +61,7 @@ TEST_F(GpuIndexTest, AReshapeUnderABroadcastTakesOneRemainder) {
   VerifyKernel(hlo, R"(
     CHECK-NOT: {{udiv|urem}}
     CHECK: %[[INDEX:.*]] = urem i32 %{{.*}}, 14
-    CHECK-NEXT: getelementptr {{.*}} %1, i32 %[[INDEX]]
+    CHECK-NEXT: getelementptr {{.*}}, i32 %[[INDEX]]
     CHECK-NOT: {{udiv|urem}})");
   EXPECT_TRUE(RunAndCompare(hlo));
 }
@@ -77,7 +77,7 @@ TEST_F(GpuIndexTest, AReshapeThatOnlyMovesOnesIsReadAtTheOutputsCoordinates) {
     CHECK-DAG: %[[SECOND:.*]] = urem i32 %[[ROWS]], 2
     CHECK: %[[START:.*]] = mul i32 %[[SECOND]], 3
     CHECK-NEXT: %[[INDEX:.*]] = add i32 %[[FOURTH]], %[[START]]
-    CHECK-NEXT: getelementptr {{.*}} %1, i32 %[[INDEX]]
+    CHECK-NEXT: getelementptr {{.*}}, i32 %[[INDEX]]
     CHECK-NOT: {{udiv|urem}})");
   EXPECT_TRUE(RunAndCompare(hlo));
 }

@@ -259,22 +259,62 @@ TEST_F(GpuKernelTilingTest, AnArgmaxFindsTheFirstOfEqualValues) {
   }
 }
 
+// Takes the mean out of each row, and scales it by its greatest distance from that.
+std::string Normalize(std::string_view rows, std::string_view length, std::string_view root = "copy(scaled)") {
+  return absl::Substitute(R"($0
+    max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT greater = maximum(a, b) }
+    ENTRY main {
+      x = f32[$1,$2] parameter(0)
+      zero = f32[] constant(0)
+      sums = reduce(x, zero), dimensions={1}, to_apply=add
+      count = f32[] constant($2)
+      counts = f32[$1] broadcast(count), dimensions={}
+      means = divide(sums, counts)
+      wide_means = f32[$1,$2] broadcast(means), dimensions={0}
+      centred = subtract(x, wide_means)
+      distances = abs(centred)
+      greatest = reduce(distances, zero), dimensions={1}, to_apply=max
+      wide_greatest = f32[$1,$2] broadcast(greatest), dimensions={0}
+      scaled = divide(centred, wide_greatest)
+      mirrored = reverse(scaled), dimensions={1}
+      ROOT r = $3 })",
+                          kAdd, rows, length, root);
+}
+
+TEST_F(GpuKernelTilingTest, WorkOnRowsIsOneKernelThatKeepsThemInRegisters) {
+  for (const auto& [rows, length] :
+       {std::pair("45", "3"), {"45", "10"}, {"7", "77"}, {"5", "768"}, {"1", "1024"}, {"2", "8190"}}) {
+    const GeneratedProgram program = CompileOrDie(Normalize(rows, length)).program;
+    EXPECT_EQ(program.plan.sequences[program.plan.main].size(), 1) << length;
+    EXPECT_EQ(program.plan.temporary_bytes, 0) << length;
+    EXPECT_TRUE(RunAndCompare(Normalize(rows, length))) << length;
+  }
+  EXPECT_TRUE(RunAndCompare(Normalize("9", "100", "tuple(means, centred, scaled, greatest)")));
+}
+
+TEST_F(GpuKernelTilingTest, NotIfARowIsTooLongOrItsElementsAreExchanged) {
+  for (const std::string& hlo : {Normalize("2", "9000"), Normalize("9", "100", "tuple(scaled, mirrored)")}) {
+    EXPECT_GT(Occurrences(Kernels(hlo), "define "), 1);
+    EXPECT_TRUE(RunAndCompare(hlo));
+  }
+}
+
 TEST_F(GpuKernelTilingTest, AProductThatNoLibraryTakesIsTiled) {
-  const auto dot = [](std::string_view lhs, std::string_view rhs, std::string_view dimensions) {
+  const auto dot = [](std::string_view lhs, std::string_view rhs, std::string_view result,
+                      std::string_view dimensions = "lhs_contracting_dims={1}, rhs_contracting_dims={0}") {
     return absl::Substitute(
-        "ENTRY main { x = $0 parameter(0)  y = $1 parameter(1)  d = dot(x, y), $2  ROOT r = negate(d) }", lhs, rhs,
-        dimensions);
+        "ENTRY main { x = $0 parameter(0)  y = $1 parameter(1)  d = $2 dot(x, y), $3  ROOT r = negate(d) }", lhs, rhs,
+        result, dimensions);
   };
-  constexpr char kPlain[] = "lhs_contracting_dims={1}, rhs_contracting_dims={0}";
-  for (const std::string& hlo : {dot("s32[70,37]", "s32[37,45]", kPlain),
-                                 dot("s64[3,20,33]", "s64[3,40,20]",
-                                     "lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={1}, "
-                                     "rhs_contracting_dims={2}"),
-                                 dot("s32[1030,8]", "s32[8,513]", kPlain)}) {
+  for (const std::string& hlo :
+       {dot("s32[70,37]", "s32[37,45]", "s32[70,45]"),
+        dot("s64[3,20,33]", "s64[3,40,20]", "s64[3,33,40]",
+            "lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_contracting_dims={2}"),
+        dot("s32[1030,8]", "s32[8,513]", "s32[1030,513]")}) {
     EXPECT_EQ(Occurrences(Kernels(hlo), kBarrier), 2) << hlo;
     EXPECT_TRUE(RunAndCompare(hlo)) << hlo;
   }
-  EXPECT_EQ(Occurrences(Kernels(dot("s32[70,20]", "s32[20,3]", kPlain)), kBarrier), 0);
+  EXPECT_EQ(Occurrences(Kernels(dot("s32[70,20]", "s32[20,3]", "s32[70,3]")), kBarrier), 0);
 }
 
 }  // namespace
