@@ -56,6 +56,28 @@ TEST(Limits, RefuseALargeTupleNamedManyTimes) {
   }
 }
 
+std::string CompilerRefusal(std::string_view text) {
+  return std::string(cpu::Compile(ParseProgram(text).value(), {}).status().message());
+}
+
+TEST(Limits, RefuseCalleesThatUnfoldExponentially) {
+  for (const std::string_view opcode : {"map", "reduce"}) {
+    std::string text = "f0 { ROOT r = add(f32[] parameter(0), f32[] parameter(1)) }\n";
+    for (int i = 0; i < 40; ++i) {
+      const std::string rest = StrCat(", y), dimensions={}, to_apply=f", i, "\n");
+      absl::StrAppend(&text, "f", i + 1, " { x = f32[] parameter(0)\ny = f32[] parameter(1)\na = ", opcode, "(x", rest,
+                      "b = ", opcode, "(a", rest, "}\n");
+    }
+    EXPECT_THAT(CompilerRefusal(text), HasSubstr("the program is too large"));
+  }
+}
+
+TEST(Limits, RefuseAnIntermediateWhoseSizeOverflows) {
+  EXPECT_THAT(CompilerRefusal(R"(e { x = s8[8388608,8388608] parameter(0)
+      y = s8[8388608,8388608] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} })"),
+              HasSubstr("y (line 2, column 7): it needs an intermediate array"));
+}
+
 TEST(Names, MayHaveTheLettersOfAnyScript) {
   const auto module = ParseProgram(
       "HloModule modèle\nENTRY été { größe = f32[] parameter(0)\n%重み = abs(größe)\nROOT\xC2\xA0𝜃 = add(重み, größe) "

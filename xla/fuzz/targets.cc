@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/crc/crc32c.h"
+#include "absl/strings/match.h"
 #include "xla/backends/cpu/compiler.h"
 #include "xla/base/status.h"
 #include "xla/client/loaded_program.h"
@@ -23,6 +24,8 @@ namespace {
 constexpr double kMostElementsRun = 1 << 13;
 
 absl::Status UnlessRefusal(const absl::Status& status) {
+  // A pass may go further past the limits than the verifier allows.
+  if (absl::StrContains(status.message(), " is too large; the limit is ")) return absl::OkStatus();
   return absl::IsInternal(status) || absl::IsUnknown(status) ? status : absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <stdexcept>
 #include <system_error>
 
 #include "absl/strings/ascii.h"
@@ -44,6 +45,12 @@ int64_t InstructionCount(const HloModule& module) {
   int64_t count = 0;
   for (const HloComputation* computation : module.computations()) count += computation->size();
   return count;
+}
+
+absl::StatusOr<bool> RunPass(const Pass& pass, HloModule& module) try {
+  return pass.run(module);
+} catch (const std::length_error& error) {  // From Emitter::Make.
+  return InvalidArgument("the program is too large: ", error.what());
 }
 
 }  // namespace
@@ -96,7 +103,7 @@ absl::Status RunPasses(const PassList& passes, HloModule& module, const CompileO
   for (const Pass& pass : passes) {
     if (!IsEnabled(pass.name, options)) continue;
     const auto start = std::chrono::steady_clock::now();
-    ASSIGN_OR_RETURN(const bool changed, pass.run(module));
+    ASSIGN_OR_RETURN(const bool changed, RunPass(pass, module));
     if (log.enabled() || options.observer) {
       const absl::Duration time = absl::FromChrono(std::chrono::steady_clock::now() - start);
       log.Record(pass.name, time, changed ? absl::StrCat(InstructionCount(module), " instructions") : "no change");

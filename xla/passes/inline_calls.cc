@@ -45,7 +45,8 @@ HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
 }
 
 absl::StatusOr<bool> Run(HloModule& module) {
-  RETURN_IF_ERROR(CheckCopyBudget(module, IsCall));
+  // Later passes copy the callees of maps, reductions and loops too.
+  RETURN_IF_ERROR(CheckCopyBudget(module, [](const HloInstruction&) { return true; }));
   absl::flat_hash_set<const HloComputation*> staying = {module.entry_computation()};
   std::vector<HloComputation*> callers;
   for (HloComputation* computation : module.computations()) {

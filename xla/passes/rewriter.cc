@@ -1,9 +1,29 @@
 #include "xla/passes/rewriter.h"
 
+#include <algorithm>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+
 namespace xla {
+namespace {
+
+// A product's terms or a padded array may never be stored, so they get more room than limits.h gives. Beyond this the
+// arithmetic on their indices could overflow.
+constexpr double kMostIntermediateBytes = 0x1p56;
+
+// A rule has no way to fail, so the driver catches this.
+void ThrowIfTooLarge(const HloInstruction& instruction) {
+  double bytes = ByteWidth(instruction.type());
+  for (int64_t size : instruction.dims()) bytes *= static_cast<double>(std::max<int64_t>(size, 1));
+  if (bytes <= kMostIntermediateBytes) return;
+  throw std::length_error(absl::StrCat(instruction.Where(), ": it needs an intermediate array ", instruction.shape(),
+                                       " of more than 2^56 bytes"));
+}
+
+}  // namespace
 
 HloInstruction* Emitter::Add(std::unique_ptr<HloInstruction> instruction) {
   return computation_.Add(std::move(instruction));
@@ -14,6 +34,7 @@ HloInstruction* Emitter::Make(HloOpcode opcode, Shape shape, InstructionSpan ope
   auto instruction =
       std::make_unique<HloInstruction>(opcode, std::move(shape), operands, std::move(attributes), callees);
   instruction->set_origin(origin_);
+  ThrowIfTooLarge(*instruction);
   return Add(std::move(instruction));
 }
 

@@ -118,6 +118,13 @@ TEST(CgroupLimits, AreTheTightestOfTheGroupAndItsAncestors) {
   EXPECT_EQ(processors, 3);
   EXPECT_EQ(memory_bytes, 5000);
   EXPECT_EQ(swap_bytes, 0);
+
+  write("/proc/self/cgroup", "4:memory:/job\n3:cpu,cpuacct:/unseen");
+  write("/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "700");
+  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200");
+  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100");
+  EXPECT_EQ(ReadCgroupLimits(root).memory_bytes, 700);
+  EXPECT_EQ(ReadCgroupLimits(root).processors, 2);
 }
 
 }  // namespace

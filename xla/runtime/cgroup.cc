@@ -34,29 +34,40 @@ void LowerToNumberIn(const std::string& path, int64_t& limit) {
   if (end != text.c_str() && number >= 0) limit = std::min(limit, number);
 }
 
+// `controllers` is empty in version 2. Every ancestor's limits apply too, and a container may see only the top.
+void LowerToGroup(const std::string& root, std::string_view controllers, std::string_view path, CgroupLimits& limits) {
+  for (;; path = path.substr(0, path.rfind('/'))) {
+    const std::string folder = root + "/sys/fs/cgroup/" + std::string(controllers) + std::string(path);
+    if (controllers.empty()) {
+      LowerToQuota(ContentsOf(folder + "/cpu.max"), limits.processors);
+      LowerToNumberIn(folder + "/memory.max", limits.memory_bytes);
+      LowerToNumberIn(folder + "/memory.swap.max", limits.swap_bytes);
+    } else if (controllers == "memory") {
+      LowerToNumberIn(folder + "/memory.limit_in_bytes", limits.memory_bytes);
+    } else if (controllers == "cpu" || controllers.starts_with("cpu,")) {
+      LowerToQuota(ContentsOf(folder + "/cpu.cfs_quota_us") + " " + ContentsOf(folder + "/cpu.cfs_period_us"),
+                   limits.processors);
+    }
+    if (path.find('/') == std::string_view::npos) return;
+  }
+}
+
 }  // namespace
 
 CgroupLimits ReadCgroupLimits(const std::string& root) {
   CgroupLimits limits;
-  const std::string top = root + "/sys/fs/cgroup";
-  LowerToQuota(ContentsOf(top + "/cpu/cpu.cfs_quota_us") + " " + ContentsOf(top + "/cpu/cpu.cfs_period_us"),
-               limits.processors);
-  LowerToNumberIn(top + "/memory/memory.limit_in_bytes", limits.memory_bytes);
-
-  constexpr std::string_view kVersion2 = "\n0::";
-  const std::string groups = "\n" + ContentsOf(root + "/proc/self/cgroup");
-  const size_t line = groups.find(kVersion2);
-  if (line == std::string::npos) return limits;
-  std::string_view path = std::string_view(groups).substr(line + kVersion2.size());
-  path = path.substr(0, path.find('\n'));
-  while (true) {  // Every ancestor's limits apply too.
-    const std::string folder = top + std::string(path);
-    LowerToQuota(ContentsOf(folder + "/cpu.max"), limits.processors);
-    LowerToNumberIn(folder + "/memory.max", limits.memory_bytes);
-    LowerToNumberIn(folder + "/memory.swap.max", limits.swap_bytes);
-    if (path.rfind('/') == std::string_view::npos) return limits;
-    path = path.substr(0, path.rfind('/'));
+  const std::string groups = ContentsOf(root + "/proc/self/cgroup");
+  for (std::string_view rest = groups; !rest.empty();) {  // Lines of "number:controllers:path".
+    const auto take = [&](char end) {
+      const std::string_view field = rest.substr(0, rest.find(end));
+      rest.remove_prefix(std::min(rest.size(), field.size() + 1));
+      return field;
+    };
+    take(':');
+    const std::string_view controllers = take(':');
+    LowerToGroup(root, controllers, take('\n'), limits);
   }
+  return limits;
 }
 
 }  // namespace xla
