@@ -7,6 +7,7 @@
 
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/loops/split_ensembles.h"
 
 namespace xla {
 namespace {
@@ -135,6 +136,9 @@ Cost CostModel::Arithmetic(const HloInstruction& x, double needed) const {
     case kCustomCall:
       if (TargetOf(x) == cpu::kMapTarget) return applied(needed);
       if (TargetOf(x) == cpu::kScanTarget) return Flops(x.type(), needed);
+      if (TargetOf(x) == cpu::kArithmeticTarget) return Flops(x.type(), needed);
+      if (TargetOf(x) == cpu::kFoldTarget) return Flops(x.type(), Elements(*x.operand(0)));
+      if (TargetOf(x) == cpu::kScatterTarget) return Flops(x.type(), Elements(*x.operand(2)));
       if (TargetOf(x) == cpu::kFourierTarget)
         return FourierFlops(x.type(), config[2] != 0, static_cast<double>(config[3]), config.subspan(4));
       return GpuLibraryFlops(x);
@@ -191,7 +195,9 @@ Cost CostModel::Of(const HloInstruction& x) const {
       return summaries_.at(x.callee()).fused;
     case kCall:
     case kWhile:
-      for (const HloComputation* callee : x.callees()) cost.Add(Of(*callee));
+      // A loop counts as one trip, and one over the blocks of an ensemble as one trip of all its members.
+      for (const HloComputation* callee : x.callees())
+        cost.Add(Of(*callee), loops::HasIndependentTrips(x) ? static_cast<double>(x.ints(Attr::kIntegerConfig)[0]) : 1);
       return cost;
     case kConditional:
       for (const HloComputation* branch : x.callees()) {
@@ -204,7 +210,8 @@ Cost CostModel::Of(const HloInstruction& x) const {
   if (TargetOf(x) == cpu::kContractTarget) return ContractionCost(x);
   cost = Arithmetic(x, Elements(x));
   cost.bytes = Bytes(x.shape());
-  const bool only_moves = HasTrait(x.opcode(), kMovesData) || TargetOf(x) == cpu::kMoveTarget;
+  const bool only_moves =
+      HasTrait(x.opcode(), kMovesData) || TargetOf(x) == cpu::kMoveTarget || TargetOf(x) == cpu::kGatherTarget;
   for (const HloInstruction* operand : x.operands()) {
     cost.bytes += only_moves ? std::min(Bytes(operand->shape()), Bytes(x.shape())) : Bytes(operand->shape());
   }

@@ -83,6 +83,27 @@ xla_library(
     ],
 )
 
+xla_library(
+    name = "sequential",
+    srcs = [
+        "alternate_buffers.cc",
+        "batching.cc",
+        "batching.h",
+        "distribute_loops.cc",
+        "split_ensembles.cc",
+    ],
+    hdrs = [
+        "alternate_buffers.h",
+        "distribute_loops.h",
+        "split_ensembles.h",
+    ],
+    deps = [
+        ":fusion",
+        "//xla/passes:formula",
+        "//xla/passes:simplify",
+    ],
+)
+
 xla_cc_test(
     name = "loops_test",
     srcs = [

@@ -11,6 +11,7 @@
 #include "xla/base/interruption.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/nest.h"
+#include "xla/passes/loop_analysis.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::loops {
@@ -20,6 +21,11 @@ constexpr int64_t kLeastReuseForCopy = 16;
 constexpr int64_t kLeastTouchedShare = 8;  // A nest has a say in the layout of an array if it touches an eighth of it.
 // A large array in a new layout usually just moves the transposition to its other users, out of the cache.
 constexpr int64_t kMostRelaidBytes = 256 << 10;
+
+// A second copy of a loop's invariant array competes with the first for the first-level cache.
+constexpr int64_t kMostHoistedCopyBytes = 12 << 10;
+constexpr int64_t kLeastTripsForCopy = 4;
+constexpr std::string_view kRelayout = "relayout";
 
 // Arrays that must have one layout: a value, or all the names of one piece of loop state.
 struct LayoutClass {
@@ -48,10 +54,44 @@ bool IsIndifferent(const LoopNest& nest) {
 
 HloInstruction* CopyInto(Emitter& emitter, HloInstruction* array, const Shape& shape) {
   if (array->shape() == shape) return array;
-  HloComputation* fused = emitter.module().AddComputation("relayout");
+  HloComputation* fused = emitter.module().AddComputation(std::string(kRelayout));
   HloInstruction* copy = fused->Add(HloOpcode::kCopy, shape, {fused->AddParameter(array->shape())});
   fused->Add(HloOpcode::kTuple, Shape(std::vector{shape}), {copy});
   return emitter.Element(emitter.Make(HloOpcode::kFusion, fused->root()->shape(), {array}, {}, {fused}), 0);
+}
+
+// Makes before the loop the copies that its body makes of invariant arrays, one for each array and layout.
+void HoistCopies(HloInstruction& loop, Emitter& emitter) {
+  HloComputation& body = *loop.callee(1);
+  Instructions state(loop.operand(0)->operands().begin(), loop.operand(0)->operands().end());
+  const int64_t old_count = std::ssize(state);
+  absl::flat_hash_map<std::pair<int64_t, Shape>, int64_t> made;
+  Ints slot_of(body.size(), -1);
+  for (const HloInstruction* x : body.instructions()) {
+    const HloInstruction* copy = x->Is(HloOpcode::kGetTupleElement) ? x->operand(0) : nullptr;
+    if (!copy || !copy->Is(HloOpcode::kFusion) || copy->callee()->name() != kRelayout) continue;
+    const int64_t slot = SlotRead(*copy->operand(0));
+    if (slot < 0 || !IsInvariant(loop, slot)) continue;
+    const auto [place, is_new] = made.try_emplace({slot, x->shape()}, std::ssize(state));
+    if (is_new) state.push_back(CopyInto(emitter, state[slot], x->shape()));
+    slot_of[x->id()] = place->second;
+  }
+  if (made.empty()) return;
+  loop.set_operand(0, emitter.Tuple(state));
+  loop.set_shape(loop.operand(0)->shape());
+  for (HloComputation* callee : loop.callees()) callee->parameter(0)->set_shape(loop.shape());
+  HloInstruction* parameter = body.parameter(0);
+  const HloInstruction* root = body.root();
+  Instructions reads;
+  Rewrite(emitter.module(), body, [&](HloInstruction& x, Emitter& inside) -> HloInstruction* {
+    if (slot_of[x.id()] < 0 && &x != root) return nullptr;
+    for (int64_t slot = old_count + std::ssize(reads); slot < std::ssize(state); ++slot)
+      reads.push_back(inside.Element(parameter, slot));
+    if (&x != root) return reads[slot_of[x.id()] - old_count];
+    Instructions next(x.operands().begin(), x.operands().end());
+    next.insert(next.end(), reads.begin(), reads.end());
+    return inside.Tuple(next);
+  });
 }
 
 class LayoutAssigner {
@@ -61,8 +101,9 @@ class LayoutAssigner {
 
   bool Run() {
     for (const HloComputation* computation : computations_) Constrain(*computation);
-    std::ranges::stable_sort(fusions_, std::greater(), [](const auto& entry) {
-      return std::pair(!IsIndifferent(*entry.second), entry.second->iterations());
+    std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
+      return std::pair(!IsIndifferent(*entry.second),
+                       runs_.at(entry.first) * static_cast<double>(entry.second->iterations()));
     });
     for (const auto& [fusion, nest] : fusions_) Choose(*fusion, *nest);
     if (!changed_) return false;
@@ -75,6 +116,12 @@ class LayoutAssigner {
     for (HloComputation* computation : computations_) {
       Rewrite(module_, *computation, [&](HloInstruction& instruction, Emitter& emitter) -> HloInstruction* {
         Connect(instruction, emitter);
+        return nullptr;
+      });
+    }
+    for (auto computation = computations_.rbegin(); computation != computations_.rend(); ++computation) {
+      Rewrite(module_, **computation, [](HloInstruction& x, Emitter& emitter) -> HloInstruction* {
+        if (x.Is(HloOpcode::kWhile)) HoistCopies(x, emitter);
         return nullptr;
       });
     }
@@ -111,8 +158,18 @@ class LayoutAssigner {
 
   void Constrain(const HloComputation& computation) {
     const bool is_body = states_.contains(computation.root());
+    const double runs = runs_.try_emplace(computation.root(), 1).first->second;
     for (const HloInstruction* instruction : computation.instructions()) {
+      runs_[instruction] = runs;
       if (!instruction->Is(HloOpcode::kWhile)) continue;
+      const IntSpan known = instruction->ints(Attr::kIntegerConfig);
+      const int64_t trips = known.empty() ? kLeastReuseForCopy : known[0];
+      for (const HloComputation* callee : instruction->callees())
+        runs_[callee->root()] = runs * static_cast<double>(trips);
+      for (const HloInstruction* x : instruction->callee(1)->instructions()) {
+        if (SlotRead(*x) >= 0 && IsInvariant(*instruction, SlotRead(*x)) && trips >= kLeastTripsForCopy)
+          invariants_.insert(x);
+      }
       states_.insert({instruction->operand(0), instruction->callee(1)->root()});
       loops_.insert({instruction, instruction->callee(0)->parameter(0), instruction->callee(1)->parameter(0)});
     }
@@ -147,11 +204,15 @@ class LayoutAssigner {
     const auto can_change = [&](const Access& access) {
       return !class_of(access).is_settled && nest.ShapeOf(access).elements() / kLeastTouchedShare <= nest.iterations();
     };
+    const auto repays_copy = [&](const Access& access) {
+      const int64_t elements = nest.ShapeOf(access).elements();
+      if (elements <= nest.iterations() / kLeastReuseForCopy) return true;
+      return invariants_.contains(fusion.operand(access.array)) && elements <= nest.iterations() &&
+             nest.ShapeOf(access).bytes() <= kMostHoistedCopyBytes;
+    };
     const auto is_free = [&](const Access& access) {
-      const Shape& shape = nest.ShapeOf(access);
-      return shape.bytes() <= kMostRelaidBytes &&
-             (can_change(access) || (access.kind == Access::kRead && !nest.update() &&
-                                     shape.elements() <= nest.iterations() / kLeastReuseForCopy));
+      return nest.ShapeOf(access).bytes() <= kMostRelaidBytes &&
+             (can_change(access) || (access.kind == Access::kRead && !nest.update() && repays_copy(access)));
     };
     Apply(fusion);
     const std::optional<int> dim = BestVectorDim(nest, unit_, is_free);
@@ -208,6 +269,8 @@ class LayoutAssigner {
   std::vector<std::pair<HloInstruction*, std::unique_ptr<LoopNest>>> fusions_;
   absl::flat_hash_set<const HloInstruction*> loops_;   // The whiles, and the parameters of their computations.
   absl::flat_hash_set<const HloInstruction*> states_;  // The tuples that loops start from, and their bodies' roots.
+  absl::flat_hash_set<const HloInstruction*> invariants_;
+  absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
   absl::flat_hash_map<std::pair<const HloInstruction*, int>, int64_t> copies_;  // The minor dimension, by operand.

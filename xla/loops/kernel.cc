@@ -49,6 +49,7 @@ Kernel::Kernel(const HloInstruction& fusion, VectorUnit unit)
   extents_ = is_tile_ ? ToInts(fusion.ints(Attr::kIntegerConfig)) : nests_[0]->space().extents;
   if (is_tile_) {
     CutTile();
+    is_serial_ = cycles_ < kLeastParallelCycles;
   } else if (cycles_ >= kLeastParallelCycles) {
     nests_[0]->is_scatter() ? CutScatter() : CutNest(schedule);
   }
@@ -182,8 +183,8 @@ void Kernel::Lower(Builder& b, absl::Span<const Value> operands, absl::Span<cons
   const LoopNest& first = *nests_[0];
   if (!needs_own_function()) return LowerNest(b, first, Box::Whole(first), unit_, arrays);
 
-  const Value begin = b.Pure({OpKind::kTaskBound, {S64}, {}, {0}});
-  const Value end = b.Pure({OpKind::kTaskBound, {S64}, {}, {1}});
+  const Value begin = is_serial_ ? b.Integer(0) : b.Pure({OpKind::kTaskBound, {S64}, {}, {0}});
+  const Value end = is_serial_ ? b.Integer(task_count_) : b.Pure({OpKind::kTaskBound, {S64}, {}, {1}});
   if (owned_dim_ >= 0) return LowerNest(b, first, Box::Whole(first), unit_, arrays, OwnedRows{owned_dim_, begin, end});
   b.For(begin, end, 1, {}, [&](Value task, const Values&) {
     const Box box = TaskBox(b, task);

@@ -19,7 +19,7 @@ class Kernel {
 
   double cycles() const { return cycles_; }  // An estimate, for one thread.
   // 1 if the work does not repay threads. Depends on the fusion alone, so results do not depend on the threads.
-  int64_t task_count() const { return task_count_; }
+  int64_t task_count() const { return is_serial_ ? 1 : task_count_; }
   // Whether a call has a fixed cost that is comparable to that of all tasks, so a thread should make only one.
   bool wants_one_call_per_thread() const { return owned_dim_ >= 0; }
   // Whether it takes task bounds and much stack, and so cannot be part of a larger function.
@@ -47,6 +47,7 @@ class Kernel {
   std::vector<std::unique_ptr<LoopNest>> nests_;
   double cycles_ = 0;
   int64_t task_count_ = 1;
+  bool is_serial_ = false;  // Of a tile whose blocks do not repay threads.
   // A task has one position in each of these dimensions but the last, and there a block. The last block takes the rest.
   Ints cut_dims_;
   Ints extents_;  // Of the loops that cut_dims_ names.

@@ -71,21 +71,24 @@ class NestLowering {
         width_(unit.bytes / nest.element_bytes()),
         across_lanes_(schedule_.vector_axis >= 0 && schedule_.axes[schedule_.vector_axis].is_reduced),
         elements_(builder, arrays.operands),
-        accumulators_(builder, elements_, nest, across_lanes_, unit.has_fma),
+        accumulators_(builder, elements_, nest, across_lanes_ || schedule_.chains > 1, unit.has_fma),
         positions_(schedule_.axes.size()) {
     overwrites_ = nest.is_scatter() || std::ranges::any_of(nest.accesses(), [&](const Access& access) {
                     return access.kind == Access::kRead &&
                            std::ranges::count(arrays.outputs, arrays.operands[access.array].buffer, &Array::buffer) > 0;
                   });
     if (overwrites_) schedule_.transposed_axis = -1;
+    schedule_.interleaves &= !overwrites_;
     int64_t operations = nest.inner_operations() + std::ssize(nest.accesses());
     int64_t outer_operations = nest.outer_operations();
     for (first_unrolled_ = AxisCount(); first_unrolled_ > 0 && schedule_.transposed_axis < 0; --first_unrolled_) {
       const Axis& axis = schedule_.axes[first_unrolled_ - 1];
       const int step = StepOf(first_unrolled_ - 1);
-      const int64_t copies = std::min<int64_t>(axis.extent / step, kMostUnrolledOperations + 1);
+      const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMostUnrolledOperations + 1);
       operations *= copies;
-      if (axis.is_ragged || axis.extent % step != 0 || operations > kMostUnrolledOperations) break;
+      const bool is_even =
+          axis.extent % step == 0 || (schedule_.peels_tail && first_unrolled_ - 1 == schedule_.vector_axis);
+      if (axis.is_ragged || !is_even || operations > kMostUnrolledOperations) break;
       if (axis.is_reduced || copies == 1) continue;
       outer_operations *= copies;
       if (outer_operations > kMostUnrolledOuterOperations) break;
@@ -94,7 +97,7 @@ class NestLowering {
 
   void Lower() {
     b_.Fence();
-    elements_.lane = b_.BeginLanes(schedule_.lanes, width_);
+    UseLanes(schedule_.lanes);
     KeptLoops(0);
     b_.Fence();
   }
@@ -105,6 +108,29 @@ class NestLowering {
   int AxisCount() const { return static_cast<int>(schedule_.axes.size()); }
   int StepOf(int axis) const {
     return axis == schedule_.vector_axis || axis == schedule_.transposed_axis ? schedule_.lanes : 1;
+  }
+
+  void UseLanes(int lanes) {
+    lanes_ = lanes;
+    elements_.lane = b_.BeginLanes(lanes, width_);
+  }
+
+  // Calls `visit` with each multiple of `step` below `end`, which is one too.
+  Values EvenLoop(int number, int64_t end, int step, Values carried,
+                  absl::FunctionRef<Values(Index, const Values&)> visit) {
+    if (end == step || number >= first_unrolled_) {
+      for (int64_t first = 0; first < end; first += step) carried = visit(pool_.Constant(first), carried);
+      return carried;
+    }
+    return b_.For(b_.Integer(0), b_.Integer(end), step, carried, [&](Value counter, const Values& values) {
+      return visit(pool_.Affine(b_.Bind({0, end / step - 1}, counter, step), step), values);
+    });
+  }
+
+  // Masks the first lanes, which the vector before has done.
+  void SkipLanes(Value count) {
+    const PrimitiveType type = lanes_ > 127 ? S16 : SignedType(8 * nest_.element_bytes());
+    new_lanes_ = b_.Compare(ComparisonDirection::kGe, b_.Materialize(elements_.lane, type), b_.Convert(count, type));
   }
 
   // Runs `body` at each position of an axis.
@@ -118,8 +144,15 @@ class NestLowering {
       elements_.Forget();
       return results;
     };
-    if (!axis.is_ragged && (axis.extent == step || number >= first_unrolled_)) {
-      for (int64_t first = 0; first < axis.extent; first += step) carried = visit(pool_.Constant(first), carried);
+    const auto rest = static_cast<int>(axis.extent % step);
+    if (!axis.is_ragged && (rest == 0 || (is_vector && schedule_.peels_tail))) {
+      carried = EvenLoop(number, axis.extent - rest, step, carried, visit);
+      if (rest == 0) return carried;
+      // A sum has the same order with and without peeling.
+      axis.is_reduced ? SkipLanes(b_.Integer(step - rest)) : UseLanes(rest);
+      carried = visit(pool_.Constant(axis.extent - lanes_), carried);
+      new_lanes_ = kNoValue;
+      if (!axis.is_reduced) UseLanes(step);
       return carried;
     }
     const Index extent = axis.is_ragged ? pool_.Affine(box_.ragged_extent, axis.extent / box_.extents[box_.ragged_dim])
@@ -129,12 +162,7 @@ class NestLowering {
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
       if (is_exact) return visit(pool_.Affine(b_.Bind({0, longest / step - 1}, counter, step), step), values);
       const Value first = b_.Binary(HloOpcode::kMinimum, counter, b_.Materialize(pool_.Affine(extent, 1, -step)));
-      if (is_vector) {
-        const PrimitiveType type = SignedType(8 * nest_.element_bytes());
-        const Value repeated = b_.Convert(b_.Binary(HloOpcode::kSubtract, counter, first), step > 127 ? S16 : type);
-        new_lanes_ =
-            b_.Compare(ComparisonDirection::kGe, b_.Materialize(elements_.lane, b_.type(repeated).element), repeated);
-      }
+      if (is_vector) SkipLanes(b_.Binary(HloOpcode::kSubtract, counter, first));
       Values results = visit(b_.Bind({0, longest - step}, first), values);
       if (is_vector) new_lanes_ = kNoValue;
       return results;
@@ -153,13 +181,25 @@ class NestLowering {
   }
 
   void KeptLoops(int axis) {
-    if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
+    if (schedule_.interleaves && axis == AxisCount() - 1) {
+      WriteInterleaved(axis);
+    } else if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
       Loop(axis, {}, [&](const Values&) {
         KeptLoops(axis + 1);
         return Values();
       });
     } else if (!nest_.reductions().empty()) {
-      Values running = ReducedLoops(axis, accumulators_.Initial(schedule_.lanes));
+      const Values initial = accumulators_.Initial(lanes_);
+      Values running;
+      for (int chain = 0; chain < schedule_.chains; ++chain)
+        running.insert(running.end(), initial.begin(), initial.end());
+      running = ReducedLoops(axis, running);
+      // The first two chains become the last one, until one is left.
+      for (const int64_t size = std::ssize(initial); std::ssize(running) > size;) {
+        const Values merged = accumulators_.Merge(Chain(running, 0, size), Chain(running, 1, size));
+        running.erase(running.begin(), running.begin() + 2 * size);
+        running.insert(running.end(), merged.begin(), merged.end());
+      }
       if (across_lanes_) running = accumulators_.MergeLanes(running, width_);
       accumulators_.Publish(running);
       WriteOutputs(/*inner=*/false, nest_.space().Kept(Coordinates()));
@@ -176,22 +216,49 @@ class NestLowering {
     }
   }
 
+  static Values Chain(const Values& all, int64_t number, int64_t size) {
+    return {all.begin() + number * size, all.begin() + (number + 1) * size};
+  }
+
+  Values ChainedLoop(int number, const Values& running) {
+    const int64_t size = std::ssize(running) / schedule_.chains;
+    const auto take = [&](Index first, int64_t count, Values all) {
+      for (int64_t chain = 0; chain < count; ++chain) {
+        positions_[number] = pool_.Affine(first, 1, chain);
+        std::ranges::copy(ReducedLoops(number + 1, Chain(all, chain, size)), all.begin() + chain * size);
+        elements_.Forget();
+      }
+      return all;
+    };
+    const int64_t extent = schedule_.axes[number].extent;
+    const int64_t rest = extent % schedule_.chains;
+    return take(pool_.Constant(extent - rest), rest,
+                EvenLoop(number, extent - rest, schedule_.chains, running,
+                         [&](Index first, const Values& all) { return take(first, schedule_.chains, all); }));
+  }
+
   Values ReducedLoops(int axis, const Values& running) {
+    if (schedule_.chains > 1 && axis == AxisCount() - 1) return ChainedLoop(axis, running);
     if (axis < AxisCount())
       return Loop(axis, running, [&](const Values& values) { return ReducedLoops(axis + 1, values); });
     const Point coordinates = Coordinates();
     Values next = accumulators_.Add(running, coordinates);
     for (size_t i = 0; i < next.size(); ++i) {
       if (across_lanes_ && new_lanes_ != kNoValue) next[i] = b_.Select(new_lanes_, next[i], running[i]);
-      next[i] = b_.Splat(next[i], schedule_.lanes);
+      next[i] = b_.Splat(next[i], lanes_);
     }
     WriteOutputs(/*inner=*/true, coordinates);
     return next;
   }
 
-  // Every value is computed before any is stored, since an output may overwrite an operand.
-  void WriteOutputs(bool inner, const Point& coordinates) {
-    std::vector<std::tuple<Value, Index, Value>> writes;
+  struct PendingWrite {
+    Value buffer;
+    Index offset;
+    Value value;
+  };
+
+  std::vector<PendingWrite> ComputeOutputs(bool inner, const Point& coordinates) {
+    std::vector<PendingWrite> writes;
     for (int64_t i = 0; i < nest_.outputs().size(); ++i) {
       if (nest_.IsInner(*nest_.outputs()[i]) != inner) continue;
       const HloInstruction& values = nest_.update() ? UpdateValues(*nest_.update(), i) : *nest_.outputs()[i];
@@ -202,9 +269,39 @@ class NestLowering {
       Index offset = arrays_.outputs[i].Offset(pool_, at);
       if (schedule_.transposed_axis >= 0)
         offset = pool_.Substitute(offset, elements_.row, pool_.Constant(elements_.row_number));
-      writes.emplace_back(arrays_.outputs[i].buffer, offset, value);
+      writes.push_back({arrays_.outputs[i].buffer, offset, value});
     }
-    for (const auto& [buffer, offset, value] : writes) Write(buffer, offset, value);
+    return writes;
+  }
+
+  void WriteInterleaved(int axis) {
+    const int64_t count = schedule_.axes[axis].extent;
+    std::vector<PendingWrite> whole;
+    for (int64_t position = 0; position < count; ++position) {
+      positions_[axis] = pool_.Constant(position);
+      const std::vector<PendingWrite> writes = ComputeOutputs(/*inner=*/true, Coordinates());
+      if (position == 0) whole = writes;
+      Ints spread(count * lanes_);
+      Ints blend(spread.size());
+      for (int64_t i = 0; i < std::ssize(spread); ++i) {
+        spread[i] = i / count;
+        blend[i] = i % count == position ? std::ssize(spread) + i : i;
+      }
+      for (size_t i = 0; i < writes.size(); ++i) {
+        const Value vector = b_.Splat(writes[i].value, lanes_);
+        const Value wide = b_.Shuffle(vector, vector, spread);
+        whole[i].value = position == 0 ? wide : b_.Shuffle(whole[i].value, wide, blend);
+      }
+    }
+    for (const auto& [buffer, offset, value] : whole) {
+      const Value address = b_.Address(buffer, b_.type(value).element, pool_.Add(offset, elements_.lane, -count));
+      b_.Append({OpKind::kStore, {}, {address, value}, {pool_[offset].constant, 1}});
+    }
+  }
+
+  // Every value is computed before any is stored, since an output may overwrite an operand.
+  void WriteOutputs(bool inner, const Point& coordinates) {
+    for (const auto& [buffer, offset, value] : ComputeOutputs(inner, coordinates)) Write(buffer, offset, value);
     if (!inner) return;
     for (const auto& [array, shape] : arrays_.upcoming) {
       b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)));
@@ -251,6 +348,7 @@ class NestLowering {
   std::optional<OwnedRows> owned_;
   Schedule schedule_;
   int width_;
+  int lanes_ = 1;      // Of the vector at hand.
   bool across_lanes_;  // Whether the vector axis is reduced.
   TileReader elements_;
   Accumulators accumulators_;

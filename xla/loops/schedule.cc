@@ -17,11 +17,19 @@ constexpr double kCostPerScatteredLane = 3;
 constexpr double kTransposedLoadCost = 4;
 constexpr double kNewLayoutCost = 1.25;       // A little over a plain load, so that layouts change only for a gain.
 constexpr double kCrossLaneCost = 10;         // To reduce a vector to a scalar.
+constexpr double kWideProductShare = 0.5;     // Its registers share the loop and one operand, and fuse two operations.
 constexpr int kMostRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMostOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMostProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
 constexpr int64_t kLeastIterationsForTwoChains = 1 << 16;
 constexpr int kMostTransposedOperations = 12;
+constexpr int kMostInterleavedOperations = 400;  // The short axis is written out.
+// For hot code.
+constexpr int kMostPeeledOperations = 160;
+constexpr int64_t kMostProductRegisters = 13;  // Of AVX2's 16. Two multiply-adds a cycle need ten running sums.
+constexpr int kMostEpilogueOperations = 320;   // Bounds the copies of what follows a product.
+constexpr int64_t kMostChains = 4;
+constexpr int64_t kLeastChainLength = 4;
 // The rounding error of a float sum grows with the terms that one lane adds in a row. Longer sums use all the lanes.
 constexpr double kLongestSumInOneLane = 1024;
 // The order of a sum follows its lanes. Solvers stop when two sums of the same values are equal, so up to this many
@@ -34,7 +42,7 @@ using Stride = std::optional<int64_t>;
 class Planner {
  public:
   Planner(const LoopNest& nest, const Box& box, VectorUnit unit)
-      : nest_(nest), pool_(nest.pool()), width_(unit.bytes / nest.element_bytes()) {
+      : nest_(nest), pool_(nest.pool()), width_(unit.bytes / nest.element_bytes()), is_hot_(unit.is_hot) {
     for (const Access& access : nest.accesses()) {
       offsets_.push_back(access.kind == Access::kNumber ? access.point[0]
                                                         : pool_.Dot(access.point, nest.ShapeOf(access).strides()));
@@ -70,11 +78,13 @@ class Planner {
   Schedule Plan() {
     const int chosen = ChooseVectorAxis([](const Access&) { return false; });
     const Axis* vector = chosen < 0 ? nullptr : &axes_[chosen];
-    const Axis* transposed = vector ? TransposedAxis(*vector) : nullptr;
+    const Axis* interleaved = vector ? InterleavedAxis(*vector) : nullptr;
+    const Axis* transposed = vector && !interleaved ? TransposedAxis(*vector) : nullptr;
     std::vector<const Axis*> order;
     for (const Axis& axis : axes_) order.push_back(&axis);
     // A short transposed axis goes innermost: it is a block that was cut to use whole cache lines.
     const auto depth = [&](const Axis* axis) {
+      if (axis == interleaved) return 3;
       // Overlapping windows are written one after the other, so that the last one wins.
       const auto slides = [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); };
       if (axis != vector && std::ranges::any_of(axis->dims, slides)) return 1;
@@ -91,8 +101,14 @@ class Planner {
       if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
       schedule.axes.push_back(*axis);
     }
-    if (vector) schedule.lanes = transposed ? width_ : Lanes(*vector);
+    schedule.peels_tail = is_hot_ && vector && !transposed && !vector->is_ragged && !nest_.is_scatter() &&
+                          nest_.inner_operations() + nest_.outer_operations() <= kMostPeeledOperations;
+    schedule.interleaves = interleaved != nullptr;
+    if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, schedule.peels_tail);
+    if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
+      schedule.chains = Chains(*order.back(), schedule.lanes);
     schedule.cycles = cost_ / kInstructionsPerCycle;
+    if (IsProduct() && schedule.lanes >= kMostRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
     return schedule;
   }
 
@@ -100,6 +116,10 @@ class Planner {
   Index VariableOf(const Axis& axis) const { return nest_.variables()[axis.dims.back()]; }
   bool CanVectorize(const Axis& axis) const {
     return std::ranges::all_of(axis.dims, [&](int64_t dim) { return nest_.CanVectorize(static_cast<int>(dim)); });
+  }
+
+  bool IsProduct() const {
+    return nest_.reductions().size() == 1 && nest_.inner_operations() <= kMostProductOperations / 2;
   }
 
   bool HasFloatSum() const {
@@ -164,6 +184,21 @@ class Planner {
     return nullptr;
   }
 
+  const Axis* InterleavedAxis(const Axis& vector) const {
+    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
+    for (const Axis& other : axes_) {
+      bool lies_between = &other != &vector && !other.is_ragged && other.extent <= kLongestShuffledStride &&
+                          other.extent * nest_.inner_operations() <= kMostInterleavedOperations;
+      for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
+        lies_between = nest_.accesses()[i].kind != Access::kWrite ||
+                       (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&
+                        pool_.Stride(offsets_[i], VariableOf(vector)) == other.extent);
+      }
+      if (lies_between) return &other;
+    }
+    return nullptr;
+  }
+
   double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool is_free) const {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
@@ -172,7 +207,9 @@ class Planner {
     if (stride == 0) return 0.5;
     if (stride == 1) return 1;
     if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
-    if (access.kind == Access::kWrite) return kCostPerScatteredLane * static_cast<double>(lanes);
+    if (access.kind == Access::kWrite)
+      return InterleavedAxis(vector) ? 2.0 * static_cast<double>(*stride)
+                                     : kCostPerScatteredLane * static_cast<double>(lanes);
     if (transposed && IsTransposedRead(i, vector, *transposed)) return kTransposedLoadCost;
     return IsSparse(stride) ? kCostPerGatheredLane * static_cast<double>(lanes)
                             : 2.0 * static_cast<double>(std::abs(*stride));
@@ -195,7 +232,16 @@ class Planner {
     return kept_size_ * (reduced_size_ * inner * share + outer * (across_lanes ? 1 : share));
   }
 
-  int Lanes(const Axis& axis) const {
+  int Chains(const Axis& axis, int lanes) const {
+    if (!axis.is_reduced || axis.is_ragged || !CanVectorize(axis) ||
+        !IsFloat(nest_.reductions()[0]->operand(0)->type()))
+      return 1;
+    const int64_t instructions = CeilDiv(lanes, width_) * std::max(nest_.inner_operations() - 1, 1);
+    return static_cast<int>(std::clamp<int64_t>(
+        std::min(kMostProductRegisters / instructions, axis.extent / kLeastChainLength), 1, kMostChains));
+  }
+
+  int Lanes(const Axis& axis, bool peels_tail) const {
     const auto is_dense = [&](int64_t lanes) {
       for (size_t i = 0; i < offsets_.size(); ++i) {
         const Access& access = nest_.accesses()[i];
@@ -213,8 +259,17 @@ class Planner {
       registers *= 2;
     if (axis.is_reduced && axis.extent <= kMostVectorsInShortSum * width_ && HasFloatSum())
       registers = kRegistersPerShortSum;
+    if (peels_tail && !axis.is_reduced) {
+      int64_t most = std::max(registers, 2);
+      if (IsProduct())
+        most =
+            std::clamp<int64_t>(kMostEpilogueOperations / (nest_.outer_operations() + 1), most, kMostProductRegisters);
+      const int64_t all = CeilDiv(axis.extent, width_);
+      const int64_t lanes = std::min(CeilDiv(all, CeilDiv(all, most)) * width_, axis.extent);
+      if (is_dense(lanes)) return static_cast<int>(lanes);
+    }
     // A long chain of dependent operations fills the core's scheduler, unless a second one runs beside it.
-    const bool is_long_chain = registers == 1 && nest_.iterations() >= kLeastIterationsForTwoChains;
+    const bool is_long_chain = registers == 1 && (nest_.iterations() >= kLeastIterationsForTwoChains || is_hot_);
     if (is_long_chain && axis.extent >= 16 * int64_t{width_}) return 2 * width_;
     if (axis.extent <= width_) return static_cast<int>(axis.extent);
     if (axis.extent <= int64_t{registers} * width_ && is_dense(axis.extent)) return static_cast<int>(axis.extent);
@@ -230,7 +285,8 @@ class Planner {
 
   const LoopNest& nest_;
   IndexPool& pool_;
-  int width_;                   // Lanes in a register.
+  int width_;  // Lanes in a register.
+  bool is_hot_;
   std::vector<Index> offsets_;  // By access.
   std::vector<Axis> axes_;
   double kept_size_ = 1;

@@ -13,6 +13,8 @@ namespace xla::loops {
 struct VectorUnit {
   int bytes = 16;
   bool has_fma = false;
+  // Whether the code runs so often, and there is so little of it, that more code is worth its compile time.
+  bool is_hot = false;
 };
 
 // The part of an iteration space that one run of a nest covers.
@@ -40,6 +42,12 @@ struct Schedule {
   int lanes = 1;
   // If set, this axis also steps by `lanes`, and arrays that are contiguous along it are read as transposed squares.
   int transposed_axis = -1;
+  // Whether the last axis is short and lies between the lanes in every output, so that its vectors are stored together.
+  bool interleaves = false;
+  // Whether the last vector has code of its own. On a kept axis it is then just as long as what is left.
+  bool peels_tail = false;
+  // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
+  int chains = 1;
   // An estimate for the whole box.
   double cycles = 0;
 };

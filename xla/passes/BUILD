@@ -110,6 +110,13 @@ xla_library(
 )
 
 xla_library(
+    name = "formula",
+    srcs = ["formula.cc"],
+    hdrs = ["formula.h"],
+    deps = [":pass"],
+)
+
+xla_library(
     name = "expand",
     srcs = [
         "complex_math.cc",
@@ -125,8 +132,6 @@ xla_library(
         "expand_windows.cc",
         "expansions.cc",
         "expansions.h",
-        "formula.cc",
-        "formula.h",
         "linear_algebra.h",
         "narrow_types.cc",
         "narrow_types.h",
@@ -145,6 +150,7 @@ xla_library(
         "//xla/text:dictionary",
     ],
     deps = [
+        ":formula",
         ":pass",
         ":plain_reducer",
     ],

@@ -109,6 +109,23 @@ std::optional<Progression> ProgressionOf(const HloInstruction& loop, const HloIn
   return ProgressionWithin(loop, value, kDeepestSum);
 }
 
+std::optional<LayerWalk> LayerWalkOf(const HloInstruction& loop, const HloInstruction& access, int64_t trips) {
+  const IntSpan dims = access.operand(0)->dims();
+  const IntSpan window = access.Is(HloOpcode::kDynamicSlice) ? access.dims() : access.operand(1)->dims();
+  for (int64_t d = 0; d < std::ssize(dims); ++d) {
+    Ints layer = ToInts(dims);
+    layer[d] = 1;
+    if (dims[d] == 1 || window != IntSpan(layer)) continue;
+    const HloInstruction& start = *access.operands().last(dims.size())[d];
+    const std::optional<Progression> index = ProgressionOf(loop, start);
+    if (!index || (index->step != 1 && index->step != -1)) return std::nullopt;
+    const std::optional<ValueRange> visited = Swept(*index, trips - 1, start.type());
+    if (!visited || !ValueRange{0, dims[d] - 1}.Holds(*visited)) return std::nullopt;
+    return LayerWalk{d, static_cast<int64_t>(index->first), index->step < 0};
+  }
+  return std::nullopt;
+}
+
 SlotRanges CounterRanges(const HloInstruction& loop) {
   const std::optional<ExitTest> test = ExitTestOf(loop);
   if (!test) return {};

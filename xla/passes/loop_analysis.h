@@ -24,6 +24,14 @@ struct Progression {
 // For an instruction of the body that adds and subtracts counters and constants.
 std::optional<Progression> ProgressionOf(const HloInstruction& loop, const HloInstruction& value);
 
+// How a dynamic-slice or dynamic-update-slice in the body visits another whole layer of its array on each trip.
+struct LayerWalk {
+  int64_t dimension;
+  int64_t first;
+  bool is_backward;
+};
+std::optional<LayerWalk> LayerWalkOf(const HloInstruction& loop, const HloInstruction& access, int64_t trips);
+
 // By slot, the values that the body sees in each counter. Empty if nothing is known.
 using SlotRanges = std::vector<std::optional<ValueRange>>;
 SlotRanges CounterRanges(const HloInstruction& loop);

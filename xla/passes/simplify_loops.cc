@@ -232,16 +232,8 @@ HloInstruction* HoistInvariants(const HloInstruction& loop, Emitter& e) {
 
 // Whether `update` writes another whole layer of its array on each trip, and there are as many layers as trips.
 bool FillsLayerByLayer(const HloInstruction& loop, const HloInstruction& update, int64_t trips) {
-  for (int64_t d = 0; d < update.shape().rank(); ++d) {
-    Ints layer = ToInts(update.dims());
-    layer[d] = 1;
-    if (update.dims()[d] != trips || update.operand(1)->dims() != IntSpan(layer)) continue;
-    const HloInstruction& start = *update.operand(2 + d);
-    const std::optional<Progression> index = ProgressionOf(loop, start);
-    return index && ValueRange::OfType(start.type()).high >= trips - 1 &&
-           ((index->first == 0 && index->step == 1) || (index->first == trips - 1 && index->step == -1));
-  }
-  return false;
+  const std::optional<LayerWalk> walk = LayerWalkOf(loop, update, trips);
+  return walk && update.dims()[walk->dimension] == trips;
 }
 
 // The stacked output of a scan is overwritten and never read, so nothing has to be written into it first.

@@ -109,6 +109,50 @@ void AddWhile(Scope& s) {
   Unpack(s, known_limit ? loop : s.Element(loop, 0), state);
 }
 
+// A long loop of small arrays that reads a row of its input and writes a row of its output on each trip.
+void AddScan(Scope& s) {
+  constexpr int64_t kLargestBudget = 300;  // The evaluator pays for every trip.
+  if (s.depth() > 0 || s.dice.budget() > kLargestBudget) return AddWhile(s);
+  const int64_t trips = s.dice.OneOf({17, 64, 150, 301});
+  const bool is_backward = s.dice.Percent(30);
+  Values state = {s.Splat(S32, {}, 0), s.Subject(Need::kExact)};
+  state[1].facts = {};
+  for (const Need need : {Need::kWhole, Need::kExact}) {
+    const PrimitiveType type = s.dice.Type();
+    state.push_back(s.Operand(type, Joined({trips}, s.dice.Percent(50) ? Ints{} : Ints{s.dice.Between(1, 9)}), need));
+  }
+  state[3].facts = {};
+  HloInstruction* initial = Pack(s, state);
+
+  Scope condition(s, "condition");
+  HloInstruction* count = condition.Element(condition.Parameter(initial->shape()), 0);
+  HloInstruction* verdict = condition.Compare(ComparisonDirection::kLt, count, condition.Splat(S32, {}, trips).hlo);
+
+  Scope body(s, "body");
+  HloInstruction* parameter = body.Parameter(initial->shape());
+  Values next = state;
+  for (size_t i = 0; i < next.size(); ++i) next[i].hlo = body.Element(parameter, i);
+  body.counter = is_backward ? body.Arithmetic(kSubtract, body.Splat(S32, {}, trips - 1), next[0]).hlo : next[0].hlo;
+  const auto with_starts = [&](Instructions operands) {
+    operands.push_back(body.counter);
+    if (operands[0]->shape().rank() > 1) operands.push_back(body.Splat(S32, {}, 0).hlo);
+    return operands;
+  };
+  const IntSpan row = next[2].dims().subspan(1);
+  HloInstruction* input =
+      body.Emit(kDynamicSlice, with_starts({next[2].hlo}), Attributes().SetInts(Attr::kSliceSizes, Joined({1}, row)));
+  body.Keep({body.Reshape(input, row), next[2].facts});
+  AddOperations(body, s.dice.Between(0, 6));
+  body.Keep(next[1]);
+  AddOperations(body, s.dice.Between(0, 3));
+  next[1] = body.Operand(next[1].type(), next[1].dims(), Need::kExact);
+  AddOperations(body, s.dice.Between(0, 6));
+  const Value output = body.Operand(next[3].type(), Joined({1}, next[3].dims().subspan(1)), Need::kExact);
+  next[3].hlo = body.Emit(kDynamicUpdateSlice, with_starts({next[3].hlo, output.hlo}));
+  next[0] = body.Arithmetic(kAdd, next[0], body.Splat(S32, {}, 1));
+  Unpack(s, s.Emit(kWhile, {initial}, {}, {condition.Finish(verdict), body.Finish(Pack(body, next))}), state);
+}
+
 void AddConditional(Scope& s) {
   const bool by_pred = s.dice.Percent(50);
   const int64_t count = by_pred ? 2 : s.dice.Between(1, 4);
@@ -182,6 +226,7 @@ constexpr Family kFamilies[] = {
     {AddRandomBits, 1},
     {AddIndexArithmetic, 4},
     {AddWhile, 6, true},
+    {AddScan, 3, true},
     {AddConditional, 2, true},
     {AddCall, 2, true},
 };

@@ -9,6 +9,13 @@ xla_library(
 )
 
 xla_library(
+    name = "generic_arithmetic",
+    srcs = ["generic_arithmetic.cc"],
+    hdrs = ["generic_arithmetic.h"],
+    deps = ["//xla/ir"],
+)
+
+xla_library(
     name = "library_kernels",
     srcs = [
         "generic_kernels.cc",
@@ -18,6 +25,7 @@ xla_library(
     ],
     hdrs = ["library_kernels.h"],
     implementation_deps = [
+        ":generic_arithmetic",
         "//xla/ir:shape",
         "//xla/kernels:contraction",
         "//xla/kernels:fft",
@@ -67,6 +75,8 @@ xla_library(
     srcs = [
         "generic_rewriter.cc",
         "generic_rewriter.h",
+        "generic_views.cc",
+        "generic_views.h",
         "library_calls.h",
         "lower_program.cc",
         "pipeline.cc",
@@ -78,9 +88,11 @@ xla_library(
     ],
     implementation_deps = ["//xla/base:interruption"],
     deps = [
+        ":generic_arithmetic",
         ":library_rewriter",
         "//xla/codegen:target",
         "//xla/loops:fusion",
+        "//xla/loops:sequential",
         "//xla/passes:analysis",
         "//xla/passes:buffer_plan",
         "//xla/passes:compile_observer",
@@ -163,6 +175,7 @@ xla_cc_test(
     srcs = [
         "code_test.cc",
         "generic_rewriter_test.cc",
+        "sequential_test.cc",
     ],
     deps = [
         ":code_cache",

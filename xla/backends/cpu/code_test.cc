@@ -95,8 +95,11 @@ TEST(Plan, AnUpdateInABranchIsInPlaceToo) {
             4);
 }
 
-TEST(Plan, StateThatIsReadOutOfOrderIsCopied) {
-  EXPECT_EQ(LargestCopy(TableLoop("next = reverse(table), dimensions={0}")), 64000);
+TEST(Plan, StateThatIsReadOutOfOrderAlternatesBetweenTwoBuffers) {
+  const LoweredProgram reversing = TableLoop("next = reverse(table), dimensions={0}");
+  EXPECT_EQ(reversing.plan.temporary_bytes, 64000);
+  EXPECT_LE(LargestCopy(reversing), 4);
+  EXPECT_LE(LargestCopy(TableLoop("next = tanh(table)")), 4);
   EXPECT_LE(LargestCopy(TableLoop("next = tanh(table)")), 4);
 }
 
@@ -162,12 +165,17 @@ TEST(Code, IsVectorisedForEachInstructionSetAndCallsNothing) {
                 "CHECK-NOT: {{call|ymm}}\n CHECK: mulps {{.*}}xmm\n CHECK: divps {{.*}}xmm\n CHECK-NOT: {{call|ymm}}"));
 }
 
+TEST(Code, InterleavesVectorsThatAreWrittenAlongAShortMinorAxis) {
+  EXPECT_TRUE(FileCheck(Assembly("x = f32[3,9000] parameter(0)  y = transpose(x), dimensions={1,0}", "avx2"),
+                        "CHECK-NOT: {{vmovss|vextractps}}\n CHECK: vmovups %ymm\n CHECK-NOT: {{vmovss|vextractps}}"));
+}
+
 TEST(Code, VectorisesDoublesGathersAndTransposesForAvx512) {
   EXPECT_TRUE(
-      FileCheck(Assembly("x = f64[1001] parameter(0)  y = multiply(x, x)", "avx512"), "CHECK: vmulpd {{.*}}zmm"));
+      FileCheck(Assembly("x = f64[100001] parameter(0)  y = multiply(x, x)", "avx512"), "CHECK: vmulpd {{.*}}zmm"));
   EXPECT_TRUE(FileCheck(Assembly("x = f32[256,256] parameter(0)  y = transpose(x), dimensions={1,0}", "avx512"),
                         "CHECK-NOT: vgather\n CHECK: {{vshuf|vperm|vinsert}}{{.*}}zmm\n CHECK-NOT: vgather"));
-  EXPECT_TRUE(FileCheck(Assembly(R"(x = f32[99] parameter(0)  i = s32[640] parameter(1)
+  EXPECT_TRUE(FileCheck(Assembly(R"(x = f32[99] parameter(0)  i = s32[6400] parameter(1)
     g = gather(x, i), offset_dims={}, collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1}
     y = tanh(g))",
                                  "avx512"),

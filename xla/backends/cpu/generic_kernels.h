@@ -7,5 +7,9 @@ namespace xla::cpu {
 
 absl::Status RunMove(const LibraryCall& call);
 absl::Status RunMap(const LibraryCall& call);
+absl::Status RunArithmetic(const LibraryCall& call);
+absl::Status RunFold(const LibraryCall& call);
+absl::Status RunGather(const LibraryCall& call);
+absl::Status RunScatter(const LibraryCall& call);
 
 }  // namespace xla::cpu

@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "xla/backends/cpu/generic_arithmetic.h"
+#include "xla/backends/cpu/generic_views.h"
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/loops/elements.h"
 #include "xla/loops/nest.h"
+#include "xla/passes/plain_reducer.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::cpu {
@@ -20,125 +23,48 @@ constexpr int kMostInstructions = 64;
 // Each new map costs LLVM about as much as the whole program would.
 constexpr int kMostMaps = 2;
 // Of the work that a fusion would do better or not at all. A few hundred runs lose less than one compilation costs.
-constexpr int64_t kMostWastedCycles = 10'000;
+constexpr int64_t kMostWastedCycles = 20'000;
+// Each call costs tens of nanoseconds, which a longer program would rather not pay on every run.
+constexpr int kMostArithmeticCalls = 4;
 // A larger array takes long enough to repay a loop that is made for it.
 constexpr int64_t kMostMapElements = 1 << 18;
 constexpr int64_t kMostCostBoundByMemory = 10;  // In vector instructions.
 constexpr int64_t kCyclesPerRow = 12;
 constexpr int64_t kBytesPerCycle = 16;
+constexpr int64_t kCyclesPerIndex = 4;
 
-// Where the elements of a value lie in an array.
-struct View {
-  struct Start {
-    const HloInstruction* index;
-    int64_t highest;
-    int64_t stride;
-  };
-
-  const HloInstruction* array;
-  Ints strides;
-  int64_t offset = 0;
-  std::vector<Start> starts = {};  // Those that are known only in a run.
-};
-
-// A box of elements to copy.
-struct Piece {
-  View from;
-  View to;
-  Ints sizes;
-};
-
-View Whole(const HloInstruction& x) { return {&x, x.shape().strides()}; }
-
-// Narrows `view`, which shows an array of size `dims`, to a window at `indices`.
-void StartAt(View& view, InstructionSpan indices, IntSpan dims, IntSpan window) {
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const int64_t highest = dims[i] - window[i];
-    if (indices[i]->Is(kConstant)) {
-      view.offset += view.strides[i] * ClampedStart(indices[i]->literal().GetInteger(0), indices[i]->type(), highest);
-    } else if (highest > 0) {
-      view.starts.push_back({indices[i], highest, view.strides[i]});
-    }
-  }
+Ints Fields(const Arithmetic& operation) {
+  return {static_cast<int64_t>(operation.opcode), operation.operand_type, operation.result_type,
+          static_cast<int64_t>(operation.direction)};
 }
 
-bool IsStridedView(const HloInstruction& x) {
-  return x.Is(kBroadcast) || x.Is(kTranspose) || x.Is(kReverse) || x.Is(kSlice) || x.Is(kDynamicSlice);
+void AppendAxes(Ints& config, const std::vector<MoveAxis>& axes) {
+  config.push_back(std::ssize(axes));
+  for (const auto& [size, from, to] : axes) config.insert(config.end(), {size, from, to});
 }
 
-bool OnlyGrows(const HloInstruction& pad) {
-  return std::ranges::none_of(Joined(pad.ints(Attr::kPadLow), pad.ints(Attr::kPadHigh)),
-                              [](int64_t amount) { return amount < 0; });
+int64_t MoveCycles(const std::vector<MoveAxis>& axes, int width) {
+  int64_t rows = 1;
+  for (size_t i = 0; i + 1 < axes.size(); ++i) rows *= axes[i].size;
+  const MoveAxis& row = axes.back();
+  if (RepeatsRow(axes)) return kCyclesPerRow + rows * row.size * width / kBytesPerCycle;
+  return rows * (kCyclesPerRow + (row.IsDense() ? row.size * width / kBytesPerCycle : row.size));
 }
 
-View ViewOf(const HloInstruction& x) {
-  if (!IsStridedView(x)) return Whole(x);
-  View view = ViewOf(*x.operand(0));
-  const IntSpan dimensions = x.ints(Attr::kDimensions);
-  if (x.Is(kBroadcast)) {
-    const Ints strides = std::exchange(view.strides, Ints(x.dims().size()));
-    for (size_t i = 0; i < strides.size(); ++i) view.strides[dimensions[i]] = strides[i];
-  } else if (x.Is(kTranspose)) {
-    view.strides = Pick(view.strides, dimensions);
-  } else if (x.Is(kReverse)) {
-    for (int64_t dim : dimensions) {
-      view.offset += (x.dims()[dim] - 1) * view.strides[dim];
-      view.strides[dim] = -view.strides[dim];
-    }
-  } else if (x.Is(kSlice)) {
-    for (size_t i = 0; i < view.strides.size(); ++i) {
-      view.offset += x.ints(Attr::kSliceStarts)[i] * view.strides[i];
-      if (x.dims()[i] > 1) view.strides[i] *= x.ints(Attr::kSliceStrides)[i];
-    }
-  } else {
-    StartAt(view, x.operands().subspan(1), x.operand(0)->dims(), x.dims());
-  }
-  return view;
-}
-
-// Copied in order, they make `x`.
-std::vector<Piece> PiecesOf(const HloInstruction& x) {
-  if (x.Is(kUninitialized)) return {};
-  std::vector<Piece> pieces;
-  View to = Whole(x);
-  const HloInstruction* last = &x;
-  if (x.Is(kDynamicUpdateSlice)) {
-    pieces = PiecesOf(*x.operand(0));
-    last = x.operand(1);
-    StartAt(to, x.operands().subspan(2), x.dims(), last->dims());
-  } else if (x.Is(kPad) && OnlyGrows(x)) {
-    pieces.push_back({{x.operand(1), Ints(x.dims().size())}, to, ToInts(x.dims())});
-    last = x.operand(0);
-    for (size_t i = 0; i < to.strides.size(); ++i) {
-      to.offset += x.ints(Attr::kPadLow)[i] * to.strides[i];
-      if (last->dims()[i] > 1) to.strides[i] *= x.ints(Attr::kPadInterior)[i] + 1;
-    }
-  }
-  pieces.push_back({ViewOf(*last), std::move(to), ToInts(last->dims())});
-  return pieces;
-}
-
-// At least one, and as few as will do.
-std::vector<MoveAxis> AxesOf(const Piece& piece) {
-  std::vector<MoveAxis> axes;
-  for (size_t i = 0; i < piece.sizes.size(); ++i) {
-    MoveAxis axis = {piece.sizes[i], piece.from.strides[i], piece.to.strides[i]};
-    if (axis.size == 1) continue;
-    if (!axes.empty() && axes.back().from == axis.from * axis.size && axes.back().to == axis.to * axis.size) {
-      axis.size *= axes.back().size;
-      axes.pop_back();
-    }
-    axes.push_back(axis);
-  }
-  if (axes.empty()) axes.push_back({1, 1, 1});
-  return axes;
+// Skips what leaves the elements in their order, or spreads a single one.
+const HloInstruction& Elements(const HloInstruction& x) {
+  const bool skips = x.Is(kReshape) || x.Is(kCopy) || (x.Is(kBroadcast) && x.operand(0)->shape().elements() == 1);
+  return skips ? Elements(*x.operand(0)) : x;
 }
 
 // Writes the program anew, beside the old one.
 class GenericRewriter {
  public:
-  explicit GenericRewriter(HloModule& module)
-      : module_(module), e_(module, *module.AddComputation(module.entry_computation()->name())) {}
+  // Without `splits_arithmetic`, all elementwise work becomes maps.
+  GenericRewriter(HloModule& module, bool splits_arithmetic)
+      : module_(module),
+        splits_arithmetic_(splits_arithmetic),
+        e_(module, *module.AddComputation(module.entry_computation()->name())) {}
 
   // Null if the old one is better.
   HloComputation* Run() {
@@ -146,8 +72,9 @@ class GenericRewriter {
     for (const HloInstruction* parameter : entry.parameters()) Stored(*parameter);
     e_.computation().set_root(Stored(*entry.root()));
     // Several calls pass their values through memory, so all their work counts.
-    const bool is_good =
-        is_possible_ && maps_ <= kMostMaps && (calls_ > 1 ? cycles_ : wasted_cycles_) <= kMostWastedCycles;
+    const bool is_good = is_possible_ && maps_ <= kMostMaps && arithmetic_calls_ <= kMostArithmeticCalls &&
+                         (maps_ == 0 || arithmetic_calls_ == 0) &&
+                         (calls_ > 1 ? cycles_ : wasted_cycles_) <= kMostWastedCycles;
     return is_good ? &e_.computation() : nullptr;
   }
 
@@ -160,9 +87,11 @@ class GenericRewriter {
   }
 
   HloInstruction* Make(const HloInstruction& x) {
-    if (x.shape().elements() > 0) {
-      if (x.IsElementwise()) return Map(x);
-      if (IsStridedView(x) || x.Is(kDynamicUpdateSlice) || (x.Is(kPad) && OnlyGrows(x))) return Move(x, PiecesOf(x));
+    if (x.shape().IsArray() && x.shape().elements() > 0) {
+      if (x.IsElementwise()) return Elementwise(x);
+      if (IsMove(x)) return Move(x, PiecesOf(x));
+      if (HloInstruction* call = x.Is(kReduce) ? Fold(x) : x.Is(kGather) || x.Is(kScatter) ? Indexed(x) : nullptr)
+        return call;
       if (x.Is(kIota) && x.dims()[x.integer(Attr::kDimension)] <= kMostWastedCycles) return Iota(x);
     }
     calls_ += x.Is(kCustomCall);
@@ -211,15 +140,86 @@ class GenericRewriter {
           config.insert(config.end(), {operand(index), index->type(), highest, stride});
       }
       const std::vector<MoveAxis> axes = AxesOf(piece);
-      config.push_back(std::ssize(axes));
-      for (const auto& [size, from, to] : axes) config.insert(config.end(), {size, from, to});
-      const MoveAxis& row = axes.back();
-      const int64_t cycles = Product(piece.sizes) / row.size *
-                             (kCyclesPerRow + (row.IsDense() ? row.size * width / kBytesPerCycle : row.size));
+      AppendAxes(config, axes);
+      const int64_t cycles = MoveCycles(axes, width);
       config[0] += cycles;
-      if (axes.size() > 1 || !row.IsDense()) wasted_cycles_ += cycles;
+      if (axes.size() > 1 || !axes.back().IsDense()) wasted_cycles_ += cycles;
     }
     return Call(x, kMoveTarget, operands, config);
+  }
+
+  HloInstruction* Elementwise(const HloInstruction& x) {
+    const Arithmetic operation = {x.opcode(), x.operands().back()->type(), x.type(),
+                                  x.as<ComparisonDirection>(Attr::kDirection)};
+    if (!splits_arithmetic_ || x.integer(Attr::kTotalOrder) || !FindArithmeticLoop(operation)) return Map(x);
+    const int64_t elements = x.shape().elements();
+    const int64_t cycles = elements * ByteWidth(operation.operand_type) / kBytesPerCycle *
+                           (x.Is(kMaximum) || x.Is(kMinimum) || x.Is(kSqrt) ? 8 : 1);
+    Ints config = Joined({cycles, elements}, Fields(operation));
+    Instructions operands;
+    for (const HloInstruction* operand : x.operands()) {
+      operands.push_back(Stored(Elements(*operand)));
+      config.push_back(int64_t{ByteWidth(operand->type())} * (operands.back()->shape().elements() == 1 ? 1 : -1));
+    }
+    ++arithmetic_calls_;
+    wasted_cycles_ += cycles;
+    return Call(x, kArithmeticTarget, operands, config);
+  }
+
+  HloInstruction* Fold(const HloInstruction& reduce) {
+    const HloInstruction& array = *reduce.operand(0);
+    const Arithmetic operation = {PlainReducer(*reduce.callee()).value_or(kCopy), reduce.type(), reduce.type()};
+    if (!FindArithmeticLoop(operation) || array.shape().elements() == 0) return nullptr;
+    // The reduced dimensions go first.
+    const IntSpan reduced = reduce.ints(Attr::kDimensions);
+    const Ints order = Joined(reduced, Complement(array.shape().rank(), reduced));
+    const Ints sizes = Pick(array.dims(), order);
+    Piece piece = {ViewOf(array), {nullptr, Shape(array.type(), sizes).strides()}, sizes};
+    piece.from.strides = Pick(piece.from.strides, order);
+    const std::vector<MoveAxis> axes = AxesOf(piece);
+    const bool is_in_order = piece.from.array == &array && axes.size() == 1 && axes[0].from == 1;
+    HloInstruction* rows = is_in_order ? Stored(array) : Move(array, {piece});
+    const int64_t length = reduce.shape().elements();
+    const int64_t cycles = 2 * array.shape().bytes() / kBytesPerCycle *
+                           (operation.opcode == kMaximum || operation.opcode == kMinimum ? 4 : 1);
+    ++arithmetic_calls_;
+    wasted_cycles_ += cycles;
+    return Call(reduce, kFoldTarget, {rows, Stored(*reduce.operand(1))},
+                Joined({cycles, array.shape().elements() / length, length}, Fields(operation)));
+  }
+
+  // A gather or scatter whose index vectors, and whose windows, lie one after the other.
+  HloInstruction* Indexed(const HloInstruction& x) {
+    const HloInstruction& array = *x.operand(0);
+    const HloInstruction& indices = *x.operand(1);
+    const HloInstruction& windows = x.Is(kGather) ? x : *x.operand(2);
+    const IntSpan window_dims = x.ints(Attr::kWindowDims);
+    const int64_t batch_rank = windows.shape().rank() - std::ssize(window_dims);
+    if ((indices.type() != S32 && indices.type() != S64) || !x.ints(Attr::kOperandBatchingDims).empty() ||
+        x.integer(Attr::kIndexVectorDim) != batch_rank || (!window_dims.empty() && window_dims[0] != batch_rank) ||
+        windows.shape().elements() == 0 || array.shape().elements() == 0)
+      return nullptr;
+    Ints sizes(array.shape().rank(), 1);
+    const Ints spanned = Complement(array.shape().rank(), x.ints(Attr::kCollapsedDims));
+    for (size_t i = 0; i < spanned.size(); ++i) sizes[spanned[i]] = windows.dims()[window_dims[i]];
+    const std::vector<MoveAxis> axes = AxesOf({Whole(array), {nullptr, Shape(x.type(), sizes).strides()}, sizes});
+    const int width = ByteWidth(x.type());
+    const int64_t count = windows.shape().elements() / Product(sizes);
+    const int64_t cycles = count * (kCyclesPerIndex + (Product(sizes) > 1 ? MoveCycles(axes, width) : 0));
+    Ints config = {cycles, width, count, indices.type(), std::ssize(x.ints(Attr::kIndexMap))};
+    for (int64_t dim : x.ints(Attr::kIndexMap))
+      config.insert(config.end(), {array.dims()[dim] - sizes[dim], array.shape().strides()[dim]});
+    AppendAxes(config, axes);
+    wasted_cycles_ += cycles;
+    if (x.Is(kGather)) return Call(x, kGatherTarget, {Stored(array), Stored(indices)}, config);
+
+    const Arithmetic operation = {PlainReducer(*x.callee()).value_or(kCopy), x.type(), x.type()};
+    const bool overwrites = x.callee()->root() == x.callee()->parameter(1);
+    if (axes.size() > 1 || axes[0].from != 1 || !(overwrites || FindArithmeticLoop(operation))) return nullptr;
+    config[0] += array.shape().bytes() / kBytesPerCycle;
+    config.push_back(array.shape().bytes());
+    return Call(x, kScatterTarget, {Stored(array), Stored(indices), Stored(windows)},
+                Joined(config, Fields(operation)));
   }
 
   struct MapBody {
@@ -231,8 +231,7 @@ class GenericRewriter {
   };
 
   HloInstruction* Scalar(const HloInstruction& x, MapBody& body) {
-    if (x.Is(kReshape) || (x.Is(kBroadcast) && x.operand(0)->shape().elements() == 1))
-      return Scalar(*x.operand(0), body);
+    if (&Elements(x) != &x) return Scalar(Elements(x), body);
     if (const auto found = body.scalars.find(&x); found != body.scalars.end()) return found->second;
     const Shape shape(x.type(), {});
     const bool is_inline = x.IsElementwise() || (x.Is(kConstant) && x.dims().empty());
@@ -261,11 +260,13 @@ class GenericRewriter {
   }
 
   HloModule& module_;
+  bool splits_arithmetic_;
   Emitter e_;
   absl::flat_hash_map<const HloInstruction*, HloInstruction*> stored_;
   bool is_possible_ = true;
   int calls_ = 0;
   int maps_ = 0;
+  int arithmetic_calls_ = 0;
   int64_t cycles_ = 0;
   int64_t wasted_cycles_ = 0;
 };
@@ -277,7 +278,8 @@ Pass UseGenericKernels() {
             const HloComputation& entry = *module.entry_computation();
             // These calls never work in place, which is what a donation asks for.
             if (entry.size() > kMostInstructions || entry.HasSideEffect() || !module.aliases().empty()) return false;
-            HloComputation* rewritten = GenericRewriter(module).Run();
+            HloComputation* rewritten = GenericRewriter(module, /*splits_arithmetic=*/true).Run();
+            if (!rewritten) rewritten = GenericRewriter(module, /*splits_arithmetic=*/false).Run();
             if (rewritten) module.set_entry_computation(rewritten);
             module.RemoveDeadComputations();
             return rewritten != nullptr;

@@ -7,10 +7,11 @@
 
 namespace xla::cpu {
 
-// If a short program only moves data and works element by element, and fusion would not make it much faster, all of it
-// becomes calls that serve any shape (library_calls.h). Any other program is left alone.
+// If all of a short program can become calls that serve any shape (library_calls.h), and fusion would not make it much
+// faster, it does. Any other program is left alone.
 //
 //   transpose(slice(x))                ->  a move, which is precompiled
+//   add(x, y), reduce, gather, scatter ->  precompiled too, for the commonest types and forms
 //   add(exp(x), broadcast(scalar))     ->  a map, whose code depends on the operations and types alone
 //
 // It needs the core operations as FormMultiplyAdds leaves them, so a map gives the bits that a fusion would.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "absl/types/span.h"
 #include "xla/ir/primitive_type.h"
 
 namespace xla::cpu {
@@ -39,6 +40,11 @@ struct MoveAxis {
   bool IsDense() const { return to == 1 && (from == 0 || from == 1); }
 };
 
+// Whether the axes write one dense row again and again, with nothing between.
+inline bool RepeatsRow(absl::Span<const MoveAxis> axes) {
+  return axes.size() == 2 && axes[0].from == 0 && axes[0].to == axes[1].size && axes[1].from == 1 && axes[1].to == 1;
+}
+
 // A u64 `start` keeps its bits.
 inline int64_t ClampedStart(int64_t start, PrimitiveType type, int64_t highest) {
   return start < 0 && type == U64 ? highest : std::clamp<int64_t>(start, 0, highest);
@@ -46,5 +52,27 @@ inline int64_t ClampedStart(int64_t start, PrimitiveType type, int64_t highest) 
 
 // (arrays and scalars...) -> array. {cycles, elements}. The callee makes one element.
 inline constexpr std::string_view kMapTarget = "__cpu$map";
+
+// In the configs below, an operation is the fields of an Arithmetic.
+
+// (arrays and scalars...) -> array. {cycles, elements, operation, then for each operand: its bytes of an element if it
+// is a scalar, or else the negative of that}.
+inline constexpr std::string_view kArithmeticTarget = "__cpu$arithmetic";
+
+// (rows, initial value) -> row. {cycles, rows, elements of a row, operation}.
+inline constexpr std::string_view kFoldTarget = "__cpu$fold";
+
+// (array, indices) -> windows, and (array, indices, windows) -> array. {cycles, bytes of an element, number of windows,
+// type of the indices, how many a window has, for each of them: highest value and stride, number of a window's axes,
+// each MoveAxis from the array to the window}. A scatter goes on with {bytes of the array, operation}, where a copy
+// overwrites.
+inline constexpr std::string_view kGatherTarget = "__cpu$gather";
+inline constexpr std::string_view kScatterTarget = "__cpu$scatter";
+
+// Whether the config starts with the cycles.
+inline bool IsGenericTarget(std::string_view target) {
+  return target == kMoveTarget || target == kMapTarget || target == kArithmeticTarget || target == kFoldTarget ||
+         target == kGatherTarget || target == kScatterTarget;
+}
 
 }  // namespace xla::cpu

@@ -19,6 +19,9 @@ using kernels::Axis;
 
 // A product with no more multiplications than this is over before a kernel has chosen its blocks.
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
+// In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
+constexpr int64_t kMaxInlineRows = 16;
+constexpr int64_t kMaxInlineMatrixBytes = 24 << 10;
 // How many operations a view looks through, which keeps the pass linear.
 constexpr int kMaxViewDepth = 8;
 // A dilated input is split into no more phases than this. Beyond it, the holes are filled with zeros.
@@ -160,7 +163,7 @@ Phases SplitIntoPhases(Emitter& e, const HloInstruction& convolution, HloInstruc
 
 }  // namespace
 
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation) {
+HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, bool is_in_loop) {
   const IntSpan a_dims = dot.operand(0)->dims(), b_dims = dot.operand(1)->dims();
   const IntSpan a_batch = dot.ints(Attr::kLhsBatchDims), a_summed = dot.ints(Attr::kLhsContractingDims);
   const IntSpan b_batch = dot.ints(Attr::kRhsBatchDims), b_summed = dot.ints(Attr::kRhsContractingDims);
@@ -169,6 +172,9 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
   const int64_t m = Product(Pick(a_dims, a_free)), n = Product(Pick(b_dims, b_free)),
                 k = Product(Pick(a_dims, a_summed));
   if (!IsFloat(dot.type()) || std::min({m, n, k}) == 1 || m * n <= kMaxInlineProduct / k) return nullptr;
+
+  const int64_t b_bytes = dot.operand(1)->shape().bytes();
+  if (is_in_loop && m <= kMaxInlineRows && m <= n && b_bytes <= kMaxInlineMatrixBytes) return nullptr;
 
   const View a = ViewOf(dot.operand(0)), b = ViewOf(dot.operand(1));
   const Ints c_strides = ResultStrides(dot.dims(), permutation);

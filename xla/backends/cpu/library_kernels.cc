@@ -151,6 +151,10 @@ LibraryKernel FindLibraryKernel(std::string_view target) {
   if (target == kFourierTarget) return Fft;
   if (target == kMoveTarget) return RunMove;
   if (target == kMapTarget) return RunMap;
+  if (target == kArithmeticTarget) return RunArithmetic;
+  if (target == kFoldTarget) return RunFold;
+  if (target == kGatherTarget) return RunGather;
+  if (target == kScatterTarget) return RunScatter;
   return nullptr;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/backends/cpu/library_rules.h"
 #include "xla/kernels/scan.h"
@@ -83,8 +84,11 @@ HloInstruction* RewriteFft(Emitter& e, const HloInstruction& fft) {
 
 class LibraryRewriter {
  public:
-  explicit LibraryRewriter(const HloComputation& computation)
-      : users_(computation.Users()), root_(computation.root()->id()), is_absorbed_(computation.size()) {}
+  LibraryRewriter(const HloComputation& computation, bool is_in_loop)
+      : is_in_loop_(is_in_loop),
+        users_(computation.Users()),
+        root_(computation.root()->id()),
+        is_absorbed_(computation.size()) {}
 
   HloInstruction* operator()(HloInstruction& instruction, Emitter& e) {
     if (is_absorbed_[instruction.id()]) {
@@ -115,7 +119,8 @@ class LibraryRewriter {
     const bool transposed = contraction.id() != root_ && users.size() == 1 && users[0]->Is(kTranspose);
     const Ints permutation =
         transposed ? ToInts(users[0]->ints(Attr::kDimensions)) : Sequence(contraction.shape().rank());
-    HloInstruction* call = (contraction.Is(kDot) ? RewriteDot : RewriteConvolution)(e, contraction, permutation);
+    HloInstruction* call = contraction.Is(kDot) ? RewriteDot(e, contraction, permutation, is_in_loop_)
+                                                : RewriteConvolution(e, contraction, permutation);
     if (call && transposed) is_absorbed_[users[0]->id()] = true;
     return call;
   }
@@ -134,6 +139,7 @@ class LibraryRewriter {
     return used;
   }
 
+  const bool is_in_loop_;
   // By the ids from before the rewrite.
   const std::vector<Instructions> users_;
   const int root_;
@@ -155,10 +161,16 @@ HloInstruction* MakeLibraryCall(Emitter& e, std::string_view target, Shape shape
 
 Pass RewriteLibraryCalls() {
   return {"rewrite-library-calls", [](HloModule& module) -> absl::StatusOr<bool> {
+            absl::flat_hash_set<const HloComputation*> bodies;
+            for (const HloComputation* computation : module.computations()) {
+              for (const HloInstruction* x : computation->instructions()) {
+                if (x->Is(kWhile)) bodies.insert(x->callee(1));
+              }
+            }
             bool changed = false;
             for (HloComputation* computation : module.computations()) {
               if (std::ranges::none_of(computation->instructions(), MayBecomeCall)) continue;
-              LibraryRewriter rewriter(*computation);
+              LibraryRewriter rewriter(*computation, bodies.contains(computation));
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) { return rewriter(x, e); });
             }
             module.RemoveDeadComputations();

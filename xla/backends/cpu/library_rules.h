@@ -12,7 +12,7 @@ HloInstruction* MakeLibraryCall(Emitter& e, std::string_view target, Shape shape
                                 IntSpan config, absl::Span<HloComputation* const> callees = {});
 
 // These two give the result transposed by `permutation`.
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation);
+HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, bool is_in_loop);
 HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution, IntSpan permutation);
 
 // The results that are not `used` come back with any values.

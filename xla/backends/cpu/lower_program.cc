@@ -5,9 +5,11 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -18,6 +20,7 @@
 #include "xla/loops/clusters.h"
 #include "xla/loops/elements.h"
 #include "xla/loops/kernel.h"
+#include "xla/loops/split_ensembles.h"
 #include "xla/passes/buffer_plan.h"
 #include "xla/passes/compile_observer.h"
 
@@ -34,15 +37,19 @@ constexpr int64_t kMostStackBufferBytes = 4 << 10;
 constexpr int64_t kMostStackBytes = 64 << 10;
 constexpr int kMostFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
 constexpr int64_t kMostInlineCopyBytes = 256 << 10;
+constexpr int64_t kMostTaskStackBytes = 256 << 10;
+constexpr int64_t kLeastHotTrips = 8;
+constexpr int64_t kMostHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
 constexpr double kLibraryCyclesPerByte = 8;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // A function in the making.
 struct Draft {
-  loops::Builder builder;
-  absl::flat_hash_map<int, Value> values;      // By planned buffer.
-  std::vector<std::pair<int, int64_t>> slots;  // The planned buffers, with their places among the function's.
-  std::vector<size_t> marked;                  // The kernels that it marks for a profiler.
+  bool is_whole = false;  // Whether it may take no steps, however long it gets.
+  loops::Builder builder{};
+  absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
+  std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
+  std::vector<size_t> marked = {};                  // The kernels that it marks for a profiler.
 
   Value Buffer(int planned) {
     auto [place, is_new] = values.try_emplace(planned);
@@ -86,6 +93,7 @@ class ProgramLowering : public InPlaceRules {
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = loops::ControlFlowComputations(module_);
+    FindHotComputations(computations);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
       RETURN_IF_ERROR(Survey(**computation));
     }
@@ -118,18 +126,37 @@ class ProgramLowering : public InPlaceRules {
   static double ServiceCycles(const HloInstruction& call) {
     if (!IsOurs(call)) return kUnbounded;
     const std::string_view target = call.attributes().string(Attr::kTarget);
-    if (target == kMoveTarget || target == kMapTarget) return static_cast<double>(call.ints(Attr::kIntegerConfig)[0]);
+    if (IsGenericTarget(target)) return static_cast<double>(call.ints(Attr::kIntegerConfig)[0]);
     int64_t bytes = 0;
     for (const HloInstruction* operand : call.operands()) bytes += operand->shape().bytes();
     return kLibraryCyclesPerByte * static_cast<double>(bytes);
   }
 
+  // Inner loops have the first claim.
+  void FindHotComputations(absl::Span<HloComputation* const> computations) {
+    int64_t budget = kMostHotInstructions;
+    for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
+      for (const HloInstruction* loop : (*computation)->instructions()) {
+        const IntSpan trips = loop->ints(Attr::kIntegerConfig);
+        if (!loop->Is(HloOpcode::kWhile) || (!trips.empty() && trips[0] < kLeastHotTrips)) continue;
+        int64_t size = 0;
+        for (const HloInstruction* x : loop->callee(1)->instructions())
+          size += x->Is(HloOpcode::kFusion) ? x->callee()->size() : 0;
+        if (size > budget) continue;
+        budget -= size;
+        hot_.insert(loop->callees().begin(), loop->callees().end());
+      }
+    }
+  }
+
   absl::Status Survey(const HloComputation& computation) {
+    loops::VectorUnit unit = unit_;
+    unit.is_hot = hot_.contains(&computation);
     Totals totals;
     for (const HloInstruction* instruction : computation.instructions()) {
       switch (instruction->opcode()) {
         case HloOpcode::kFusion: {
-          const loops::Kernel& kernel = *(kernels_[instruction] = std::make_unique<loops::Kernel>(*instruction, unit_));
+          const loops::Kernel& kernel = *(kernels_[instruction] = std::make_unique<loops::Kernel>(*instruction, unit));
           totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
           totals.cycles += kernel.cycles();
           break;
@@ -201,7 +228,7 @@ class ProgramLowering : public InPlaceRules {
 
   // For a profiler: the kernel comes next in the draft. Copies in a row count as one.
   Draft& Mark(Draft& draft, const HloInstruction& kernel, int64_t copied_bytes = -1) {
-    if (!profiler_) return draft;
+    if (!profiler_ || draft.is_whole) return draft;
     if (PlannedKernel* last = draft.marked.empty() ? nullptr : &profiled_[draft.marked.back()];
         last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
       last->copied_bytes += copied_bytes;
@@ -249,7 +276,8 @@ class ProgramLowering : public InPlaceRules {
       StopIfInterrupted();
       Copy(buffers_.copies_before, instruction, *instruction, sink);
       if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
-      if (instruction->Is(HloOpcode::kWhile)) LowerWhile(*instruction, Inline(sink));
+      if (instruction->Is(HloOpcode::kWhile) && !LowerAsTasks(*instruction, sink))
+        LowerWhile(*instruction, Inline(sink));
       if (instruction->Is(HloOpcode::kConditional)) LowerConditional(*instruction, Inline(sink));
       if (instruction->Is(HloOpcode::kCustomCall) || instruction->Is(HloOpcode::kInfeed) ||
           instruction->Is(HloOpcode::kOutfeed)) {
@@ -261,8 +289,8 @@ class ProgramLowering : public InPlaceRules {
   }
 
   void LowerInside(const HloComputation& computation, Draft& draft) {
-    const bool fits =
-        totals_[&computation].size < kMostInlineBodySize && draft.builder.op_count() < 8 * kMostFunctionOps;
+    const bool fits = draft.is_whole || (totals_[&computation].size < kMostInlineBodySize &&
+                                         draft.builder.op_count() < 8 * kMostFunctionOps);
     Sink sink = {fits ? &draft : nullptr};
     callers_ += !fits;
     Lower(computation, sink);
@@ -284,6 +312,65 @@ class ProgramLowering : public InPlaceRules {
       LowerInside(*loop.callee(1), draft);
     });
     --loop_depth_;
+  }
+
+  struct Writes {
+    std::set<int> computed;
+    std::set<int> copied;
+  };
+
+  // The buffers that a computation and its loops write. False if it needs a step, whose buffers no thread can own.
+  bool CollectWrites(const HloComputation& computation, Writes& written) const {
+    const auto collect = [&](const auto& copies, auto key) {
+      const auto found = copies.find(key);
+      if (found == copies.end()) return;
+      for (const PlannedCopy& copy : found->second) written.copied.insert(copy.to);
+    };
+    collect(buffers_.copies_after, &computation);
+    return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
+      collect(buffers_.copies_before, x);
+      if (x->Is(HloOpcode::kWhile))
+        return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
+      if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized))
+        return x->callees().empty() && !x->Is(HloOpcode::kCustomCall);
+      written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
+      return x->Is(HloOpcode::kUninitialized) || !kernels_.at(x)->needs_own_function();
+    });
+  }
+
+  // Makes each of a loop's trips a task, with all that it writes, but for the loop's results, on its thread's stack.
+  bool LowerAsTasks(const HloInstruction& loop, Sink& sink) {
+    const HloComputation& body = *loop.callee(1);
+    Writes writes;
+    if (!loops::HasIndependentTrips(loop) || !CollectWrites(body, writes)) return false;
+    const std::vector<int>& state = buffers_.leaves.at(&loop);
+    std::set<int> owned = writes.computed;
+    owned.insert(writes.copied.begin(), writes.copied.end());
+    for (size_t slot = 0; slot + 1 < state.size(); ++slot) {
+      if (writes.copied.contains(state[slot])) return false;
+      owned.erase(state[slot]);
+    }
+    int64_t bytes = 0;
+    for (int buffer : owned) bytes += buffers_.buffers[buffer].bytes;
+    if (bytes > kMostTaskStackBytes) return false;
+
+    Draft draft = {.is_whole = true};
+    loops::Builder& b = draft.builder;
+    for (int buffer : owned) draft.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
+    b.For(b.Pure({OpKind::kTaskBound, {S64}, {}, {0}}), b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}), 1, {},
+          [&](Value task, const loops::Values&) {
+            b.Store(draft.Buffer(state.back()), loops::Index::kZero,
+                    b.Convert(task, loop.shape().tuple_shapes().back().element_type()));
+            LowerInside(body, draft);
+            return loops::Values();
+          });
+    PendingStep pending = {.step = {.tasks = loop.ints(Attr::kIntegerConfig)[0]},
+                           .function = b.Finish(),
+                           .name = std::string(loop.name())};
+    for (const auto& [buffer, slot] : draft.slots) pending.buffers.push_back(buffer);
+    AddStep(sink, std::move(pending));
+    NoteStep(loop);
+    return true;
   }
 
   void LowerConditional(const HloInstruction& conditional, Draft& draft) {
@@ -439,6 +526,7 @@ class ProgramLowering : public InPlaceRules {
   std::vector<PlannedKernel> profiled_;
   absl::flat_hash_map<const HloInstruction*, std::unique_ptr<loops::Kernel>> kernels_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
+  absl::flat_hash_set<const HloComputation*> hot_;
   BufferPlan buffers_;
   std::vector<PendingStep> steps_;
   absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;

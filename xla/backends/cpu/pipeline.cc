@@ -2,10 +2,13 @@
 
 #include "xla/backends/cpu/generic_rewriter.h"
 #include "xla/backends/cpu/library_rewriter.h"
+#include "xla/loops/alternate_buffers.h"
 #include "xla/loops/assign_layouts.h"
+#include "xla/loops/distribute_loops.h"
 #include "xla/loops/fuse_loops.h"
 #include "xla/loops/fuse_tiles.h"
 #include "xla/loops/prepare_loops.h"
+#include "xla/loops/split_ensembles.h"
 #include "xla/passes/expand.h"
 #include "xla/passes/flatten_tuples.h"
 #include "xla/passes/inline_calls.h"
@@ -29,12 +32,14 @@ PassList CpuPasses(const Target& target, bool flush_subnormals) {
            LegalizeTypes(),
            flatten,
            simplify,
-           {RemoveBarriers(), loops::NoteTripCounts(), RewriteLibraryCalls(), loops::ExpandDots(),
-            loops::SplitLongReductions(), loops::WritePiecesInPlace()},
+           {RemoveBarriers(), loops::DistributeLoops(target.vector_bytes, flush_subnormals), loops::NoteTripCounts(),
+            RewriteLibraryCalls(), loops::ExpandDots(), loops::SplitEnsembles(), loops::SplitLongReductions(),
+            loops::WritePiecesInPlace()},
            target.has_fma ? PassList{loops::FormMultiplyAdds()} : PassList{},
            {UseGenericKernels()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.
-           {loops::FuseLoops(), loops::AssignLayouts(VectorUnitOf(target)), loops::FuseTiles()},
+           {loops::FuseLoops(), loops::AssignLayouts(VectorUnitOf(target)), loops::FuseTiles(),
+            loops::AlternateBuffers(VectorUnitOf(target))},
        }) {
     passes.insert(passes.end(), part.begin(), part.end());
   }

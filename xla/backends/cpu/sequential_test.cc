@@ -1,0 +1,220 @@
+// The passes and schedules for long loops: whether each applies, and the values of the compiled program.
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "gtest/gtest.h"
+#include "xla/backends/cpu/compiler.h"
+#include "xla/backends/cpu/lower_program.h"
+#include "xla/backends/cpu/pipeline.h"
+#include "xla/evaluator/evaluator.h"
+#include "xla/ir/printer.h"
+#include "xla/testing/filecheck.h"
+#include "xla/testing/hlo_test_base.h"
+#include "xla/testing/literal_matchers.h"
+#include "xla/testing/run_module.h"
+
+namespace xla::cpu {
+namespace {
+
+struct Loop {
+  std::vector<std::string> state;  // The shapes of a, b, c and so on, which start as the program's parameters.
+  std::string body;                // Also sees the counter i.
+  std::string next;                // The state after a trip.
+  int trips = 200;
+  std::string condition = "n = s32[] constant($trips)  ROOT more = compare(i, n), direction=LT";
+  std::string counting = "one = s32[] constant(1)  j = add(i, one)";
+
+  std::unique_ptr<HloModule> Module() const {
+    std::string shapes, reads, parameters, names, results;
+    for (size_t slot = 0; slot < state.size(); ++slot) {
+      const std::string name(1, static_cast<char>('a' + slot));
+      absl::StrAppend(&shapes, ", ", state[slot]);
+      absl::StrAppend(&reads, name, " = get-tuple-element(state), index=", slot + 1, "\n");
+      absl::StrAppend(&parameters, "first_", name, " = ", state[slot], " parameter(", slot, ")\n");
+      absl::StrAppend(&names, ", first_", name);
+      absl::StrAppend(&results, slot > 0 ? ", " : "", name);
+    }
+    const std::string open = absl::StrCat("state = (s32[]", shapes, R"() parameter(0)
+      i = get-tuple-element(state), index=0  zero = s32[] constant(0)  nothing = f32[] constant(0) )",
+                                          reads);
+    return ParseEntryOrDie(
+        absl::StrCat(parameters, "zero = s32[] constant(0)  first = tuple(zero", names,
+                     ")  state = while(first), condition=goes_on, body=step\n", reads, "ROOT r = tuple(", results, ")"),
+        absl::StrReplaceAll(absl::StrCat(R"(
+          sum { x = f32[] parameter(0)  y = f32[] parameter(1)  ROOT z = add(x, y) }
+          any { x = pred[] parameter(0)  y = pred[] parameter(1)  ROOT z = or(x, y) }
+          goes_on {)",
+                                         open, condition, "}\n step {", open, counting, "\n", body,
+                                         "\n ROOT r = tuple(j, ", next, ")}"),
+                            {{"$trips", absl::StrCat(trips)}}));
+  }
+};
+
+struct Outcome {
+  bool applies = false;
+  std::string after;  // The module after the pass.
+  LoweredProgram program;
+};
+
+Outcome Check(const Loop& loop, std::string_view pass_name) {
+  const std::unique_ptr<HloModule> module = loop.Module();
+  std::vector<Literal> arguments;
+  for (const HloInstruction* parameter : module->entry_computation()->parameters())
+    arguments.push_back(RandomLiteral(parameter->shape(), arguments.size(), RandomValues::kSmallWhole));
+  EXPECT_TRUE(Near(Evaluate(*module->entry_computation(), arguments).value(),
+                   CompileAndRun(Compile, *module, arguments).value(), ErrorSpec{1e-4, 1e-4}))
+      << loop.body;
+  Outcome outcome;
+  const Target target = *CpuTarget("avx2");
+  for (const Pass& pass : CpuPasses(target, false)) {
+    const bool changed = pass.run(*module).value();
+    if (pass.name == pass_name) outcome = {changed, ToString(*module), {}};
+  }
+  outcome.program = LowerProgram(*module, VectorUnitOf(target)).value();
+  return outcome;
+}
+
+std::string LoopText(const LoweredProgram& program) {
+  std::string text;
+  for (const loops::Function& function : program.functions) text += ToString(function, "f");
+  return text;
+}
+
+constexpr std::string_view kBackward = "last = s32[] constant(199)  at = subtract(last, i)";
+
+TEST(DistributeLoops, BatchesWorkOnInputsBeforeTheLoopAndOnOutputsAfterIt) {
+  for (const std::string_view at : {std::string_view("at = copy(i)"), kBackward}) {
+    const Outcome outcome = Check({{"f32[5,203]", "f32[5,3]", "f32[3]", "f32[3,200]"},
+                                   absl::StrCat(at, R"(
+      column = dynamic-slice(a, zero, at), dynamic_slice_sizes={5,1}  x = f32[5] reshape(column)  s = sine(x)
+      t = f32[] convert(i)  u = cosine(t)  v = f32[3] broadcast(u), dimensions={}
+      p = f32[3] dot(b, s), lhs_contracting_dims={0}, rhs_contracting_dims={0}  q = multiply(p, v)
+      w = maximum(c, q)  h = add(w, q)  y = tanh(h)  e = erf(y)  z = multiply(e, s3)  row = f32[3,1] reshape(z)
+      s3 = slice(s), slice={[1:4]}  out = dynamic-update-slice(d, row, zero, at))"),
+                                   "a, b, h, out"},
+                                  "distribute-loops");
+    EXPECT_TRUE(FileCheck(outcome.after, R"(
+      CHECK-NOT: {{sine|dot|tanh}}
+      CHECK: f32[3] maximum
+      CHECK-NOT: {{sine|dot|tanh}}
+      CHECK: ENTRY
+      CHECK: f32[200,5] sine
+      CHECK: while
+      CHECK: f32[200,3] tanh)"));
+  }
+}
+
+TEST(DistributeLoops, GivesAKeyALoopOfItsOwn) {
+  const Outcome outcome = Check({{"u32[2]", "f32[2]"},
+                                 R"(
+    k = u32[2] constant({1664525, 22695477})  m = multiply(a, k)  key = xor(m, k)  n = u32[2] constant({24, 25})
+    bits = shift-right-logical(key, n)  x = f32[2] convert(bits)  s = sine(x)  u = exponential(s)  v = log(u)
+    w = maximum(b, v)  next = subtract(w, s))",
+                                 "key, next",
+                                 400},
+                                "distribute-loops");
+  EXPECT_TRUE(FileCheck(outcome.after, "CHECK: ENTRY\nCHECK: while\nCHECK: f32[400,2] sine\nCHECK: while"));
+}
+
+TEST(DistributeLoops, LeavesWhatALaterTripNeedsAndOutputsThatAreNotFilled) {
+  const std::string body = R"(h = cosine(a)  y = tanh(h)  e = erf(y)  s = sine(e)  row = f32[1,1] reshape(s)
+    out = dynamic-update-slice(b, row, i, zero))";
+  EXPECT_TRUE(Check({{"f32[1]", "f32[300,1]"}, body, "h, out", 300}, "distribute-loops").applies);
+  EXPECT_FALSE(Check({{"f32[1]", "f32[300,1]"}, body, "s, out", 300}, "distribute-loops").applies);
+  EXPECT_FALSE(Check({{"f32[1]", "f32[301,1]"}, body, "h, out", 300}, "distribute-loops").applies);
+  EXPECT_FALSE(Check({{"f32[1]", "f32[299,1]"}, body, "h, out", 300}, "distribute-loops").applies);
+}
+
+constexpr std::string_view kRotation = R"(
+  x = slice(a), slice={[0:300], [0:1]}  y = slice(a), slice={[0:300], [1:2]}  m = negate(x)
+  turned = concatenate(y, m), dimensions={1}  w = f32[300,2] broadcast(shift), dimensions={0}  next = add(turned, w)
+  total = reduce(a, nothing), dimensions={1}, to_apply=sum)";
+
+TEST(SplitEnsembles, MakesATaskOfEachBlockOfMembers) {
+  const Outcome outcome =
+      Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " shift = minimum(b, total)"), "next, b", 40},
+            "split-ensembles");
+  EXPECT_TRUE(outcome.applies);
+  EXPECT_EQ(std::ranges::count(outcome.program.plan.steps, 5, &Step::tasks), 1);
+}
+
+TEST(SplitEnsembles, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
+  for (const std::string_view shift : {
+           "shift = reverse(total), dimensions={0}",
+           "shift = f32[300] iota(), iota_dimension=0",
+           "p = slice(total), slice={[1:300]}  q = pad(p, nothing), padding=0_1  shift = minimum(b, q)",
+           "p = pad(total, nothing), padding=1_-1  shift = minimum(b, p)",
+           "p = reduce(total, nothing), dimensions={0}, to_apply=sum  q = sign(p)  shift = f32[300] broadcast(q), "
+           "dimensions={}",
+           "p = f32[2,300] reshape(a)  q = reduce(p, nothing), dimensions={0}, to_apply=sum  shift = sign(q)",
+       }) {
+    EXPECT_FALSE(
+        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " ", shift), "next, b", 40}, "split-ensembles")
+            .applies)
+        << shift;
+  }
+}
+
+TEST(SplitEnsembles, EndsABlockEarlyOnlyIfFinishedMembersRest) {
+  const auto splits = [](std::string_view next) {
+    const std::string active = "active = compare(a, b), direction=LT\n";
+    return Check(
+               {.state = {"f32[700]", "f32[700]"},
+                .body = active + R"(k = f32[] constant(0.5)  d = f32[700] broadcast(k), dimensions={}  more = add(a, d)
+                    masked = select(active, more, a)  other = compare(a, b), direction=LE  wrong = select(other, more, a))",
+                .next = absl::StrCat(next, ", b"),
+                .condition =
+                    active + "no = pred[] constant(false)  ROOT r = reduce(active, no), dimensions={0}, to_apply=any",
+                .counting = "j = copy(i)"},
+               "split-ensembles")
+        .applies;
+  };
+  EXPECT_TRUE(splits("masked"));
+  EXPECT_FALSE(splits("more"));
+  EXPECT_FALSE(splits("wrong"));
+}
+
+TEST(AlternateBuffers, SparesTheCopyOfAStateThatCannotBeOverwritten) {
+  for (const int trips : {40, 41}) {
+    for (const std::string_view next : {"mixed, b", "mixed, a"}) {
+      const Outcome outcome = Check({{"f32[70,70]", "f32[70,70]"},
+                                     "t = transpose(a), dimensions={1,0}  mixed = subtract(t, b)",
+                                     std::string(next),
+                                     trips},
+                                    "alternate-buffers");
+      EXPECT_TRUE(FileCheck(LoopText(outcome.program), "CHECK: while\nCHECK-NOT: copy\nCHECK: {{^  }}}"));
+    }
+  }
+}
+
+// A matrix is used by rows and by columns.
+constexpr std::string_view kTwoProducts = R"(
+  p = f32[#] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}  s = sign(p)
+  q = f32[#] dot(a, s), lhs_contracting_dims={0}, rhs_contracting_dims={0}  next = minimum(q, p))";
+
+Outcome CheckTwoProducts(int size) {
+  return Check({{absl::StrCat("f32[", size, ",", size, "]"), absl::StrCat("f32[", size, "]")},
+                absl::StrReplaceAll(kTwoProducts, {{"#", absl::StrCat(size)}}),
+                "a, next",
+                33},
+               "assign-layouts");
+}
+
+TEST(HotLoops, HaveExactTailsSeveralChainsAndBothLayoutsOfAnInvariantMatrix) {
+  for (const int size : {5, 9, 17, 33, 107, 130}) CheckTwoProducts(size);
+  EXPECT_TRUE(FileCheck(LoopText(CheckTwoProducts(21).program), R"(
+    CHECK: while
+    CHECK-NOT: {{shuffle|select}}
+    CHECK: for(0, 20, -0, -0, -0, -0) [4]
+    CHECK: f32x21 fma
+    CHECK-NOT: shuffle
+    CHECK: for(0, 20, -0, -0, -0, -0) [4])"));
+}
+
+}  // namespace
+}  // namespace xla::cpu
