@@ -1,5 +1,6 @@
 """The `jax_plugins` entry point. It is outside the package so that JAX loads nothing of ferrule until asked to."""
 
+import functools
 import re
 import warnings
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import jax
 import jax.extend.backend
 
-NAME = "ferrule"
+# The names in `jax_platforms`, and ferrule's platform for each.
+BACKENDS = {"ferrule": "cpu", "ferrule_cuda": "cuda", "ferrule_cuda_sim": "cuda_sim"}
 OLDEST_JAX = (0, 10)
 TESTED_JAX = [(0, 10), (0, 12)]
 
@@ -15,7 +17,8 @@ TESTED_JAX = [(0, 10), (0, 12)]
 def initialize() -> None:
     """JAX calls this once, before it starts its first backend."""
     platforms = (jax.config.jax_platforms or "").split(",")
-    if NAME not in platforms:
+    names = [name for name in BACKENDS if name in platforms]
+    if not names:
         return
     # JAX only logs what is raised here, but stops for what a factory raises.
     try:
@@ -23,10 +26,13 @@ def initialize() -> None:
     except Exception as error:
         failure = error
 
-        def factory() -> Any:
+        def factory(platform: str) -> Any:
             raise failure
 
-    jax.extend.backend.register_backend_factory(NAME, factory, fail_quietly=False)
+    for name in names:
+        jax.extend.backend.register_backend_factory(
+            name, functools.partial(factory, BACKENDS[name]), fail_quietly=False
+        )
 
 
 def _connect(stands_in_for_cpu: bool) -> Any:
@@ -37,7 +43,7 @@ def _connect(stands_in_for_cpu: bool) -> Any:
     try:
         from ferrule import _jax
 
-        factory = _jax.connect(NAME, stands_in_for_cpu)
+        factory = _jax.connect("ferrule", stands_in_for_cpu)
     except (ImportError, AttributeError, TypeError) as error:
         raise RuntimeError(f"ferrule cannot connect to jax {jax.__version__} ({error}): {advice}") from error
     if version not in TESTED_JAX:

@@ -10,6 +10,8 @@ library_for_each_python(
     deps = [
         "//xla/backends/cpu",
         "//xla/backends/cpu:lowering",
+        "//xla/backends/cuda:platform",
+        "//xla/backends/cuda/driver:loader",
         "//xla/base:interruption",
         "//xla/builder:graph",
         "//xla/client:loaded_program",

@@ -47,9 +47,12 @@ PyObject* BlockUntilReady(PyObject* self, PyObject* const* values, Py_ssize_t po
   });
 }
 
-py::object ToNumpy(py::handle self) { return ViewAsNumpy(Array::Of(self).ReadyBuffer(), /*writable=*/false); }
+py::object ToNumpy(py::handle self) { return ViewAsNumpy(Array::Of(self).HostBuffer(), /*writable=*/false); }
 
 py::object AsNumpyArray(py::handle self, py::handle dtype, py::handle copy) {
+  if (copy.ptr() == Py_False && !Array::Of(self).device().platform().has_host_memory()) {
+    throw py::value_error("an array on a GPU cannot reach NumPy without a copy");
+  }
   py::object view = ToNumpy(self);
   if (dtype.is_none() && copy.ptr() != Py_True) return view;
   return py::module_::import("numpy").attr("asarray")(view, dtype, py::arg("copy") = copy);
@@ -63,7 +66,7 @@ Event CopyToHost(py::handle self, py::handle out) {
   return CopyToHostAsync(CurrentStream(array.device()), array.buffer(), host->data, Share(std::move(host->owner)));
 }
 
-// Never blocks and never raises.
+// Never waits for queued work, and never raises.
 py::object Describe(py::handle self) {
   const Array& array = Array::Of(self);
   const std::string kind = absl::StrCat(array.shape(), ", ", array.device().ToString(), ")");
@@ -74,8 +77,10 @@ py::object Describe(py::handle self) {
   if (!array.buffer()->ready().Query()) return without_values("pending");
   if (!array.buffer()->ready().HasSucceeded()) return without_values("failed");
   if (array.shape().IsToken()) return py::str("Array(" + kind);
+  const absl::StatusOr<BufferRef> on_host = InHostMemory(array.buffer());
+  if (!on_host.ok()) return without_values("unreadable");
   const py::object values = py::module_::import("numpy").attr("array2string")(
-      ToNumpy(self), py::arg("separator") = ", ", py::arg("prefix") = "Array(");
+      ViewAsNumpy(*on_host, /*writable=*/false), py::arg("separator") = ", ", py::arg("prefix") = "Array(");
   return py::str("Array({}, {}").format(values, kind);
 }
 
@@ -90,7 +95,8 @@ py::handle MakeType() {
       {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
       {Py_tp_methods, methods},
       {Py_tp_doc,
-       const_cast<char*>("An immutable array, or a token, on a device. numpy.asarray gives a read-only view.")},
+       const_cast<char*>("An immutable array, or a token, on a device. numpy.asarray gives a read-only view, or "
+                         "from a GPU a copy.")},
       {}};
   PyType_Spec spec{"ferrule.Array", sizeof(ArrayObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                    slots};
@@ -129,6 +135,12 @@ BufferRef Array::ReadyBuffer(Timeout timeout) const {
     WaitForWork(timeout, [&](const WaitOptions& wait) { return held->ready().Wait(wait); });
   }
   return held;
+}
+
+BufferRef Array::HostBuffer() const {
+  absl::StatusOr<BufferRef> held = ReadyBuffer();
+  if (!device_.platform().has_host_memory()) WithoutGil([&] { return (held = InHostMemory(*held)).status(); });
+  return *std::move(held);
 }
 
 void Array::Drop(const char* fate) {

@@ -26,6 +26,8 @@ class Array {
   const BufferRef& buffer() const;
   // Waits for the value, and raises the error of the work that should have made it.
   BufferRef ReadyBuffer(Timeout timeout = std::nullopt) const;
+  // The same, but a GPU's is copied to the host.
+  BufferRef HostBuffer() const;
 
   // `fate` is a literal that completes "the array was ...".
   void Drop(const char* fate);

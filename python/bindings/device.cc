@@ -1,12 +1,15 @@
 #include "python/bindings/device.h"
 
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "pybind11/stl.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/numpy.h"
+#include "xla/backends/cuda/driver/loader.h"
 #include "xla/base/status.h"
 #include "xla/runtime/platform_manager.h"
 #include "xla/runtime/stream.h"
@@ -14,8 +17,29 @@
 namespace xla::python {
 namespace {
 
+struct EnteredDevice {
+  PlatformGuard platform;
+  DeviceGuard device;
+};
+
 // Those of this thread's open `with` blocks. One that is never left is never restored.
-thread_local std::vector<DeviceGuard*> device_guards;
+thread_local std::vector<EnteredDevice*> device_guards;
+thread_local const Platform* current_gpus = nullptr;
+
+void NotePlatformOf(const Device& device) {
+  current_gpus = device.platform().has_host_memory() ? nullptr : &device.platform();
+}
+
+// A relative entry would load libraries from wherever the process happens to be.
+std::vector<std::string> PackageFolders() {
+  std::vector<std::string> folders;
+  for (const py::handle entry : py::module_::import("sys").attr("path")) {
+    if (!py::isinstance<py::str>(entry)) continue;
+    std::string folder = py::bytes(py::module_::import("os").attr("fsencode")(entry));
+    if (folder.starts_with('/')) folders.push_back(std::move(folder));
+  }
+  return folders;
+}
 
 void Infeed(Device& device, py::handle value, Timeout timeout) {
   const HostValue host(value);
@@ -48,9 +72,16 @@ py::dict MemoryStatsOf(const Device& device) {
 
 Platform& PlatformNamed(std::string_view name) { return *Unwrap(se::MultiPlatformManager::PlatformWithName(name)); }
 
-Device& OrCurrent(Device* device) { return device ? *device : CurrentDevice(PlatformNamed("cpu")); }
+Device& OrCurrent(Device* device) {
+  return device ? *device : CurrentDevice(current_gpus ? *current_gpus : PlatformNamed("cpu"));
+}
+
+PlatformGuard::PlatformGuard(const Device& device) : before_(current_gpus) { NotePlatformOf(device); }
+
+PlatformGuard::~PlatformGuard() { current_gpus = before_; }
 
 void DefineDevices(py::module_& module) {
+  gpu::SetWheelFolders(PackageFolders());
   constexpr auto kReference = py::return_value_policy::reference;
   const py::arg_v timeout = py::arg("timeout") = py::none();
   const py::arg_v platform = py::arg("platform") = "cpu";
@@ -83,7 +114,7 @@ void DefineDevices(py::module_& module) {
       .def(
           "__enter__",
           [](Device& self) -> Device& {
-            device_guards.push_back(new DeviceGuard(self));
+            device_guards.push_back(new EnteredDevice{PlatformGuard(self), DeviceGuard(self)});
             return self;
           },
           kReference)
@@ -109,9 +140,19 @@ void DefineDevices(py::module_& module) {
       },
       platform, "The devices of a platform, by ordinal.");
   module.def(
-      "current_device", [](std::string_view name) -> Device& { return CurrentDevice(PlatformNamed(name)); }, platform,
-      kReference, "This thread's current device.");
-  module.def("set_device", SetCurrentDevice, py::arg("device").none(false), "Makes a device current for this thread.");
+      "current_device",
+      [](std::optional<std::string_view> name) -> Device& {
+        return name ? CurrentDevice(PlatformNamed(*name)) : OrCurrent(nullptr);
+      },
+      py::arg("platform") = py::none(), kReference,
+      "This thread's current device of a platform. The default is cpu, unless a GPU was made current last.");
+  module.def(
+      "set_device",
+      [](Device& device) {
+        SetCurrentDevice(device);
+        NotePlatformOf(device);
+      },
+      py::arg("device").none(false), "Makes a device current for this thread.");
 }
 
 }  // namespace xla::python

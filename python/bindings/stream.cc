@@ -10,6 +10,7 @@
 #include "python/bindings/device.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/gil.h"
+#include "xla/backends/cuda/platform.h"
 #include "xla/base/status.h"
 #include "xla/runtime/host_queue.h"
 
@@ -18,8 +19,13 @@ namespace {
 
 constexpr auto kReference = py::return_value_policy::reference;
 
+struct EnteredStream {
+  PlatformGuard platform;
+  StreamGuard stream;
+};
+
 // Those of this thread's open `with` blocks. One that is never left is never restored.
-thread_local std::vector<StreamGuard*> stream_guards;
+thread_local std::vector<EnteredStream*> stream_guards;
 
 // A queue that Python owns. Streams share in it, so that no Python program can reach a deleted one.
 class OwnedQueue final : public HostQueue, public std::enable_shared_from_this<OwnedQueue> {
@@ -36,6 +42,21 @@ Event AddCallback(const Stream& stream, const py::function& function) {
   return stream.AddCallback([shared = Share(function)] {
     return WithGil([&] { CallPython([&] { return PyObject_CallNoArgs(shared.get()); }); });
   });
+}
+
+Stream WrapCudaStream(uintptr_t handle, Device* device) {
+  Device& target = OrCurrent(device);
+  auto* platform = dynamic_cast<gpu::GpuPlatform*>(&target.platform());
+  if (!platform) Raise(InvalidArgument("a stream of CUDA's needs a GPU, but the device is ", target.ToString()));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return Stream::External(target,
+                          Unwrap(platform->ExternalQueue(target.ordinal(), reinterpret_cast<gpu::CUstream>(handle))));
+}
+
+py::object QueueOf(const Stream& stream) {
+  if (auto* owned = dynamic_cast<OwnedQueue*>(stream.queue())) return py::cast(owned->shared_from_this());
+  const auto* queue = dynamic_cast<gpu::GpuQueue*>(stream.queue());
+  return queue && queue->is_external() ? py::cast(CudaHandleOf(stream)) : py::none();
 }
 
 void DefineEvent(py::module_& module) {
@@ -90,17 +111,20 @@ void DefineStream(py::class_<Stream>& type) {
             return Stream::External(OrCurrent(device), queue);
           },
           py::arg("queue").none(false), device, "Wraps a queue of the caller's.")
+      .def_static("external", WrapCudaStream, py::arg("queue"), device, "Wraps the handle of a stream of CUDA's.")
       .def_static("priority_range", Stream::priority_range, "The least and the greatest priority.")
       .def_property_readonly("device", &Stream::device, kReference)
       .def_property_readonly("platform", [](const Stream& self) { return self.platform().Name(); })
       .def_property_readonly("priority", &Stream::priority)
-      .def_property_readonly(
-          "queue",
+      .def_property_readonly("queue", QueueOf, "The queue or the handle of an external stream, or else None.")
+      .def(
+          "__cuda_stream__",
           [](const Stream& self) {
-            auto* owned = dynamic_cast<OwnedQueue*>(self.queue());
-            return owned ? owned->shared_from_this() : nullptr;
+            const std::optional<uintptr_t> handle = CudaHandleOf(self);
+            if (!handle) Raise(InvalidArgument("this stream of ", self.device().ToString(), " is not one of CUDA's"));
+            return std::pair(0, *handle);
           },
-          "The queue of an external stream, or else None.")
+          "The version of this protocol, and the driver's handle.")
       .def("query", &Stream::Query, "Whether all queued work has finished.")
       .def(
           "synchronize",
@@ -118,7 +142,8 @@ void DefineStream(py::class_<Stream>& type) {
       .def("cancel", &Stream::Cancel, "Stops what is now queued or running. Its results raise ferrule.Error.")
       .def("__enter__",
            [](py::object self) {
-             stream_guards.push_back(new StreamGuard(self.cast<const Stream&>()));
+             const auto& stream = self.cast<const Stream&>();
+             stream_guards.push_back(new EnteredStream{PlatformGuard(stream.device()), StreamGuard(stream)});
              return self;
            })
       .def("__exit__",
@@ -141,6 +166,11 @@ void DefineStream(py::class_<Stream>& type) {
 }
 
 }  // namespace
+
+std::optional<uintptr_t> CudaHandleOf(const Stream& stream) {
+  auto* queue = dynamic_cast<gpu::GpuQueue*>(stream.queue());
+  return queue ? std::optional(reinterpret_cast<uintptr_t>(Unwrap(queue->handle()))) : std::nullopt;
+}
 
 void DefineStreams(py::module_& module) {
   py::class_<Stream> stream(

@@ -60,8 +60,8 @@ def _register_type(name: str, registration: Any) -> None:
     _core.register_ffi_type(registration)
 
 
-def connect(name: str, stands_in_for_cpu: bool) -> Callable[[], Any]:
-    """Loads the plugin under `name`, and returns the factory of its client. No backend may have started yet.
+def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
+    """Loads the plugin under `name`, and returns the factory of each platform's client. No backend may have started.
 
     Callbacks and DLPack look for a backend registered as "cpu". With `stands_in_for_cpu`, that is ours too.
     """
@@ -73,7 +73,12 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[], Any]:
         if target in _BUILT_IN_HANDLERS:
             _core.register_ffi_handler(target, handler, _BUILT_IN_HANDLERS[target])
 
-    def make_client() -> Any:
+    def make_client(platform: str) -> Any:
+        if platform != "cpu":
+            client = xla_bridge.make_pjrt_c_api_client(name, {"platform": platform})
+            if stands_in_for_cpu and "cpu" not in xla_bridge._backends:
+                make_client("cpu")
+            return client
         count = jax.config.jax_num_cpu_devices
         client = xla_bridge.make_pjrt_c_api_client(name, {"device_count": count} if count >= 0 else {})
         if stands_in_for_cpu:

@@ -107,3 +107,21 @@ pytest_test(
     target_compatible_with = needs("chromium", "dot"),
     deps = [":command_line"],
 )
+
+pytest_test(
+    name = "cuda_test",
+    srcs = [
+        "cuda_test.py",
+        "feeds_test.py",
+        "stream_pool_test.py",
+    ],
+    env = {"FERRULE_TEST_PLATFORM": "cuda_sim"},
+    tags = ["cuda"],
+    deps = [":programs"],
+)
+
+pytest_test(
+    name = "cuda_jax_test",
+    tags = ["cuda"],
+    deps = ["//python/ferrule"],
+)

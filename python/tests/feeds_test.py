@@ -1,14 +1,14 @@
 import ferrule
 import numpy as np
 import pytest
-from programs import PLATFORMS, echo, loop
+from programs import GPU_PLATFORM, PLATFORMS, echo, loop
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
-@pytest.fixture(params=PLATFORMS)
+@pytest.fixture(params=[GPU_PLATFORM] if GPU_PLATFORM else PLATFORMS)
 def device(request):
-    with ferrule.devices(request.param)[1] as device:
+    with ferrule.devices(request.param)[:2][-1] as device:
         yield device
     assert device.clear_feeds() == 0
 
@@ -71,9 +71,9 @@ def test_a_full_outfeed_holds_the_program_back(device):
 
 
 def test_waits_time_out(device):
-    with pytest.raises(ferrule.Timeout, match="outfeed of device 1"):
+    with pytest.raises(ferrule.Timeout, match=f"outfeed of device {device.ordinal}"):
         device.outfeed("f32[]", timeout=0.001)
-    with pytest.raises(ferrule.Timeout, match="infeed of device 1"):
+    with pytest.raises(ferrule.Timeout, match=f"infeed of device {device.ordinal}"):
         while True:
             device.infeed(MATRIX, timeout=0)
     assert device.clear_feeds() == 1024

@@ -1,12 +1,15 @@
 """Programs and helpers that the package's tests share."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
 import ferrule
 
 PLATFORMS = ["cpu", "interpreter"]
+# The tests of streams and feeds run on this GPU platform instead, if it is set.
+GPU_PLATFORM = os.environ.get("FERRULE_TEST_PLATFORM")
 
 
 def module(body: str, header: str = "", computations: str = "") -> str:

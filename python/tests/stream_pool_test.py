@@ -6,9 +6,18 @@ import ferrule
 import numpy as np
 import pytest
 from ferrule import HostQueue, Stream
-from programs import held_up
+from programs import GPU_PLATFORM, held_up
 
-DEVICES = ferrule.devices()
+PLATFORM = GPU_PLATFORM or "cpu"
+# On a machine with fewer GPUs, the same one stands for several.
+DEVICES = (ferrule.devices(PLATFORM) * 3)[:3]
+two_devices = pytest.mark.skipif(DEVICES[0] == DEVICES[1], reason="needs two devices")
+
+
+@pytest.fixture(autouse=True)
+def on_the_first_device():
+    with DEVICES[0]:
+        yield
 
 
 def test_a_stream_is_a_handle():
@@ -16,9 +25,9 @@ def test_a_stream_is_a_handle():
     other = copy.copy(source)
     assert other == source and len({source, other}) == 1
     del source
-    assert (other.platform, other.device, other.priority) == ("cpu", DEVICES[1], -1)
+    assert (other.platform, other.device, other.priority) == (PLATFORM, DEVICES[1], -1)
     assert other.query()
-    assert repr(other).startswith("Stream(cpu:1, priority=-1")
+    assert repr(other).startswith(f"Stream({PLATFORM}:{DEVICES[1].ordinal}, priority=-1")
 
 
 def test_priorities_are_clamped():
@@ -35,14 +44,14 @@ def test_each_pool_goes_round_its_own_32_queues():
             assert streams[:32] == streams[32:]
             seen.update(streams)
             assert ferrule.current_device() == DEVICES[0]
-    assert len(seen) == 2 * (3 * 32 + 1)
+    assert len(seen) == len(set(DEVICES[:2])) * (3 * 32 + 1)
 
 
 def test_what_is_current_belongs_to_the_thread():
     both_set = threading.Barrier(2)
 
     def take(device):
-        ferrule.set_stream(Stream())
+        ferrule.set_stream(Stream(DEVICES[0]))
         ferrule.set_device(device)
         both_set.wait()
         assert ferrule.current_device() == device
@@ -110,6 +119,7 @@ def test_an_error_reaches_its_own_event_and_the_stream_goes_on():
     assert log == [1]
 
 
+@two_devices
 def test_external_streams_of_two_devices_give_back_their_queues():
     queues = [HostQueue(priority=-1), HostQueue()]
     with Stream.external(queues[0], DEVICES[0]), Stream.external(queues[1], DEVICES[1]):

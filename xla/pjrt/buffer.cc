@@ -7,6 +7,7 @@
 #include "xla/ir/shape_inference.h"
 #include "xla/pjrt/entry.h"
 #include "xla/pjrt/strided_copy.h"
+#include "xla/runtime/platform_manager.h"
 
 namespace xla::pjrt {
 namespace {
@@ -72,10 +73,15 @@ PJRT_Memory& ChosenMemory(const Args& args) {
   return args.memory ? *args.memory : *args.device->memories[0];
 }
 
-absl::StatusOr<BufferRef> Allocate(std::shared_ptr<const Shape> shape, Device& device) {
-  auto contents = std::make_shared<Buffer>(std::move(shape), device);
-  RETURN_IF_ERROR(contents->Allocate(device.platform().allocator()));
-  return contents;
+// `fill` writes the contents into host memory.
+absl::StatusOr<BufferRef> Fill(const std::shared_ptr<const Shape>& shape, Device& device,
+                               absl::FunctionRef<void(void* data)> fill) {
+  const bool is_host = device.platform().has_host_memory();
+  ASSIGN_OR_RETURN(const Platform* host, se::MultiPlatformManager::PlatformWithName("cpu"));
+  auto contents = std::make_shared<Buffer>(shape, is_host ? device : host->device(0));
+  RETURN_IF_ERROR(contents->Allocate(contents->device().platform().allocator()));
+  fill(contents->data());
+  return is_host ? contents : CopyToDevice(device, shape, contents->data());
 }
 
 absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
@@ -87,21 +93,25 @@ absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
   Device& device = DeviceOf(memory).device;
 
   // Users rely on when a NumPy array is shared and when it is copied, so the rule is that of XLA's own client.
+  const bool is_host = device.platform().has_host_memory();
+  const bool is_plain = IsRowMajor(*shape, strides) && !HasSpareBits(*shape);
   const bool shares = args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy && shape->bytes() > 0 &&
-                      IsAligned(args.data, DeviceMemoryAllocator::kAlignment) && IsRowMajor(*shape, strides) &&
-                      !HasSpareBits(*shape);
+                      IsAligned(args.data, DeviceMemoryAllocator::kAlignment) && is_plain && is_host;
   const Future released = shares ? Future::Pending() : Future();
   BufferRef contents;
   if (shares) {
     const auto release = [released](const void*) { released.Set(absl::OkStatus()); };
     contents = std::make_shared<Buffer>(shape, device, args.data, std::shared_ptr<const void>(args.data, release));
+  } else if (is_plain && !is_host) {
+    ASSIGN_OR_RETURN(contents, CopyToDevice(device, shape, args.data));
   } else {
-    ASSIGN_OR_RETURN(contents, Allocate(shape, device));
-    CopyStrided(shape->dimensions(), ByteWidth(shape->element_type()), contents->data(), row_major, args.data, strides);
-    if (HasSpareBits(*shape)) {
+    const auto fill = [&](void* data) {
+      CopyStrided(shape->dimensions(), ByteWidth(shape->element_type()), data, row_major, args.data, strides);
+      if (!HasSpareBits(*shape)) return;
       const int mask = (1 << BitWidth(shape->element_type())) - 1;
-      for (uint8_t& byte : absl::MakeSpan(static_cast<uint8_t*>(contents->data()), shape->bytes())) byte &= mask;
-    }
+      for (uint8_t& byte : absl::MakeSpan(static_cast<uint8_t*>(data), shape->bytes())) byte &= mask;
+    };
+    ASSIGN_OR_RETURN(contents, Fill(shape, device, fill));
   }
   args.buffer = new PJRT_Buffer(std::move(contents), memory);
   args.done_with_host_buffer = new PJRT_Event{released};
@@ -114,6 +124,10 @@ absl::Status View(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   RETURN_IF_ERROR(CheckRowMajor(*shape, args.layout));
   if (!IsAligned(args.device_buffer_ptr, DeviceMemoryAllocator::kAlignment)) {
     return InvalidArgument("a view needs data that is aligned to ", DeviceMemoryAllocator::kAlignment, " bytes");
+  }
+  if (!DeviceOf(ChosenMemory(args)).device.platform().has_host_memory()) {
+    // The front end takes every device for a CPU, so the pointer is to host memory.
+    return InvalidArgument("a GPU cannot share the host's memory");
   }
   const auto release = [callback = args.on_delete_callback, argument = args.on_delete_callback_arg](void* data) {
     if (callback) callback(data, argument);
@@ -128,9 +142,22 @@ absl::Status View(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
 absl::Status Uninitialized(PJRT_Client_CreateUninitializedBuffer_Args& args) {
   ASSIGN_OR_RETURN(const auto shape, MakeShape(args.shape_element_type, args.shape_dims, args.shape_num_dims));
   RETURN_IF_ERROR(CheckRowMajor(*shape, args.shape_layout));
-  ASSIGN_OR_RETURN(BufferRef contents, Allocate(shape, DeviceOf(ChosenMemory(args)).device));
-  std::memset(contents->data(), 0, shape->bytes());  // Not every byte is a valid boolean or narrow integer.
+  // Not every byte is a valid boolean or narrow integer.
+  const auto clear = [&](void* data) { std::memset(data, 0, shape->bytes()); };
+  ASSIGN_OR_RETURN(BufferRef contents, Fill(shape, DeviceOf(ChosenMemory(args)).device, clear));
   args.buffer = new PJRT_Buffer(std::move(contents), ChosenMemory(args));
+  return absl::OkStatus();
+}
+
+absl::Status Read(const BufferRef& contents, void* destination, IntSpan byte_strides) {
+  const Shape& shape = contents->shape();
+  if (!shape.IsArray()) return absl::OkStatus();
+  if (IsRowMajor(shape, byte_strides)) {
+    return contents->device().platform().Copy(destination, contents->data(), shape.bytes());
+  }
+  ASSIGN_OR_RETURN(const BufferRef on_host, InHostMemory(contents));
+  CopyStrided(shape.dimensions(), ByteWidth(shape.element_type()), destination, byte_strides, on_host->data(),
+              ByteStrides(shape));
   return absl::OkStatus();
 }
 
@@ -146,12 +173,7 @@ absl::Status ToHost(PJRT_Buffer_ToHostBuffer_Args& args) {
   ASSIGN_OR_RETURN(BufferRef contents, args.src->Contents());
   const Future copied = Future::Pending();
   args.src->ready().OnReady([=, destination = args.dst](const absl::Status& status) {
-    const Shape& shape = contents->shape();
-    if (status.ok() && shape.IsArray()) {
-      CopyStrided(shape.dimensions(), ByteWidth(shape.element_type()), destination, strides, contents->data(),
-                  ByteStrides(shape));
-    }
-    copied.Set(status);
+    copied.Set(status.ok() ? Read(contents, destination, strides) : status);
   });
   args.event = new PJRT_Event{copied};
   return absl::OkStatus();
@@ -200,7 +222,8 @@ void DefineBuffers(PJRT_Api& api) {
          [](auto& args) { args.on_device_size_in_bytes = args.buffer->shape().bytes(); });
   Define(api.PJRT_Buffer_Device, [](auto& args) { args.device = &DeviceOf(args.buffer->memory()); });
   Define(api.PJRT_Buffer_Memory, [](auto& args) { args.memory = &args.buffer->memory(); });
-  Define(api.PJRT_Buffer_IsOnCpu, [](auto& args) { args.is_on_cpu = true; });
+  Define(api.PJRT_Buffer_IsOnCpu,
+         [](auto& args) { args.is_on_cpu = DeviceOf(args.buffer->memory()).device.platform().has_host_memory(); });
   Define(api.PJRT_Buffer_ReadyEvent, [](auto& args) {
     const absl::Status usable = args.buffer->Contents().status();
     args.event = new PJRT_Event{usable.ok() ? args.buffer->ready() : Future::Pending()};
@@ -214,8 +237,7 @@ void DefineBuffers(PJRT_Api& api) {
     return absl::OkStatus();
   });
   Define(api.PJRT_Buffer_OpaqueDeviceMemoryDataPointer, [](auto& args) -> absl::Status {
-    ASSIGN_OR_RETURN(const BufferRef contents, args.buffer->AwaitContents());
-    args.device_memory_ptr = contents->data();
+    ASSIGN_OR_RETURN(args.device_memory_ptr, args.buffer->LendToHost());
     return absl::OkStatus();
   });
   Define(api.PJRT_Buffer_IncreaseExternalReferenceCount,
@@ -239,6 +261,15 @@ absl::StatusOr<xla::BufferRef> PJRT_Buffer::AwaitContents() const {
   ASSIGN_OR_RETURN(xla::BufferRef contents, Contents());
   RETURN_IF_ERROR(contents->ready().Wait());
   return contents;
+}
+
+absl::StatusOr<void*> PJRT_Buffer::LendToHost() {
+  ASSIGN_OR_RETURN(const xla::BufferRef contents, AwaitContents());
+  if (contents->device().platform().has_host_memory()) return contents->data();
+  ASSIGN_OR_RETURN(xla::BufferRef copy, xla::InHostMemory(contents));
+  const std::lock_guard lock(mutex_);
+  if (!host_copy_) host_copy_ = std::move(copy);
+  return host_copy_->data();
 }
 
 // Dropping the contents may call the front end, so here and below that happens after the lock is released.
@@ -266,6 +297,9 @@ absl::Status PJRT_Buffer::DropExternalReference() {
   xla::BufferRef dropped;
   const std::lock_guard lock(mutex_);
   if (external_references_ == 0) return absl::InvalidArgumentError("the buffer has no external reference");
-  if (--external_references_ == 0) dropped.swap(lent_contents_);
+  if (--external_references_ == 0) {
+    dropped.swap(lent_contents_);
+    host_copy_ = nullptr;
+  }
   return absl::OkStatus();
 }

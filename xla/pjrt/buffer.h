@@ -27,6 +27,9 @@ struct PJRT_Buffer {
   absl::StatusOr<xla::BufferRef> Contents() const;
   // Also waits until they have been written.
   absl::StatusOr<xla::BufferRef> AwaitContents() const;
+  // The front end takes every device for a CPU, so from a GPU it gets a copy, which lasts while it has an external
+  // reference.
+  absl::StatusOr<void*> LendToHost();
   void Delete();
   // Deletes the buffer, unless something outside is reading its memory.
   void Donate();
@@ -43,5 +46,6 @@ struct PJRT_Buffer {
   mutable std::mutex mutex_;  // Guards the rest.
   xla::BufferRef contents_;
   xla::BufferRef lent_contents_;
+  xla::BufferRef host_copy_;
   int64_t external_references_ = 0;
 };

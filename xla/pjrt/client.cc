@@ -12,6 +12,7 @@
 namespace xla::pjrt {
 namespace {
 
+// For a GPU too. Under the name "cuda", JAX would call cuSOLVER through handlers that only XLA's plugin has.
 constexpr std::string_view kPlatformName = "cpu";
 constexpr std::string_view kDeviceKind = "ferrule";
 constexpr int64_t kMaxDevices = 4096;
@@ -40,7 +41,13 @@ const PJRT_Memory_FunctionTable kMemoryFunctions = {
 };
 
 absl::Status CreateClient(PJRT_Client_Create_Args& args) {
-  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName("cpu"));
+  std::string_view platform_name = "cpu";
+  for (const PJRT_NamedValue& option : absl::MakeSpan(args.create_options, args.num_options)) {
+    if (option.type == PJRT_NamedValue_kString && std::string_view(option.name, option.name_size) == "platform") {
+      platform_name = {option.string_value, option.value_size};
+    }
+  }
+  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName(platform_name));
   int64_t device_count = platform->VisibleDeviceCount();
   for (const PJRT_NamedValue& option : absl::MakeSpan(args.create_options, args.num_options)) {
     if (option.type != PJRT_NamedValue_kInt64) continue;
@@ -84,6 +91,10 @@ void DefineClient(PJRT_Api& api) {
   Define(api.PJRT_Client_TopologyDescription, [](auto& args) { args.topology = &args.client->topology; });
 }
 
+std::string Describe(const PJRT_TopologyDescription& topology) {
+  return absl::StrCat(topology.devices[0]->kind, " x ", topology.devices.size());
+}
+
 void DefineTopology(PJRT_Api& api) {
   Define(api.PJRT_TopologyDescription_PlatformName,
          [](auto& args) { Lend(kPlatformName, args.platform_name, args.platform_name_size); });
@@ -93,10 +104,10 @@ void DefineTopology(PJRT_Api& api) {
          [](auto& args) { Lend(args.topology->devices, args.descriptions, args.num_descriptions); });
   Define(api.PJRT_TopologyDescription_Attributes, [](auto& args) { args.num_attributes = 0; });
   Define(api.PJRT_TopologyDescription_Fingerprint,
-         [](auto& args) { args.fingerprint = args.topology->devices.size(); });
+         [](auto& args) { args.fingerprint = std::hash<std::string>()(Describe(*args.topology)); });
   Define(api.PJRT_TopologyDescription_Serialize, [](auto& args) {
-    Give(absl::StrCat(kDeviceKind, " x ", args.topology->devices.size()), args.serialized_bytes,
-         args.serialized_bytes_size, args.serialized_topology, args.serialized_topology_deleter);
+    Give(Describe(*args.topology), args.serialized_bytes, args.serialized_bytes_size, args.serialized_topology,
+         args.serialized_topology_deleter);
   });
 }
 
@@ -105,7 +116,7 @@ void DefineDevice(PJRT_Api& api) {
   Define(api.PJRT_DeviceDescription_ProcessIndex, [](auto& args) { args.process_index = 0; });
   Define(api.PJRT_DeviceDescription_Attributes, [](auto& args) { args.num_attributes = 0; });
   Define(api.PJRT_DeviceDescription_Kind,
-         [](auto& args) { Lend(kDeviceKind, args.device_kind, args.device_kind_size); });
+         [](auto& args) { Lend(args.device_description->kind, args.device_kind, args.device_kind_size); });
   Define(api.PJRT_DeviceDescription_DebugString,
          [](auto& args) { Lend(args.device_description->short_name, args.debug_string, args.debug_string_size); });
   Define(api.PJRT_DeviceDescription_ToString,
@@ -165,9 +176,13 @@ void DefineClients(PJRT_Api& api) {
 }  // namespace xla::pjrt
 
 PJRT_Client::PJRT_Client(xla::Platform& platform, int device_count) : platform(platform) {
+  const std::string suffix = platform.has_host_memory() ? "" : "_" + platform.Name();
+  const std::string kind_name = absl::StrCat(xla::pjrt::kDeviceKind, suffix);
+  const std::string label = platform.has_host_memory() ? "" : platform.Name() + ", ";
   for (int id = 0; id < device_count; ++id) {
     PJRT_Device& device = owned_devices_.emplace_back(
-        PJRT_DeviceDescription{id, absl::StrCat("ferrule:", id), absl::StrCat("FerruleDevice(id=", id, ")")},
+        PJRT_DeviceDescription{id, absl::StrCat(kind_name, ":", id),
+                               absl::StrCat("FerruleDevice(", label, "id=", id, ")"), kind_name},
         platform.device(id % platform.VisibleDeviceCount()));
     devices.push_back(&device);
     topology.devices.push_back(&device.description);

@@ -15,7 +15,7 @@
 
 namespace xla::pjrt {
 
-// All are the host's memory. The first is the default.
+// All are the device's own memory. The first is the default.
 inline constexpr std::string_view kMemoryKinds[] = {"device", "pinned_host", "unpinned_host"};
 
 struct Memory : PJRT_Memory {
@@ -36,6 +36,7 @@ struct PJRT_DeviceDescription {
   int id;
   std::string short_name;
   std::string name;
+  std::string kind;
 };
 
 struct PJRT_Device {

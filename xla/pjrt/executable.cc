@@ -60,7 +60,8 @@ absl::Status Compile(PJRT_Client_Compile_Args& args) {
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source));
   ExecutableBuildOptions options;
-  options.set_flush_subnormals(request.flush_subnormals).set_dump_to(request.dump_to);
+  options.set_flush_subnormals(request.flush_subnormals && args.client->platform.has_host_memory())
+      .set_dump_to(request.dump_to);
   ASSIGN_OR_RETURN(compilation.program, LoadedProgram::Compile(args.client->platform, std::move(module), options));
   ASSIGN_OR_RETURN(args.executable, Load(*args.client, request, std::move(compilation)));
   return absl::OkStatus();

@@ -1,0 +1,99 @@
+"""JAX on a GPU, beside XLA on the CPU. It runs on cuda_sim, or on the platform that FERRULE_TEST_PLATFORM names."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+PLATFORM = os.environ.get("FERRULE_TEST_PLATFORM", "cuda_sim")
+jax.config.update("jax_platforms", f"ferrule_{PLATFORM},cpu")
+GPU, XLA = jax.devices()[0], jax.devices("cpu")[0]
+X = np.random.default_rng(0).standard_normal((6, 6)).astype(np.float32)
+
+
+def loss(weights):
+    image = lax.conv(weights[None, None], weights[None, None, :3, :3], (1, 1), "SAME")[0, 0]
+    return jax.nn.logsumexp(jnp.tanh(image @ weights), axis=1).mean()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        jax.value_and_grad(loss),
+        lambda x: lax.scan(lambda carry, row: (jnp.sin(carry + row), carry.sum()), x[0], jnp.tile(x, (20, 1))),
+        lambda x: lax.while_loop(lambda y: y.max() < 50, lambda y: lax.cond(y[0, 0] > 1, jnp.abs, jnp.exp, y) + 9, x),
+        lambda x: x + jax.random.uniform(jax.random.key(1), x.shape),
+        lambda x: (jnp.linalg.cholesky(x @ x.T + jnp.eye(6)), jnp.linalg.solve(x + 5 * jnp.eye(6), x)),
+        lambda x: (jnp.linalg.eigvalsh(x + x.T), jnp.linalg.svd(x[:4], compute_uv=False), jnp.linalg.qr(x[:, :3])),
+    ],
+    ids=["grad", "scan", "while", "random", "compiled linalg", "LAPACK"],
+)
+def test_results_agree_with_xla(function):
+    ours, theirs = (jax.tree.leaves(jax.jit(function)(jax.device_put(X, device))) for device in (GPU, XLA))
+    for got, expected in zip(ours, theirs, strict=True):
+        assert got.device == GPU
+        np.testing.assert_allclose(got, expected, rtol=2e-4, atol=2e-5)
+
+
+def test_the_device_says_what_it_is():
+    assert (repr(GPU), GPU.device_kind, GPU.platform) == (
+        f"FerruleDevice({PLATFORM}, id=0)",
+        f"ferrule_{PLATFORM}",
+        "cpu",
+    )
+
+
+def test_subnormals_are_kept():
+    assert jnp.float32(1e-40) * 2 == np.float32(1e-40) * 2 > 0 and float(jnp.float32(1e-40) * 2) > 0
+
+
+def test_arrays_reach_the_host_and_xla():
+    for values in (X, X.T, X[::2, ::-1], X.astype(jnp.int4), X[:0]):
+        array = jnp.asarray(values)
+        assert array.device == GPU and np.array_equal(array, values)
+        assert np.array_equal(jax.device_put(jax.device_put(array, XLA), GPU), values)
+    assert np.array_equal(np.from_dlpack(jnp.asarray(X) + 1), X + 1)
+    assert np.array_equal(jax.dlpack.from_dlpack(X, device=GPU), X)
+
+
+def test_callbacks():
+    seen = []
+
+    @jax.jit
+    def program(x):
+        jax.debug.callback(lambda value: seen.append(float(value)), x[0, 0])
+        return jax.pure_callback(np.sort, jax.ShapeDtypeStruct(x.shape, x.dtype), 2 * x) + 1
+
+    np.testing.assert_array_equal(program(X), np.sort(2 * X) + 1)
+    assert seen == [X[0, 0]]
+
+
+def test_donation_is_in_place():
+    step, x = jax.jit(lambda x: x + 1, donate_argnums=0), jnp.zeros(8)
+    first, address = x, x.unsafe_buffer_pointer()
+    for _ in range(5):
+        x = step(x)
+    assert first.is_deleted() and x.unsafe_buffer_pointer() == address and np.array_equal(x, np.full(8, 5))
+
+
+def run(script, platforms):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "JAX_PLATFORMS": platforms}
+    command = [sys.executable, "-c", "import jax\n" + script]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
+
+
+def test_alone_it_has_ferrules_cpu_beside_it():
+    script = "print(jax.numpy.ones(2).device)\njax.jit(lambda x: jax.debug.callback(lambda x: print(x.device), x))(1)"
+    ended = run(script, f"ferrule_{PLATFORM}")
+    assert ended.stdout == f"ferrule_{PLATFORM}:0\nferrule:0\n", ended.stderr
+
+
+@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")
+def test_without_a_gpu_jax_stops():
+    ended = run("print(jax.devices())", "ferrule_cuda,cpu")
+    assert ended.returncode == 1 and "NVIDIA's driver" in ended.stderr
