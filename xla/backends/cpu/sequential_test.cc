@@ -1,11 +1,14 @@
 // The passes and schedules for long loops: whether each applies, and the values of the compiled program.
 #include <algorithm>
 #include <memory>
+#include <random>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cpu/compiler.h"
@@ -177,6 +180,150 @@ TEST(SplitEnsembles, EndsABlockEarlyOnlyIfFinishedMembersRest) {
   EXPECT_TRUE(splits("masked"));
   EXPECT_FALSE(splits("more"));
   EXPECT_FALSE(splits("wrong"));
+}
+
+// Writes a random body of smooth, bounded operations. Its dimensions have distinct sizes, which serve as their names.
+class RandomBody {
+ public:
+  explicit RandomBody(uint64_t seed) : random_(seed) {}
+
+  int64_t Below(size_t count) { return static_cast<int64_t>(random_() % count); }
+  Ints Dims(Ints dims) {
+    for (const int64_t size : {1, 2, 3}) {
+      if (Below(3) == 0) dims.insert(dims.begin() + Below(dims.size() + 1), size);
+    }
+    return dims;
+  }
+  static std::string Type(IntSpan dims) { return absl::StrCat("f32[", absl::StrJoin(dims, ","), "]"); }
+
+  std::string Make(IntSpan dims, std::string_view opcode, std::string_view operands, std::string_view attributes = "") {
+    const std::string name = absl::StrCat("v", values_.size());
+    absl::StrAppend(&text, name, " = ", Type(dims), " ", opcode, "(", operands, ")", attributes, "\n");
+    values_.emplace_back(name, ToInts(dims));
+    return name;
+  }
+
+  // A recent value, averaged over the dimensions that `dims` lacks and spread over those that it adds.
+  std::string Fitted(IntSpan dims) {
+    auto [name, own] = Recent();
+    Ints summed, places;
+    for (int64_t d = 0; d < std::ssize(own); ++d) (Contains(dims, own[d]) ? places : summed).push_back(d);
+    name = Divided(name, own, Product(Pick(own, summed)));
+    own = Pick(own, places);
+    name = Make(own, "reduce", name + ", nothing", List("dimensions", summed) + ", to_apply=sum");
+    Ints order = Sequence(std::ssize(own));
+    std::ranges::sort(order, {}, [&](int64_t d) { return PositionOf(dims, own[d]); });
+    own = Pick(own, order);
+    for (size_t i = 0; i < own.size(); ++i) places[i] = PositionOf(dims, own[i]);
+    return Make(dims, "broadcast", Make(own, "transpose", name, List("dimensions", order)), List("dimensions", places));
+  }
+
+  void AddOperations(int64_t count) {
+    for (; count > 0; --count) {
+      const auto [x, dims] = Recent();
+      const int64_t choice = Below(dims.empty() ? 4 : 8);
+      if (choice < 2) {
+        Make(dims, choice == 0 ? "sine" : "tanh", x);
+      } else if (choice < 4) {
+        Make(dims, "sine", Make(dims, choice == 2 ? "add" : "multiply", x + ", " + Fitted(dims)));
+      } else if (const int64_t d = Below(dims.size()); choice == 4) {
+        Make(dims, "reverse", x, List("dimensions", {d}));
+      } else if (choice == 5) {
+        std::vector<std::string> padding(dims.size(), "0_0");
+        padding[d] = "1_-1";
+        Make(dims, "pad", x + ", nothing", ", padding=" + absl::StrJoin(padding, "x"));
+      } else {
+        const std::string vector = Divided(Fitted({dims[d]}), {dims[d]}, dims[d]);
+        const Ints rest = Pick(dims, Complement(std::ssize(dims), {d}));
+        const bool is_left = choice == 6;
+        Make(rest, "tanh",
+             Make(rest, "dot", is_left ? x + ", " + vector : vector + ", " + x,
+                  List("lhs_contracting_dims", {is_left ? d : 0}) + List("rhs_contracting_dims", {is_left ? 0 : d})));
+      }
+    }
+  }
+
+  // The next value of a variable. It forgets old rounding errors.
+  std::string Damped(IntSpan dims) { return Divided(Make(dims, "sine", Fitted(dims)), dims, 8); }
+
+  std::string Divided(const std::string& x, IntSpan dims, int64_t divisor) {
+    const size_t n = values_.size();
+    absl::StrAppend(&text, "k", n, " = f32[] constant(", divisor, ") ");
+    absl::StrAppend(&text, "s", n, " = ", Type(dims), " broadcast(k", n, "), dimensions={}\n");
+    return Make(dims, "divide", absl::StrCat(x, ", s", n));
+  }
+
+  std::string text;
+
+ private:
+  static std::string List(std::string_view key, IntSpan values) {
+    return absl::StrCat(", ", key, "={", absl::StrJoin(values, ","), "}");
+  }
+  std::pair<std::string, Ints> Recent() {
+    return values_[values_.size() - 1 - Below(Below(3) > 0 ? std::min<size_t>(values_.size(), 2) : values_.size())];
+  }
+
+  std::mt19937_64 random_;
+  std::vector<std::pair<std::string, Ints>> values_;
+};
+
+constexpr int kRandomLoops = 40;
+
+TEST(DistributeLoops, KeepsTheValuesOfRandomScans) {
+  int applied = 0;
+  for (int seed = 0; seed < kRandomLoops; ++seed) {
+    RandomBody body(seed);
+    const Ints input = body.Dims({200}), carry = body.Dims({}), matrix = body.Dims({}), output = body.Dims({200});
+    const auto layer = [](Ints dims) { return std::ranges::replace(dims, 200, 1), dims; };
+    const auto starts = [&](const Ints& dims) {
+      const std::string at = body.Below(2) == 0 ? ", i" : ", at";
+      return absl::StrJoin(dims, "", [&](std::string* out, int64_t size) { *out += size == 200 ? at : ", zero"; });
+    };
+    const auto row = [](Ints dims) { return std::erase(dims, 200), dims; };
+    body.text = absl::StrCat(kBackward, " x = dynamic-slice(a", starts(input), "), dynamic_slice_sizes={",
+                             absl::StrJoin(layer(input), ","), "}\n");
+    body.Make(matrix, "copy", "c");
+    body.text += "t = f32[] convert(at)\n";
+    body.Make({}, "cosine", "t");
+    body.Make(row(input), "reshape", "x");
+    body.AddOperations(body.Below(6));
+    body.Make(carry, "add", "b, " + body.Fitted(carry));
+    body.AddOperations(body.Below(3));
+    const std::string next = body.Damped(carry);
+    body.AddOperations(body.Below(6));
+    const std::string written = body.Make(layer(output), "reshape", body.Fitted(row(output)));
+    absl::StrAppend(&body.text, "out = dynamic-update-slice(d, ", written, starts(output), ")");
+    applied +=
+        Check({{RandomBody::Type(input), RandomBody::Type(carry), RandomBody::Type(matrix), RandomBody::Type(output)},
+               body.text,
+               "a, " + next + ", c, out"},
+              "distribute-loops")
+            .applies;
+  }
+  EXPECT_GT(applied, kRandomLoops / 3);
+}
+
+TEST(SplitEnsembles, KeepsTheValuesOfRandomLoops) {
+  int applied = 0;
+  for (int seed = 0; seed < kRandomLoops; ++seed) {
+    RandomBody body(seed);
+    const Ints first = body.Dims({70}), second = body.Dims({70}),
+               fixed = body.Dims(body.Below(2) == 0 ? Ints{70} : Ints{});
+    body.text = "t = f32[] convert(i)\n";
+    body.Make({}, "cosine", "t");
+    body.Make(fixed, "copy", "c");
+    body.Make(second, "copy", "b");
+    body.Make(first, "add", "a, " + body.Fitted(first));
+    body.AddOperations(body.Below(4));
+    const std::string next = body.Damped(second) + ", c";
+    body.AddOperations(body.Below(3));
+    const std::string all = body.Damped(first) + ", " + next;
+    applied += Check({{RandomBody::Type(first), RandomBody::Type(second), RandomBody::Type(fixed)}, body.text, all, 33},
+                     "split-ensembles")
+                   .applies;
+  }
+  EXPECT_GT(applied, kRandomLoops / 8);
+  EXPECT_LT(applied, kRandomLoops);
 }
 
 TEST(AlternateBuffers, SparesTheCopyOfAStateThatCannotBeOverwritten) {
