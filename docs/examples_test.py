@@ -1,7 +1,7 @@
 """Every example in the README and the docs is run, or is an excerpt of a file that a test builds and runs.
 
 A page's `python`, `sh` and `hlo` blocks run in order, in one process and one new folder. A `print` that is followed by a
-comment in brackets must print just that.
+comment in brackets must print just that. The simulator stands in for a GPU.
 """
 
 import os
@@ -19,6 +19,7 @@ TEXT = 'import ferrule; text = "HloModule m ENTRY e { x = f32[3] parameter(0)  R
 # What a page's prose takes for granted.
 GIVEN = {
     "architecture.md": TEXT,
+    "cuda.md": 'open("train.py", "w").write("import jax; assert jax.numpy.ones(3).sum() == 3")',
     "distributed.md": 'os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"',
     "embedding.md": 'shutil.copytree("examples/c_model", ".", dirs_exist_ok=True)',
     "jax.md": 'os.environ["JAX_PLATFORMS"] = "ferrule,cpu"; import jax; f, x = jax.jit(jax.numpy.sin), 1.0',
@@ -26,7 +27,8 @@ GIVEN = {
 }
 # These cannot run inside a test. tools/release tries pip, and the examples that tools/run is given are tests themselves.
 RUNS_BAZEL = re.compile(r"(\w+=\S+ )*(tools/|pip install |cd examples/)")
-NEEDS_SEVERAL_MACHINES = re.compile(r"first-machine")
+NEEDS_MORE_THAN_THIS_MACHINE = re.compile(r"first-machine|check_gpu")
+NAMES_THE_GPU = re.compile(r'(?<="cuda)(?=")|(?<==ferrule_cuda)\b')
 SOURCES = {"c": "examples/c_model/*.c", "cpp": "examples/cpp_workspace/*.cc", "starlark": "examples/*/WORKSPACE"}
 
 
@@ -37,8 +39,9 @@ def blocks(page):
 def steps(page):
     """Python statements."""
     for language, text in blocks(page):
-        if NEEDS_SEVERAL_MACHINES.search(text):
+        if NEEDS_MORE_THAN_THIS_MACHINE.search(text):
             continue
+        text = NAMES_THE_GPU.sub("_sim", text)
         if language == "python":
             yield text
         elif language == "hlo":

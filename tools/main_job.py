@@ -22,6 +22,10 @@ ENTRY main {
 }"""
 
 
+def command(*arguments: str) -> str:
+    return subprocess.check_output(["ferrule", *arguments], text=True)
+
+
 def main() -> None:
     assert Path(ferrule.__file__).is_relative_to(sys.prefix), ferrule.__file__
     assert importlib.util.find_spec("jax") is None, "JAX is only for the plugin"
@@ -44,7 +48,12 @@ def main() -> None:
     else:
         sys.exit("a bad program was compiled")
 
-    subprocess.run(["ferrule", "--help"], check=True, stdout=subprocess.DEVNULL)
+    # Between them, these need the embedded libdevice and the package's files that are not Python.
+    Path("layer.hlo").write_text(LAYER)
+    assert ".entry" in command("opt", "layer.hlo", "--stage=ptx")
+    assert "f32[256,256]" in command("run", "layer.hlo")
+    command("profile", "layer.hlo", "--runs=2", "--html=layer.html")
+    assert "layer" in Path("layer.html").read_text()
     print(f"ferrule {importlib.metadata.version('ferrule')} works on Python {sys.version.split()[0]}")
 
 

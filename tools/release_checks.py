@@ -26,6 +26,13 @@ WHEEL_FILES = [
     "licenses/pybind11/LICENSE",
 ]
 OLDEST_JAX = ("3.11", "jax==0.10.*")
+# With the environments that python/tests/BUILD gives them.
+JAX_TESTS = {
+    "jax_test": {"JAX_PLATFORMS": "ferrule,cpu", "JAX_NUM_CPU_DEVICES": "2"},
+    "jax_sharding_test": {"JAX_PLATFORMS": "ferrule,cpu", "JAX_NUM_CPU_DEVICES": "8"},
+    "jax_process_test": {},
+    "lapack_test": {},
+}
 OLD_LIBSTDCXX = "libstdcxx-ng 8.*"  # What the oldest systems of manylinux_2_28 have.
 MAIN_JOB = ROOT / "tools" / "main_job.py"
 
@@ -95,14 +102,23 @@ def check_jax(version: str, dist: Path, folder: Path) -> None:
     subprocess.run(command, cwd=ROOT, env=toolchain.environment(), check=True)
     environment = Environment(version, folder)
     pins = [OLDEST_JAX[1]] if version == OLDEST_JAX[0] else []
-    environment.pip("install", f"{_find(dist, wheel_pattern(version))}[jax]", "pytest", *pins, "--no-compile")
+    environment.install(f"{_find(dist, wheel_pattern(version))}[jax,mpi]", "pytest", *pins)
     shutil.copytree(ROOT / "python" / "tests", folder / "tests")
+    shutil.copytree(ROOT / "examples", folder / "examples", symlinks=True)
     shutil.copy(ROOT / "bazel-bin" / handlers, folder / "tests")
-    example = shutil.copy(ROOT / "examples" / "jax_spiral_classifier.py", folder)
-    environment.run("python", example, JAX_PLATFORMS="ferrule")
-    pytest = ["python", "-m", "pytest", "--quiet"]
-    environment.run(*pytest, "tests/jax_test.py", JAX_PLATFORMS="ferrule,cpu", JAX_NUM_CPU_DEVICES="2")
-    environment.run(*pytest, "tests/jax_process_test.py")
+    environment.run("python", "examples/jax_spiral_classifier.py", JAX_PLATFORMS="ferrule")
+    environment.run("mpiexec", "-n", "2", "python", "examples/data_parallel.py")
+    for test, variables in JAX_TESTS.items():
+        environment.run("python", "-m", "pytest", "--quiet", "--tb=short", f"tests/{test}.py", **variables)
+
+
+def check_cuda_extra(version: str, dist: Path, folder: Path) -> None:
+    """NVIDIA's libraries are where xla/backends/cuda/driver/loader.cc looks, and load. That needs no GPU."""
+    environment = Environment(version, folder)
+    environment.install(f"{_find(dist, wheel_pattern(version))}[cuda]")
+    packages = folder / "venv" / "lib" / f"python{version}" / "site-packages"
+    for library in ["nvidia/cu13/lib/libcublas.so.13", "nvidia/cudnn/lib/libcudnn.so.9"]:
+        environment.run("python", "-c", "import ctypes, ferrule, sys; ctypes.CDLL(sys.argv[1])", packages / library)
 
 
 def check_sdist(version: str, dist: Path, folder: Path) -> None:
@@ -137,6 +153,7 @@ def plan(versions: list[str], dist: Path) -> dict[str, Callable[[Path], None]]:
         checks[f"wheel-{version}"] = functools.partial(check_wheel, version, dist)
     for version in sorted({versions[0], versions[-1]}):
         checks[f"jax-{version}"] = functools.partial(check_jax, version, dist)
+    checks["cuda-extra"] = functools.partial(check_cuda_extra, versions[0], dist)
     checks["sdist"] = functools.partial(check_sdist, versions[0], dist)
     checks["git"] = functools.partial(check_git, versions[-1])
     checks["embedding"] = check_embedding
