@@ -5,8 +5,8 @@
 
 CONFORMANCE is a folder with a corpus and its `run.py`. The stages are that corpus in both text formats, the tests of
 streams, feeds, the runtime and JAX, and the benchmark beside XLA's GPU backend. They use this Python, which must have
-JAX with its CUDA plugin, and ferrule and pytest unless --install names their wheels. Exits 0 when every stage passed and
-the benchmark met its targets.
+JAX with its CUDA plugin, and ferrule and pytest unless --install names their wheels. Exits 0 when every stage passed
+and the benchmark met its targets.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 load("@programs//:defs.bzl", "PATHS", "needs")
 load("//tools:rules.bzl", "pytest_test")
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags", "pytest_test_on_device")
 
 py_library(
     name = "programs",
@@ -108,20 +109,29 @@ pytest_test(
     deps = [":command_line"],
 )
 
+CUDA_TESTS = [
+    "cuda_test.py",
+    "feeds_test.py",
+    "stream_pool_test.py",
+]
+
 pytest_test(
     name = "cuda_test",
-    srcs = [
-        "cuda_test.py",
-        "feeds_test.py",
-        "stream_pool_test.py",
-    ],
+    srcs = CUDA_TESTS,
     env = {"FERRULE_TEST_PLATFORM": "cuda_sim"},
-    tags = ["cuda"],
+    tags = cuda_test_tags(),
+    deps = [":programs"],
+)
+
+pytest_test_on_device(
+    name = "cuda_device_test",
+    srcs = CUDA_TESTS,
+    env = {"FERRULE_TEST_PLATFORM": "cuda"},
     deps = [":programs"],
 )
 
 pytest_test(
     name = "cuda_jax_test",
-    tags = ["cuda"],
+    tags = cuda_test_tags(),
     deps = ["//python/ferrule"],
 )

@@ -51,7 +51,7 @@ def test_without_a_driver_cuda_says_so_and_nothing_stands_in():
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         for ask in (lambda: ferrule.devices("cuda"), lambda: ferrule.compile(add("f32[]"), "cuda")):
-            with pytest.raises(ferrule.Error, match="needs NVIDIA's driver.*libcuda.so.1"):
+            with pytest.raises(ferrule.Error, match=r"needs NVIDIA's driver.*libcuda\.so\.1"):
                 ask()
     else:
         pytest.skip("this machine has a driver")
@@ -85,7 +85,7 @@ def test_a_current_gpu_is_the_default_device_until_a_cpu_is_current():
 
 
 def test_an_argument_on_the_wrong_side_is_refused():
-    with pytest.raises(ferrule.Error, match="is on cpu:0.*copy it there first"):
+    with pytest.raises(ferrule.Error, match=r"is on cpu:0.*copy it there first"):
         ADD(ferrule.device_put(X), X)
     with pytest.raises(ferrule.Error, match=f"is on {PLATFORM}:0.*copy it there first"):
         ferrule.compile(add("f32[3,4]"))(ferrule.device_put(X, GPU), X)

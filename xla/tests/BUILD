@@ -41,9 +41,9 @@ xla_library(
 )
 
 xla_library(
-    name = "cuda_sim_backend",
+    name = "cuda_backend",
     testonly = True,
-    srcs = ["cuda_sim_backend.cc"],
+    srcs = ["cuda_backend.cc"],
     deps = [
         ":backend_test",
         "//xla/backends/cuda/tests:host_memory_adapter",

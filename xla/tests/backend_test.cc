@@ -11,6 +11,8 @@ ABSL_FLAG(std::string, backend, "", "The backend to test.");
 ABSL_FLAG(std::string, instruction_set, "", "Tests only this instruction set, instead of all that the machine has.");
 ABSL_FLAG(std::string, xla_dump_to, "", "A folder for the program after each pass, and for the generated code.");
 ABSL_FLAG(std::vector<std::string>, xla_disable_hlo_passes, {}, "The names of passes to leave out.");
+ABSL_FLAG(std::vector<std::string>, xla_enable_hlo_passes_only, {}, "The names of the only passes to run.");
+ABSL_FLAG(bool, xla_gpu_crash_on_verification_failures, false, "Ends the process if a library's algorithm is unsound.");
 
 namespace xla {
 namespace {
@@ -29,6 +31,8 @@ TestBackend ChooseBackend() {
     for (CompileOptions& options : backend.variants) {
       options.dump_to = absl::GetFlag(FLAGS_xla_dump_to);
       options.disabled_passes = absl::GetFlag(FLAGS_xla_disable_hlo_passes);
+      options.only_passes = absl::GetFlag(FLAGS_xla_enable_hlo_passes_only);
+      options.gpu.crash_on_verification_failures = absl::GetFlag(FLAGS_xla_gpu_crash_on_verification_failures);
     }
     if (backend.name == absl::GetFlag(FLAGS_backend)) return backend;
   }

@@ -1,7 +1,7 @@
 """Tests that run on several backends."""
 
 load("//tools:rules.bzl", "xla_library")
-load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags", "on_device")
 
 BACKENDS = ["interpreter", "cpu", "cuda_sim"]
 
@@ -14,7 +14,7 @@ def xla_test(name, srcs = None, deps = [], backends = BACKENDS, backend_args = {
       name: The suite's name.
       srcs: GoogleTest sources that use //xla/tests:backend_test. NAME.cc by default.
       deps: Their other dependencies.
-      backends: Entries of BACKENDS.
+      backends: Entries of BACKENDS, or "cuda", whose test needs a GPU.
       backend_args: More flags for the tests of some backends, such as {"cpu": ["--programs=10"]}.
       args: Flags for every test.
       tags: For every test.
@@ -36,14 +36,14 @@ def xla_test(name, srcs = None, deps = [], backends = BACKENDS, backend_args = {
         name = name + "_binary",
         testonly = True,
         tags = manual,
-        deps = [name + "_cases"] + ["//xla/tests:%s_backend" % backend for backend in backends],
+        deps = [name + "_cases"] + depset(["//xla/tests:%s_backend" % backend.removesuffix("_sim") for backend in backends]).to_list(),
     )
     for backend in backends:
+        more_tags = [tag for tag in cuda_test_tags() if backend == "cuda_sim" and tag not in tags]
         native.sh_test(
             name = "%s_%s" % (name, backend),
             srcs = [name + "_binary"],
             args = ["--backend=" + backend] + args + backend_args.get(backend, []),
-            tags = tags + [tag for tag in cuda_test_tags() if backend.startswith("cuda") and tag not in tags],
-            **kwargs
+            **((on_device(tags) if backend == "cuda" else {"tags": tags + more_tags}) | kwargs)
         )
     native.test_suite(name = name, tags = manual, tests = ["%s_%s" % (name, backend) for backend in backends])

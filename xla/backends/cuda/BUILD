@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -108,7 +109,7 @@ xla_cc_test(
         "FERRULE_SIM_DEVICES": "4",
         "FERRULE_TEST_PLATFORM": "cuda_sim",
     },
-    tags = ["cuda"],
+    tags = cuda_test_tags(),
     deps = [
         ":conv_algorithm_picker",
         ":executable",

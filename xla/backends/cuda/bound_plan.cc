@@ -49,8 +49,8 @@ std::vector<BufferAddress> AddressesOf(const Segment::Action& action) {
 
 class Binder {
  public:
-  Binder(Plan& plan, absl::Span<const Site> sites, const Context& device)
-      : plan_(plan), sites_(sites), device_(device), launches_(plan.sequences.size()) {
+  Binder(Plan& plan, std::vector<Site> sites, const Context& device)
+      : plan_(plan), sites_(std::move(sites)), device_(device), launches_(plan.sequences.size()) {
     bound_.sequences.resize(plan.sequences.size());
   }
 
@@ -211,7 +211,7 @@ class Binder {
   }
 
   Plan& plan_;
-  const absl::Span<const Site> sites_;
+  const std::vector<Site> sites_;
   const Context& device_;
   BoundPlan bound_;
   std::vector<std::optional<int64_t>> launches_;  // Of each sequence that has been bound.
@@ -220,8 +220,8 @@ class Binder {
 
 }  // namespace
 
-absl::StatusOr<BoundPlan> Bind(Plan plan, absl::Span<const Site> sites, const Context& device) {
-  return Binder(plan, sites, device).Run();
+absl::StatusOr<BoundPlan> Bind(Plan plan, std::vector<Site> sites, const Context& device) {
+  return Binder(plan, std::move(sites), device).Run();
 }
 
 }  // namespace xla::gpu

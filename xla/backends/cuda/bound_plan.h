@@ -74,6 +74,6 @@ struct BoundPlan {
   bool is_brief = false;  // A run launches a little, and the host waits for nothing.
 };
 
-absl::StatusOr<BoundPlan> Bind(Plan plan, absl::Span<const Site> sites, const Context& device);
+absl::StatusOr<BoundPlan> Bind(Plan plan, std::vector<Site> sites, const Context& device);
 
 }  // namespace xla::gpu

@@ -124,7 +124,12 @@ absl::Status Context::Within(absl::FunctionRef<absl::Status()> body) {
 }
 
 absl::Status Context::Call(const char* function, absl::FunctionRef<CUresult()> call) {
-  return Within([&] { return ToStatus(function, call()); });
+  return Within([&] {
+    const CUresult result = call();
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || !cache_) return ToStatus(function, result);
+    cache_->EmptyCache();
+    return ToStatus(function, call());
+  });
 }
 
 absl::Status Context::ToStatus(const char* function, CUresult result) const {

@@ -47,6 +47,7 @@ class Context {
 
   // Runs `body` with the context current.
   absl::Status Within(absl::FunctionRef<absl::Status()> body);
+  // If the device is out of memory, this empties the cache and calls once more.
   absl::Status Call(const char* function, absl::FunctionRef<CUresult()> call);
   absl::Status ToStatus(const char* function, CUresult result) const;
   // Fails in the child of a fork, where the driver is of no use.
@@ -57,6 +58,7 @@ class Context {
   absl::Status Wait(const Marker& marker);
 
   std::unique_ptr<MemorySource> MakeDeviceMemorySource();
+  void set_cache(CachingAllocator& cache) { cache_ = &cache; }  // Before the context is shared.
   // Page-locked host memory, which the device copies at the speed of its bus.
   absl::StatusOr<std::shared_ptr<std::byte>> AllocatePinned(int64_t bytes);
 
@@ -72,6 +74,7 @@ class Context {
   DeviceDescription description_;
   std::atomic<CUcontext> handle_{nullptr};
   std::unique_ptr<CachingAllocator> pinned_;
+  CachingAllocator* cache_ = nullptr;
 
   ForkSafeMutex mutex_;  // Guards the rest.
   std::vector<CUevent> spare_events_;

@@ -364,7 +364,7 @@ absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const Target& target,
   if (!target.platform) return std::make_unique<UnloadedExecutable>(std::move(info));
   GpuPlatform& platform = *target.platform;
   const int ordinal = CurrentDevice(platform).ordinal();
-  ASSIGN_OR_RETURN(BoundPlan bound, Bind(std::move(plan), sites, platform.context(ordinal)));
+  ASSIGN_OR_RETURN(BoundPlan bound, Bind(std::move(plan), std::move(sites), platform.context(ordinal)));
   info.is_brief = bound.is_brief;
   auto executable = std::make_unique<GpuExecutable>(std::move(info), platform, std::move(bound), std::move(image));
   // The driver compiles the PTX now, and for any other device when that first runs it.

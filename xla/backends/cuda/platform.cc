@@ -84,6 +84,7 @@ GpuPlatform::GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Cont
     least_memory = std::min(least_memory, each->description().memory_bytes);
   }
   allocator_ = std::make_unique<CachingAllocator>(std::move(sources), least_memory / kMemoryPerCachedByte);
+  for (const std::unique_ptr<Context>& each : contexts_) each->set_cache(*allocator_);
   AddDevices(static_cast<int>(contexts_.size()), FeedMemory());
 }
 
@@ -159,7 +160,7 @@ absl::StatusOr<std::shared_ptr<GpuQueue>> GpuPlatform::ExternalQueue(int ordinal
     return InvalidArgument("the stream is not in the primary context of ", device(ordinal).ToString());
   }
   RETURN_IF_ERROR(XLA_CU(home, cuStreamGetPriority, handle, &priority));
-  const auto fresh = std::make_shared<GpuQueue>(home, priority, handle);  // This cannot be done under the lock.
+  auto fresh = std::make_shared<GpuQueue>(home, priority, handle);  // This cannot be done under the lock.
   const std::lock_guard lock(mutex_);
   std::erase_if(external_queues_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<GpuQueue>& known = external_queues_[{ordinal, handle, priority}];

@@ -40,7 +40,7 @@ class Work final : public GpuCompletion {
   }
 
   absl::Status Precede(GpuStream& follower, const WaitOptions& options) override {
-    const absl::Status status = launch.Wait(options);
+    absl::Status status = launch.Wait(options);
     if (!launched()) return status;
     std::unique_lock lock(mutex);
     const Marker end = marker;

@@ -206,6 +206,14 @@ TEST_F(PlanTest, DevicesShareNoCachedMemory) {
   EXPECT_EQ(*allocator.Allocate(0, 1000), first);
 }
 
+TEST_F(PlanTest, TheCacheMakesWayForTheDriversOwnNeeds) {
+  CachingAllocator& allocator = platform_.allocator();
+  allocator.Deallocate(0, *allocator.Allocate(0, 1000), 1000);
+  const auto needs_room = [&] { return allocator.stats(0).bytes_cached > 0 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS; };
+  ASSERT_EQ(needs_room(), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(platform_.context(0).Call("load", needs_room), absl::OkStatus());
+}
+
 TEST_F(PlanTest, AnExternalStreamIsOrderedWithItsOwnersWorkAndMayBeDestroyedWhileCurrent) {
   Context& context = platform_.context(0);
   CUstream handle = nullptr;

@@ -114,12 +114,12 @@ BufferRef GpuStream::TakeUnused(int64_t bytes, const DeviceMemoryAllocator& allo
 }
 
 absl::Status GpuStream::Allocate(Buffer& buffer, DeviceMemoryAllocator& allocator) {
-  if (BufferRef unused = TakeUnused(buffer.shape().bytes(), allocator); unused && buffer.CanTakeMemoryOf(unused)) {
+  BufferRef unused = TakeUnused(buffer.shape().bytes(), allocator);
+  if (unused && buffer.CanTakeMemoryOf(unused)) {
     buffer.TakeMemoryOf(std::move(unused));
     return absl::OkStatus();
-  } else {  // NOLINT(readability-else-after-return)
-    Hold(std::move(unused));
   }
+  Hold(std::move(unused));
   if (absl::Status status = buffer.Allocate(allocator); !absl::IsResourceExhausted(status)) return status;
   RETURN_IF_ERROR(Synchronize());  // Earlier work may be all that holds the memory.
   return buffer.Allocate(allocator);

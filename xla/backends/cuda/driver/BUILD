@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "pytest_test", "xla_library")
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -27,5 +28,5 @@ pytest_test(
         "libraries.h",
     ],
     env_inherit = ["NVIDIA_INCLUDE"],
-    tags = ["cuda"],
+    tags = cuda_test_tags(),
 )

@@ -1,5 +1,6 @@
 load("//tools:rules.bzl", "xla_library")
-load(":build_defs.bzl", "gpu_codegen_cc_test")
+load("//xla/tests:xla_test.bzl", "xla_test")
+load(":build_defs.bzl", "cuda_test_tags", "gpu_codegen_cc_test")
 
 package(default_visibility = [":friends"])
 
@@ -81,4 +82,35 @@ gpu_codegen_cc_test(name = "gpu_unrolling_test")
 gpu_codegen_cc_test(
     name = "reduction_vectorization_test",
     nvidia_only = True,
+)
+
+GPU_BACKENDS = [
+    "cuda",
+    "cuda_sim",
+]
+
+xla_test(
+    name = "gpu_infeed_test",
+    backends = GPU_BACKENDS,
+    deps = [
+        "//xla/builder",
+        "//xla/client",
+    ],
+)
+
+xla_test(
+    name = "gpu_convolution_regression_test",
+    backend_args = {
+        backend: [
+            "--xla_enable_hlo_passes_only=layout-assignment,gpu-conv-algorithm-picker",
+            "--xla_gpu_crash_on_verification_failures=true",
+        ]
+        for backend in GPU_BACKENDS
+    },
+    backends = GPU_BACKENDS,
+    tags = cuda_test_tags(nvidia_only = True) + ["manual"],
+    deps = [
+        "//xla/backends/cuda:compiler",
+        "//xla/backends/cuda/passes:library_calls",
+    ],
 )

@@ -54,13 +54,23 @@ class HostMemoryAdapter final : public Executable {
   std::unique_ptr<Executable> on_device_;
 };
 
+absl::StatusOr<std::unique_ptr<Executable>> Adapt(std::string_view name,
+                                                  absl::StatusOr<std::unique_ptr<Executable>> executable) {
+  RETURN_IF_ERROR(executable.status());
+  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName(name));
+  return std::make_unique<HostMemoryAdapter>(*platform, *std::move(executable));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileForSimulatorWithHostMemory(std::unique_ptr<HloModule> module,
                                                                               const CompileOptions& options) {
-  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName("cuda_sim"));
-  ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable, CompileForSimulator(std::move(module), options));
-  return std::make_unique<HostMemoryAdapter>(*platform, std::move(executable));
+  return Adapt("cuda_sim", CompileForSimulator(std::move(module), options));
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CompileWithHostMemory(std::unique_ptr<HloModule> module,
+                                                                  const CompileOptions& options) {
+  return Adapt("cuda", Compile(std::move(module), options));
 }
 
 }  // namespace xla::gpu

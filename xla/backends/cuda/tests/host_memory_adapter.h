@@ -1,4 +1,4 @@
-// Lets the tests that all backends share run on cuda_sim, whose memory the host cannot address.
+// Lets the tests that all backends share run on a GPU, whose memory the host cannot address.
 #pragma once
 
 #include <memory>
@@ -12,5 +12,7 @@ namespace xla::gpu {
 // garbage too, and the results back.
 absl::StatusOr<std::unique_ptr<Executable>> CompileForSimulatorWithHostMemory(std::unique_ptr<HloModule> module,
                                                                               const CompileOptions& options);
+absl::StatusOr<std::unique_ptr<Executable>> CompileWithHostMemory(std::unique_ptr<HloModule> module,
+                                                                  const CompileOptions& options);
 
 }  // namespace xla::gpu
