@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "xla_library")
+load("//xla/backends/cuda/tests:build_defs.bzl", "gpu_codegen_cc_test")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -51,3 +52,5 @@ xla_library(
         "//xla/loops:nest",
     ],
 )
+
+gpu_codegen_cc_test(name = "algorithms_test")

@@ -110,9 +110,9 @@ class ComplexBuilder : public KernelBuilder {
       result[0] = Each(kAdd, result[0], Each(kAdd, x[k], x[n - k]));
       Complex cosines = x[0], sines = Zero();
       for (int64_t j = 1; 2 * j < n; ++j) {
-        const double angle = 2 * std::numbers::pi * static_cast<double>(j * k % n) / static_cast<double>(n);
-        cosines = AddScaled(cosines, Each(kAdd, x[j], x[n - j]), std::cos(angle));
-        sines = AddScaled(sines, Each(kSubtract, x[j], x[n - j]), std::sin(angle));
+        const long double angle = 2 * std::numbers::pi_v<long double> * (j * k % n) / n;
+        cosines = AddScaled(cosines, Each(kAdd, x[j], x[n - j]), static_cast<double>(std::cos(angle)));
+        sines = AddScaled(sines, Each(kSubtract, x[j], x[n - j]), static_cast<double>(std::sin(angle)));
       }
       result[k] = Each(kAdd, cosines, TimesMinusI(sines));
       result[n - k] = Each(kSubtract, cosines, TimesMinusI(sines));
@@ -239,7 +239,7 @@ class Transforms {
             x.push_back(number == 0 ? source(b, line, i)
                                     : b.LoadPair(shared[(number - 1) % 2], in_block.Offset(pool, row, i)));
           }
-          if (number > 0) Twiddle(b, b.Root(pool.Constant(1), pass.Phase(pool, j), pass.done * pass.radix), x);
+          if (number > 0) Twiddle(b, pass, j, x);
           x = b.Butterfly(x);
           for (int64_t t = 0; t < pass.radix; ++t) {
             const Index i = pass.Output(pool, j, pool.Constant(t));
@@ -253,11 +253,12 @@ class Transforms {
     sequence_.kernels.push_back(b.FinishKernel());
   }
 
-  // Multiplies x[t] by root^t.
-  static void Twiddle(ComplexBuilder& b, Complex root, std::vector<Complex>& x) {
-    std::vector<Complex> powers(x.size(), root);
-    for (size_t t = 1; t < x.size(); ++t) {
-      if (t > 1) powers[t] = b.Times(powers[t / 2], powers[t - t / 2]);
+  // Most roots are products of two others. That adds up their errors, so every fourth is computed afresh.
+  static void Twiddle(ComplexBuilder& b, const StockhamPass& pass, Index j, std::vector<Complex>& x) {
+    std::vector<Complex> powers(x.size());
+    for (int64_t t = 1; t < x.size(); ++t) {
+      powers[t] = t == 1 || t % 4 == 0 ? b.Root(b.pool().Constant(t), pass.Phase(b.pool(), j), pass.done * pass.radix)
+                                       : b.Times(powers[t - 1], powers[1]);
       x[t] = b.Times(x[t], powers[t]);
     }
   }
