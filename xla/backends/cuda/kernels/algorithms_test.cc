@@ -106,7 +106,7 @@ TEST_F(AlgorithmsTest, FourierTransformsOfEveryKindAndLength) {
   };
   check("c64[3,1]", "FFT", "1", 0);
   check("c64[70,32]", "FFT", "32", 1e-5);
-  check("c128[2,15,154]", "IFFT", "15,154", 1e-16);
+  check("c128[2,15,154]", "IFFT", "15,154", 4e-16);  // The evaluator itself is out by 1e-16.
   check("c128[13,3,17]", "FFT", "13,3,17", 1e-12);
   check("c64[2,6000]", "FFT", "6000", 2e-4);  // Through global memory.
   check("c128[300,2]", "FFT", "300,2", 1e-12);
