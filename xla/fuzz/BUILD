@@ -54,6 +54,7 @@ xla_library(
     deps = [
         ":targets",
         "//xla/testing:random_program",
+        "//xla/text",
     ],
     alwayslink = True,
 )

@@ -21,6 +21,7 @@
 #include "xla/ir/printer.h"
 #include "xla/testing/excerpt.h"
 #include "xla/testing/random_program.h"
+#include "xla/text/parse.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
 
@@ -33,6 +34,18 @@ constexpr int kSeedsPerKind = 4;
 constexpr size_t kSavedHeaderBytes = 16;
 
 bool is_loader = false;
+
+// Without the shapes that the reader can work out, a change of one size or attribute often leaves a valid program.
+std::string WithoutInferredShapes(std::string text) {
+  text.erase(0, text.find('\n'));  // The header repeats the entry's shapes.
+  for (size_t equals = text.find(" = "); equals != std::string::npos; equals = text.find(" = ", equals + 1)) {
+    const size_t shape = equals + 2;
+    const size_t opcode = text.rfind(' ', text.find('(', text.find_first_of(")]", shape)));
+    std::string shorter = std::string(text).erase(shape, opcode - shape);
+    if (ParseProgram(shorter).ok()) text = std::move(shorter);
+  }
+  return text;
+}
 
 // Short inputs mutate and compile fastest, so each seed is one operation of a random program and those just before it.
 void WriteSeeds(std::string_view folder) {
@@ -51,7 +64,7 @@ void WriteSeeds(std::string_view folder) {
       Excerpt part = MakeExcerpt(*program.module, {hlo}, inputs);
       std::ofstream(absl::StrCat(folder, "/random-", seed, "-", hlo->id()), std::ios::binary)
           << (is_loader ? WriteStoredProgram({std::move(part.module), seed % 2 == 0 ? "cpu" : "interpreter"})
-                        : ToString(*part.module));
+                        : WithoutInferredShapes(ToString(*part.module)));
     }
   }
 }
