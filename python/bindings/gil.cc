@@ -66,6 +66,16 @@ absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> body, bool is_busy)
 
 bool IsMainThread() { return pthread_equal(pthread_self(), main_thread); }
 
+// For an exception that cannot pass through our caller: the main thread raises it when it is back in the interpreter.
+void RaiseLater(py::error_already_set error) {
+  const auto raise = [](void* kept) {
+    std::unique_ptr<py::error_already_set>(static_cast<py::error_already_set*>(kept))->restore();
+    return -1;
+  };
+  auto kept = std::make_unique<py::error_already_set>(std::move(error));
+  if (Py_AddPendingCall(raise, kept.get()) == 0) std::ignore = kept.release();
+}
+
 // Runs Python's signal handlers for a main thread that has let go of the GIL, and keeps what they raise.
 class SignalHandlers {
  public:
@@ -85,15 +95,8 @@ class SignalHandlers {
     if (raised_) throw *std::move(raised_);
   }
 
-  // For a caller that Python did not call directly: the interpreter raises the exception when it next runs.
-  void RaiseLater() {
-    if (!raised_) return;
-    const auto raise = [](void* kept) {
-      std::unique_ptr<py::error_already_set>(static_cast<py::error_already_set*>(kept))->restore();
-      return -1;
-    };
-    auto kept = std::make_unique<py::error_already_set>(*std::move(raised_));
-    if (Py_AddPendingCall(raise, kept.get()) == 0) std::ignore = kept.release();
+  void RethrowLater() {
+    if (raised_) RaiseLater(*std::move(raised_));
   }
 
  private:
@@ -156,7 +159,7 @@ void Wait(Timeout timeout, Waiting body, bool for_work) {
 absl::Status CompileForPlugin(absl::FunctionRef<absl::Status()> work) {
   SignalHandlers handlers;
   absl::Status status = handlers.Interrupting(work);
-  handlers.RaiseLater();
+  handlers.RethrowLater();
   return status;
 }
 
@@ -232,6 +235,7 @@ absl::Status WithGil(absl::FunctionRef<void()> body, bool keep_exception) {
       body();
     } catch (const py::error_already_set& error) {
       status = ToStatus(error, keep_exception);
+      if (!keep_exception && IsMainThread() && error.matches(PyExc_KeyboardInterrupt)) RaiseLater(error);
     } catch (const std::exception& error) {
       status = absl::InternalError(error.what());
     }

@@ -53,6 +53,8 @@ def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
             interrupt(lambda: (function(NEVER), function(NEVER).block_until_ready()))
             interrupt(lambda: np.asarray(function(NEVER)))
 
+        interrupt(lambda: jax.block_until_ready(jax.jit(lambda: jax.debug.callback(lambda: time.sleep(30)))()))
+
         step = jax.jit(lambda x: jax.lax.fori_loop(0, 100_000, lambda i, y: y * y + i.astype(y.dtype), x))
         state = [step(SOON)]
 
