@@ -24,6 +24,13 @@ filegroup(
 )
 
 exports_files([
+    "data_parallel.py",
     "jax_spiral_classifier.py",
     "layer.hlo",
 ])
+
+py_test(
+    name = "data_parallel",
+    srcs = ["data_parallel.py"],
+    deps = ["//python/ferrule"],
+)

@@ -15,6 +15,8 @@ library_for_each_python(
         "//xla/base:interruption",
         "//xla/builder:graph",
         "//xla/client:loaded_program",
+        "//xla/client:replicated_run",
+        "//xla/collectives:processes",
         "//xla/executable:custom_call",
         "//xla/export",
         "//xla/ffi",

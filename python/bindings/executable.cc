@@ -1,5 +1,6 @@
 // ferrule.Executable. Like Array it is a plain CPython type, for the sake of the call's overhead.
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
 #include "xla/client/loaded_program.h"
+#include "xla/client/replicated_run.h"
 #include "xla/inspect/profile.h"
 #include "xla/text/parse.h"
 
@@ -109,6 +111,11 @@ class Arguments {
   bool accepted_ = false;
 };
 
+py::object ToArrays(const LoadedProgram& program, Buffers& results) {
+  BufferRef* next = results.data();
+  return BuildTree(program.info().shape.result, [&](const Shape&) { return Array::Make(std::move(*next++)); });
+}
+
 py::object Run(const LoadedProgram& program, absl::Span<PyObject* const> values) {
   Check(program.CheckArgumentCount(std::ssize(values)));
   Arguments arguments(program);
@@ -129,8 +136,48 @@ py::object Run(const LoadedProgram& program, absl::Span<PyObject* const> values)
   if (!queued.HasSucceeded() && !program.has_feeds() && stream.queue()->backlog() > kLongestBacklog) {
     WaitForWork(std::nullopt, [&](const WaitOptions& wait) { return stream.Synchronize(wait); });
   }
-  BufferRef* next = results.data();
-  return BuildTree(program.info().shape.result, [&](const Shape&) { return Array::Make(std::move(*next++)); });
+  return ToArrays(program, results);
+}
+
+py::list RunReplicated(const LoadedProgram& program, py::handle argument_lists, py::handle chosen_devices) {
+  const auto items = [](py::handle sequence, std::string_view what) {
+    if (!IsSequence(sequence)) Raise(InvalidArgument(what, " must be a list or a tuple"));
+    return py::tuple(py::reinterpret_borrow<py::object>(sequence));
+  };
+  const py::tuple lists = items(argument_lists, "the arguments");
+  std::vector<int> ordinals;
+  for (const py::handle device : chosen_devices.is_none() ? py::tuple() : items(chosen_devices, "the devices")) {
+    if (!py::isinstance<Device>(device) || &device.cast<Device&>().platform() != &program.platform())
+      Raise(InvalidArgument("the devices must be of platform ", program.platform().Name()));
+    ordinals.push_back(device.cast<Device&>().ordinal());
+  }
+  const std::vector<Device*> devices = Unwrap(ReplicatedRun::ChooseDevices(program, ordinals, lists.size()));
+  std::deque<Arguments> arguments;
+  std::vector<Buffers> results(devices.size(), Buffers(program.result_leaves().size()));
+  std::vector<ReplicatedRun::Part> parts;
+  bool reads_numpy_memory = false;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const py::tuple values = items(lists[i], "the arguments of each device");
+    Check(program.CheckArgumentCount(std::ssize(values)));
+    Arguments& own = arguments.emplace_back(program);
+    for (size_t k = 0; k < values.size(); ++k) own.Add(values[k], program.info().shape.parameters[k], k);
+    reads_numpy_memory |= own.PlaceOn(*devices[i]);
+    parts.push_back({devices[i], own.leaves(), absl::MakeSpan(results[i])});
+  }
+  for (Arguments& own : arguments) own.Donate();
+  const Stream stream = CurrentStream(*devices[0]);
+  WaitForWork(std::nullopt, [&](const WaitOptions& wait) -> absl::Status {
+    ASSIGN_OR_RETURN(const Event queued, ReplicatedRun(program, parts).Start(stream, wait));
+    if (reads_numpy_memory) return queued.Wait(wait);
+    return program.has_feeds() || stream.queue()->backlog() <= kLongestBacklog ? absl::OkStatus()
+                                                                               : stream.Synchronize(wait);
+  });
+  py::list trees;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    arguments[i].Accept();
+    trees.append(ToArrays(program, results[i]));
+  }
+  return trees;
 }
 
 struct ExecutableObject {
@@ -249,6 +296,17 @@ void DefineExecutables(py::module_& module) {
   AddProperty(
       type, "temporary_bytes", [](py::handle self) { return ProgramOf(self).info().temporary_bytes; },
       "The memory that a run needs besides its arguments and results.");
+  AddProperty(
+      type, "device_count", [](py::handle self) { return ProgramOf(self).info().grid.size(); },
+      "How many devices run it together: its replicas times its partitions.");
+  AddMethod(
+      type, "run_replicated",
+      [](py::handle self, py::handle arguments, py::handle devices) {
+        return RunReplicated(ProgramOf(self), arguments, devices);
+      },
+      py::arg("arguments"), py::arg("devices") = py::none(),
+      "Takes a list of arguments for each device, and returns each device's result. The default devices are the "
+      "first.");
   AddMethod(type, "__repr__", [](py::handle self) {
     const LoadedProgram& program = ProgramOf(self);
     const ProgramShape& shape = program.info().shape;

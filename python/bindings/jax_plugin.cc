@@ -9,6 +9,7 @@
 #include "python/bindings/gil.h"
 #include "python/bindings/numpy.h"
 #include "xla/base/status.h"
+#include "xla/collectives/processes.h"
 #include "xla/ffi/handler.h"
 #include "xla/pjrt/analysis.h"
 #include "xla/pjrt/api.h"
@@ -84,6 +85,17 @@ void DefineJaxPlugin(py::module_& module) {
   module.def("set_hlo_encoder", [](const py::function& encoder) { pjrt::SetHloEncoder(OnAnyThread(encoder)); });
   module.def("register_ffi_handler", RegisterHandler);
   module.def("register_ffi_type", RegisterType);
+  module.def("join_processes",
+             [](const std::string& library, int communicator) { Check(Processes::Join(library, communicator)); });
+  module.def("leave_processes", [] {
+    bool went_well = false;
+    WithoutGil([&] {
+      went_well = Processes::Joined() && Processes::Joined()->Leave();
+      return absl::OkStatus();
+    });
+    return went_well;
+  });
+  module.def("collective_timeout", [] { return CollectiveTimeout().count(); });
 }
 
 }  // namespace xla::python

@@ -6,17 +6,48 @@ from typing import Any
 
 import jax
 import jax.extend.mlir
-from jax._src import xla_bridge
+from jax._src import distributed, xla_bridge
+from jax.extend.mlir import ir, passmanager
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
 
-from ferrule import _core
+from ferrule import _core, _mpi
 
 _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"]
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
 _BUILT_IN_HANDLERS = {"dce_sink": False, "xla_buffer_python_cpu_callback": True}
 _TYPED_FFI = 1
+# Shardy sees through a call, but not through a composite.
+_PROPAGATION = "builtin.module(func.func(stablehlo-legalize-composite-to-call),sdy-propagation-pipeline)"
+
+
+def _fill_in_shardings(module: Any) -> None:
+    """Gives the arguments and results whose shardings JAX left open those that they would get on XLA."""
+    attributes = module.operation.attributes
+    if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
+        return
+    main = ir.SymbolTable(module.operation)["main"]
+    lists = {"arg_attrs": len(main.type.inputs), "res_attrs": len(main.type.results)}
+    stated = [
+        str(entry["sdy.sharding"])
+        for name in lists
+        if name in main.attributes
+        for entry in main.attributes[name]
+        if "sdy.sharding" in entry
+    ]
+    if len(stated) == sum(lists.values()) and not any("?" in sharding for sharding in stated):
+        return
+    # Shardy rewrites much more than these attributes, so it gets a copy.
+    with module.context:
+        stablehlo.register_stablehlo_passes()
+        copy = module.operation.clone(ip=False)
+        passmanager.PassManager.parse(_PROPAGATION).run(copy.operation)
+    propagated = ir.SymbolTable(copy.operation)["main"].attributes
+    for name in lists:
+        if name in propagated:
+            main.attributes[name] = propagated[name]
 
 
 class _BytecodePrinter:
@@ -37,6 +68,7 @@ class _BytecodePrinter:
             if self._bytes_read > self._BYTES_PER_CONTEXT:
                 self._context, self._bytes_read = None, 0
             module = jax.extend.mlir.deserialize_portable_artifact(bytecode, context)
+            _fill_in_shardings(module)
             text: bytes = module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
             return text
 
@@ -80,7 +112,11 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
                 make_client("cpu")
             return client
         count = jax.config.jax_num_cpu_devices
-        client = xla_bridge.make_pjrt_c_api_client(name, {"device_count": count} if count >= 0 else {})
+        options: dict[str, Any] = {"device_count": count} if count >= 0 else {}
+        if (job := distributed.global_state).client is not None and job.num_processes > 1:
+            count = count if count >= 0 else len(_core.devices("cpu"))
+            options = {"device_counts": _mpi.join(job.client, job.process_id, job.num_processes, count)}
+        client = xla_bridge.make_pjrt_c_api_client(name, options)
         if stands_in_for_cpu:
             xla_bridge._backends["cpu"] = client
         return client

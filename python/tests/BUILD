@@ -135,3 +135,33 @@ pytest_test(
     tags = cuda_test_tags(),
     deps = ["//python/ferrule"],
 )
+
+pytest_test(
+    name = "collectives_test",
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=8"},
+    deps = [":programs"],
+)
+
+py_library(
+    name = "jax_collectives",
+    testonly = True,
+    srcs = ["jax_collectives.py"],
+    imports = ["."],
+    deps = ["//python/ferrule"],
+)
+
+pytest_test(
+    name = "jax_sharding_test",
+    env = {
+        "JAX_NUM_CPU_DEVICES": "8",
+        "JAX_PLATFORMS": "ferrule,cpu",
+    },
+    deps = [":jax_collectives"],
+)
+
+pytest_test(
+    name = "jax_processes_test",
+    timeout = "long",
+    data = ["//examples:data_parallel.py"],
+    deps = [":jax_collectives"],
+)

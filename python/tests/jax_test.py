@@ -102,14 +102,6 @@ def test_queued_results_flow_between_devices_clients_and_threads():
         assert list(threads.map(chain, range(6))) == [(i * power + power // 2 + 1) % 2**32 for i in range(6)]
 
 
-def test_a_sharded_program_is_refused():
-    sharding = jax.NamedSharding(jax.sharding.Mesh([OURS, SECOND], ["x"]), jax.P("x"))
-    x = jax.device_put(np.arange(4), sharding)
-    np.testing.assert_array_equal(x, np.arange(4))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="one device, but this one is sharded over 2"):
-        x + 1
-
-
 def test_subnormals_are_flushed_unless_asked_otherwise():
     tiny = np.float32(1e-40)
     assert np.asarray(jax.jit(lambda x: x * 2)(tiny)) == 0

@@ -22,10 +22,21 @@ xla_library(
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",
         "//xla/inspect",
+        "//xla/passes:partition",
     ],
     deps = [
         "//xla/executable",
         "//xla/runtime",
+    ],
+)
+
+xla_library(
+    name = "replicated_run",
+    srcs = ["replicated_run.cc"],
+    hdrs = ["replicated_run.h"],
+    deps = [
+        ":loaded_program",
+        "//xla/collectives:communicator",
     ],
 )
 
@@ -36,7 +47,10 @@ xla_library(
         "local_client.h",
         "shaped_buffer.h",
     ],
-    implementation_deps = ["//xla/text"],
+    implementation_deps = [
+        ":replicated_run",
+        "//xla/text",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":loaded_program",

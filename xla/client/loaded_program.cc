@@ -17,6 +17,7 @@
 #include "xla/executable/stored_program.h"
 #include "xla/inspect/profile.h"
 #include "xla/inspect/stages.h"
+#include "xla/passes/partition.h"
 #include "xla/runtime/device_stream.h"
 #include "xla/runtime/flags.h"
 #include "xla/runtime/platform_manager.h"
@@ -110,6 +111,7 @@ absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, cons
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Compile(Platform& platform,
                                                                             std::unique_ptr<HloModule> module,
                                                                             const ExecutableBuildOptions& options) {
+  RETURN_IF_ERROR(Partition(*module).status());
   return Make(platform, std::move(module), options, /*code=*/"");
 }
 
@@ -147,6 +149,10 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platfor
                                                                          const ExecutableBuildOptions& options,
                                                                          std::string_view code) try {
   ASSIGN_OR_RETURN(const Toolchain toolchain, ToolchainFor(platform));
+  if (module->grid().size() > 1 && platform.Name() != "cpu" && platform.Name() != "interpreter") {
+    return Unimplemented(module->name(), " runs on ", module->grid().size(), " devices, but platform ", platform.Name(),
+                         " has no collectives and runs a program on one device; use cpu");
+  }
   std::shared_ptr<LoadedProgram> program(new LoadedProgram(platform));
   program->Describe(*module);
   program->options_ = options;
@@ -174,6 +180,7 @@ void LoadedProgram::Describe(const HloModule& module) {
     for (const HloInstruction* instruction : computation->instructions()) {
       has_feeds_ |= instruction->Is(HloOpcode::kInfeed) || instruction->Is(HloOpcode::kOutfeed);
       has_loops_ |= instruction->Is(HloOpcode::kWhile);
+      has_collectives_ |= HasTrait(instruction->opcode(), kCollective);
       needs_seed_ |= instruction->Is(HloOpcode::kRng);
     }
   }
@@ -226,7 +233,12 @@ absl::StatusOr<Stream> LoadedProgram::ChooseStream(absl::Span<const BufferRef> a
 
 absl::StatusOr<LoadedProgram::Resources> LoadedProgram::Prepare(Device& device, absl::Span<const BufferRef> arguments,
                                                                 absl::Span<BufferRef> results,
-                                                                const ExecutableRunOptions& options) const {
+                                                                const ExecutableRunOptions& options,
+                                                                bool with_others) const {
+  if (!with_others && info().grid.size() > 1) {
+    return InvalidArgument(info().name, " runs on ", info().grid.size(),
+                           " devices together; use run_replicated, or in C++ RunReplicated");
+  }
   if (arguments.size() != parameter_leaves_.size() || results.size() != result_leaves_.size()) {
     return InvalidArgument(info().name, " needs ", parameter_leaves_.size(), " argument and ", result_leaves_.size(),
                            " result buffers, but got ", arguments.size(), " and ", results.size());
@@ -319,6 +331,7 @@ absl::Status LoadedProgram::Execute(const Resources& resources, absl::Span<Buffe
   context.run_id = runs.fetch_add(1, std::memory_order_relaxed);
   context.device_ordinal = resources.device.ordinal();
   context.stream = DeviceStream::Current();
+  context.communicator = resources.communicator;
   if (needs_seed_) context.seed = FreshSeed();
 
   // Everything is allocated before any argument is given up, so that lack of memory harms none.

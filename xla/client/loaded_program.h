@@ -22,7 +22,7 @@ absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, cons
 // Many threads may run it at once, on any devices of its platform.
 class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
  public:
-  // Takes a verified module.
+  // Takes a verified module. One that has shardings is partitioned first, so it takes and gives shards.
   static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Compile(Platform& platform,
                                                                       std::unique_ptr<HloModule> module,
                                                                       const ExecutableBuildOptions& options);
@@ -44,6 +44,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   const ExecutableInfo& info() const { return executable_->info(); }
   const std::vector<Leaf>& parameter_leaves() const { return parameter_leaves_; }
   const std::vector<Leaf>& result_leaves() const { return result_leaves_; }
+  bool has_collectives() const { return has_collectives_; }
   bool has_feeds() const { return has_feeds_; }
   bool has_loops() const { return has_loops_; }
   // If so, Enqueue blocks as Run does.
@@ -69,6 +70,8 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
                    const ExecutableRunOptions& options = {}, const WaitOptions& wait = {}) const;
 
  private:
+  friend class ReplicatedRun;
+
   explicit LoadedProgram(Platform& platform) : platform_(platform) {}
 
   // Compiles, unless there is saved `code` that suits this machine.
@@ -81,13 +84,15 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
     Device& device;
     DeviceMemoryAllocator& allocator;
     ThreadPool& thread_pool;
+    Communicator* communicator = nullptr;
   };
 
   void Describe(const HloModule& module);
   void ListLeaves();
   // Checks the arguments, and makes results without memory.
   absl::StatusOr<Resources> Prepare(Device& device, absl::Span<const BufferRef> arguments,
-                                    absl::Span<BufferRef> results, const ExecutableRunOptions& options) const;
+                                    absl::Span<BufferRef> results, const ExecutableRunOptions& options,
+                                    bool with_others = false) const;
   Event Submit(const Stream& stream, const Resources& resources, absl::Span<BufferRef> arguments,
                absl::Span<const BufferRef> results) const;
   absl::Status Execute(const Resources& resources, absl::Span<BufferRef> arguments, absl::Span<const BufferRef> results,
@@ -103,6 +108,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   std::vector<Leaf> result_leaves_;
   bool has_feeds_ = false;
   bool has_loops_ = false;
+  bool has_collectives_ = false;
   bool needs_seed_ = false;
   bool needs_callers_thread_ = false;
 };

@@ -5,6 +5,7 @@
 
 #include "xla/base/status.h"
 #include "xla/client/loaded_program.h"
+#include "xla/client/replicated_run.h"
 #include "xla/text/parse.h"
 
 namespace xla {
@@ -90,6 +91,26 @@ absl::StatusOr<ScopedShapedBuffer> LocalExecutable::RunAsyncDonating(std::vector
   ASSIGN_OR_RETURN(std::vector<BufferRef> leaves, Flatten(*program_, pointers));
   arguments.clear();
   return Start(*program_, std::move(leaves), options, nullptr);
+}
+
+int LocalExecutable::device_count() const { return static_cast<int>(program_->info().grid.size()); }
+
+absl::StatusOr<std::vector<ScopedShapedBuffer>> LocalExecutable::RunReplicated(
+    absl::Span<const std::vector<const ShapedBuffer*>> arguments, absl::Span<const int> device_ordinals) const {
+  ASSIGN_OR_RETURN(const std::vector<Device*> devices,
+                   ReplicatedRun::ChooseDevices(*program_, device_ordinals, arguments.size()));
+  std::vector<std::vector<BufferRef>> inputs(devices.size());
+  std::vector outputs(devices.size(), std::vector<BufferRef>(program_->result_leaves().size()));
+  std::vector<ReplicatedRun::Part> parts;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    ASSIGN_OR_RETURN(inputs[i], Flatten(*program_, arguments[i]));
+    parts.push_back({devices[i], absl::MakeSpan(inputs[i]), absl::MakeSpan(outputs[i])});
+  }
+  ASSIGN_OR_RETURN(const Event ready, ReplicatedRun(*program_, parts).Start(CurrentStream(*devices[0])));
+  std::vector<ScopedShapedBuffer> results;
+  for (std::vector<BufferRef>& leaves : outputs)
+    results.emplace_back(program_->info().shape.result, std::move(leaves), ready);
+  return results;
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<LocalExecutable>>> LocalClient::Compile(

@@ -39,6 +39,13 @@ class LocalExecutable {
   absl::StatusOr<ScopedShapedBuffer> RunAsyncDonating(std::vector<ScopedShapedBuffer> arguments,
                                                       const ExecutableRunOptions& options = {}) const;
 
+  // How many devices run the program together: its replicas times its partitions (docs/distributed.md).
+  int device_count() const;
+  // Takes the arguments of each of those devices, replica by replica, and gives the result of each. The default devices
+  // are the platform's first. As RunAsync, on the current stream of the first device.
+  absl::StatusOr<std::vector<ScopedShapedBuffer>> RunReplicated(
+      absl::Span<const std::vector<const ShapedBuffer*>> arguments, absl::Span<const int> device_ordinals = {}) const;
+
  private:
   std::shared_ptr<const LoadedProgram> program_;
 };
@@ -64,8 +71,8 @@ class LocalClient {
   const Backend& backend() const { return backend_; }
   int device_count() const { return backend_.device_count(); }
 
-  // `argument_shapes` must be those of the parameters; their layouts do not matter. There is one executable for each
-  // partition of the program, so exactly one.
+  // `argument_shapes` must be those of the parameters; their layouts do not matter. There is exactly one
+  // executable.
   absl::StatusOr<std::vector<std::unique_ptr<LocalExecutable>>> Compile(
       const XlaComputation& computation, absl::Span<const Shape* const> argument_shapes,
       const ExecutableBuildOptions& options = {}) const;

@@ -46,5 +46,28 @@ TEST(MultipleDevicesOnHost, EachDeviceRunsOneExecutableOnItsOwnFeeds) {
   }
 }
 
+TEST(MultipleDevicesOnHost, ReplicasMeetInACollective) {
+  LocalClient* client = *ClientLibrary::GetOrCreateLocalClient();
+  const auto executable = client->Compile(R"(
+    HloModule rotate, replica_count=3
+    ENTRY main { ROOT r = collective-permute(s32[] parameter(0)), source_target_pairs={{0,1},{1,2},{2,0}} })");
+  ASSERT_TRUE(executable.ok()) << executable.status();
+  EXPECT_EQ((*executable)->device_count(), 3);
+  const std::vector<int> ordinals = {3, 0, 2};
+  std::vector<ScopedShapedBuffer> x;
+  for (const int ordinal : ordinals)
+    x.push_back(*client->LiteralToShapedBuffer(Literal::FromInteger(S32, ordinal), ordinal));
+  const std::vector<std::vector<const ShapedBuffer*>> arguments = {{&x[0]}, {&x[1]}, {&x[2]}};
+
+  const auto results = (*executable)->RunReplicated(arguments, ordinals);
+  ASSERT_TRUE(results.ok()) << results.status();
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ((*results)[i].leaves()[0]->device().ordinal(), ordinals[i]);
+    EXPECT_EQ(client->ShapedBufferToLiteral((*results)[i])->GetInteger(0), ordinals[(i + 2) % 3]);
+  }
+  EXPECT_FALSE((*executable)->RunReplicated(arguments).ok());
+  EXPECT_FALSE((*executable)->Run({&x[0]}).ok());
+}
+
 }  // namespace
 }  // namespace xla

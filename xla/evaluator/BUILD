@@ -12,6 +12,8 @@ xla_library(
 xla_library(
     name = "evaluator",
     srcs = [
+        "collectives.cc",
+        "collectives.h",
         "element.cc",
         "element.h",
         "elementwise.cc",
@@ -30,6 +32,7 @@ xla_library(
         "scalar_function.h",
     ],
     hdrs = ["evaluator.h"],
+    implementation_deps = ["//xla/collectives:communicator"],
     deps = [
         ":leaves",
         "//xla/executable",

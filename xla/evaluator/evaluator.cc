@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "xla/base/status.h"
+#include "xla/evaluator/collectives.h"
 #include "xla/evaluator/indexing.h"
 #include "xla/evaluator/leaves.h"
 #include "xla/evaluator/operations.h"
@@ -111,9 +112,6 @@ Literal WideSum(const HloInstruction& hlo, Operands operands) {
       return Iota(hlo);
     case kPad:
       return Pad(hlo, operands[0], operands[1]);
-    case kPartitionId:
-    case kReplicaId:
-      return Literal(hlo.shape());
     case kReverse:
       return Reverse(hlo, operands[0]);
     case kRngBitGenerator:
@@ -200,11 +198,15 @@ class Evaluation {
       case kInfeed:
       case kOutfeed:
         return CallHost(hlo, operands);
+      case kPartitionId:
+      case kReplicaId:
+        return DeviceId(hlo, context_);
       case kRng:
         return Rng(hlo, operands[0], operands[1], context_ ? context_->seed : 0, random_counter_);
       case kParameter:
         return InvalidArgument("The parameter ", hlo.Where(), " has no value of its own");
       default:
+        if (HasTrait(hlo.opcode(), kCollective)) return CallOtherDevices(hlo, operands);
         if (hlo.callees().empty()) return Compute(hlo, operands);
         return CallForElements(hlo, operands);
     }
@@ -252,6 +254,15 @@ class Evaluation {
     }
     RETURN_IF_ERROR(function.status());
     return result;
+  }
+
+  [[gnu::noinline]] absl::StatusOr<Literal> CallOtherDevices(const HloInstruction& hlo, Operands operands) {
+    if (hlo.callees().empty()) return Communicate(hlo, operands, context_);
+    const auto call = [this](const HloComputation& callee, std::vector<Literal> arguments) {
+      return Call(callee, std::move(arguments));
+    };
+    ScalarFunction reducer(*hlo.callee(), call);
+    return Communicate(hlo, operands, context_, &reducer, IsFloatSum(*hlo.callee()));
   }
 
   [[gnu::noinline]] absl::StatusOr<Literal> CallHost(const HloInstruction& hlo, Operands operands) const {

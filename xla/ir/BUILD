@@ -40,6 +40,7 @@ xla_library(
     name = "attribute_syntax",
     srcs = ["attribute_syntax.cc"],
     hdrs = ["attribute_syntax.h"],
+    implementation_deps = [":participants"],
     deps = [":ir"],
 )
 
@@ -62,8 +63,29 @@ xla_library(
         "shape_inference.h",
         "shape_rules.h",
     ],
-    implementation_deps = [":program_size"],
+    implementation_deps = [
+        ":participants",
+        ":program_size",
+    ],
     deps = [":attribute_syntax"],
+)
+
+xla_library(
+    name = "participants",
+    srcs = [
+        "participants.cc",
+        "shape_rules.h",
+    ],
+    hdrs = ["participants.h"],
+    deps = [":ir"],
+)
+
+xla_library(
+    name = "sharding",
+    srcs = ["sharding.cc"],
+    hdrs = ["sharding.h"],
+    implementation_deps = [":shape_inference"],
+    deps = [":ir"],
 )
 
 xla_library(
@@ -71,6 +93,7 @@ xla_library(
     srcs = ["verifier.cc"],
     hdrs = ["verifier.h"],
     implementation_deps = [
+        ":participants",
         ":program_size",
         "//xla/base:interruption",
     ],

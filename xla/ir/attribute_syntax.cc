@@ -1,5 +1,7 @@
 #include "xla/ir/attribute_syntax.h"
 
+#include "xla/ir/participants.h"
+
 namespace xla {
 namespace {
 
@@ -34,6 +36,11 @@ constexpr AttributeSyntax Ignored(std::string_view name) { return {name, kIgnore
 constexpr AttributeSyntax kToApply = Callee("to_apply");
 constexpr AttributeSyntax kAnyWindow = {"window", kWindow, {}, kOptional};
 constexpr AttributeSyntax kBackendIntegers = {"integer_config", kList, kIntegerConfig, kOptional};
+// The list Attr::kGroups is written as a list of lists, which also gives Attr::kGroupSizes.
+constexpr AttributeSyntax kReplicaGroups = {"replica_groups", kList, kGroups, kOptional};
+constexpr AttributeSyntax kChannel = {"channel_id", kInteger, kChannelId, kOptional};
+constexpr AttributeSyntax kGlobalIds = Flag("use_global_device_ids", kUseGlobalDeviceIds);
+constexpr AttributeSyntax kConstrainLayout = Ignored("constrain_layout");
 
 void AppendLeafPaths(const Shape& shape, Ints& path, std::vector<Ints>& paths) {
   if (!shape.IsTuple()) paths.push_back(path);
@@ -68,6 +75,20 @@ std::optional<int64_t> AttributeSyntax::ValueOf(std::string_view text) const {
 
 absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
   switch (opcode) {
+    case HloOpcode::kAllGather:
+      RETURN_ROWS(kChannel, kReplicaGroups, {"dimensions", kSingleton, kDimension}, kGlobalIds, kConstrainLayout)
+    case HloOpcode::kAllReduce:
+      RETURN_ROWS(kChannel, kReplicaGroups, kGlobalIds, kToApply, kConstrainLayout)
+    case HloOpcode::kAllToAll:
+      RETURN_ROWS(kChannel, kReplicaGroups, {"dimensions", kSingleton, kDimension, kOptional, kNoSplitDimension},
+                  kConstrainLayout)
+    case HloOpcode::kCollectiveBroadcast:
+      RETURN_ROWS(kChannel, kReplicaGroups, kConstrainLayout)
+    case HloOpcode::kCollectivePermute:
+      RETURN_ROWS(kChannel, {"source_target_pairs", kList, kGroups})
+    case HloOpcode::kReduceScatter:
+      RETURN_ROWS(kChannel, kReplicaGroups, kGlobalIds, {"dimensions", kSingleton, kDimension}, kToApply,
+                  kConstrainLayout)
     case HloOpcode::kBatchNormGrad:
     case HloOpcode::kBatchNormInference:
     case HloOpcode::kBatchNormTraining:

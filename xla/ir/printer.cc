@@ -155,6 +155,16 @@ std::string LayoutsText(const HloInstruction& op) {
   return StrCat("{", absl::StrJoin(leaves, ", "), "}");
 }
 
+std::string GroupsText(const HloInstruction& op) {
+  IntSpan members = op.ints(Attr::kGroups);
+  std::vector<std::string> groups;
+  for (const size_t size : op.ints(Attr::kGroupSizes)) {
+    groups.push_back(Braced(members.subspan(0, size)));
+    members.remove_prefix(std::min(size, members.size()));
+  }
+  return StrCat("{", absl::StrJoin(groups, ","), "}");
+}
+
 std::string MetadataText(const Origin& origin) {
   std::vector<std::string> fields;
   if (!origin.op_name.empty()) fields.push_back(StrCat("op_name=", Quoted(origin.op_name)));
@@ -190,6 +200,8 @@ class Printer {
       const Ints pairs = FlattenAliases(module.aliases());
       AppendAttribute("input_output_alias", AliasesText(pairs, entry->root()->shape(), entry->parameters()));
     }
+    if (module.grid().replicas != 1) AppendAttribute("replica_count", StrCat(module.grid().replicas));
+    if (module.grid().partitions != 1) AppendAttribute("num_partitions", StrCat(module.grid().partitions));
     out_ += '\n';
     for (const HloComputation* computation : module.computations()) {
       out_ += computation == module.entry_computation() ? "\nENTRY " : "\n";
@@ -245,8 +257,9 @@ class Printer {
       case AttributeForm::kInteger:
         return required || integer != syntax.default_value ? StrCat(integer) : "";
       case AttributeForm::kSingleton:
-        return Braced({integer});
+        return required || integer != syntax.default_value ? Braced({integer}) : "";
       case AttributeForm::kList:
+        if (syntax.key == Attr::kGroups) return GroupsText(op);
         return required || !op.ints(syntax.key).empty() ? Braced(op.ints(syntax.key)) : "";
       case AttributeForm::kNumber:
         return Shortest(op.attributes().number(syntax.key));

@@ -71,6 +71,28 @@ ENTRY main {
 
 TEST(Printer, WritesWhatWasRead) { EXPECT_EQ(ToString(*ParseOrDie(kProgram)), kProgram); }
 
+TEST(Printer, WritesCollectivesAndTheGrid) {
+  constexpr std::string_view kCollectives = R"hlo(HloModule grid, replica_count=2, num_partitions=2
+
+first {
+  ROOT a = f32[] parameter(0)
+  b = f32[] parameter(1)
+}
+
+ENTRY main {
+  x = f32[2] parameter(0)
+  gathered = f32[4] all-gather(x), channel_id=1, replica_groups={{0,3},{2,1}}, dimensions={0}, use_global_device_ids=true
+  reduced = f32[2] all-reduce(x), replica_groups={}, to_apply=first
+  scattered = f32[1] reduce-scatter(x), replica_groups={{1,0}}, dimensions={0}, to_apply=first
+  split = f32[2] all-to-all(x), replica_groups={}, dimensions={0}
+  swapped = (f32[2], f32[2]) all-to-all(x, x), channel_id=2, replica_groups={}
+  sent = f32[2] collective-broadcast(x), replica_groups={{1}}
+  ROOT moved = f32[2] collective-permute(x), source_target_pairs={{0,1}}
+}
+)hlo";
+  EXPECT_EQ(ToString(*ParseOrDie(kCollectives)), kCollectives);
+}
+
 TEST(Printer, MakesNamesUniqueAndReadable) {
   HloComputation computation("2 words");
   HloInstruction* x = computation.AddParameter(Shape(F32, {}));

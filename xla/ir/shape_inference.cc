@@ -4,6 +4,7 @@
 
 #include "xla/ir/attribute_syntax.h"
 #include "xla/ir/limits.h"
+#include "xla/ir/participants.h"
 #include "xla/ir/program_size.h"
 #include "xla/ir/shape_rules.h"
 
@@ -257,6 +258,53 @@ Result CustomCall(const HloInstruction& op) {
   return op.shape();
 }
 
+absl::Status CheckGroups(const HloInstruction& op) {
+  int64_t left = std::ssize(op.ints(Attr::kGroups));
+  for (const int64_t size : op.ints(Attr::kGroupSizes)) {
+    REQUIRE(size > 0 && size <= left, "a group is empty, or lacks its members");
+    REQUIRE(size == 2 || !op.Is(kCollectivePermute), "expected pairs of a source and a target");
+    left -= size;
+  }
+  REQUIRE(left == 0, "the sizes of the groups do not add up");
+  REQUIRE(!op.integer(Attr::kUseGlobalDeviceIds) || op.integer(Attr::kChannelId) > 0,
+          "use_global_device_ids needs a channel_id");
+  return absl::OkStatus();
+}
+
+// The size of a group may depend on the module's grid. So a declared size is taken, and the verifier checks it.
+Result ResizedByGroup(const HloInstruction& op, const Shape& operand, const Shape& declared) {
+  const int64_t dimension = op.integer(Attr::kDimension);
+  Ints sizes = ToInts(operand.dimensions());
+  if (declared.rank() == operand.rank()) {
+    sizes[dimension] = declared.dimensions(dimension);
+  } else {
+    const IntSpan groups = op.ints(Attr::kGroupSizes);
+    REQUIRE(!groups.empty() && groups[0] < kMaxGridSize / 2, "the result must be declared, with the operand's rank");
+    sizes[dimension] = op.Is(kAllGather) ? sizes[dimension] * groups[0] : sizes[dimension] / groups[0];
+  }
+  return operand.WithDimensions(sizes);
+}
+
+Result AnyCollective(const HloInstruction& op) {
+  REQUIRE(op.operand_count() > 0, "expected at least one operand");
+  RETURN_IF_ERROR(CheckGroups(op));
+  std::vector<Shape> results = TupleOfShapes(op.operands()).tuple_shapes();
+  if (op.Is(kAllToAll) && op.integer(Attr::kDimension) == kNoSplitDimension) {
+    for (const Shape& operand : results) RETURN_IF_ERROR(CheckShape("an operand", operand, results[0]));
+    return Shape(std::move(results));
+  }
+  std::vector<Shape> declared = op.shape().Leaves();
+  declared.resize(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!op.callees().empty()) RETURN_IF_ERROR(CheckReducer(*op.callee(), op.operands().subspan(i, 1)));
+    if (!op.Is(kAllGather) && !op.Is(kReduceScatter) && !op.Is(kAllToAll)) continue;
+    RETURN_IF_ERROR(CheckDimensions("dimensions", {op.integer(Attr::kDimension)}, results[i].rank()));
+    if (op.Is(kAllToAll)) continue;
+    ASSIGN_OR_RETURN(results[i], ResizedByGroup(op, results[i], declared[i]));
+  }
+  return results.size() == 1 ? results[0] : Shape(std::move(results));
+}
+
 absl::Status CheckTokens(InstructionSpan values) {
   for (const HloInstruction* value : values) RETURN_IF_ERROR(CheckShape("an operand", value->shape(), Shape::Token()));
   return absl::OkStatus();
@@ -441,6 +489,7 @@ Result ApplyRule(const HloInstruction& op) {
     case kWhile:
       return While(op);
     default:
+      if (HasTrait(op.opcode(), kCollective)) return AnyCollective(op);
       if (!HasTrait(op.opcode(), kElementwise)) return Internal("the operation has no shape rule");
       return Elementwise(op);
   }

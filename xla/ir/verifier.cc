@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "xla/base/interruption.h"
 #include "xla/ir/limits.h"
+#include "xla/ir/participants.h"
 #include "xla/ir/program_size.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/ir/shape_rules.h"
@@ -47,6 +48,7 @@ absl::Status VerifyInstruction(const HloInstruction& instruction, const HloCompu
 }  // namespace
 
 absl::Status Verify(const HloModule& module) {
+  RETURN_IF_ERROR(ValidateGrid(module.grid()));
   CallDepths depths;
   ProgramSize size;
   for (const HloComputation* computation : module.computations()) {
@@ -58,6 +60,8 @@ absl::Status Verify(const HloModule& module) {
       StopIfInterrupted();
       RETURN_IF_ERROR(Blame(*instruction, VerifyInstruction(*instruction, *computation, depths, depth)));
       RETURN_IF_ERROR(Blame(*instruction, size.Add(instruction->shape())));
+      if (HasTrait(instruction->opcode(), kCollective))
+        RETURN_IF_ERROR(Blame(*instruction, FindParticipants(*instruction, module.grid()).status()));
     }
     depths[computation] = depth;
   }

@@ -124,6 +124,7 @@ xla_library(
         "expand_batch_norm.cc",
         "expand_bit_operations.cc",
         "expand_callees.cc",
+        "expand_collectives.cc",
         "expand_lapack.cc",
         "expand_linear_algebra.cc",
         "expand_odd_types.cc",
@@ -146,6 +147,7 @@ xla_library(
         "expand_lapack.h",
     ],
     implementation_deps = [
+        "//xla/collectives:collective",
         "//xla/executable:custom_call",
         "//xla/text:dictionary",
     ],
@@ -171,6 +173,23 @@ xla_cc_test(
         "//xla/testing:hlo_test_base",
         "//xla/testing:literal_matchers",
     ],
+)
+
+xla_library(
+    name = "partition",
+    srcs = [
+        "partition.cc",
+        "partition_rules.cc",
+        "partition_rules.h",
+    ],
+    hdrs = ["partition.h"],
+    implementation_deps = [
+        ":plain_reducer",
+        ":simplify",
+        "//xla/ir:participants",
+        "//xla/ir:verifier",
+    ],
+    deps = ["//xla/ir:sharding"],
 )
 
 xla_library(

@@ -16,13 +16,10 @@ bool HasLeaf(const Shape& shape, bool (*is_such)(PrimitiveType)) {
   return std::ranges::any_of(shape.tuple_shapes(), [&](const Shape& element) { return HasLeaf(element, is_such); });
 }
 
-bool IsQuery(const HloInstruction& x) {
-  return x.Is(HloOpcode::kGetDimensionSize) || x.Is(HloOpcode::kReplicaId) || x.Is(HloOpcode::kPartitionId);
-}
+bool IsQuery(const HloInstruction& x) { return x.Is(HloOpcode::kGetDimensionSize); }
 
 absl::StatusOr<HloInstruction*> Answer(const HloInstruction& query, Emitter& e) {
-  const int64_t answer =
-      query.Is(HloOpcode::kGetDimensionSize) ? query.operand(0)->dims()[query.integer(Attr::kDimension)] : 0;
+  const int64_t answer = query.operand(0)->dims()[query.integer(Attr::kDimension)];
   return MakeConstant(e, Literal::FromInteger(query.type(), answer));
 }
 
@@ -72,7 +69,8 @@ Pass ExpandQueries() { return Expansion("expand-queries", IsQuery, Answer); }
 PassList ExpandOperations() {
   return {ExpandBatchNorm(), ExpandLinearAlgebra(), ExpandRandom(), ExpandBitOperations(), ExpandQueries(),
           // From here on, each pass takes what the one before it makes.
-          ExpandMap(), ExpandSelectAndScatter(), ExpandWindows(), ExpandCallees(), ExpandOddTypes()};
+          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), ExpandWindows(), ExpandCallees(),
+          ExpandOddTypes()};
 }
 
 PassList LegalizeTypes() { return {SplitComplex(), WidenNarrowTypes()}; }

@@ -30,8 +30,11 @@ Pass ExpandLinearAlgebra();
 Pass ExpandRandom();
 // reduce-precision, and a bitcast-convert that is not between real numbers of one width, become shifts and masks.
 Pass ExpandBitOperations();
-// What is known at compile time becomes a constant: get-dimension-size, replica-id, partition-id.
+// What is known at compile time becomes a constant: get-dimension-size.
 Pass ExpandQueries();
+// Collectives, replica-id and partition-id become calls of kCollectiveTarget (collectives/collective.h), which moves
+// blocks of bytes and knows the plain reducers. On one device they need no call.
+Pass ExpandCollectives();
 // map becomes its callee's operations on whole arrays, or else a loop.
 Pass ExpandMap();
 // select-and-scatter becomes a reduce-window that finds positions, and a select or, if windows overlap, a scatter.

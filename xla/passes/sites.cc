@@ -7,7 +7,10 @@
 namespace xla {
 
 ExecutableInfo InterfaceOf(const HloModule& module) {
-  return {module.name(), module.entry_computation()->program_shape(), module.aliases()};
+  return {.name = module.name(),
+          .shape = module.entry_computation()->program_shape(),
+          .aliases = module.aliases(),
+          .grid = module.grid()};
 }
 
 Instructions FindSites(const HloModule& module, IsBuiltIn is_built_in) {

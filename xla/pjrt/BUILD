@@ -27,10 +27,13 @@ xla_library(
         ":formats",
         ":interrupts",
         "//xla/client:loaded_program",
+        "//xla/client:replicated_run",
+        "//xla/collectives:processes",
         "//xla/executable:stored_program",
         "//xla/ffi",
         "//xla/inspect",
         "//xla/ir:printer",
+        "//xla/passes:partition",
         "//xla/passes:pass",
         "//xla/text",
     ],
@@ -58,6 +61,8 @@ xla_library(
     visibility = ["//visibility:private"],
     deps = [
         "//xla/base",
+        "//xla/ir:participants",
+        "//xla/ir:sharding",
         "//xla/runtime",
     ],
 )

@@ -77,7 +77,6 @@ void DefineUnsupported(PJRT_Api& api) {
   XLA_UNSUPPORTED(Client_DmaUnmap);
   XLA_UNSUPPORTED(Client_FulfillAliasBuffer);
   XLA_UNSUPPORTED(Client_Load);
-  XLA_UNSUPPORTED(Client_UpdateGlobalProcessInfo);
   XLA_UNSUPPORTED(Compile);
   XLA_UNSUPPORTED(CopyToDeviceStream_AddChunk);
   XLA_UNSUPPORTED(CopyToDeviceStream_CurrentBytes);

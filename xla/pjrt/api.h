@@ -1,5 +1,5 @@
 // The PJRT C API over the host's devices. It calls its platform "cpu", because that is what front ends such as JAX
-// decide by, and runs each program on one device.
+// decide by.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,8 @@ namespace xla::pjrt {
 using BytecodePrinter = std::function<absl::StatusOr<std::string>(std::string_view bytecode)>;
 
 // The table lives as long as the process, and keeps the printer of the first call. A client takes the integer option
-// "device_count".
+// "device_count"; or, in a job of several processes that have joined (see Processes), the list "device_counts" and its
+// own position in it, "node_id".
 const PJRT_Api* GetApi(BytecodePrinter printer);
 
 }  // namespace xla::pjrt

@@ -1,10 +1,12 @@
 #include "xla/pjrt/client.h"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "absl/strings/escaping.h"
 #include "xla/base/status.h"
+#include "xla/collectives/processes.h"
 #include "xla/executable/build_id.h"
 #include "xla/pjrt/entry.h"
 #include "xla/runtime/platform_manager.h"
@@ -48,19 +50,28 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
     }
   }
   ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName(platform_name));
-  int64_t device_count = platform->VisibleDeviceCount();
+  Ints device_counts = {platform->VisibleDeviceCount()};
+  int64_t process = 0;
+  int64_t process_count = 1;
   for (const PJRT_NamedValue& option : absl::MakeSpan(args.create_options, args.num_options)) {
-    if (option.type != PJRT_NamedValue_kInt64) continue;
     const std::string_view name(option.name, option.name_size);
-    if (name == "device_count") device_count = option.int64_value;
-    if (name == "num_nodes" && option.int64_value > 1) {
-      return Unimplemented("ferrule runs in one process, but this job has ", option.int64_value);
-    }
+    if (name == "device_counts" && option.type == PJRT_NamedValue_kInt64List)
+      device_counts = ToInts({option.int64_array_value, option.value_size});
+    if (option.type != PJRT_NamedValue_kInt64) continue;
+    if (name == "device_count") device_counts = {option.int64_value};
+    if (name == "num_nodes") process_count = option.int64_value;
+    if (name == "node_id") process = option.int64_value;
   }
-  if (device_count < 1 || device_count > kMaxDevices) {
-    return InvalidArgument("the number of devices must be from 1 to ", kMaxDevices, ", not ", device_count);
+  const bool is_alone = device_counts.size() == 1;
+  if (process_count > 1 && is_alone) return Unimplemented("platform ", platform_name, " runs in one process");
+  if (process < 0 || process >= std::ssize(device_counts) || (!is_alone && !Processes::Joined()))
+    return InvalidArgument("process ", process, " has not joined a job of ", device_counts.size());
+  const int64_t most = is_alone ? kMaxDevices : Processes::kMostLocalDevices;
+  for (const int64_t count : device_counts) {
+    if (count < 1 || count > most)
+      return InvalidArgument("the number of devices must be from 1 to ", most, ", not ", count);
   }
-  args.client = new PJRT_Client(*platform, static_cast<int>(device_count));
+  args.client = new PJRT_Client(*platform, device_counts, static_cast<int>(process));
   return absl::OkStatus();
 }
 
@@ -71,18 +82,22 @@ void DefineClient(PJRT_Api& api) {
          [](auto& args) { Lend(kPlatformName, args.platform_name, args.platform_name_size); });
   Define(api.PJRT_Client_PlatformVersion,
          [](auto& args) { Lend(PlatformVersion(), args.platform_version, args.platform_version_size); });
-  Define(api.PJRT_Client_ProcessIndex, [](auto& args) { args.process_index = 0; });
+  Define(api.PJRT_Client_ProcessIndex, [](auto& args) { args.process_index = args.client->process; });
+  Define(api.PJRT_Client_UpdateGlobalProcessInfo, [](auto&) {});
   Define(api.PJRT_Client_Devices, [](auto& args) { Lend(args.client->devices, args.devices, args.num_devices); });
   Define(api.PJRT_Client_AddressableDevices,
-         [](auto& args) { Lend(args.client->devices, args.addressable_devices, args.num_addressable_devices); });
-  Define(api.PJRT_Client_AddressableMemories,
-         [](auto& args) { Lend(args.client->memories, args.addressable_memories, args.num_addressable_memories); });
+         [](auto& args) { Lend(args.client->local_devices, args.addressable_devices, args.num_addressable_devices); });
+  Define(api.PJRT_Client_AddressableMemories, [](auto& args) {
+    Lend(args.client->local_memories, args.addressable_memories, args.num_addressable_memories);
+  });
   Define(api.PJRT_Client_LookupDevice, [](auto& args) -> absl::Status {
     ASSIGN_OR_RETURN(args.device, args.client->FindDevice(args.id));
     return absl::OkStatus();
   });
   Define(api.PJRT_Client_LookupAddressableDevice, [](auto& args) -> absl::Status {
-    ASSIGN_OR_RETURN(args.addressable_device, args.client->FindDevice(args.local_hardware_id));
+    if (args.local_hardware_id < 0 || args.local_hardware_id >= std::ssize(args.client->local_devices))
+      return InvalidArgument("there is no local device ", args.local_hardware_id);
+    args.addressable_device = args.client->local_devices[args.local_hardware_id];
     return absl::OkStatus();
   });
   Define(api.PJRT_Client_DefaultDeviceAssignment, [](auto& args) {
@@ -113,7 +128,8 @@ void DefineTopology(PJRT_Api& api) {
 
 void DefineDevice(PJRT_Api& api) {
   Define(api.PJRT_DeviceDescription_Id, [](auto& args) { args.id = args.device_description->id; });
-  Define(api.PJRT_DeviceDescription_ProcessIndex, [](auto& args) { args.process_index = 0; });
+  Define(api.PJRT_DeviceDescription_ProcessIndex,
+         [](auto& args) { args.process_index = args.device_description->process; });
   Define(api.PJRT_DeviceDescription_Attributes, [](auto& args) { args.num_attributes = 0; });
   Define(api.PJRT_DeviceDescription_Kind,
          [](auto& args) { Lend(args.device_description->kind, args.device_kind, args.device_kind_size); });
@@ -123,8 +139,8 @@ void DefineDevice(PJRT_Api& api) {
          [](auto& args) { Lend(args.device_description->name, args.to_string, args.to_string_size); });
 
   Define(api.PJRT_Device_GetDescription, [](auto& args) { args.device_description = &args.device->description; });
-  Define(api.PJRT_Device_IsAddressable, [](auto& args) { args.is_addressable = true; });
-  Define(api.PJRT_Device_LocalHardwareId, [](auto& args) { args.local_hardware_id = args.device->description.id; });
+  Define(api.PJRT_Device_IsAddressable, [](auto& args) { args.is_addressable = args.device->local_id >= 0; });
+  Define(api.PJRT_Device_LocalHardwareId, [](auto& args) { args.local_hardware_id = args.device->local_id; });
   Define(api.PJRT_Device_AddressableMemories,
          [](auto& args) { Lend(args.device->memories, args.memories, args.num_memories); });
   Define(api.PJRT_Device_DefaultMemory, [](auto& args) { args.memory = args.device->memories[0]; });
@@ -175,25 +191,31 @@ void DefineClients(PJRT_Api& api) {
 
 }  // namespace xla::pjrt
 
-PJRT_Client::PJRT_Client(xla::Platform& platform, int device_count) : platform(platform) {
+PJRT_Client::PJRT_Client(xla::Platform& platform, xla::IntSpan device_counts, int process)
+    : platform(platform), process(process) {
   const std::string suffix = platform.has_host_memory() ? "" : "_" + platform.Name();
   const std::string kind_name = absl::StrCat(xla::pjrt::kDeviceKind, suffix);
   const std::string label = platform.has_host_memory() ? "" : platform.Name() + ", ";
-  for (int id = 0; id < device_count; ++id) {
+  std::vector<int> owners;
+  for (int owner = 0; owner < std::ssize(device_counts); ++owner)
+    owners.insert(owners.end(), device_counts[owner], owner);
+  for (int id = 0; id < std::ssize(owners); ++id) {
+    const int local_id = owners[id] == process ? static_cast<int>(local_devices.size()) : -1;
     PJRT_Device& device = owned_devices_.emplace_back(
         PJRT_DeviceDescription{id, absl::StrCat(kind_name, ":", id),
-                               absl::StrCat("FerruleDevice(", label, "id=", id, ")"), kind_name},
-        platform.device(id % platform.VisibleDeviceCount()));
+                               absl::StrCat("FerruleDevice(", label, "id=", id, ")"), kind_name, owners[id]},
+        platform.device(std::max(local_id, 0) % platform.VisibleDeviceCount()), local_id);
+    if (local_id >= 0) local_devices.push_back(&device);
     devices.push_back(&device);
     topology.devices.push_back(&device.description);
     for (int kind = 0; kind < std::size(xla::pjrt::kMemoryKinds); ++kind) {
       xla::pjrt::Memory& memory = owned_memories_.emplace_back();
       memory.vtable = &xla::pjrt::kMemoryFunctions;
       memory.device = &device;
-      memory.id = static_cast<int>(memories.size());
+      memory.id = static_cast<int>(owned_memories_.size()) - 1;
       memory.kind = kind;
       memory.name = absl::StrCat("FerruleMemory(device=", id, ", kind=", xla::pjrt::kMemoryKinds[kind], ")");
-      memories.push_back(&memory);
+      if (local_id >= 0) local_memories.push_back(&memory);
       device.memories.push_back(&memory);
     }
   }

@@ -37,11 +37,13 @@ struct PJRT_DeviceDescription {
   std::string short_name;
   std::string name;
   std::string kind;
+  int process;
 };
 
 struct PJRT_Device {
   PJRT_DeviceDescription description;
   xla::Device& device;  // Shared with others, if the client has more devices than the platform.
+  int local_id;         // -1 in another process.
   std::vector<PJRT_Memory*> memories;
 };
 
@@ -50,12 +52,15 @@ struct PJRT_TopologyDescription {
 };
 
 struct PJRT_Client {
-  PJRT_Client(xla::Platform& platform, int device_count);
+  // There is a count for each process of the job.
+  PJRT_Client(xla::Platform& platform, xla::IntSpan device_counts, int process);
   absl::StatusOr<PJRT_Device*> FindDevice(int64_t id) const;
 
   xla::Platform& platform;
+  const int process;
   std::vector<PJRT_Device*> devices;
-  std::vector<PJRT_Memory*> memories;
+  std::vector<PJRT_Device*> local_devices;
+  std::vector<PJRT_Memory*> local_memories;
   PJRT_TopologyDescription topology;
 
  private:

@@ -1,4 +1,4 @@
-// What ferrule takes from XLA's CompileOptionsProto.
+// What ferrule takes from XLA's CompileOptionsProto, and the protocol buffers with which it answers.
 #pragma once
 
 #include <cstdint>
@@ -6,19 +6,24 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "xla/ir/sharding.h"
 
 namespace xla::pjrt {
 
 struct CompileRequest {
-  int64_t device_id = 0;
+  DeviceGrid grid;
+  Ints device_ids;               // By their numbers in the grid. Empty if the client may choose.
   bool flush_subnormals = true;  // xla_cpu_ftz, as a compiler option or in XLA_FLAGS.
   std::string dump_to;           // xla_dump_to
 };
 
-// Refuses a program for several devices, and an option that is not XLA's. XLA's other options are ignored.
+// Refuses an option that is not XLA's. XLA's other options are ignored.
 absl::StatusOr<CompileRequest> ReadCompileRequest(std::string_view serialized);
 
-// A DeviceAssignmentProto with just this device.
-std::string SerializeDeviceAssignment(int64_t device_id);
+// A DeviceAssignmentProto.
+std::string SerializeDeviceAssignment(DeviceGrid grid, IntSpan device_ids);
+
+// An OpSharding.
+std::string SerializeSharding(const Sharding& sharding);
 
 }  // namespace xla::pjrt

@@ -8,6 +8,7 @@
 #include "absl/crc/crc32c.h"
 #include "xla/base/status.h"
 #include "xla/inspect/profile.h"
+#include "xla/passes/partition.h"
 #include "xla/pjrt/buffer.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 #include "xla/pjrt/compile_request.h"
@@ -24,9 +25,28 @@ constexpr std::string_view kBytecodeMagic = "ML\xefR";
 
 const BytecodePrinter* print_bytecode = nullptr;
 
+absl::Status AssignDevices(const PJRT_Client& client, const CompileRequest& request, PJRT_LoadedExecutable& loaded) {
+  const ExecutableInfo& info = loaded.executable.program().info();
+  if (request.grid != info.grid) {
+    return InvalidArgument(info.name, " has ", info.grid.replicas, " replicas of ", info.grid.partitions,
+                           " partitions, but its options say ", request.grid.replicas, " of ", request.grid.partitions);
+  }
+  Ints ids = request.device_ids;
+  if (ids.empty())
+    ids = info.grid.size() > 1 ? Sequence(info.grid.size()) : Ints{client.local_devices[0]->description.id};
+  for (int number = 0; number < std::ssize(ids); ++number) {
+    ASSIGN_OR_RETURN(PJRT_Device * device, client.FindDevice(ids[number]));
+    loaded.places.push_back({device->description.id, device->local_id < 0 ? device->description.process : -1});
+    if (device->local_id < 0) continue;
+    const auto partitions = static_cast<int>(info.grid.partitions);
+    loaded.local_devices.push_back(device);
+    loaded.local_logical_ids.push_back({.replica = number / partitions, .partition = number % partitions});
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<PJRT_LoadedExecutable*> Load(const PJRT_Client& client, const CompileRequest& request,
                                             Compilation compilation) {
-  ASSIGN_OR_RETURN(PJRT_Device * device, client.FindDevice(request.device_id));
   const LoadedProgram& program = *compilation.program;
   const std::hash<std::string> hash;
   compilation.fingerprint = absl::StrCat(absl::Hex(hash(compilation.source), absl::kZeroPad16),
@@ -41,7 +61,17 @@ absl::StatusOr<PJRT_LoadedExecutable*> Load(const PJRT_Client& client, const Com
   const size_t leaves = std::max(program.parameter_leaves().size(), program.result_leaves().size());
   compilation.memory_kinds.assign(leaves, kMemoryKinds[0].data());
   compilation.memory_kind_sizes.assign(leaves, kMemoryKinds[0].size());
-  return new PJRT_LoadedExecutable{{std::make_shared<const Compilation>(std::move(compilation))}, device};
+  // An empty OpSharding says that each partition has the whole array.
+  if (program.info().grid.partitions > 1)
+    compilation.shardings.resize(program.parameter_leaves().size() + program.result_leaves().size());
+  for (const std::string& sharding : compilation.shardings) {
+    compilation.sharding_data.push_back(sharding.data());
+    compilation.sharding_sizes.push_back(sharding.size());
+  }
+  auto loaded = std::make_unique<PJRT_LoadedExecutable>(
+      PJRT_Executable{std::make_shared<const Compilation>(std::move(compilation))});
+  RETURN_IF_ERROR(AssignDevices(client, request, *loaded));
+  return loaded.release();
 }
 
 absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source) {
@@ -59,6 +89,8 @@ absl::Status Compile(PJRT_Client_Compile_Args& args) {
                           .options = {args.compile_options, args.compile_options_size}};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source));
+  ASSIGN_OR_RETURN(const std::vector<Sharding> shardings, Partition(*module));
+  std::ranges::transform(shardings, std::back_inserter(compilation.shardings), SerializeSharding);
   ExecutableBuildOptions options;
   options.set_flush_subnormals(request.flush_subnormals && args.client->platform.has_host_memory())
       .set_dump_to(request.dump_to);
@@ -68,10 +100,12 @@ absl::Status Compile(PJRT_Client_Compile_Args& args) {
 }
 
 // The saved program, which has its own checksum, travels in a message with what only the front end wants back.
-enum EnvelopeField : uint8_t { kChecksum = 1, kOptions = 2, kSource = 3, kSavedProgram = 4 };
+enum EnvelopeField : uint8_t { kChecksum = 1, kOptions = 2, kSource = 3, kSavedProgram = 4, kShardings = 5 };
 
 uint32_t Checksum(const Compilation& compilation) {
-  return static_cast<uint32_t>(absl::ExtendCrc32c(absl::ComputeCrc32c(compilation.options), compilation.source));
+  absl::crc32c_t checksum = absl::ExtendCrc32c(absl::ComputeCrc32c(compilation.options), compilation.source);
+  for (const std::string& sharding : compilation.shardings) checksum = absl::ExtendCrc32c(checksum, sharding);
+  return static_cast<uint32_t>(checksum);
 }
 
 absl::Status Serialize(PJRT_Executable_Serialize_Args& args) {
@@ -81,6 +115,7 @@ absl::Status Serialize(PJRT_Executable_Serialize_Args& args) {
   WriteInteger(envelope, kChecksum, Checksum(compilation));
   WriteBytes(envelope, kOptions, compilation.options);
   WriteBytes(envelope, kSource, compilation.source);
+  for (const std::string& sharding : compilation.shardings) WriteBytes(envelope, kShardings, sharding);
   WriteBytes(envelope, kSavedProgram, saved);
   Give(std::move(envelope), args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
        args.serialized_executable_deleter);
@@ -93,6 +128,8 @@ absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
   if (!envelope.ok()) return damaged;
   Compilation compilation{.source = std::string(envelope->Bytes(kSource)),
                           .options = std::string(envelope->Bytes(kOptions))};
+  for (const std::string_view sharding : envelope->RepeatedBytes(kShardings))
+    compilation.shardings.emplace_back(sharding);
   if (Checksum(compilation) != envelope->Integer(kChecksum)) return damaged;
   if (args.overridden_serialized_compile_options_size > 0) {
     compilation.options = {args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size};
@@ -124,13 +161,26 @@ void LendMemoryKinds(Args& args) {
   args.memory_kind_sizes = args.executable->compilation->memory_kind_sizes.data();
 }
 
+// Gives how many there are.
+template <typename Args>
+size_t LendShardings(Args& args, size_t first, size_t count) {
+  const Compilation& compilation = *args.executable->compilation;
+  args.shardings = nullptr;
+  if (compilation.shardings.empty()) return 0;
+  args.shardings = compilation.sharding_data.data() + first;
+  args.sharding_sizes = compilation.sharding_sizes.data() + first;
+  return count;
+}
+
 void DefineDescription(PJRT_Api& api) {
   Define(api.PJRT_Executable_Destroy, [](auto& args) { delete args.executable; });
   Define(api.PJRT_Executable_Name, [](auto& args) {
     Lend(args.executable->program().info().name, args.executable_name, args.executable_name_size);
   });
-  Define(api.PJRT_Executable_NumReplicas, [](auto& args) { args.num_replicas = 1; });
-  Define(api.PJRT_Executable_NumPartitions, [](auto& args) { args.num_partitions = 1; });
+  Define(api.PJRT_Executable_NumReplicas,
+         [](auto& args) { args.num_replicas = args.executable->program().info().grid.replicas; });
+  Define(api.PJRT_Executable_NumPartitions,
+         [](auto& args) { args.num_partitions = args.executable->program().info().grid.partitions; });
   Define(api.PJRT_Executable_NumOutputs,
          [](auto& args) { args.num_outputs = args.executable->program().result_leaves().size(); });
   Define(api.PJRT_Executable_OutputElementTypes, [](auto& args) {
@@ -159,15 +209,13 @@ void DefineDescription(PJRT_Api& api) {
   });
   Define(api.PJRT_Executable_GetCompiledMemoryStats, [](auto& args) { GetMemoryStats(args); });
 
-  // Without this extension the front end would convert the whole program to learn that it has no shardings.
   auto& shardings = AddExtension<PJRT_Shardings_Extension>(api, PJRT_Extension_Type_Shardings);
   Define(shardings.PJRT_Shardings_PJRT_Executable_ParameterShardings, [](auto& args) {
-    args.shardings = nullptr;
-    args.num_parameters = 0;
+    args.num_parameters = LendShardings(args, 0, args.executable->program().parameter_leaves().size());
   });
   Define(shardings.PJRT_Shardings_PJRT_Executable_OutputShardings, [](auto& args) {
-    args.shardings = nullptr;
-    args.num_outputs = 0;
+    const LoadedProgram& program = args.executable->program();
+    args.num_outputs = LendShardings(args, program.parameter_leaves().size(), program.result_leaves().size());
   });
 }
 
@@ -182,16 +230,16 @@ void DefineLoaded(PJRT_Api& api) {
          args.executable_fingerprint_size);
   });
   Define(api.PJRT_LoadedExecutable_AddressableDevices, [](auto& args) {
-    args.addressable_devices = &args.executable->device;
-    args.num_addressable_devices = 1;
+    Lend(args.executable->local_devices, args.addressable_devices, args.num_addressable_devices);
   });
   Define(api.PJRT_LoadedExecutable_AddressableDeviceLogicalIds, [](auto& args) {
-    static PJRT_LogicalDeviceIds first = {.replica = 0, .partition = 0};
-    args.addressable_device_logical_ids = &first;
-    args.num_addressable_device_logical_ids = 1;
+    Lend(args.executable->local_logical_ids, args.addressable_device_logical_ids,
+         args.num_addressable_device_logical_ids);
   });
   Define(api.PJRT_LoadedExecutable_GetDeviceAssignment, [](auto& args) {
-    Give(SerializeDeviceAssignment(args.executable->device->description.id), args.serialized_bytes,
+    Ints ids;
+    for (const DevicePlace& place : args.executable->places) ids.push_back(place.id);
+    Give(SerializeDeviceAssignment(args.executable->executable.program().info().grid, ids), args.serialized_bytes,
          args.serialized_bytes_size, args.serialized_device_assignment, args.serialized_device_assignment_deleter);
   });
 }

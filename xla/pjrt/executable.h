@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "xla/client/loaded_program.h"
+#include "xla/collectives/communicator.h"
 #include "xla/pjrt/client.h"
 
 // Row-major.
@@ -33,8 +34,9 @@ class Layouts {
 // Never changes once it is made. The front end sees one argument or output for each leaf.
 struct Compilation {
   std::shared_ptr<const LoadedProgram> program;
-  std::string source;   // MLIR, as it came.
-  std::string options;  // A CompileOptionsProto.
+  std::string source;                  // MLIR, as it came.
+  std::string options;                 // A CompileOptionsProto.
+  std::vector<std::string> shardings;  // An OpSharding for each argument and then each output, if it has partitions.
 
   // What the C API lends out.
   std::string fingerprint;
@@ -45,6 +47,8 @@ struct Compilation {
   Layouts output_layouts;
   std::vector<const char*> memory_kinds;  // Enough for the arguments, and for the outputs.
   std::vector<size_t> memory_kind_sizes;
+  std::vector<const char*> sharding_data;
+  std::vector<size_t> sharding_sizes;
 
   // Each is set once, when it is first asked for (see analysis.h).
   mutable std::unique_ptr<const std::string> optimized;
@@ -61,6 +65,8 @@ struct PJRT_Executable {
 
 struct PJRT_LoadedExecutable {
   PJRT_Executable executable;
-  PJRT_Device* device;
+  std::vector<xla::DevicePlace> places = {};  // Of all its devices, by number.
+  std::vector<PJRT_Device*> local_devices = {};
+  std::vector<PJRT_LogicalDeviceIds> local_logical_ids = {};
   std::atomic<bool> deleted{false};
 };

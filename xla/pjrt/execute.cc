@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "xla/base/status.h"
+#include "xla/client/replicated_run.h"
 #include "xla/ffi/handler.h"
 #include "xla/pjrt/buffer.h"
 #include "xla/pjrt/c/pjrt_c_api_ffi_extension.h"
@@ -61,30 +62,63 @@ absl::Status Donate(const LoadedProgram& program, Handles handles, const PJRT_Ex
   return absl::OkStatus();
 }
 
-absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
-  const LoadedProgram& program = args.executable->executable.program();
-  if (args.executable->deleted) return InvalidArgument(program.info().name, " has been deleted");
-  if (args.num_devices != 1 || args.num_args != program.parameter_leaves().size()) {
-    return InvalidArgument(program.info().name, " takes ", program.parameter_leaves().size(),
-                           " buffers on one device, but got ", args.num_args, " on ", args.num_devices);
-  }
-  const Handles handles(args.argument_lists[0], args.num_args);
-  ASSIGN_OR_RETURN(Contents arguments, ReadArguments(program, handles));
-  RETURN_IF_ERROR(Donate(program, handles, *args.options));
+// What one device takes and gives.
+struct Call {
+  const PJRT_Device& device;
+  Contents arguments;
+  Contents results;
+};
 
-  const PJRT_Device& device = args.execute_device ? *args.execute_device : *args.executable->device;
-  const Stream stream = Stream::Default(device.device);
+absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const Stream& stream, absl::Span<Call> calls) {
+  absl::InlinedVector<ReplicatedRun::Part, 8> parts;
+  for (Call& call : calls)
+    parts.push_back({&call.device.device, absl::MakeSpan(call.arguments), absl::MakeSpan(call.results)});
+  ReplicatedRun run(loaded.executable.program(), parts, loaded.places);
+  if (loaded.executable.program().needs_callers_thread()) {
+    run.set_wrapper([data = ffi::ScopedUserData::Current()](absl::FunctionRef<absl::Status()> run_device) {
+      const ffi::ScopedUserData user_data(data);
+      return run_device();
+    });
+  }
+  return StartInterruptibly(loaded.executable.program(),
+                            [&](const WaitOptions& wait) { return std::move(run).Start(stream, wait); });
+}
+
+absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
+  const PJRT_LoadedExecutable& loaded = *args.executable;
+  const LoadedProgram& program = loaded.executable.program();
+  if (loaded.deleted) return InvalidArgument(program.info().name, " has been deleted");
+  const bool is_alone = loaded.places.size() == 1;
+  const auto devices = is_alone && args.execute_device ? absl::MakeConstSpan(&args.execute_device, 1)
+                                                       : absl::MakeConstSpan(loaded.local_devices);
+  if (args.num_devices != devices.size() || args.num_args != program.parameter_leaves().size()) {
+    return InvalidArgument(program.info().name, " takes ", program.parameter_leaves().size(), " buffers on ",
+                           devices.size(), " devices, but got ", args.num_args, " on ", args.num_devices);
+  }
+  if (devices.empty()) return absl::OkStatus();
+  absl::InlinedVector<Call, 2> calls;
+  for (size_t d = 0; d < devices.size(); ++d) {
+    ASSIGN_OR_RETURN(Contents arguments, ReadArguments(program, {args.argument_lists[d], args.num_args}));
+    calls.push_back({*devices[d], std::move(arguments), Contents(program.result_leaves().size())});
+  }
+  for (size_t d = 0; d < devices.size(); ++d)
+    RETURN_IF_ERROR(Donate(program, {args.argument_lists[d], args.num_args}, *args.options));
+
+  const bool spans_processes = devices.size() < loaded.places.size();
+  const Stream stream = Stream::Default(spans_processes ? program.platform().device(0) : devices[0]->device);
   const PJRT_ExecuteContext* context = args.options->context;
   const ffi::ScopedUserData user_data(context ? context->user_data : absl::Span<const ffi::UserData>());
-  Contents results(program.result_leaves().size());
-  ASSIGN_OR_RETURN(const Event event,
-                   EnqueueInterruptibly(program, stream, absl::MakeSpan(arguments), absl::MakeSpan(results)));
+  ASSIGN_OR_RETURN(const Event event, is_alone
+                                          ? EnqueueInterruptibly(program, stream, absl::MakeSpan(calls[0].arguments),
+                                                                 absl::MakeSpan(calls[0].results))
+                                          : StartTogether(loaded, stream, absl::MakeSpan(calls)));
 
   const Future done = Future::Of(stream, event);
-  for (size_t i = 0; i < results.size(); ++i) {
-    args.output_lists[0][i] = new PJRT_Buffer(std::move(results[i]), *device.memories[0], done);
+  for (size_t d = 0; d < calls.size(); ++d) {
+    for (size_t i = 0; i < calls[d].results.size(); ++i)
+      args.output_lists[d][i] = new PJRT_Buffer(std::move(calls[d].results[i]), *devices[d]->memories[0], done);
+    if (args.device_complete_events) args.device_complete_events[d] = new PJRT_Event{done};
   }
-  if (args.device_complete_events) args.device_complete_events[0] = new PJRT_Event{done};
   return absl::OkStatus();
 }
 

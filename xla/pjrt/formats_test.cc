@@ -36,17 +36,20 @@ TEST(WireFormat, ReadsWhatItWroteAndRefusesWhatIsCutShort) {
 }
 
 TEST(CompileRequest, FindsTheDeviceWhetherOrNotItsListIsPacked) {
-  EXPECT_EQ(ReadCompileRequest("")->device_id, 0);
-  EXPECT_EQ(ReadCompileRequest(Nested(3, Nested(9, SerializeDeviceAssignment(200))))->device_id, 200);
-  EXPECT_EQ(ReadCompileRequest(Nested(3, Nested(9, Nested(3, Nested(1, "\x05")))))->device_id, 5);
+  EXPECT_EQ(ReadCompileRequest("")->device_ids, Ints());
+  EXPECT_EQ(ReadCompileRequest(Nested(3, Nested(9, SerializeDeviceAssignment({}, {200}))))->device_ids, Ints{200});
+  EXPECT_EQ(ReadCompileRequest(Nested(3, Nested(9, Nested(3, Nested(1, "\x05")))))->device_ids, Ints{5});
 }
 
-TEST(CompileRequest, RefusesReplicasAndPartitions) {
-  for (const int field : {4, 5}) {
-    std::string build;
-    WriteInteger(build, field, 8);
-    EXPECT_THAT(ReadCompileRequest(Nested(3, build)).status().message(), HasSubstr("sharded over 8"));
-  }
+TEST(CompileRequest, FindsTheDevicesOfReplicasAndPartitions) {
+  std::string build;
+  WriteInteger(build, 4, 2);
+  WriteInteger(build, 5, 3);
+  const Ints ids = {5, 3, 1, 0, 2, 4};
+  EXPECT_EQ(ReadCompileRequest(Nested(3, build + Nested(9, SerializeDeviceAssignment({2, 3}, ids))))->device_ids, ids);
+  EXPECT_THAT(
+      ReadCompileRequest(Nested(3, build + Nested(9, SerializeDeviceAssignment({3, 2}, ids)))).status().message(),
+      HasSubstr("2 replicas of 3 partitions"));
 }
 
 TEST(CopyStrided, FollowsNegativeAndZeroStrides) {

@@ -76,19 +76,28 @@ absl::Status CompileInterruptibly(absl::FunctionRef<absl::Status()> work) {
   return hooks ? hooks->compile(work) : work();
 }
 
+absl::StatusOr<Event> StartInterruptibly(const LoadedProgram& program,
+                                         absl::FunctionRef<absl::StatusOr<Event>(const WaitOptions&)> start) {
+  const bool may_not_end =
+      (program.has_loops() || program.has_feeds() || program.has_collectives()) && !program.info().is_brief;
+  if (!may_not_end || !hooks || !hooks->listen()) return start({});
+  if (program.needs_callers_thread()) {
+    callers_thread.Reset();
+    return start({.interrupter = &callers_thread});
+  }
+  ASSIGN_OR_RETURN(Event run, start({}));
+  Watcher::Get().Add(run);
+  return run;
+}
+
 absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
                                            absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
                                            const ExecutableRunOptions& options) {
-  const bool may_not_end = (program.has_loops() || program.has_feeds()) && !program.info().is_brief;
-  if (!may_not_end || !hooks || !hooks->listen()) return program.Enqueue(stream, arguments, results, options);
-  if (program.needs_callers_thread()) {
-    callers_thread.Reset();
-    RETURN_IF_ERROR(program.Run(stream, arguments, results, options, {.interrupter = &callers_thread}));
+  return StartInterruptibly(program, [&](const WaitOptions& wait) -> absl::StatusOr<Event> {
+    if (!program.needs_callers_thread()) return program.Enqueue(stream, arguments, results, options);
+    RETURN_IF_ERROR(program.Run(stream, arguments, results, options, wait));
     return Event();
-  }
-  ASSIGN_OR_RETURN(Event run, program.Enqueue(stream, arguments, results, options));
-  Watcher::Get().Add(run);
-  return run;
+  });
 }
 
 }  // namespace xla::pjrt

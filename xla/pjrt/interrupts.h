@@ -25,8 +25,12 @@ void NoteCtrlC();
 
 absl::Status CompileInterruptibly(absl::FunctionRef<absl::Status()> work);
 
-// LoadedProgram::Enqueue. After Ctrl-C, runs with loops or feeds go on only while each ends within half a second. So an
+// Calls `start`, which queues `program` or, if that needs its caller's thread, runs it with the given options.
+// After Ctrl-C, runs with loops, feeds or collectives go on only while each ends within half a second. So an
 // interrupted training loop keeps its parameters, and an endless loop is cancelled.
+absl::StatusOr<Event> StartInterruptibly(const LoadedProgram& program,
+                                         absl::FunctionRef<absl::StatusOr<Event>(const WaitOptions&)> start);
+// The same with LoadedProgram::Enqueue.
 absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
                                            absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
                                            const ExecutableRunOptions& options = {});

@@ -36,6 +36,7 @@ absl::StatusOr<Message> Message::Read(std::string_view bytes) {
     ASSIGN_OR_RETURN(const uint64_t tag, TakeVarint(bytes));
     Field field{.number = tag >> kTypeBits};
     const uint64_t type = tag & ((1 << kTypeBits) - 1);
+    field.is_integer = type == kVarint;
     uint64_t size = type == kFixed64 ? 8 : type == kFixed32 ? 4 : 0;
     if (type == kVarint || type == kDelimited) {
       ASSIGN_OR_RETURN((type == kVarint ? field.integer : size), TakeVarint(bytes));
@@ -68,10 +69,16 @@ std::vector<std::string_view> Message::RepeatedBytes(int number) const {
   return values;
 }
 
-absl::StatusOr<uint64_t> Message::FirstInteger(int number) const {
-  std::string_view packed = Bytes(number);
-  if (packed.empty()) return Integer(number);
-  return TakeVarint(packed);
+absl::StatusOr<std::vector<int64_t>> Message::RepeatedIntegers(int number) const {
+  std::vector<int64_t> values;
+  for (const Field& field : fields_) {
+    if (field.number != number) continue;
+    if (field.is_integer) values.push_back(static_cast<int64_t>(field.integer));
+    for (std::string_view packed = field.bytes; !packed.empty();) {
+      ASSIGN_OR_RETURN(values.emplace_back(), TakeVarint(packed));
+    }
+  }
+  return values;
 }
 
 void WriteInteger(std::string& message, int number, uint64_t value) {

@@ -20,13 +20,14 @@ class Message {
   std::vector<std::string_view> RepeatedBytes(int number) const;
   absl::StatusOr<Message> Child(int number) const { return Read(Bytes(number)); }
   // Of a repeated field of integers, packed or not.
-  absl::StatusOr<uint64_t> FirstInteger(int number) const;
+  absl::StatusOr<std::vector<int64_t>> RepeatedIntegers(int number) const;
 
  private:
   struct Field {
     uint64_t number;
     uint64_t integer;
     std::string_view bytes;
+    bool is_integer;
   };
   std::vector<Field> fields_;
 };

@@ -34,6 +34,7 @@ xla_library(
         "hlo_parser.h",
         "hlo_values.h",
     ],
+    implementation_deps = ["//xla/ir:participants"],
     visibility = ["//visibility:private"],
     deps = [":special_functions"],
 )
@@ -58,10 +59,13 @@ xla_library(
     name = "stablehlo_reader",
     srcs = [
         "chlo_operations.cc",
+        "meshes.cc",
+        "meshes.h",
         "mlir_syntax.cc",
         "mlir_syntax.h",
         "mlir_values.cc",
         "stablehlo_custom_call.cc",
+        "stablehlo_devices.cc",
         "stablehlo_operation.h",
         "stablehlo_operations.cc",
         "stablehlo_reader.cc",
@@ -71,6 +75,10 @@ xla_library(
     hdrs = [
         "mlir_values.h",
         "stablehlo_reader.h",
+    ],
+    implementation_deps = [
+        "//xla/ir:participants",
+        "//xla/ir:sharding",
     ],
     visibility = ["//visibility:private"],
     deps = [":special_functions"],

@@ -32,7 +32,8 @@ absl::Status UnknownOperation(std::string_view name) {
   for (std::string_view prefix :
        {"all-", "collective-", "cross-replica-", "ragged-all-", "reduce-scatter", "send", "recv"}) {
     if (bare.starts_with(prefix)) {
-      return Unimplemented(Quote(name), " communicates between devices or with the host, which is not supported");
+      return Unimplemented(Quote(name),
+                           " communicates in a way that is not supported: only the six synchronous collectives are");
     }
   }
   if (bare.starts_with("uniform-")) return Unimplemented(Quote(name), ": quantised types are not supported");
@@ -45,8 +46,6 @@ absl::Status UnknownOperation(std::string_view name) {
 absl::Status DynamicShapeRefusal() {
   return Unimplemented("dynamic shapes are not supported; give every dimension a fixed size");
 }
-
-absl::Status SeveralDevicesRefusal() { return Unimplemented("programs for several devices are not supported"); }
 
 Shape ReadLayout(Scanner& in, const Shape& shape) {
   const size_t start = in.Offset();

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
+#include "xla/ir/participants.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/ir/verifier.h"
 #include "xla/text/conventions.h"
@@ -153,7 +154,10 @@ class HloParser {
         entry_layout_ = ReadSignature();
         in_.Expect('}');
       } else if (key.name == "replica_count" || key.name == "num_partitions") {
-        if (in_.Integer() > 1) in_.FailAt(key.offset, SeveralDevicesRefusal());
+        DeviceGrid grid = module_->grid();
+        (key.name == "replica_count" ? grid.replicas : grid.partitions) = in_.Integer();
+        in_.FailAt(key.offset, ValidateGrid(grid));
+        module_->set_grid(grid);
       } else {
         SkipValue(in_);
       }

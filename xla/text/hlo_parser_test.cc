@@ -149,7 +149,7 @@ TEST(HloParser, ErrorsGiveThePlaceAndTheCause) {
       {"x = f32[2,3]{0,0} parameter(0)", "not a permutation"},
       {"x = f32[99999999999999999999] parameter(0)", "too large"},
       {"x = f32[<=4] parameter(0)", "dynamic shapes are not supported"},
-      {"x = f32[] all-reduce(x)", "communicates between devices"},
+      {"x = f32[] all-reduce-start(x)", "communicates in a way that is not supported"},
       {"x = f32[2] constant({1})", "too few elements"},
       {"x = f32[2] constant({1, 2, 3})", "too many elements"},
       {"x = f32[1000000000000] constant({1})", "too few elements"},
@@ -165,7 +165,7 @@ TEST(HloParser, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_THAT(Refusal(StrCat(kPlain, std::string(1, '\0'))), HasSubstr(R"(found '\x00')"));
   EXPECT_THAT(Refusal("\xFF\xFEH"), HasSubstr("must be UTF-8"));
   EXPECT_THAT(Refusal("ML\xEFR"), HasSubstr("MLIR bytecode"));
-  EXPECT_THAT(Refusal("HloModule m, num_partitions=2"), HasSubstr("several devices"));
+  EXPECT_THAT(Refusal("HloModule m, num_partitions=0"), HasSubstr("runs on 1 to 65536 devices"));
 }
 
 TEST(HloParser, RefusesWhatWouldExhaustTheStackOrTheMemory) {

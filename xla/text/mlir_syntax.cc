@@ -282,7 +282,7 @@ class SyntaxReader {
     if (name == "while") return ReadWhile(op);
     if (name == "reduce") return ReadReduce(op, result_count);
     if (name == "constant") return ReadConstant(op);
-    if (name == "mesh") return SkipMesh();
+    if (name == "mesh") return ReadMesh(op);
     if (name == op.name) return in_.FailAt(op.offset, UnknownOperation(op.name));
     if (name == "return" && in_.Peek() != '%') return;
     if (name == "optimization_barrier" && in_.Take("()")) return;
@@ -306,7 +306,8 @@ class SyntaxReader {
       case '{':
         return ReadDictionary(in_, '{', '}', op.attributes);
       case '<':
-        in_.Group();  // A sharding.
+        op.attributes.push_back({"sharding", start});
+        in_.Group();
         return;
       case '[':
         op.attributes.push_back(name == "slice" ? Attribute{"ranges", start} : Attribute{"index", start + 1});
@@ -377,9 +378,10 @@ class SyntaxReader {
     ReadRegion(op);
   }
 
-  void SkipMesh() {
-    ReadSymbol(in_);
+  void ReadMesh(Operation& op) {
+    ReadSymbolName(op);
     in_.Expect('=');
+    op.attributes.push_back({"mesh", in_.Offset()});
     in_.Group();
     SkipDictionary();
   }

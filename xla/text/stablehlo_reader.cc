@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/ir/attribute_syntax.h"
+#include "xla/ir/participants.h"
 #include "xla/text/conventions.h"
 #include "xla/text/dependency_order.h"
 #include "xla/text/stablehlo_regions.h"
@@ -54,15 +55,20 @@ class ModuleReader {
     }
     const AttributeReader attributes = AttributesOf(top[0]);
     module_ = std::make_unique<HloModule>(std::string(attributes.Seek("sym_name") ? mlir::ReadSymbol(in_) : "module"));
-    if (attributes.Integer("mhlo.num_partitions", 1) > 1 || attributes.Integer("mhlo.num_replicas", 1) > 1) {
-      in_.FailAt(top[0].offset, SeveralDevicesRefusal());
-    }
+    const DeviceGrid grid = {attributes.Integer("mhlo.num_replicas", 1), attributes.Integer("mhlo.num_partitions", 1)};
+    in_.FailAt(top[0].offset, ValidateGrid(grid));
+    if (in_.ok()) module_->set_grid(grid);
+    meshes_.set_partitions(module_->grid().partitions);
     return top[0].regions[0].operations;
   }
 
   void FindFunctions(const std::vector<Operation>& operations) {
     for (const Operation& op : operations) {
-      if (op.name == "sdy.mesh" && op.result_types.empty()) continue;
+      if (op.name == "sdy.mesh" && op.result_types.empty()) {
+        const std::string_view name = mlir::ReadSymbol(AttributesOf(op).At("sym_name"));
+        meshes_.Define(name, AttributesOf(op).At("mesh"));
+        continue;
+      }
       if (op.name != "func.func" || op.regions.size() != 1 || !op.result_types.empty()) {
         return in_.FailAt(op.offset, InvalidArgument("expected a function, but found ", Quote(op.name)));
       }
@@ -117,7 +123,7 @@ class ModuleReader {
     for (auto i = order.nodes.rbegin(); i != order.nodes.rend(); ++i) {
       for (int callee : functions_[*i].callees) is_reached[callee] = is_reached[callee] || is_reached[*i];
     }
-    RegionMaker maker(in_, program_, *module_);
+    RegionMaker maker(in_, program_, meshes_, *module_);
     for (int i : order.nodes) {
       if (!is_reached[i] || !in_.ok()) continue;
       HloComputation* computation = maker.MakeFunction(functions_[i].name, *functions_[i].op);
@@ -165,6 +171,21 @@ class ModuleReader {
     return ReadLayout(in_, shape);
   }
 
+  // What has no sharding is whole on every partition.
+  void ReadShardings(const Operation& op, const std::vector<mlir::AttributeList>& lists, absl::Span<const Shape> shapes,
+                     std::vector<Sharding>& shardings) {
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const AttributeReader attributes(in_, lists[i], op.offset);
+      if (attributes.Seek("sdy.sharding")) {
+        meshes_.ReadSharding(in_, shapes[i], shardings);
+      } else if (attributes.Seek("mhlo.sharding") && !in_.Take("\"{replicated}\"")) {
+        in_.FailAt(in_.Offset(), Unimplemented("GSPMD's shardings are not supported; use Shardy's"));
+      } else {
+        for (const Shape& leaf : shapes[i].Leaves()) shardings.push_back(Sharding::Whole(leaf.rank()));
+      }
+    }
+  }
+
   void ApplyEntryAttributes(const Operation& op) {
     HloComputation& entry = *module_->entry_computation();
     const bool has_one_result = op.regions[0].operations.back().operands.size() == 1;
@@ -189,10 +210,16 @@ class ModuleReader {
     entry.set_root(WithLayouts(entry, entry.root(), has_one_result ? results[0] : Shape(results)));
     module_->set_aliases(ResolveAliases(in_, aliases, entry.root()->shape(), entry.parameters()));
     AliasDonors(*module_, donors);
+    if (meshes_.partitions() == 1) return;
+    std::vector<Sharding> shardings;
+    ReadShardings(op, argument_lists, entry.program_shape().parameters, shardings);
+    ReadShardings(op, result_lists, results, shardings);
+    if (meshes_.has_shards()) MarkShardedEntry(*module_, shardings);
   }
 
   Scanner in_;
   mlir::Program program_;
+  Meshes meshes_;
   std::unique_ptr<HloModule> module_;
   std::vector<Function> functions_;
   absl::flat_hash_map<std::string_view, int> numbers_;

@@ -386,7 +386,7 @@ TEST(StableHloReader, ErrorsGiveThePlaceAndTheCause) {
       {"%r = stablehlo.constant dense_resource<__elided__> : $F", "left out"},
       {"%r = stablehlo.negate %x : tensor<?xf32>", "dynamic shapes are not supported"},
       {"%r = stablehlo.uniform_quantize %x : ($F) -> tensor<!quant.uniform<i8:f32, 0.5>>", "quantised types"},
-      {R"(%r = "stablehlo.all_gather"(%x) : ($F) -> $F)", "communicates between devices"},
+      {R"(%r = "stablehlo.send"(%x) : ($F) -> $F)", "communicates in a way that is not supported"},
       {R"(%r = "stablehlo.case"(%i) ({}) : ($I) -> $F)", "must end with a return"},
   };
   for (const auto& [body, cause] : cases) EXPECT_THAT(Result(body, "$F"), HasSubstr(cause)) << body;

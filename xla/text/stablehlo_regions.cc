@@ -59,7 +59,13 @@ HloInstruction* WithoutCaptures(const Maker& maker, HloInstruction* packed, size
   return captures == 0 ? packed : maker.Pack(Elements(maker, packed, 0, own));
 }
 
-// A region may work in a wider type than its operands have.
+bool HasRegions(const Operation& op, const Maker& maker, size_t count) {
+  if (op.regions.size() != count) maker.Fail(InvalidArgument(op.name, " needs ", count, " regions"));
+  return maker.ok();
+}
+
+}  // namespace
+
 Instructions Promoted(const Maker& maker, InstructionSpan values, const Region& region) {
   Instructions promoted(values.begin(), values.end());
   for (size_t i = 0; i < std::min(values.size(), region.argument_types.size()); ++i) {
@@ -71,13 +77,6 @@ Instructions Promoted(const Maker& maker, InstructionSpan values, const Region& 
   return promoted;
 }
 
-bool HasRegions(const Operation& op, const Maker& maker, size_t count) {
-  if (op.regions.size() != count) maker.Fail(InvalidArgument(op.name, " needs ", count, " regions"));
-  return maker.ok();
-}
-
-}  // namespace
-
 std::vector<std::string_view> CalleesOf(const Operation& op, const mlir::AttributeReader& attributes) {
   if (op.name == "func.call") return {mlir::ReadSymbol(attributes.At("callee"))};
   if (op.name == "stablehlo.custom_call") return attributes.Symbols("called_computations");
@@ -87,8 +86,8 @@ std::vector<std::string_view> CalleesOf(const Operation& op, const mlir::Attribu
   return {};
 }
 
-RegionMaker::RegionMaker(Scanner& in, const mlir::Program& program, HloModule& module)
-    : in_(in), program_(program), module_(module), values_(program.value_count) {}
+RegionMaker::RegionMaker(Scanner& in, const mlir::Program& program, const Meshes& meshes, HloModule& module)
+    : in_(in), program_(program), meshes_(meshes), module_(module), values_(program.value_count) {}
 
 HloComputation* RegionMaker::MakeFunction(std::string_view name, const Operation& function) {
   HloComputation* computation = module_.AddComputation(std::string(name));
@@ -205,15 +204,20 @@ HloInstruction* RegionMaker::Dispatch(const Operation& op, const OperationSite& 
     if (name == "select_and_scatter") return MakeSelectAndScatter(op, site);
     if (name == "sort") return MakeSortOrMap(op, site, HloOpcode::kSort);
     if (name == "map") return MakeSortOrMap(op, site, HloOpcode::kMap);
+    if (name == "all_gather") return MakeCollective(op, site, HloOpcode::kAllGather);
+    if (name == "all_reduce") return MakeCollective(op, site, HloOpcode::kAllReduce);
+    if (name == "all_to_all") return MakeCollective(op, site, HloOpcode::kAllToAll);
+    if (name == "collective_broadcast") return MakeCollective(op, site, HloOpcode::kCollectiveBroadcast);
+    if (name == "collective_permute") return MakeCollective(op, site, HloOpcode::kCollectivePermute);
+    if (name == "reduce_scatter") return MakeCollective(op, site, HloOpcode::kReduceScatter);
     return MakeStableHlo(name, site);
   }
   if (name == "func.call") return MakeCall(op, site);
   if (name == "arith.constant") return MakeStableHlo("constant", site);
   if (absl::ConsumePrefix(&name, "chlo.")) return MakeChlo(name, site);
-  // On one device, sharding changes nothing.
-  if (name == "sdy.sharding_constraint" || name == "sdy.reshard" || name == "sdy.propagation_barrier") {
-    return maker.Pack(site.operands);
-  }
+  if (name == "sdy.sharding_constraint" || name == "sdy.reshard") return MakeReshard(site);
+  if (name == "sdy.manual_computation" && meshes_.has_shards()) return MakePerShard(op, site);
+  if (name == "sdy.propagation_barrier") return maker.Pack(site.operands);
   if (name == "sdy.sharding_group") return maker.Pack({});
   if (name == "sdy.manual_computation" || name == "sdy.named_computation") {
     return HasRegions(op, maker, 1) ? maker.Pack(MakeBody(op.regions[0], site.operands, maker)) : nullptr;
@@ -227,7 +231,7 @@ HloInstruction* RegionMaker::MakeCall(const Operation& op, const OperationSite& 
     if (!in_.ok()) return nullptr;
     callees.push_back(functions_.at(name));
   }
-  if (op.name == "stablehlo.custom_call") return MakeCustomCall(site, callees);
+  if (op.name == "stablehlo.custom_call") return MakePlacedCustomCall(site, callees);
   if (!callees.empty()) return site.maker.Make(HloOpcode::kCall, site.operands, {}, callees);
   const mlir::AttributeList entries = site.attributes.Dictionary("composite_attributes");
   const mlir::AttributeReader attributes(in_, entries, op.offset);

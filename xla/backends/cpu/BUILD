@@ -86,7 +86,10 @@ xla_library(
         "pipeline.h",
         "plan.h",
     ],
-    implementation_deps = ["//xla/base:interruption"],
+    implementation_deps = [
+        "//xla/base:interruption",
+        "//xla/collectives:collective",
+    ],
     deps = [
         ":generic_arithmetic",
         ":library_rewriter",
@@ -158,6 +161,7 @@ xla_library(
         ":steps",
         "//xla/codegen:machine_code",
         "//xla/codegen:math_library",
+        "//xla/collectives:communicator",
         "//xla/executable:byte_stream",
         "//xla/executable:custom_call",
         "//xla/executable:run_observer",

@@ -8,6 +8,7 @@
 #include "xla/base/status.h"
 #include "xla/codegen/machine_code.h"
 #include "xla/codegen/math_library.h"
+#include "xla/collectives/communicator.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/executable/run_observer.h"
 #include "xla/runtime/float_mode.h"
@@ -118,6 +119,12 @@ class CpuExecutable : public Executable {
     if (step.kind == Step::kSeed) {
       *static_cast<uint64_t*>(buffers[0]) = NthSeed(call.run.seed, call.seeds_drawn++);
       return absl::OkStatus();
+    }
+    if (step.kind == Step::kCollective) {
+      if (!call.run.communicator) return absl::FailedPreconditionError("this run has no other devices");
+      return WithPrefix(
+          call.run.communicator->Run(Collective(step.config), buffers.front(), buffers.back(), *call.run.thread_pool),
+          step.target, ": ");
     }
     if (step.kind == Step::kCopy) {
       CopyInParallel(buffers[0], buffers[1], step.config[0], *call.run.thread_pool);

@@ -17,6 +17,7 @@
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
+#include "xla/collectives/collective.h"
 #include "xla/loops/clusters.h"
 #include "xla/loops/elements.h"
 #include "xla/loops/kernel.h"
@@ -41,6 +42,8 @@ constexpr int64_t kMostTaskStackBytes = 256 << 10;
 constexpr int64_t kLeastHotTrips = 8;
 constexpr int64_t kMostHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
 constexpr double kLibraryCyclesPerByte = 8;
+constexpr double kCollectiveCyclesPerByte = 0.25;
+constexpr int64_t kCollectiveOverheadBytes = 8 << 10;  // As long as the devices take to pass a thread on.
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // A function in the making.
@@ -127,9 +130,10 @@ class ProgramLowering : public InPlaceRules {
     if (!IsOurs(call)) return kUnbounded;
     const std::string_view target = call.attributes().string(Attr::kTarget);
     if (IsGenericTarget(target)) return static_cast<double>(call.ints(Attr::kIntegerConfig)[0]);
-    int64_t bytes = 0;
+    int64_t bytes = target == kCollectiveTarget ? call.shape().bytes() + kCollectiveOverheadBytes : 0;
     for (const HloInstruction* operand : call.operands()) bytes += operand->shape().bytes();
-    return kLibraryCyclesPerByte * static_cast<double>(bytes);
+    return (target == kCollectiveTarget ? kCollectiveCyclesPerByte : kLibraryCyclesPerByte) *
+           static_cast<double>(bytes);
   }
 
   // Inner loops have the first claim.
@@ -438,6 +442,9 @@ class ProgramLowering : public InPlaceRules {
                   : call.Is(HloOpcode::kOutfeed) ? Step::kOutfeed
                                                  : Step::kCustomCall;
       step.config.push_back(std::ssize(pending.buffers));
+    } else if (call.attributes().string(Attr::kTarget) == kCollectiveTarget) {
+      step.kind = Step::kCollective;
+      step.target = call.Where();
     } else {
       step.target = call.attributes().string(Attr::kTarget);
       step.kind = step.target == "__seed" ? Step::kSeed : Step::kLibrary;
@@ -544,7 +551,8 @@ absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, loops::Vect
 }
 
 std::string ToString(const Plan& plan) {
-  constexpr std::array kKinds = {"function", "library", "custom-call", "infeed", "outfeed", "seed", "copy"};
+  constexpr std::array kKinds = {"function", "library", "custom-call", "infeed",
+                                 "outfeed",  "seed",    "copy",        "collective"};
   constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant"};
   std::string text =
       absl::StrCat("temporary bytes: ", plan.temporary_bytes, "\nmain: ", absl::StrJoin(plan.main, " "), "\n");

@@ -18,15 +18,15 @@ struct BufferAddress {
 
 // One thing that the runtime does, when the plan or generated code asks for it.
 struct Step {
-  enum Kind : uint8_t { kFunction, kLibrary, kCustomCall, kInfeed, kOutfeed, kSeed, kCopy };
+  enum Kind : uint8_t { kFunction, kLibrary, kCustomCall, kInfeed, kOutfeed, kSeed, kCopy, kCollective };
   Kind kind = kFunction;
   std::vector<BufferAddress> buffers;
   int function = -1;  // Of kFunction; the callee of kLibrary.
   int64_t tasks = 1;
   bool one_call_per_thread = false;
-  std::string target;  // Of kLibrary.
-  // Of kLibrary, its parameters. Of kCustomCall and the feeds, the site's number and how many buffers are operands. Of
-  // kCopy, the bytes.
+  std::string target;  // Of kLibrary. Of kCollective, its place in the program.
+  // Of kLibrary and kCollective, its parameters. Of kCustomCall and the feeds, the site's number and how many buffers
+  // are operands. Of kCopy, the bytes.
   Ints config;
 };
 

@@ -16,7 +16,10 @@ namespace {
 class InterpretedExecutable final : public Executable {
  public:
   InterpretedExecutable(std::unique_ptr<HloModule> module, bool flush_subnormals)
-      : Executable({module->name(), module->entry_computation()->program_shape(), module->aliases()}),
+      : Executable({.name = module->name(),
+                    .shape = module->entry_computation()->program_shape(),
+                    .aliases = module->aliases(),
+                    .grid = module->grid()}),
         module_(std::move(module)),
         flush_subnormals_(flush_subnormals) {}
 

@@ -1,0 +1,128 @@
+"""Jobs of several processes, on this machine's loopback. Each case starts one."""
+
+import os
+import pathlib
+import re
+import socket
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+MPIEXEC = pathlib.Path(sys.executable).resolve().with_name("mpiexec")
+
+PRELUDE = """
+import os, sys, time, jax, numpy as np
+from jax.sharding import Mesh, PartitionSpec as P
+from jax._src.distributed import global_state
+from jax_collectives import check, spread
+
+rank, address = int(os.environ["PMI_RANK"]), os.environ["JAX_COORDINATOR_ADDRESS"]
+jax.distributed.initialize(address, int(os.environ["PMI_SIZE"]), rank, coordinator_bind_address=address)
+
+def prepare(before=lambda x: x):
+    mesh = Mesh(np.array(jax.devices()), "i")
+    x = spread(np.arange(mesh.size, dtype=np.float32), mesh, P("i"))
+    step = jax.shard_map(lambda x: jax.lax.psum(before(x), "i"), mesh=mesh, in_specs=P("i"), out_specs=P(), check_vma=False)
+    compiled = jax.jit(step).lower(x).compile()
+    return lambda: compiled(x)
+
+def report(step):
+    try:
+        outcome = np.asarray(step())
+    except Exception as error:
+        outcome = " ".join(str(error).split())
+    os.write(1, f"{rank} says {outcome}\\n".encode())
+
+def meet(name):
+    global_state.client.wait_at_barrier(name, 200_000)
+"""
+
+
+def environment(devices=1):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "JAX_PLATFORMS": "ferrule",
+        "JAX_NUM_CPU_DEVICES": str(devices),
+        "JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{port}",
+        "UCX_TLS": "self,sm",
+    }
+
+
+def launch(count, *arguments, devices=1, options=()):
+    command = [MPIEXEC, "-hosts", "127.0.0.1", "-iface", "lo", *options, "-n", str(count), sys.executable, *arguments]
+    # mpiexec ends the job at this limit, and leaves no process behind.
+    variables = environment(devices) | {"MPIEXEC_TIMEOUT": "240"}
+    return subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+
+
+def run(count, script, must_succeed=False, **settings):
+    """Returns what each process reported."""
+    ended = launch(count, "-c", PRELUDE + textwrap.dedent(script), **settings)
+    print(ended.stdout, ended.stderr)
+    assert ended.returncode == 0 or not must_succeed
+    return [re.findall(rf"^{rank} says (.*)", ended.stdout, re.MULTILINE) for rank in range(count)]
+
+
+@pytest.mark.parametrize(("processes", "devices"), [(2, 2), (4, 1)])
+def test_each_collective_matches_the_model(processes, devices):
+    script = """
+        assert [device.process_index for device in jax.local_devices()] == [rank] * (4 // jax.process_count())
+        shuffled = [jax.devices()[i] for i in (2, 0, 3, 1)]
+        check(shuffled, 4, rows=3)
+        check(shuffled, 2, rows=3)
+        check(jax.devices(), 4, rows=140_001)  # Several pieces, and several messages for one block.
+        step = prepare()
+        report(step) if rank == 0 else step()  # The others end with this still queued.
+    """
+    assert run(processes, script, must_succeed=True, devices=devices)[0] == ["[6.]"]
+
+
+def test_data_parallel_training_on_two_processes_follows_one_device():
+    ended = launch(2, "examples/data_parallel.py")
+    assert ended.returncode == 0, ended.stderr
+    assert "2 devices in 2 process" in ended.stdout
+
+
+def test_a_failure_reaches_the_other_process_and_is_final():
+    script = """
+        report(prepare(lambda x: jax.pure_callback(lambda x: x + np.float32(1 / (1 - rank)), x, x)))
+        report(prepare())
+    """
+    first, second = run(2, script)
+    assert [bool(re.search("process 1 failed: device 1: .*division by zero", text)) for text in first] == [True, True]
+    assert "an earlier failure" in second[1]
+
+
+def test_a_process_that_exits_is_named():
+    assert "process 1 has exited" in run(2, "step = prepare()\nif rank == 0: report(step)")[0][0]
+
+
+def test_a_process_that_dies_without_a_word_is_named():
+    script = """
+        import signal
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # With which mpiexec tells of a death.
+        step = prepare()
+        report(step)
+        meet("both have the result")
+        os.environ["FERRULE_COLLECTIVE_TIMEOUT"] = "1"
+        if rank == 0:
+            report(step)
+        os._exit(0)
+    """
+    before, after = run(2, script, options=["-disable-auto-cleanup"])[0]
+    assert before == "[1.]"
+    assert re.search("(gave up waiting for|cannot talk to) process 1", after)
+
+
+def test_a_process_that_never_starts_is_named():
+    script = """
+        os.environ["FERRULE_COLLECTIVE_TIMEOUT"] = "1"
+        if rank == 0:
+            report(jax.devices)
+        meet("reported")
+    """
+    assert "process 1 has not started ferrule" in run(2, script)[0][0]

@@ -1,0 +1,36 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "collective",
+    srcs = ["collective.cc"],
+    hdrs = ["collective.h"],
+    copts = ["-O3"],  # Vectorises the combiners.
+    deps = ["//xla/ir:participants"],
+)
+
+xla_library(
+    name = "processes",
+    srcs = ["processes.cc"],
+    hdrs = ["processes.h"],
+    implementation_deps = ["//xla/runtime:threads"],
+    linkopts = ["-ldl"],
+)
+
+xla_library(
+    name = "communicator",
+    srcs = [
+        "communicator.cc",
+        "meeting.cc",
+        "meeting.h",
+        "turns.cc",
+        "turns.h",
+    ],
+    hdrs = ["communicator.h"],
+    implementation_deps = [
+        ":processes",
+        "//xla/runtime",
+    ],
+    deps = [":collective"],
+)

@@ -1,0 +1,109 @@
+#include "xla/collectives/collective.h"
+
+#include <functional>
+#include <type_traits>
+
+namespace xla {
+namespace {
+
+template <typename T, typename Operation>
+void Combine(void* out, const void* a, const void* b, int64_t bytes) {
+  for (int64_t i = 0, count = bytes / static_cast<int64_t>(sizeof(T)); i < count; ++i) {
+    static_cast<T*>(out)[i] = static_cast<T>(Operation()(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]));
+  }
+}
+
+// A NaN wins, and -0 is less than +0.
+struct Maximum {
+  template <typename T>
+  T operator()(T a, T b) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (__builtin_isunordered(a, b) || (a == 0 && b == 0)) return a + b;
+    }
+    return a > b ? a : b;
+  }
+};
+
+struct Minimum {
+  template <typename T>
+  T operator()(T a, T b) const {
+    if constexpr (std::is_floating_point_v<T>) return -Maximum()(-a, -b);
+    return a < b ? a : b;
+  }
+};
+
+// Integers wrap, so their sums and products are unsigned, and at least as wide as an int.
+template <typename T, typename Stored = T, typename Wide = Stored>
+Combiner Arithmetic(HloOpcode opcode) {
+  switch (opcode) {
+    case HloOpcode::kAdd:
+      return Combine<Stored, std::plus<Wide>>;
+    case HloOpcode::kMultiply:
+      return Combine<Stored, std::multiplies<Wide>>;
+    case HloOpcode::kMaximum:
+      return Combine<T, Maximum>;
+    case HloOpcode::kMinimum:
+      return Combine<T, Minimum>;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+Ints Collective::Encode(Kind kind, const Participants& participants, int64_t block_bytes, HloOpcode opcode,
+                        PrimitiveType type) {
+  int64_t devices = 0;
+  for (const Ints& group : participants.groups) devices += std::ssize(group);
+  Ints encoded = {kind, block_bytes, static_cast<int64_t>(opcode), type};
+  encoded.resize(RowOf(devices), -1);
+  Ints positions(devices);
+  for (const Ints& group : participants.groups) {
+    for (int64_t i = 0; i < std::ssize(group); ++i) {
+      encoded[RowOf(group[i]) + kGroupStart] = std::ssize(encoded);
+      positions[group[i]] = i;
+    }
+    encoded.push_back(std::ssize(group));
+    encoded.insert(encoded.end(), group.begin(), group.end());
+  }
+  for (int64_t device = 0; device < std::ssize(participants.sources); ++device) {
+    if (const int64_t source = participants.sources[device]; source >= 0)
+      encoded[RowOf(device) + kSource] = positions[source];
+  }
+  return encoded;
+}
+
+Combiner FindCombiner(HloOpcode opcode, PrimitiveType type) {
+  using enum HloOpcode;
+  if (type == PRED && (opcode == kAdd || opcode == kMaximum)) opcode = kOr;
+  if (type == PRED && (opcode == kMultiply || opcode == kMinimum)) opcode = kAnd;
+  if (opcode == kAnd) return Combine<uint8_t, std::bit_and<>>;
+  if (opcode == kOr) return Combine<uint8_t, std::bit_or<>>;
+  if (opcode == kXor) return Combine<uint8_t, std::bit_xor<>>;
+  switch (opcode == kAdd ? ComponentType(type) : type) {
+    case S8:
+      return Arithmetic<int8_t, uint8_t, uint32_t>(opcode);
+    case U8:
+      return Arithmetic<uint8_t, uint8_t, uint32_t>(opcode);
+    case S16:
+      return Arithmetic<int16_t, uint16_t, uint32_t>(opcode);
+    case U16:
+      return Arithmetic<uint16_t, uint16_t, uint32_t>(opcode);
+    case S32:
+      return Arithmetic<int32_t, uint32_t>(opcode);
+    case U32:
+      return Arithmetic<uint32_t>(opcode);
+    case S64:
+      return Arithmetic<int64_t, uint64_t>(opcode);
+    case U64:
+      return Arithmetic<uint64_t>(opcode);
+    case F32:
+      return Arithmetic<float>(opcode);
+    case F64:
+      return Arithmetic<double>(opcode);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace xla

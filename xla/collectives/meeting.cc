@@ -1,0 +1,256 @@
+#include "xla/collectives/meeting.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <vector>
+
+#include "xla/collectives/processes.h"
+
+namespace xla {
+namespace {
+
+using Member = Meeting::Member;
+using Inputs = absl::InlinedVector<const std::byte*, 8>;
+
+// A running total of this size stays in the first-level cache.
+constexpr int64_t kFoldBytes = 8 << 10;
+// While a process would receive no more than this, one round of whole arrays beats two rounds of slices.
+constexpr int64_t kMostBytesInOneRound = 64 << 10;
+// A process reduces so much of its slice at a time. It bounds the scratch memory, and dwarfs a network's latency.
+constexpr int64_t kPieceBytes = 1 << 20;
+constexpr int64_t kCacheLineBytes = 64;  // Also a multiple of every element's size.
+
+void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (to != from) std::memcpy(to, from, bytes);
+}
+
+// The one place that decides the order of a reduction. Writes the total to each of `outputs`.
+void Fold(Collective collective, const Inputs& inputs, absl::Span<std::byte* const> outputs, int64_t bytes) {
+  const Combiner combine = FindCombiner(collective.opcode(), collective.type());
+  for (int64_t start = 0; start < bytes; start += kFoldBytes) {
+    const int64_t length = std::min(kFoldBytes, bytes - start);
+    const std::byte* total = inputs[0] + start;
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      combine(outputs[0] + start, total, inputs[i] + start, length);
+      total = outputs[0] + start;
+    }
+    for (std::byte* output : outputs) Copy(output + start, total, length);
+  }
+}
+
+// Every algorithm is a round or two in which each process talks straight to every other. A tree would send fewer
+// messages, but its order of reduction would depend on where the devices are.
+class Exchange {
+ public:
+  Exchange(Meeting& meeting, const std::atomic<bool>& stop)
+      : meeting_(meeting), members_(meeting.members), block_(meeting.collective.block_bytes()), stop_(stop) {
+    for (const Member& member : members_) {
+      leaders_by_process_.resize(std::max<size_t>(leaders_by_process_.size(), member.process + 2));
+      if (const Member*& leader = leaders_by_process_[member.process + 1]; !leader)
+        leader = leaders_.emplace_back(&member);
+      remote_members_ += !member.is_local();
+    }
+  }
+
+  absl::Status Run() {
+    switch (meeting_.collective.kind()) {
+      case Collective::kReduce:
+        if (block_ * remote_members_ > kMostBytesInOneRound) return ReduceInSlices();
+        ShareInputs([&, scratch = Scratch(block_ * remote_members_)](int64_t) mutable {
+          return std::exchange(scratch, scratch + block_);
+        });
+        break;
+      case Collective::kGather:
+        ShareInputs([&](int64_t j) { return Own().out + j * block_; });
+        break;
+      case Collective::kReduceScatter:
+        return ReduceAndScatter();
+      case Collective::kExchange:
+        for (int64_t j = 0; j < Size(); ++j) {
+          for (int64_t i = 0; i < Size(); ++i) Move(members_[j], i * block_, members_[i], j * block_);
+        }
+        break;
+      default:
+        for (const Member& to : members_) {
+          if (const int64_t j = meeting_.collective.SourceOf(to.number); j >= 0) Move(members_[j], 0, to, 0);
+        }
+    }
+    if (absl::Status status = Finish(); !status.ok()) return status;
+    meeting_.Work(0, block_);
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t Size() const { return std::ssize(members_); }
+  const Member& Own() const { return *leaders_by_process_[0]; }
+  const Member& LeaderOf(const Member& member) const { return *leaders_by_process_[member.process + 1]; }
+
+  static std::byte* Scratch(int64_t bytes) {
+    thread_local std::vector<std::byte> scratch;
+    if (std::ssize(scratch) < bytes) scratch = std::vector<std::byte>(bytes);
+    return scratch.data();
+  }
+
+  // Two leaders meet in the same order on both sides, so their seats tell their messages from those of other groups.
+  void Send(const Member& to, const std::byte* data, int64_t bytes) {
+    messages_.push_back({to.process, Processes::Tag(Own().seat, LeaderOf(to).seat), /*is_outgoing=*/true,
+                         const_cast<std::byte*>(data), bytes});
+  }
+  void Receive(const Member& from, std::byte* data, int64_t bytes) {
+    messages_.push_back(
+        {from.process, Processes::Tag(LeaderOf(from).seat, Own().seat), /*is_outgoing=*/false, data, bytes});
+  }
+  absl::Status Finish() {
+    absl::Status status = Processes::Joined()->Transfer(messages_, stop_);
+    messages_.clear();
+    return status;
+  }
+
+  // A block, if just one side is local.
+  void Move(const Member& from, int64_t in_offset, const Member& to, int64_t out_offset) {
+    if (from.is_local() && !to.is_local()) Send(to, from.in + in_offset, block_);
+    if (!from.is_local() && to.is_local()) Receive(from, to.out + out_offset, block_);
+  }
+
+  // Gives every process every member's input.
+  void ShareInputs(absl::FunctionRef<std::byte*(int64_t member)> room_for) {
+    for (int64_t j = 0; j < Size(); ++j) {
+      if (members_[j].is_local()) {
+        for (const Member* leader : leaders_) {
+          if (!leader->is_local()) Send(*leader, members_[j].in, block_);
+        }
+      } else {
+        std::byte* room = room_for(j);
+        Receive(members_[j], room, block_);
+        members_[j].in = room;
+      }
+    }
+  }
+
+  // A part of the inputs, and the member whose output gets its total.
+  struct Slice {
+    const Member* owner;
+    int64_t start;
+    int64_t bytes;
+    int64_t out_start;
+  };
+  using Slices = absl::InlinedVector<Slice, 8>;
+
+  absl::Status Reduce(const Slices& slices) {
+    int64_t room = 0;
+    for (const Slice& slice : slices) room += slice.owner->is_local() ? slice.bytes * remote_members_ : 0;
+    std::byte* scratch = Scratch(room);
+    absl::InlinedVector<Inputs, 1> inputs;
+    for (const auto& [owner, start, bytes, out_start] : slices) {
+      if (owner->is_local()) inputs.emplace_back();
+      for (const Member& member : members_) {
+        if (!owner->is_local()) {
+          if (member.is_local()) Send(*owner, member.in + start, bytes);
+        } else if (member.is_local()) {
+          inputs.back().push_back(member.in + start);
+        } else {
+          Receive(member, scratch, bytes);
+          inputs.back().push_back(std::exchange(scratch, scratch + bytes));
+        }
+      }
+    }
+    if (absl::Status status = Finish(); !status.ok()) return status;
+    const Inputs* next = inputs.data();
+    for (const Slice& slice : slices) {
+      if (slice.owner->is_local())
+        Fold(meeting_.collective, *next++, {slice.owner->out + slice.out_start}, slice.bytes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReduceAndScatter() {
+    for (int64_t start = 0; start < block_; start += kPieceBytes) {
+      Slices slices;
+      for (int64_t i = 0; i < Size(); ++i)
+        slices.push_back({&members_[i], i * block_ + start, std::min(kPieceBytes, block_ - start), start});
+      if (absl::Status status = Reduce(slices); !status.ok()) return status;
+    }
+    return absl::OkStatus();
+  }
+
+  // Each process reduces one slice. Its total goes out together with the inputs of the next piece.
+  absl::Status ReduceInSlices() {
+    const int64_t processes = std::ssize(leaders_);
+    for (int64_t start = 0; start < block_;) {
+      const int64_t bytes = std::min(kPieceBytes, RoundUp(CeilDiv(block_ - start, processes), kCacheLineBytes));
+      Slices slices;
+      for (const Member* leader : leaders_) {
+        start += slices.emplace_back(Slice{leader, start, std::min(bytes, block_ - start), start}).bytes;
+      }
+      if (absl::Status status = Reduce(slices); !status.ok()) return status;
+      const Slice& own = *std::ranges::find(slices, &Own(), &Slice::owner);
+      for (const Slice& slice : slices) {
+        if (slice.owner->is_local()) continue;
+        Receive(*slice.owner, Own().out + slice.start, slice.bytes);
+        Send(*slice.owner, Own().out + own.start, own.bytes);
+      }
+    }
+    if (absl::Status status = Finish(); !status.ok()) return status;
+    for (const Member& member : members_) {
+      if (member.is_local()) Copy(member.out, Own().out, block_);
+    }
+    return absl::OkStatus();
+  }
+
+  Meeting& meeting_;
+  absl::InlinedVector<Member, 8>& members_;
+  const int64_t block_;
+  const std::atomic<bool>& stop_;
+  absl::InlinedVector<const Member*, 8> leaders_;             // The first member in each process, in the group's order.
+  absl::InlinedVector<const Member*, 8> leaders_by_process_;  // This one's first.
+  int64_t remote_members_ = 0;
+  absl::InlinedVector<Processes::Message, 8> messages_;
+};
+
+}  // namespace
+
+void Meeting::Work(int64_t begin, int64_t end) const {
+  const int64_t block = collective.block_bytes();
+  const int64_t bytes = end - begin;
+  if (bytes == 0) return;
+  const auto inputs_at = [&](int64_t offset) {
+    Inputs inputs;
+    for (const Member& member : members) inputs.push_back(member.in + offset);
+    return inputs;
+  };
+  absl::InlinedVector<std::byte*, 8> totals;
+  for (int64_t i = 0; i < std::ssize(members); ++i) {
+    if (!members[i].is_local()) continue;
+    std::byte* const out = members[i].out + begin;
+    switch (collective.kind()) {
+      case Collective::kReduce:
+        totals.push_back(out);
+        break;
+      case Collective::kReduceScatter:
+        Fold(collective, inputs_at(i * block + begin), {out}, bytes);
+        break;
+      case Collective::kPermute:
+        if (const int64_t source = collective.SourceOf(members[i].number); source < 0) {
+          std::memset(out, 0, bytes);
+        } else if (members[source].in) {
+          Copy(out, members[source].in + begin, bytes);
+        }
+        break;
+      default:
+        const int64_t offset = begin + (collective.kind() == Collective::kExchange ? i * block : 0);
+        for (int64_t j = 0; j < std::ssize(members); ++j) {
+          if (members[j].in) Copy(out + j * block, members[j].in + offset, bytes);
+        }
+    }
+  }
+  if (!totals.empty()) Fold(collective, inputs_at(begin), totals, bytes);
+}
+
+absl::Status WorkAcrossProcesses(Meeting& meeting, const std::atomic<bool>& stop) try {
+  return Exchange(meeting, stop).Run();
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory for what other processes send");
+}
+
+}  // namespace xla

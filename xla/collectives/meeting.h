@@ -1,0 +1,36 @@
+// The work of one group in one collective, once its members in this process have all come.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "xla/collectives/collective.h"
+
+namespace xla {
+
+struct Meeting {
+  struct Member {
+    int64_t number = 0;
+    int process = -1;  // As in DevicePlace.
+    int seat = 0;      // Its position among the run's devices in its process.
+    // Both are null in another process.
+    const std::byte* in = nullptr;
+    std::byte* out = nullptr;
+
+    bool is_local() const { return process < 0; }
+  };
+
+  // Does the bytes [begin, end) of each block, for the local members, from the inputs that are there.
+  void Work(int64_t begin, int64_t end) const;
+
+  Collective collective;
+  absl::InlinedVector<Member, 8> members = {};
+};
+
+// Does all of it, with the processes of the other members. The result has the same bits as within one process.
+absl::Status WorkAcrossProcesses(Meeting& meeting, const std::atomic<bool>& stop);
+
+}  // namespace xla

@@ -1,0 +1,297 @@
+// Every call of MPI here returns at once, because a blocking one could neither time out nor say for whom it waits.
+#include "xla/collectives/processes.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "xla/base/status.h"
+#include "xla/runtime/threads.h"
+
+namespace xla {
+namespace {
+
+// Longer than the others may take to compile, or to write a checkpoint.
+constexpr double kDefaultTimeoutSeconds = 600;
+// MPI counts in ints, and the end of each part shows that the peer is alive.
+constexpr int64_t kMostBytesInMessage = 4 << 20;
+// For messages that are already under way.
+constexpr std::chrono::seconds kGrace{2};
+// MPI moves data only while it is polled, so a waiter stays awake for longer than a message takes.
+constexpr std::chrono::microseconds kPollBeforeYielding{20};
+constexpr std::chrono::milliseconds kPollBeforeSleeping{10};
+constexpr std::chrono::microseconds kNap{200};
+
+// The part of MPICH's ABI that is used, which Intel MPI, MVAPICH and Cray MPICH share.
+struct Mpi {
+  static constexpr int kByte = 0x4c00010d;
+  static constexpr int kAnySource = -2;
+  static constexpr int kNoRequest = 0x2c000000;
+  static constexpr int kLongestError = 512;
+  using Status = std::array<int, 5>;
+
+  int (*Comm_rank)(int communicator, int* rank);
+  int (*Comm_size)(int communicator, int* size);
+  int (*Isend)(void* data, int count, int type, int to, int tag, int communicator, int* request);
+  int (*Irecv)(void* data, int count, int type, int from, int tag, int communicator, int* request);
+  int (*Test)(int* request, int* done, Status* status);
+  int (*Get_count)(const Status* status, int type, int* count);
+  int (*Cancel)(int* request);
+  int (*Error_string)(int error, char* text, int* length);
+};
+
+absl::StatusOr<Mpi> LoadMpi(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (!library) return absl::NotFoundError(absl::StrCat("cannot load MPI: ", dlerror()));
+  Mpi mpi{};
+#define XLA_FIND(name)                                                           \
+  mpi.name = reinterpret_cast<decltype(mpi.name)>(dlsym(library, "MPI_" #name)); \
+  if (!mpi.name) return absl::NotFoundError(absl::StrCat(path, " has no MPI_" #name))
+  XLA_FIND(Comm_rank);
+  XLA_FIND(Comm_size);
+  XLA_FIND(Isend);
+  XLA_FIND(Irecv);
+  XLA_FIND(Test);
+  XLA_FIND(Get_count);
+  XLA_FIND(Cancel);
+  XLA_FIND(Error_string);
+#undef XLA_FIND
+  return mpi;
+}
+
+// Paces a loop that polls.
+class Poller {
+ public:
+  // Returns how long it has been polling.
+  Clock::duration Pause() {
+    const Clock::time_point now = Clock::now();
+    if (!start_) start_ = now;
+    if (now - *start_ > kPollBeforeSleeping) {
+      std::this_thread::sleep_for(kNap);
+    } else if (now - *start_ > kPollBeforeYielding) {
+      std::this_thread::yield();
+    }
+    return now - *start_;
+  }
+
+ private:
+  std::optional<Clock::time_point> start_;
+};
+
+class MpiProcesses final : public Processes {
+ public:
+  MpiProcesses(const Mpi& mpi, int communicator) : mpi_(mpi), communicator_(communicator) {
+    int size = 0;
+    mpi_.Comm_rank(communicator, &rank_);
+    mpi_.Comm_size(communicator, &size);
+    left_at_.resize(size);
+    Listen();
+  }
+
+  absl::Status Transfer(absl::Span<const Message> messages, const std::atomic<bool>& stop) override {
+    if (generation_ != ForkGeneration()) return absl::FailedPreconditionError("the child of a fork cannot use MPI");
+    std::unique_lock lock(mutex_);
+    Requests requests;
+    absl::Status status = failure_;
+    // A message that finds its receiver ready is not copied aside.
+    for (const bool outgoing : {false, true}) {
+      for (const Message& message : messages) {
+        if (status.ok() && message.is_outgoing == outgoing) status = Post(message, requests);
+      }
+    }
+    for (Request& request : requests) {
+      if (status.ok()) status = Await(request, stop, lock);
+    }
+    // A process that has given up may have freed the memory from which this one just read.
+    if (status.ok()) status = ReadNotices();
+    if (status.ok()) return status;
+    Announce(status);
+    for (Request& request : requests) {
+      if (!request.is_outgoing && request.handle != Mpi::kNoRequest) mpi_.Cancel(&request.handle);
+    }
+    std::erase_if(requests, [](const Request& request) { return request.is_outgoing; });
+    Drain(requests);
+    return status;
+  }
+
+  void Fail(const absl::Status& status) override {
+    if (generation_ != ForkGeneration()) return;
+    const std::lock_guard lock(mutex_);
+    Announce(status);
+  }
+
+  bool Leave() override {
+    if (generation_ != ForkGeneration()) return false;
+    const std::lock_guard lock(mutex_);
+    if (!ReadNotices().ok()) return false;
+    left_at_[rank_] = Clock::now();
+    TellAll(absl::OkStatus());
+    for (Poller poller; std::find(left_at_.begin(), left_at_.end(), std::nullopt) != left_at_.end();) {
+      if (!ReadNotices().ok() || poller.Pause() > CollectiveTimeout()) return false;
+    }
+    failure_ = absl::FailedPreconditionError("this process has left its job");
+    Requests listening = {{.handle = listener_}};
+    mpi_.Cancel(&listening[0].handle);
+    Drain(listening);
+    return true;
+  }
+
+ private:
+  static constexpr int kNoticeTag = kMostLocalDevices * kMostLocalDevices;
+
+  struct Request {
+    int handle = Mpi::kNoRequest;
+    int process = 0;
+    int bytes = 0;
+    bool is_outgoing = false;
+  };
+  using Requests = std::vector<Request>;
+
+  // A process sends one, when it fails or leaves.
+  struct Notice {
+    int process = 0;
+    absl::StatusCode code = absl::StatusCode::kOk;
+    std::array<char, 2000> text = {};
+  };
+
+  absl::Status Check(int error, int process) const {
+    if (error == 0) return absl::OkStatus();
+    std::array<char, Mpi::kLongestError> text = {};
+    int length = 0;
+    mpi_.Error_string(error, text.data(), &length);
+    return absl::UnavailableError(absl::StrCat("MPI cannot talk to process ", process, ": ", text.data()));
+  }
+
+  absl::Status Post(const Message& message, Requests& requests) const {
+    for (int64_t start = 0; start < message.bytes; start += kMostBytesInMessage) {
+      const int bytes = static_cast<int>(std::min(kMostBytesInMessage, message.bytes - start));
+      Request& request = requests.emplace_back(Mpi::kNoRequest, message.process, bytes, message.is_outgoing);
+      const auto post = message.is_outgoing ? mpi_.Isend : mpi_.Irecv;
+      RETURN_IF_ERROR(Check(
+          post(message.data + start, bytes, Mpi::kByte, message.process, message.tag, communicator_, &request.handle),
+          message.process));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Await(Request& request, const std::atomic<bool>& stop, std::unique_lock<std::mutex>& lock) {
+    Mpi::Status outcome = {};
+    int done = 0;
+    for (Poller poller;;) {
+      RETURN_IF_ERROR(Check(mpi_.Test(&request.handle, &done, &outcome), request.process));
+      if (done) break;
+      lock.unlock();
+      const Clock::duration waited = poller.Pause();
+      lock.lock();
+      if (waited <= kPollBeforeYielding) continue;
+      RETURN_IF_ERROR(ReadNotices());
+      if (stop) return absl::CancelledError("the run was cancelled");
+      if (const auto& left = left_at_[request.process]; left && waited > kGrace && Clock::now() > *left + kGrace)
+        return absl::UnavailableError(absl::StrCat("process ", request.process, " has exited"));
+      if (waited > kPollBeforeSleeping && waited > CollectiveTimeout())
+        return TimedOut(absl::StrCat("process ", request.process));
+    }
+    int bytes = request.bytes;
+    if (!request.is_outgoing) mpi_.Get_count(&outcome, Mpi::kByte, &bytes);
+    if (bytes == request.bytes) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat("process ", request.process, " sent ", bytes,
+                                                      " bytes in place of ", request.bytes,
+                                                      "; all processes must run the same programs"));
+  }
+
+  // Gives up on those that take too long.
+  void Drain(Requests& requests) const {
+    Poller poller;
+    for (Request& request : requests) {
+      Mpi::Status outcome;
+      int done = 0;
+      while (mpi_.Test(&request.handle, &done, &outcome) == 0 && !done && poller.Pause() < kGrace) {
+      }
+    }
+  }
+
+  void Listen() {
+    mpi_.Irecv(&heard_, sizeof(heard_), Mpi::kByte, Mpi::kAnySource, kNoticeTag, communicator_, &listener_);
+  }
+
+  const absl::Status& ReadNotices() {
+    Mpi::Status outcome;
+    int done = 0;
+    while (failure_.ok() && listener_ != Mpi::kNoRequest && mpi_.Test(&listener_, &done, &outcome) == 0 && done) {
+      if (heard_.code == absl::StatusCode::kOk) {
+        left_at_.at(heard_.process) = Clock::now();
+        Listen();
+      } else {
+        heard_.text.back() = '\0';
+        failure_ = absl::AbortedError(absl::StrCat("process ", heard_.process, " failed: ", heard_.text.data()));
+      }
+    }
+    return failure_;
+  }
+
+  void Announce(const absl::Status& status) {
+    if (!failure_.ok()) return;
+    failure_ = WithPrefix(status, "an earlier failure has ended the collectives of this job: ");
+    TellAll(status);
+  }
+
+  void TellAll(const absl::Status& status) {
+    told_ = {rank_, status.code()};
+    status.message().copy(told_.text.data(), told_.text.size() - 1);
+    Requests requests;
+    for (int process = 0; process < std::ssize(left_at_); ++process) {
+      if (process == rank_) continue;
+      Post({process, kNoticeTag, /*is_outgoing=*/true, reinterpret_cast<std::byte*>(&told_), sizeof(told_)}, requests)
+          .IgnoreError();
+    }
+    Drain(requests);
+  }
+
+  const Mpi mpi_;
+  const int communicator_;
+  const uint32_t generation_ = ForkGeneration();
+  int rank_ = 0;
+
+  std::mutex mutex_;  // Guards the rest, and MPI itself.
+  absl::Status failure_;
+  std::vector<std::optional<Clock::time_point>> left_at_;  // By process.
+  int listener_ = Mpi::kNoRequest;
+  Notice heard_;
+  Notice told_;
+};
+
+constinit std::atomic<Processes*> joined{nullptr};
+
+}  // namespace
+
+std::chrono::duration<double> CollectiveTimeout() {
+  const char* setting = std::getenv("FERRULE_COLLECTIVE_TIMEOUT");  // NOLINT(concurrency-mt-unsafe)
+  double seconds = 0;
+  return std::chrono::duration<double>(
+      setting && absl::SimpleAtod(setting, &seconds) && seconds > 0 ? seconds : kDefaultTimeoutSeconds);
+}
+
+absl::Status TimedOut(std::string_view awaited) {
+  return absl::DeadlineExceededError(absl::StrCat("gave up waiting for ", awaited, " after ",
+                                                  CollectiveTimeout().count(),
+                                                  " seconds (FERRULE_COLLECTIVE_TIMEOUT)"));
+}
+
+absl::Status Processes::Join(const std::string& library, int communicator) {
+  if (joined) return absl::FailedPreconditionError("this process has already joined a job");
+  ASSIGN_OR_RETURN(const Mpi mpi, LoadMpi(library));
+  joined = new MpiProcesses(mpi, communicator);
+  return absl::OkStatus();
+}
+
+Processes* Processes::Joined() { return joined; }
+
+}  // namespace xla

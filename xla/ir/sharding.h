@@ -1,0 +1,56 @@
+// How arrays are spread over the partitions of a program that is written for whole arrays.
+//
+// Such a program says so with three custom calls, which Partition (passes/partition.h) removes. Their
+// Attr::kIntegerConfig holds a sharding for each leaf of the operands, and then for each leaf of the result.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "xla/ir/module.h"
+
+namespace xla {
+
+// The entry's root. Its operands are the entry's parameters, and its callee is the program.
+inline constexpr std::string_view kShardedEntryTarget = "__sharded_entry";
+// Its callee gets each partition's shards of the operands, and gives that partition's shards of the results.
+inline constexpr std::string_view kPerShardTarget = "__per_shard";
+// The identity, which asks for a sharding.
+inline constexpr std::string_view kReshardTarget = "__reshard";
+
+// Cuts something into equal pieces.
+struct Split {
+  int64_t pieces = 1;
+  Ints piece_of = {};  // By partition. Empty if there is one piece.
+
+  bool is_whole() const { return pieces == 1; }
+  bool operator==(const Split&) const = default;
+};
+
+// Cuts each piece of `major` by `minor`.
+Split Combined(const Split& major, const Split& minor);
+// Whether all pieces are on equally many partitions. If a combination is not, its two sides cannot go together.
+bool IsEven(const Split& split);
+
+struct Sharding {
+  static Sharding Whole(int64_t rank) { return {std::vector<Split>(rank)}; }
+  // One for each leaf.
+  static std::vector<Sharding> AllWhole(const Shape& shape);
+  // The dimensions' splits, combined.
+  Split Tiles() const;
+  bool operator==(const Sharding&) const = default;
+
+  std::vector<Split> dims;
+  Split summands = {};  // The array is the sum of these.
+};
+
+Ints EncodeShardings(absl::Span<const Sharding> shardings);
+// Of one of the custom calls. Checks that they fit its shapes.
+absl::StatusOr<std::vector<Sharding>> ShardingsOf(const HloInstruction& call, int64_t partitions);
+
+// The shape of a shard. It takes a sharding for each leaf from the front of `shardings`.
+Shape ShardShape(const Shape& whole, absl::Span<const Sharding>& shardings);
+
+}  // namespace xla
