@@ -40,6 +40,16 @@ HloInstruction* PinLeaves(Emitter& e, HloInstruction* x, const Shape& shape, boo
   return e.Tuple(elements);
 }
 
+// JAX writes each transpose in the layout with which it moves no data, and hands that on to what follows. Those
+// layouts ask for nothing.
+bool AsksForLayout(const HloInstruction& x, bool is_in_entry) {
+  if (!HasLayout(x.shape())) return false;
+  if (x.Is(kParameter)) return is_in_entry;
+  if (x.Is(kCopy) || x.Is(kBitcast) || x.Is(kFusion)) return true;
+  if (!IsComputedByLoops(x) || std::ranges::any_of(x.operands(), HasLayout, &HloInstruction::shape)) return false;
+  return !x.Is(kTranspose) || x.shape() != TransposedInPlace(x.operand(0)->shape(), x.ints(Attr::kDimensions));
+}
+
 bool CanHide(const HloInstruction& fusion) {
   const auto is_real_array = [](const Shape& shape) { return shape.IsArray() && !IsComplex(shape.element_type()); };
   const auto calls = [](const HloInstruction* x) {
@@ -79,6 +89,7 @@ void PinComputation(HloModule& module, HloComputation& computation, bool has_lay
   Rewrite(emitter, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
     const Shape& shape = x.shape();
     if (x.Is(kFusion) && CanHide(x)) return Hide(x, e);
+    if (!has_layouts) return nullptr;
     if (x.Is(kCopy) && shape.IsArray() && shape != x.operand(0)->shape()) return Pin(e, x.operand(0), shape);
     if (!HasLayout(shape)) return nullptr;
     if (x.Is(kParameter) && is_entry) return PinLeaves(e, e.Copy(x, {}), shape, /*is_parameter=*/true);
@@ -231,7 +242,7 @@ Pass PinInput() {
             bool has_fusions = false;
             for (const HloComputation* computation : computations) {
               for (const HloInstruction* x : computation->instructions()) {
-                has_layouts = has_layouts || HasLayout(x->shape());
+                has_layouts = has_layouts || AsksForLayout(*x, computation == module.entry_computation());
                 has_fusions = has_fusions || x->Is(kFusion);
               }
             }

@@ -12,7 +12,6 @@
 #include "xla/backends/cuda/passes/layouts.h"
 #include "xla/backends/cuda/passes/library_calls.h"
 #include "xla/backends/cuda/passes/reduction_rewriters.h"
-#include "xla/base/status.h"
 #include "xla/loops/prepare_loops.h"
 #include "xla/passes/driver.h"
 #include "xla/passes/expand.h"
@@ -93,6 +92,18 @@ void NameWithoutCopying(HloModule& module, HloComputation& computation) {
   });
 }
 
+Pass WrapInFusions() {
+  return {"wrap-in-fusions", [](HloModule& module) {
+            MakeBoundaryRowMajor(module);
+            for (HloComputation* computation : ArrayComputations(module)) {
+              NameWithoutCopying(module, *computation);
+              Fuse(module, *computation, FuseNothing());
+            }
+            module.RemoveDeadComputations();
+            return true;
+          }};
+}
+
 }  // namespace
 
 PassList GpuPasses(const CompileOptions& options) {
@@ -109,15 +120,10 @@ PassList GpuPasses(const CompileOptions& options) {
 absl::Status PrepareForEmission(HloModule& module, const CompileOptions& options) {
   PassList passes = Lowering(OnlyWithEmptyArrays(SimplifyFor(options)), {}, {});
   if (std::ranges::all_of(passes, [&](const Pass& pass) { return IsEnabled(pass.name, options); })) passes.clear();
-  passes.push_back(LayoutAssignment());
-  for (const Pass& pass : passes) RETURN_IF_ERROR(pass.run(module).status());
-  MakeBoundaryRowMajor(module);
-  for (HloComputation* computation : ArrayComputations(module)) {
-    NameWithoutCopying(module, *computation);
-    Fuse(module, *computation, FuseNothing());
-  }
-  module.RemoveDeadComputations();
-  return absl::OkStatus();
+  passes.insert(passes.end(), {LayoutAssignment(), WrapInFusions()});
+  const CompileOptions all_enabled = {.verify_passes = options.verify_passes};
+  CompileLog silent(all_enabled, module.name());
+  return RunPasses(passes, module, all_enabled, silent);
 }
 
 }  // namespace xla::gpu

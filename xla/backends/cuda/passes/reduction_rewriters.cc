@@ -210,24 +210,41 @@ Instructions SplitIntoTree(Emitter& e, Reduction reduction) {
   return EmitTree(e, reduction);
 }
 
-HloInstruction* Apply(Rule rule, HloInstruction& x, Emitter& e) {
-  if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple)) return x.operand(0)->operand(x.integer(Attr::kIndex));
-  if (!x.Is(kReduce) || x.operand(0)->shape().elements() == 0) return nullptr;
-  Instructions results = rule(e, Reduction(x));
-  if (results.empty()) return nullptr;
-  const std::vector<Shape> shapes = x.shape().Leaves();
-  for (size_t i = 0; i < results.size(); ++i) results[i] = MakeBitcast(e, results[i], shapes[i]);
-  return x.shape().IsTuple() ? e.Tuple(results) : results[0];
+// Fusion joins a reduce with its producers and siblings only if their dimensions agree. A kernel for those finds the
+// rows and columns by itself.
+bool StandsAlone(const HloInstruction& reduce, const std::vector<Instructions>& users) {
+  return std::ranges::all_of(reduce.operands().first(reduce.operand_count() / 2), [&](const HloInstruction* array) {
+    const auto may_share_loops = [&](const HloInstruction* user) {
+      return user != &reduce && IsComputedByLoops(*user);
+    };
+    return array->Is(kIota) ||
+           (!IsComputedByLoops(*array) && std::ranges::none_of(users[array->id()], may_share_loops));
+  });
 }
 
-Pass OnReductions(std::string name, Rule rule) {
-  return {std::move(name), [rule](HloModule& module) -> absl::StatusOr<bool> {
+bool ApplyIn(HloModule& module, HloComputation& computation, Rule rule, bool only_alone) {
+  if (std::ranges::count(computation.instructions(), kReduce, &HloInstruction::opcode) == 0) return false;
+  const std::vector<Instructions> users = computation.Users();
+  std::vector<bool> is_wanted;
+  for (const HloInstruction* x : computation.instructions()) {
+    is_wanted.push_back(x->Is(kReduce) && x->operand(0)->shape().elements() > 0 &&
+                        (!only_alone || StandsAlone(*x, users)));
+  }
+  return Rewrite(module, computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
+    if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple)) return x.operand(0)->operand(x.integer(Attr::kIndex));
+    Instructions results = is_wanted[x.id()] ? rule(e, Reduction(x)) : Instructions();
+    if (results.empty()) return nullptr;
+    const std::vector<Shape> shapes = x.shape().Leaves();
+    for (size_t i = 0; i < results.size(); ++i) results[i] = MakeBitcast(e, results[i], shapes[i]);
+    return x.shape().IsTuple() ? e.Tuple(results) : results[0];
+  });
+}
+
+Pass OnReductions(std::string name, Rule rule, bool only_alone = true) {
+  return {std::move(name), [=](HloModule& module) -> absl::StatusOr<bool> {
             bool changed = false;
-            for (HloComputation* computation : ArrayComputations(module)) {
-              if (std::ranges::count(computation->instructions(), kReduce, &HloInstruction::opcode) == 0) continue;
-              changed |=
-                  Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) { return Apply(rule, x, e); });
-            }
+            for (HloComputation* computation : ArrayComputations(module))
+              changed = ApplyIn(module, *computation, rule, only_alone) || changed;
             return changed;
           }};
 }
@@ -237,6 +254,8 @@ Pass OnReductions(std::string name, Rule rule) {
 Pass ReductionDegenerateDimRemover() { return OnReductions("reduction-degenerate-dim-remover", RemoveDegenerateDims); }
 Pass ReductionLayoutNormalizer() { return OnReductions("reduction-layout-normalizer", NormalizeLayout); }
 Pass ReductionDimensionGrouper() { return OnReductions("reduction-dimension-grouper", GroupDimensions); }
-Pass GpuTreeReductionRewriter() { return OnReductions("gpu-tree-reduction-rewriter", SplitIntoTree); }
+Pass GpuTreeReductionRewriter() {
+  return OnReductions("gpu-tree-reduction-rewriter", SplitIntoTree, /*only_alone=*/false);
+}
 
 }  // namespace xla::gpu

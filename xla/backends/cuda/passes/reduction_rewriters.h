@@ -1,5 +1,6 @@
 // Passes that bring a reduce to the row or column form that has a fast kernel. They follow layout assignment, keep the
-// layout of each result, and leave the reductions inside fusions alone. The first three move no data.
+// layout of each result, and leave the reductions inside fusions alone. The first three move no data,
+// and also leave a reduce that could share its loops with a producer or a sibling, whose dimensions it must keep.
 #pragma once
 
 #include "xla/passes/pass.h"
