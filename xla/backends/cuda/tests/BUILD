@@ -114,3 +114,37 @@ xla_test(
         "//xla/backends/cuda/passes:library_calls",
     ],
 )
+
+xla_library(
+    name = "reduction_programs",
+    testonly = True,
+    hdrs = ["reduction_programs.h"],
+)
+
+gpu_codegen_cc_test(
+    name = "convolution_rewrite_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(
+    name = "gemm_rewrite_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(
+    name = "gpu_fusion_test",
+    deps = ["//xla/testing:random_program"],
+)
+
+[
+    gpu_codegen_cc_test(
+        name = name,
+        deps = [":reduction_programs"],
+    )
+    for name in [
+        "reduction_degenerate_dim_remover_test",
+        "reduction_dimension_grouper_test",
+        "reduction_layout_normalizer_test",
+        "tree_reduction_rewriter_test",
+    ]
+]
