@@ -20,7 +20,8 @@ def compile(
         program: The text, a `pathlib.Path` to it, or what `ferrule.builder` has built.
         platform: "cpu" or "interpreter".
         dump_to: A folder for the program after each pass, the generated code and each phase's time.
-        instruction_set: "avx512", "avx2" or "baseline". The default is the best that the host has.
+        instruction_set: "avx512", "avx2" or "baseline"; for a GPU, "sm_80" and the like. The default is the best that
+            the machine has.
         flush_subnormals: Whether subnormal operands and results count as zero.
     """
     options = (platform, os.fsencode(dump_to or ""), instruction_set or "", flush_subnormals)

@@ -70,7 +70,10 @@ Values Accumulators::Add(const Values& running, const Point& coordinates) {
 
 Values Accumulators::Merge(const Values& a, const Values& b) {
   return ForEach(a, [&](const HloInstruction& reduction, int first, Values ours) {
-    if (ours.size() == 1) return Apply(b_, *reduction.callee(), {ours[0], b[first]});
+    if (!FindsFirstExtreme(reduction)) {
+      ours.insert(ours.end(), b.begin() + first, b.begin() + first + ArrayCount(reduction));
+      return Apply(b_, *reduction.callee(), ours);
+    }
     const Value in_order = b_.Compare(ComparisonDirection::kLe, ours[1], b[first + 1]);
     return Apply(b_, *reduction.callee(),
                  {b_.Select(in_order, ours[0], b[first]), b_.Select(in_order, ours[1], b[first + 1]),

@@ -94,8 +94,8 @@ TEST(Indexing, ScatterWritesOverlappingWindowsInTheOrderOfTheIndices) {
     x = s32[3] broadcast(zero), dimensions={}  i = s32[3,1] constant({{1}, {0}, {1}})
     y = scatter(x, i, m), update_window_dims={0}, inserted_window_dims={}, scatter_dims_to_operand_dims={0},
         index_vector_dim=1, to_apply=)";
-  Expect(absl::StrCat(kScatter, "second"), {"s32[3] {2, 3, 6}"});
-  Expect(absl::StrCat(kScatter, "second_grown"), {"s32[3] {128, 192, 192}"});
+  Expect(absl::StrCat(kScatter, "second"), {"s32[3] {2, 3, 6}"}, {.needs_order = true});
+  Expect(absl::StrCat(kScatter, "second_grown"), {"s32[3] {128, 192, 192}"}, {.needs_order = true});
 }
 
 TEST(Reductions, CombineSeveralArrays) {

@@ -56,6 +56,7 @@ void ExpectResult(const HloModule& module, absl::Span<const Literal> arguments, 
   for (CompileOptions options : BackendUnderTest().variants) {
     SCOPED_TRACE(absl::StrCat(BackendUnderTest().name, " ", options.instruction_set));
     options.flush_subnormals = expectation.flush_subnormals;
+    options.gpu.deterministic_reductions |= expectation.needs_order;
     const absl::StatusOr<Literal> actual = CompileAndRun(BackendUnderTest().compile, module, arguments, options);
     ASSERT_TRUE(actual.ok()) << actual.status();
     ASSERT_TRUE(expectation.error ? Near(expected, *actual, *expectation.error) : Equal(expected, *actual));

@@ -30,6 +30,7 @@ const TestBackend& BackendUnderTest();
 struct Expectation {
   std::optional<ErrorSpec> error;  // Without it, results must be Equal.
   bool flush_subnormals = false;
+  bool needs_order = false;  // Of a scatter's updates, which a GPU keeps only when asked to.
 };
 
 // Expects that result from every variant of the backend.

@@ -98,6 +98,8 @@ TEST(Floats, CompareInTotalOrder) {
 TEST(Floats, FlushSubnormalsOnlyWhenAsked) {
   Expect("multiply", {"f32: 1e-40, 1e-30", "f32: 2, 1e-10"}, "f32: 1.99999e-40, 1e-40");
   Expect("multiply", {"f32: 1e-40, -1e-30", "f32: 1e10, 1e-10"}, "f32: 0, -0", {.flush_subnormals = true});
+  Expect("compare, direction=EQ", {"f32: 1e-40", "f32: 0"}, "pred: true", {.flush_subnormals = true});
+  if (BackendUnderTest().name.starts_with("cuda")) return;  // A GPU has no such mode for f64.
   Expect("compare, direction=EQ", {"f64: 1e-310", "f64: 0"}, "pred: true", {.flush_subnormals = true});
 }
 

@@ -26,7 +26,7 @@ namespace {
 // A driver translates PTX for any later GPU too, and the kernels need nothing that came after these.
 constexpr std::array kArchitectures = {70, 75, 80, 86, 89, 90};
 
-// What a program compiles to where there is no driver. Its code is to be had from a dump.
+// What a program compiles to where no device can run it. Its code is to be had from a dump.
 class Unloadable final : public Executable {
  public:
   Unloadable(ExecutableInfo info, absl::Status reason) : Executable(std::move(info)), reason_(std::move(reason)) {}
@@ -38,7 +38,7 @@ class Unloadable final : public Executable {
   absl::Status reason_;
 };
 
-absl::StatusOr<Target> ChooseTarget(absl::StatusOr<Target> present, std::string_view architecture) {
+absl::StatusOr<Target> ChooseTarget(const absl::StatusOr<Target>& present, std::string_view architecture) {
   if (architecture.empty()) return present;
   const auto* named =
       std::ranges::find(kArchitectures, architecture, [](int number) { return absl::StrCat("sm_", number); });
@@ -47,8 +47,6 @@ absl::StatusOr<Target> ChooseTarget(absl::StatusOr<Target> present, std::string_
                            absl::StrJoin(kArchitectures, ", sm_"));
   }
   Target target = present.value_or(Target{.has_cublas = true, .has_cudnn = true});
-  if (!target.is_simulated && *named > target.compute_capability)
-    return InvalidArgument("this GPU is sm_", target.compute_capability, ", and cannot run ", architecture, " code");
   target.compute_capability = *named;
   return target;
 }
@@ -76,6 +74,12 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
   ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log, IsLibraryCall));
   ASSIGN_OR_RETURN(GeneratedProgram program, GenerateProgram(module, target, options, log, log.enabled()));
   if (!present.ok()) return std::make_unique<Unloadable>(std::move(info), present.status());
+
+  if (target.compute_capability > present->compute_capability) {
+    return std::make_unique<Unloadable>(
+        std::move(info), InvalidArgument("this GPU is sm_", present->compute_capability, ", and cannot run ",
+                                         options.instruction_set, " code"));
+  }
 
   const absl::Time start = absl::Now();
   GeneratedPtx& code = program.code;

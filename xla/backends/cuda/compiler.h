@@ -13,7 +13,7 @@
 namespace xla::gpu {
 
 // For the platform "cuda". With an architecture such as "sm_80" in CompileOptions::instruction_set it needs no driver,
-// but only runs where there is one.
+// and only a run fails if no device can take the code.
 absl::StatusOr<std::unique_ptr<Executable>> Compile(std::unique_ptr<HloModule> module, const CompileOptions& options);
 // For "cuda_sim". The passes, the kernels and the plan are the same.
 absl::StatusOr<std::unique_ptr<Executable>> CompileForSimulator(std::unique_ptr<HloModule> module,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "xla/backends/cuda/kernels/access_patterns.h"
@@ -23,12 +24,13 @@ constexpr int64_t kMostVectorizedCost = 200;
 // Little work is done soonest by many threads, unless it is next to nothing for each.
 constexpr int64_t kMostTrivialCost = 16;
 constexpr int kMostLanes = 16;  // Of bytes, they fill the widest access.
+constexpr int64_t kMostParts = 4;
+constexpr int64_t kMostUnrolledCost = 50;
 
 constexpr int kTile = 32;
 constexpr int kTileRowsAtOnce = 8;
 constexpr int kTilePitch = kTile + 1;  // A column then lies in all banks of shared memory.
 constexpr int64_t kLeastTiledExtent = 16;
-constexpr int64_t kMostUnrolledTileCost = 50;
 
 Ints Reversed(Ints values) {
   std::ranges::reverse(values);
@@ -38,6 +40,9 @@ Ints Reversed(Ints values) {
 const AccessPattern& FirstWrite(const std::vector<AccessPattern>& patterns) {
   return *std::ranges::find(patterns, Access::kWrite, [](const AccessPattern& each) { return each.access->kind; });
 }
+
+// Whether several copies of an iteration's code are cheap.
+bool IsShort(const LoopNest& nest) { return IterationCost(nest) <= kMostUnrolledCost && !HasBulkyFunction(nest); }
 
 int ChooseLanes(const LoopNest& nest, const AccessPattern& write, const DimGroup& all, int most_lanes) {
   const int64_t cost = IterationCost(nest);
@@ -84,7 +89,7 @@ class TransposeEmitter {
     FusionEmitter elements(b_, arrays);
     elements.Store(fills);
     b_.Barrier();
-    if (IterationCost(nest_) <= kMostUnrolledTileCost && !HasBulkyFunction(nest_)) {
+    if (IsShort(nest_)) {
       for (int step = 0; step < kTile / kTileRowsAtOnce; ++step) WriteRow(elements, b_.pool().Constant(step));
     } else {
       b_.Repeat(kTile / kTileRowsAtOnce, {}, [&](Index step, const loops::Values& none) {
@@ -161,11 +166,21 @@ void EmitLoop(const LoopNest& nest, int most_lanes, KernelSequence& sequence) {
   const std::vector<AccessPattern> patterns = PatternsOf(nest);
   const DimGroup all(nest, Reversed(FirstWrite(patterns).FastestFirst()));
   const int lanes = ChooseLanes(nest, FirstWrite(patterns), all, most_lanes);
-  sequence.kernels.push_back(ThreadForEach(all.size() / lanes, [&](KernelBuilder& b, Index piece) {
+  // Without vectors, a thread of a large array still needs several loads in flight. It takes one from each part.
+  const bool in_parts = lanes == 1 && all.size() >= kMostParts * kBusyThreads && IsShort(nest);
+  const int64_t parts = in_parts ? std::clamp<int64_t>(most_lanes, 1, kMostParts) : 1;
+  const int64_t vectors = all.size() / lanes;
+  const int64_t part = parts == 1 ? vectors : RoundUp(CeilDiv(vectors, parts), kLargeBlock);
+  sequence.kernels.push_back(ThreadForEach(part, [&](KernelBuilder& b, Index piece) {
     FusionEmitter elements(b, FusionArrays::Arguments(b, nest.fusion(), sequence), lanes);
-    Point at(nest.space().rank());
-    all.Place(b.pool(), elements.Vector(piece), at);
-    elements.Store(elements.Outputs(nest, /*inner=*/true, at));
+    std::vector<std::pair<std::vector<Write>, Value>> stores;
+    for (int64_t first = 0; first < vectors; first += part) {
+      const Index vector = b.pool().Affine(piece, 1, first);
+      Point at(nest.space().rank());
+      all.Place(b.pool(), elements.Vector(b.pool().Clamp(vector, 0, vectors - 1)), at);
+      stores.emplace_back(elements.Outputs(nest, /*inner=*/true, at), b.IsBelow(vector, vectors));
+    }
+    for (const auto& [writes, condition] : stores) elements.Store(writes, condition);
   }));
 }
 

@@ -69,6 +69,15 @@ std::vector<PrimitiveType> AccumulatorTypes(const LoopNest& nest) {
   return types;
 }
 
+// Any reducer may be taken to be associative and commutative. One that is not known to be still runs in order, as on
+// the CPU, unless that would leave few threads with long loops.
+bool MayReorder(const LoopNest& nest) {
+  constexpr int64_t kLongestInOrder = 2048;
+  const int64_t reduced = Product(Pick(nest.space().extents, nest.space().reduced));
+  return (reduced > kLongestInOrder && nest.iterations() / reduced < kBusyThreads) ||
+         std::ranges::all_of(nest.reductions(), [](const HloInstruction* x) { return loops::CanReorder(*x); });
+}
+
 // Doubles the team while its threads keep a whole trip each, and the GPU or the accuracy needs more of them.
 void GrowTeam(const Problem& problem, int64_t least, int64_t most, Tiling& tiling) {
   for (; 2 * tiling.team <= most; tiling.team *= 2) {
@@ -193,7 +202,7 @@ class ReductionSchedule {
       : nest_(nest),
         patterns_(PatternsOf(nest)),
         order_(FastestFirst()),
-        can_reorder_(std::ranges::all_of(nest.reductions(), [](const auto* x) { return loops::CanReorder(*x); })),
+        can_reorder_(MayReorder(nest)),
         kept_(nest, SlowestFirst(/*reduced=*/false)),
         reduced_(nest, can_reorder_ ? SlowestFirst(/*reduced=*/true) : nest.space().reduced) {}
 

@@ -89,14 +89,21 @@ void Scatter(KernelBuilder& b, FusionEmitter& elements, const HloInstruction& sc
 
 void EmitScatter(const LoopNest& nest, bool deterministic, KernelSequence& sequence) {
   const HloInstruction& scatter = *nest.update();
-  const bool is_unique = scatter.integer(Attr::kUniqueIndices);
+  // The dimensions that pick a window come first, and then those within it.
+  Ints order = Sequence(nest.space().rank());
+  const auto within =
+      std::ranges::stable_partition(order, [&](int64_t dim) { return !nest.CanVectorize(static_cast<int>(dim)); });
+  const bool is_unique = scatter.integer(Attr::kUniqueIndices) || within.size() == order.size();
   const bool atomically = !is_unique && CanUseAtomics(scatter, deterministic);
   Ints independent;
-  for (int dim = 0; dim < nest.space().rank(); ++dim) {
-    if (is_unique || atomically || (nest.CanVectorize(dim) && !nest.WindowsSlideAlong(dim))) independent.push_back(dim);
+  Ints ordered;
+  for (int64_t dim : order) {
+    const bool never_collides =
+        nest.CanVectorize(static_cast<int>(dim)) && !nest.WindowsSlideAlong(static_cast<int>(dim));
+    (is_unique || atomically || never_collides ? independent : ordered).push_back(dim);
   }
   const DimGroup parallel(nest, independent);
-  const DimGroup serial(nest, Complement(nest.space().rank(), independent));
+  const DimGroup serial(nest, ordered);
   sequence.kernels.push_back(ThreadForEach(parallel.size(), [&](KernelBuilder& b, Index piece) {
     FusionEmitter elements(b, FusionArrays::Arguments(b, nest.fusion(), sequence));
     b.Repeat(serial.size(), {}, [&](Index step, const Values& none) {

@@ -32,5 +32,26 @@ TEST_F(GpuCopyTest, ACopyToAnotherLayoutIsAKernel) {
   EXPECT_TRUE(RunAndCompare(kHlo, std::nullopt));
 }
 
+TEST_F(GpuCopyTest, EqualKernelsAreCompiledOnce) {
+  options().disable_all_passes = true;
+  const GeneratedProgram program = CompileOrDie(R"(ENTRY main {
+    x = f32[8] parameter(0)  y = f32[8] parameter(1)
+    a = negate(x)  b = negate(y)  c = abs(x)
+    ROOT r = tuple(a, b, c) })")
+                                       .program;
+  EXPECT_EQ(program.plan.sequences[program.plan.main].size(), 3);
+  EXPECT_EQ(Occurrences(program.code.ptx, ".entry"), 2);
+}
+
+TEST(GpuCompiler, ANamedArchitectureNeedsNoDeviceUntilItRuns) {
+  constexpr char kHlo[] = "ENTRY main { x = f32[8] parameter(0)  ROOT y = negate(x) }";
+  EXPECT_TRUE(Compile(ParseOrDie(kHlo), {.instruction_set = "sm_80"}).ok());
+  const auto too_new = CompileForSimulator(ParseOrDie(kHlo), {.instruction_set = "sm_90"});
+  ASSERT_TRUE(too_new.ok()) << too_new.status();
+  EXPECT_THAT((*too_new)->Run({}, {}, {}).message(), testing::HasSubstr("cannot run sm_90 code"));
+  EXPECT_THAT(Compile(ParseOrDie(kHlo), {.instruction_set = "avx2"}).status().message(),
+              testing::HasSubstr("choose sm_70"));
+}
+
 }  // namespace
 }  // namespace xla::gpu

@@ -142,18 +142,19 @@ TEST_F(GpuKernelTilingTest, ALongRowNeedsOneSharedFloatForEachWarp) {
 }
 
 TEST_F(GpuKernelTilingTest, AHugeRowIsIndexedIn64Bits) {
-  EXPECT_GT(Occurrences(Kernels(Sum("f32[3048576000]", "0", "f32[]")), "mul i64"), 0);
-  EXPECT_EQ(Occurrences(Kernels(Sum("f32[1048576000]", "0", "f32[]")), "mul i64"), 0);
+  EXPECT_GT(Occurrences(Kernels(Sum("f32[3048576000]", "0", "f32[]")), "i64 %"), 0);
+  EXPECT_EQ(Occurrences(Kernels(Sum("f32[1048576000]", "0", "f32[]")), "i64 %"), 0);
 }
 
-// A block owns whole columns here, so it stores them where XLA would add atomically.
+// A block stores its sums where XLA would add them atomically. If several share a column, a second kernel follows.
 class GpuColumnTest : public GpuKernelTilingTest {
  protected:
   static constexpr char kHalves[] = "wide = f32[1024,512] convert(x)  zero = f32[] constant(0)\n";
 
-  void VerifyColumns(std::string_view hlo, int stored_floats) const {
-    const std::string kernels = Kernels(hlo);
-    EXPECT_EQ(Occurrences(kernels, "define "), 1);
+  void VerifyColumns(std::string_view hlo, int stored_floats, int launches = 1) const {
+    std::string kernels = Kernels(hlo);
+    EXPECT_EQ(Occurrences(kernels, "define "), launches);
+    kernels = kernels.substr(0, kernels.find("\ndefine ", 1));
     EXPECT_GT(Occurrences(kernels, kBarrier), 0);
     EXPECT_EQ(Occurrences(kernels, "atomicrmw"), 0);
     int stored = 0;
@@ -191,7 +192,7 @@ TEST_F(GpuColumnTest, TwoSumsAndAnElementwiseOutputShareAKernel) {
     both = add(x, y)
     ROOT r = tuple(first, second, both))"),
              "kInput"),
-      4);
+      4, /*launches=*/2);
 }
 
 TEST_F(GpuColumnTest, FloatsAreLoadedInPairs) {
@@ -256,6 +257,27 @@ TEST_F(GpuKernelTilingTest, AnArgmaxFindsTheFirstOfEqualValues) {
         ROOT r = reduce(x, positions, lowest, zero), dimensions={$1}, to_apply=first_greatest })",
                                                dims, dimension),
                               ErrorSpec(), RandomValues::kSmallWhole));
+  }
+}
+
+TEST_F(GpuKernelTilingTest, AnUnknownReducerIsSharedOutOnlyIfItsRowsAreLong) {
+  const auto extremes = [](int length) {
+    return absl::Substitute(R"(
+      widen {
+        a = f32[] parameter(0)  b = f32[] parameter(1)  c = f32[] parameter(2)  d = f32[] parameter(3)
+        low = minimum(a, c)
+        high = maximum(b, d)
+        ROOT both = tuple(low, high) }
+      ENTRY main {
+        x = f32[3,$0] parameter(0)
+        top = f32[] constant(inf)
+        bottom = f32[] constant(-inf)
+        ROOT r = reduce(x, x, top, bottom), dimensions={1}, to_apply=widen })",
+                            length);
+  };
+  for (const int length : {100, 70001}) {
+    EXPECT_EQ(Occurrences(Kernels(extremes(length)), kShuffle) > 0, length > 100);
+    EXPECT_TRUE(RunAndCompare(extremes(length), std::nullopt));
   }
 }
 

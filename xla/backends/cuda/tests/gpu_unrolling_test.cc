@@ -65,6 +65,12 @@ TEST_F(GpuUnrollingTest, TheLanesDivideTheSize) {
   VerifyAdd(Binary("add(x, y)", "f32[3,333]"), "float", 4);
 }
 
+TEST_F(GpuUnrollingTest, AThreadOfALargeOddArrayTakesElementsThatAreFarApart) {
+  const std::string hlo = Binary("add(x, y)", "f32[725,727]");
+  CompileAndVerifyIr(hlo, "CHECK-COUNT-8: load float\n CHECK-COUNT-4: store float");
+  EXPECT_TRUE(RunAndCompare(hlo, std::nullopt));
+}
+
 TEST_F(GpuUnrollingTest, SeveralOutputsShareTheLoads) {
   options().gpu.max_kernel_unroll_factor = 2;
   constexpr char kHlo[] = R"(
