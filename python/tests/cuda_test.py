@@ -204,6 +204,18 @@ def test_products(name, dtype):
     assert np.array_equal(product(a, b), a @ b.swapaxes(1, 2))
 
 
+def test_a_library_call_in_the_input_keeps_its_narrow_type():
+    call = module("""
+        image = f16[4,8,6,6]{1,3,2,0} parameter(0)
+        output = f16[4,16,4,4]{1,3,2,0} parameter(1)
+        ROOT call = (f16[16,8,3,3]{1,3,2,0}, u8[0]) custom-call(image, output), window={size=3x3},
+          custom_call_target="__cudnn$convBackwardFilter", dim_labels=bf01_oi01->bf01""")
+    image = np.random.default_rng(0).integers(-2, 3, (4, 8, 6, 6)).astype(np.float16)
+    gradient, _ = ferrule.compile(call, PLATFORM)(image, np.ones((4, 16, 4, 4), np.float16))
+    windows = np.lib.stride_tricks.sliding_window_view(image, (4, 4), (2, 3)).sum((0, 4, 5))
+    np.testing.assert_allclose(gradient, np.broadcast_to(windows, gradient.shape), atol=0.25)
+
+
 def test_f32_keeps_all_its_bits_in_products_and_convolutions():
     fine = np.float32(1 + 2.0**-14)  # TF32 would make it 1.
     square = module("x = f32[256,256] parameter(0)\ny = f32[256,256] parameter(1)\n"

@@ -88,6 +88,7 @@ xla_library(
         "//xla/backends/cuda/kernels:algorithms",
         "//xla/backends/cuda/kernels:fusion_kernels",
         "//xla/backends/cuda/passes",
+        "//xla/backends/cuda/passes:library_calls",
         "//xla/backends/cuda/passes:row_fusion",
         "//xla/backends/cuda/sim:module_image",
         "//xla/base:interruption",

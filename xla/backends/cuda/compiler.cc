@@ -14,6 +14,7 @@
 #include "xla/backends/cuda/lower_program.h"
 #include "xla/backends/cuda/passes/convolution_rewriter.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
+#include "xla/backends/cuda/passes/library_calls.h"
 #include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/backends/cuda/passes/row_fusion.h"
 #include "xla/backends/cuda/sim/module_image.h"
@@ -49,6 +50,22 @@ absl::StatusOr<Target> ChooseTarget(const absl::StatusOr<Target>& present, std::
   Target target = present.value_or(Target{.has_cublas = true, .has_cudnn = true});
   target.compute_capability = *named;
   return target;
+}
+
+// A library call in the input may leave its element type to its shapes, where the passes will replace it.
+absl::Status NoteElementTypes(HloModule& module) {
+  for (const HloComputation* computation : module.computations()) {
+    for (HloInstruction* call : computation->instructions()) {
+      if (IsGemm(*call)) {
+        ASSIGN_OR_RETURN(const GemmConfig config, ReadGemmConfig(*call));
+        call->mutable_attributes().SetString(Attr::kBackendConfig, ToBackendConfig(config));
+      } else if (ConvolutionKindOf(*call)) {
+        ASSIGN_OR_RETURN(const ConvolutionConfig config, ReadConvolutionConfig(*call));
+        call->mutable_attributes().SetString(Attr::kBackendConfig, ToBackendConfig(config));
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<GeneratedPtx> GenerateKernels(const LoweredProgram& program, const Target& target,
@@ -108,6 +125,7 @@ absl::StatusOr<GeneratedProgram> GenerateProgram(HloModule& module, const Target
   if (!target.has_cublas) options.disabled_passes.push_back(GemmRewriter().name);
   if (!target.has_cudnn) options.disabled_passes.push_back(GpuConvRewriter().name);
   if (!IsEnabled("fusion", options)) options.disabled_passes.push_back(RowFusion().name);
+  RETURN_IF_ERROR(NoteElementTypes(module));
   RETURN_IF_ERROR(RunPasses(GpuPasses(options), module, options, log));
   RETURN_IF_ERROR(PrepareForEmission(module, options));
   RETURN_IF_ERROR(RunPasses({RowFusion(), ConvAlgorithmPicker(target, options.gpu)}, module, options, log));
