@@ -104,6 +104,18 @@ void AddExactOperation(Scope& s) {
   IsFloat(x.type()) ? AddFloatOperation(s, x) : AddIntegerOperation(s, x);
 }
 
+// x - x, x + 0, x * 0 and the like, on the floats for which the algebra of real numbers fails.
+void AddNearIdentity(Scope& s) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  const std::initializer_list<double> values = {0.0, -0.0, 1, -1, 2, kInfinity, -kInfinity, kNan};
+  Literal special(Shape(s.dice.Type(IsRoomyFloat), {std::ssize(values)}));
+  for (int64_t i = 0; i < std::ssize(values); ++i) special.SetDouble(i, values.begin()[i]);
+  HloInstruction* x = s.Input(special);
+  Instructions operands = {x, s.dice.Percent(35) ? x : s.Splat(x->type(), x->dims(), s.dice.OneOf(values)).hlo};
+  if (s.dice.Percent(30)) std::swap(operands[0], operands[1]);
+  s.Report(s.Emit(s.dice.OneOf({kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum}), operands), std::nullopt);
+}
+
 // Integers whose range a compiler can know, with constants near its ends, and then used as a mask or an index.
 void AddIndexArithmetic(Scope& s) {
   const Value x = s.Subject(Need::kAnything, AnyType, 1);

@@ -286,6 +286,7 @@ RandomProgram Generate(uint64_t seed) {
   dice.family_weights = ChooseWeights(dice);
   AddOperations(s, dice.Between(1, dice.budget() > 10000 ? 8 : dice.Percent(90) ? 14 : 40));
   while (s.kept().empty()) AddOperations(s, 1);
+  if (dice.Percent(50)) AddNearIdentity(s);
   HloComputation* entry = s.Finish(nullptr);
   program.results = ChooseResults(program, *entry, dice);
   s.Finish(program.results.size() == 1 ? program.results[0] : s.Emit(kTuple, program.results));

@@ -172,6 +172,7 @@ class Scope {
 // random_elementwise.cc
 void AddArithmetic(Scope& s);
 void AddExactOperation(Scope& s);
+void AddNearIdentity(Scope& s);
 void AddIndexArithmetic(Scope& s);
 void AddSmoothFunction(Scope& s);
 void AddFunctionOfAnything(Scope& s);
