@@ -91,6 +91,8 @@ class Rewriter {
     if (instruction.mayReadOrWriteMemory()) return ReplaceAccess(instruction);
     if (llvm::isa<llvm::UnreachableInst>(instruction)) FailIf(b_.getTrue(), "reached code marked as unreachable");
     if (instruction.isIntDivRem()) CheckDivision(instruction);
+    if (instruction.isShift() && !llvm::isa<llvm::Constant>(instruction.getOperand(1))) return Shift(instruction);
+    if (llvm::isa<llvm::FPToSIInst, llvm::FPToUIInst>(instruction)) return ToInteger(instruction);
     if (instruction.getOpcode() == llvm::Instruction::FRem) return Emulate(instruction, "rem");
     if (llvm::isa<llvm::FPTruncInst, llvm::FPExtInst>(instruction)) {
       llvm::Type* from = instruction.getOperand(0)->getType();
@@ -124,6 +126,21 @@ class Rewriter {
   Value* Fail(const llvm::Instruction& instruction, std::string reason) {
     Value* call = FailIf(b_.getTrue(), std::move(reason));
     return instruction.getType()->isVoidTy() ? call : llvm::Constant::getNullValue(instruction.getType());
+  }
+
+  // LLVM leaves this and the next undefined out of range, but PTX saturates both, and libdevice relies on that.
+  Value* Shift(llvm::Instruction& shift) {
+    Value *value = shift.getOperand(0), *count = shift.getOperand(1);
+    Value* last = llvm::ConstantInt::get(shift.getType(), shift.getType()->getScalarSizeInBits() - 1);
+    Value* beyond =
+        shift.isArithmeticShift() ? b_.CreateAShr(value, last) : llvm::Constant::getNullValue(shift.getType());
+    const auto opcode = static_cast<llvm::Instruction::BinaryOps>(shift.getOpcode());
+    return b_.CreateSelect(b_.CreateICmpUGT(count, last), beyond, b_.CreateBinOp(opcode, value, count));
+  }
+
+  Value* ToInteger(llvm::Instruction& cast) {
+    const auto id = llvm::isa<llvm::FPToSIInst>(cast) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+    return b_.CreateIntrinsic(id, {cast.getType(), cast.getOperand(0)->getType()}, {cast.getOperand(0)});
   }
 
   // These are undefined in LLVM, and would end the process on x86.

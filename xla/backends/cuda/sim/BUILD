@@ -33,6 +33,8 @@ xla_library(
         "driver.cc",
         "machine.cc",
         "machine.h",
+        "modules.cc",
+        "modules.h",
         "stand_in.h",
     ],
     hdrs = ["simulator.h"],

@@ -1,25 +1,18 @@
 // The driver's functions. Each checks what NVIDIA's documentation asks of its caller.
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
-#include "xla/backends/cuda/sim/grid.h"
 #include "xla/backends/cuda/sim/machine.h"
-#include "xla/backends/cuda/sim/module_image.h"
+#include "xla/backends/cuda/sim/modules.h"
 #include "xla/backends/cuda/sim/simulator.h"
 #include "xla/backends/cuda/sim/stand_in.h"
-#include "xla/base/integers.h"
-#include "xla/base/status.h"
 #include "xla/runtime/threads.h"
 
 // NOLINTBEGIN(readability-identifier-naming, performance-no-int-to-ptr)
@@ -27,14 +20,6 @@ namespace xla::gpu::sim {
 namespace {
 
 constexpr int kDriverVersion = 12000;  // The oldest that ferrule supports.
-constexpr int kComputeCapability = 80;
-constexpr int kMultiprocessors = 108;
-constexpr int kMostThreads = 1024;
-constexpr std::array<uint32_t, 3> kLargestBlock = {1024, 1024, 64};
-constexpr std::array<uint32_t, 3> kLargestGrid = {0x7fffffff, 65535, 65535};
-constexpr int kMostParameterBytes = 4096;
-constexpr int kDefaultSharedBytes = 48 << 10;
-constexpr int kMostSharedBytes = 163 << 10;  // For a function that asks.
 constexpr int kHighestPriority = -5;
 
 struct Event {
@@ -44,46 +29,15 @@ struct Event {
   std::shared_ptr<Clock::time_point> time = {};  // Set when the point is reached.
 };
 
-struct LoadedModule {
-  int device;
-  std::unique_ptr<gpu_on_host::Module> code;  // Null once it is unloaded.
-  absl::flat_hash_map<std::string, CUfunction> functions = {};
-};
-
-struct Function {
-  std::shared_ptr<LoadedModule> module;
-  const gpu_on_host::Kernel* kernel;
-  int64_t static_shared_bytes;
-  int64_t most_dynamic_shared_bytes;
-};
-
 struct Graph {
   int device;
   std::vector<Work> nodes;
 };
 
-struct Objects {
-  Registry<CUevent, Event> events;
-  Registry<CUmodule, LoadedModule> modules;
-  Registry<CUfunction, Function> functions;
-  Registry<CUgraph, Graph> graphs;
-  Registry<CUgraphExec, Graph> executable_graphs;
-};
-
 Machine& machine() { return Machine::Get(); }
-
-Objects& objects() {
-  static auto* const all = new Objects;
-  return *all;
-}
 
 // One more than the ForkGeneration() in which cuInit first succeeded, or 0.
 std::atomic<uint32_t> initialized_in = 0;
-
-CUresult Invalid(std::string_view why) { return Fail(CUDA_ERROR_INVALID_VALUE, why); }
-CUresult Stale(const char* kind) {
-  return Fail(CUDA_ERROR_INVALID_HANDLE, "not ", kind, ", or one that was destroyed");
-}
 
 CUresult CheckDevice(int device) {
   const bool exists = device >= 0 && device < machine().device_count();
@@ -97,16 +51,6 @@ CUresult DeviceOf(CUcontext context, int& device) {
     if (ContextOf(device) == context) return CUDA_SUCCESS;
   }
   return Fail(CUDA_ERROR_INVALID_CONTEXT, "not a context");
-}
-
-// For work that is about to be queued.
-CUresult FindCurrentStream(CUstream handle, std::shared_ptr<Stream>& stream) {
-  int device = 0;
-  RETURN_IF_FAILED(machine().CurrentDevice(device));
-  RETURN_IF_FAILED(machine().FindStream(handle, stream));
-  if (stream->device == device) return CUDA_SUCCESS;
-  return Fail(CUDA_ERROR_INVALID_HANDLE, "the stream is of device ", stream->device, ", and the current context of ",
-              device);
 }
 
 CUresult cuInit(unsigned int flags) {
@@ -294,7 +238,7 @@ CUresult SubmitAccess(const std::shared_ptr<Stream>& stream, uint64_t address, s
 }
 
 CUresult FindStreamForHostCopy(CUstream handle, const void* host, std::shared_ptr<Stream>& stream) {
-  RETURN_IF_FAILED(FindCurrentStream(handle, stream));
+  RETURN_IF_FAILED(machine().FindCurrentStream(handle, stream));
   if (machine().Owner(DevicePointer(host)).value_or(Machine::kHost) != Machine::kHost)
     return Invalid("the host's side of a copy is device memory");
   return Machine::RefuseCapture(*stream, "a copy to or from the host");
@@ -321,7 +265,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream ha
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
   std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(FindCurrentStream(handle, stream));
+  RETURN_IF_FAILED(machine().FindCurrentStream(handle, stream));
   return SubmitCopy(stream, {Machine::kAnyDevice, to}, {Machine::kAnyDevice, from}, bytes);
 }
 
@@ -331,7 +275,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(DeviceOf(to_context, destination.device));
   RETURN_IF_FAILED(DeviceOf(from_context, source.device));
-  RETURN_IF_FAILED(FindCurrentStream(handle, stream));
+  RETURN_IF_FAILED(machine().FindCurrentStream(handle, stream));
   RETURN_IF_FAILED(Machine::RefuseCapture(*stream, "a copy between devices"));
   return SubmitCopy(stream, destination, source, bytes);
 }
@@ -339,7 +283,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
 template <typename T>
 CUresult Memset(CUdeviceptr to, T value, size_t count, CUstream handle) {
   std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(FindCurrentStream(handle, stream));
+  RETURN_IF_FAILED(machine().FindCurrentStream(handle, stream));
   if (to % sizeof(T) != 0) return Invalid("the destination of a memset is misaligned");
   return SubmitAccess(stream, to, count * sizeof(T), "the destination of a memset",
                       [=](char* host) { std::fill_n(reinterpret_cast<T*>(host), count, value); });
@@ -400,7 +344,7 @@ constexpr auto cuStreamSynchronize = AwaitStream<false>;
 
 template <bool is_query>
 CUresult AwaitEvent(CUevent handle) {
-  const std::shared_ptr<Event> event = objects().events.Find(handle);
+  const std::shared_ptr<Event> event = All<CUevent, Event>().Find(handle);
   return event ? Await(event->point, event->device, is_query) : Stale("an event");
 }
 constexpr auto cuEventQuery = AwaitEvent<true>;
@@ -409,7 +353,7 @@ constexpr auto cuEventSynchronize = AwaitEvent<false>;
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event_handle, unsigned int flags) {
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(machine().FindStream(handle, stream));
-  const std::shared_ptr<Event> event = objects().events.Find(event_handle);
+  const std::shared_ptr<Event> event = All<CUevent, Event>().Find(event_handle);
   if (!event) return Stale("an event");
   if (flags != 0) return Invalid("unknown flags for a wait");
   RETURN_IF_FAILED(Machine::RefuseCapture(*stream, "a wait for an event"));
@@ -420,16 +364,18 @@ CUresult cuEventCreate(CUevent* handle, unsigned int flags) {
   int device = 0;
   RETURN_IF_FAILED(machine().CurrentDevice(device));
   if (flags > (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) return Invalid("unknown flags for an event");
-  *handle = objects().events.Add(std::make_shared<Event>(Event{device, !(flags & CU_EVENT_DISABLE_TIMING)}));
+  *handle = All<CUevent, Event>().Add(std::make_shared<Event>(Event{device, !(flags & CU_EVENT_DISABLE_TIMING)}));
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventDestroy(CUevent handle) { return objects().events.Remove(handle) ? CUDA_SUCCESS : Stale("an event"); }
+CUresult cuEventDestroy(CUevent handle) {
+  return All<CUevent, Event>().Remove(handle) ? CUDA_SUCCESS : Stale("an event");
+}
 
 CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(machine().FindStream(stream_handle, stream));
-  const std::shared_ptr<Event> event = objects().events.Find(handle);
+  const std::shared_ptr<Event> event = All<CUevent, Event>().Find(handle);
   if (!event) return Stale("an event");
   if (event->device != stream->device)
     return Fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream are of different contexts");
@@ -444,7 +390,8 @@ CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start_handle, CUevent end_handle) {
-  const std::shared_ptr<Event> start = objects().events.Find(start_handle), end = objects().events.Find(end_handle);
+  const std::shared_ptr<Event> start = All<CUevent, Event>().Find(start_handle),
+                               end = All<CUevent, Event>().Find(end_handle);
   for (const Event* event : {start.get(), end.get()}) {
     if (!event || !event->is_timed || !event->time)
       return Fail(CUDA_ERROR_INVALID_HANDLE, "not an event that was recorded with its time");
@@ -453,148 +400,6 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start_handle, CUevent e
   }
   *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
   return CUDA_SUCCESS;
-}
-
-int64_t StaticSharedBytes(const gpu_on_host::Module& module, const gpu_on_host::Kernel& kernel) {
-  int64_t bytes = 0;
-  for (int number : kernel.variables) {
-    const gpu_on_host::Variable& variable = module.variables[number];
-    if (variable.space == gpu_on_host::Space::kShared) bytes = RoundUp(bytes, variable.alignment) + variable.bytes;
-  }
-  return bytes;
-}
-
-// Refuses what NVIDIA's assembler would, as far as limits go.
-absl::StatusOr<std::unique_ptr<gpu_on_host::Module>> Assemble(std::string_view text) {
-  ASSIGN_OR_RETURN(const ModuleImage image, SplitImage(text));
-  constexpr std::string_view kTarget = ".target sm_";
-  const size_t place = image.ptx.find(kTarget);
-  if (place == std::string_view::npos) return InvalidArgument("the PTX names no target");
-  if (const int64_t target = std::strtol(text.data() + place + kTarget.size(), nullptr, 10);
-      target > kComputeCapability)
-    return InvalidArgument("the PTX is for sm_", target, ", and the device is sm_", kComputeCapability);
-  ASSIGN_OR_RETURN(std::unique_ptr<gpu_on_host::Module> module, gpu_on_host::Translate(image.bitcode, GridHooks()));
-  for (const gpu_on_host::Kernel& kernel : module->kernels) {
-    int64_t bytes = 0;
-    for (const gpu_on_host::Parameter& parameter : kernel.parameters)
-      bytes = RoundUp(bytes, parameter.bytes) + parameter.bytes;
-    if (bytes > kMostParameterBytes)
-      return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of parameters, over ",
-                             kMostParameterBytes);
-    if (bytes = StaticSharedBytes(*module, kernel); bytes > kDefaultSharedBytes)
-      return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of shared memory, over ",
-                             kDefaultSharedBytes);
-  }
-  return module;
-}
-
-CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned int count, CUjit_option* options,
-                            void** values) {
-  int device = 0;
-  RETURN_IF_FAILED(machine().CurrentDevice(device));
-  if (!image) return Invalid("there is no image");
-  absl::StatusOr<std::unique_ptr<gpu_on_host::Module>> code = Assemble(static_cast<const char*>(image));
-  if (!code.ok()) {
-    char* log = nullptr;
-    size_t log_bytes = 0;
-    for (unsigned int i = 0; i < count; ++i) {
-      if (options[i] == CU_JIT_ERROR_LOG_BUFFER) log = static_cast<char*>(values[i]);
-      if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
-        log_bytes = static_cast<unsigned int>(DevicePointer(values[i]));
-    }
-    const std::string message(code.status().message());
-    if (log) std::snprintf(log, log_bytes, "%s", message.c_str());
-    return Fail(CUDA_ERROR_INVALID_PTX, message);
-  }
-  const auto module = std::make_shared<LoadedModule>(LoadedModule{device, *std::move(code)});
-  for (const gpu_on_host::Kernel& kernel : module->code->kernels) {
-    const int64_t shared = StaticSharedBytes(*module->code, kernel);
-    module->functions[kernel.name] = objects().functions.Add(
-        std::make_shared<Function>(Function{module, &kernel, shared, kDefaultSharedBytes - shared}));
-  }
-  *handle = objects().modules.Add(module);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuModuleUnload(CUmodule handle) {
-  const std::shared_ptr<LoadedModule> module = objects().modules.Find(handle);
-  if (!module) return Stale("a module");
-  machine().RunAll(module->device);
-  for (const auto& [name, function] : module->functions) objects().functions.Remove(function);
-  module->code.reset();
-  objects().modules.Remove(handle);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name) {
-  const std::shared_ptr<LoadedModule> module = objects().modules.Find(handle);
-  if (!module) return Stale("a module");
-  const auto found = module->functions.find(name);
-  if (found == module->functions.end()) return Fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel ", name);
-  *function = found->second;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
-  const std::shared_ptr<Function> function = objects().functions.Find(handle);
-  if (!function) return Stale("a function");
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
-    return Invalid("the simulator does not know this attribute");
-  if (value < 0 || function->static_shared_bytes + value > kMostSharedBytes)
-    return Fail(CUDA_ERROR_INVALID_VALUE, "a block has at most ", kMostSharedBytes, " bytes of shared memory");
-  function->most_dynamic_shared_bytes = value;
-  return CUDA_SUCCESS;
-}
-
-CUresult CheckLaunch(const Launch& launch, const Function& function) {
-  const gpu_on_host::Kernel& kernel = *function.kernel;
-  const auto refuse = [&](std::string_view why) {
-    return Fail(CUDA_ERROR_INVALID_VALUE, "kernel ", kernel.name, " on a grid of (", absl::StrJoin(launch.blocks, ","),
-                ") blocks of (", absl::StrJoin(launch.threads, ","), ") threads: ", why);
-  };
-  int64_t threads = 1;
-  for (size_t i = 0; i < 3; ++i) {
-    if (launch.blocks[i] == 0 || launch.blocks[i] > kLargestGrid[i]) return refuse("no such grid is possible");
-    threads *= launch.threads[i];
-    if (threads == 0 || threads > kMostThreads || launch.threads[i] > kLargestBlock[i])
-      return refuse("no such block is possible");
-    if (kernel.required_threads[i] != 0 && kernel.required_threads[i] != launch.threads[i])
-      return refuse("the kernel requires another size of block");
-  }
-  if (kernel.max_threads != 0 && threads > kernel.max_threads) return refuse("the kernel allows fewer threads");
-  if (launch.dynamic_shared_bytes > function.most_dynamic_shared_bytes)
-    return refuse(absl::StrCat("it may have ", function.most_dynamic_shared_bytes, " bytes of dynamic shared memory"));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int grid_y, unsigned int grid_z,
-                        unsigned int block_x, unsigned int block_y, unsigned int block_z, unsigned int shared_bytes,
-                        CUstream stream_handle, void** arguments, void** extra) {
-  std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(FindCurrentStream(stream_handle, stream));
-  const std::shared_ptr<Function> function = objects().functions.Find(handle);
-  if (!function) return Stale("a function");
-  if (function->module->device != stream->device)
-    return Fail(CUDA_ERROR_INVALID_HANDLE, "kernel ", function->kernel->name, " was loaded into another context");
-  if (extra) return Fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator takes arguments only as an array of pointers");
-  Launch launch = {function->module->code.get(),
-                   function->kernel,
-                   {grid_x, grid_y, grid_z},
-                   {block_x, block_y, block_z},
-                   shared_bytes};
-  RETURN_IF_FAILED(CheckLaunch(launch, *function));
-  for (const gpu_on_host::Parameter& parameter : function->kernel->parameters) {
-    if (!arguments) return Invalid("the kernel has parameters, and the launch no arguments");
-    std::memcpy(&launch.arguments.emplace_back(), *arguments++, parameter.bytes);
-  }
-  return machine().Submit(stream, [launch = std::move(launch), module = function->module] {
-    if (!module->code) return Fail(CUDA_ERROR_LAUNCH_FAILED, "a graph launches a kernel whose module was unloaded");
-    const auto find = [&](uint64_t address) { return machine().Find(module->device, address); };
-    const std::optional<Fault> fault = RunGrid(launch, find, machine().settings.reverse);
-    constexpr CUresult kCodes[] = {CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_MISALIGNED_ADDRESS,
-                                   CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_LAUNCH_FAILED};
-    return fault ? Fail(kCodes[fault->kind], fault->message) : CUDA_SUCCESS;
-  });
 }
 
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
@@ -618,23 +423,23 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   std::vector<Work> nodes = *std::exchange(stream->capture, std::nullopt);
   if (stream->capture_is_invalid)
     return Fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "a call failed during the capture");
-  *graph = objects().graphs.Add(std::make_shared<Graph>(Graph{stream->device, std::move(nodes)}));
+  *graph = All<CUgraph, Graph>().Add(std::make_shared<Graph>(Graph{stream->device, std::move(nodes)}));
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph handle, unsigned long long /*flags*/) {
   int device = 0;
   RETURN_IF_FAILED(machine().CurrentDevice(device));
-  const std::shared_ptr<Graph> graph = objects().graphs.Find(handle);
+  const std::shared_ptr<Graph> graph = All<CUgraph, Graph>().Find(handle);
   if (!graph) return Stale("a graph");
-  *executable = objects().executable_graphs.Add(graph);
+  *executable = All<CUgraphExec, Graph>().Add(graph);
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
   std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(FindCurrentStream(stream_handle, stream));
-  const std::shared_ptr<Graph> graph = objects().executable_graphs.Find(handle);
+  RETURN_IF_FAILED(machine().FindCurrentStream(stream_handle, stream));
+  const std::shared_ptr<Graph> graph = All<CUgraphExec, Graph>().Find(handle);
   if (!graph) return Stale("an executable graph");
   if (graph->device != stream->device) return Invalid("the graph was captured in another context");
   RETURN_IF_FAILED(Machine::RefuseCapture(*stream, "launching a graph"));
@@ -645,10 +450,12 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec handle) {
-  return objects().executable_graphs.Remove(handle) ? CUDA_SUCCESS : Stale("an executable graph");
+  return All<CUgraphExec, Graph>().Remove(handle) ? CUDA_SUCCESS : Stale("an executable graph");
 }
 
-CUresult cuGraphDestroy(CUgraph handle) { return objects().graphs.Remove(handle) ? CUDA_SUCCESS : Stale("a graph"); }
+CUresult cuGraphDestroy(CUgraph handle) {
+  return All<CUgraph, Graph>().Remove(handle) ? CUDA_SUCCESS : Stale("a graph");
+}
 
 // Like the real driver, this one does nothing before cuInit, or in the child of a fork after it.
 template <auto function, bool needs_init, typename... Parameters>

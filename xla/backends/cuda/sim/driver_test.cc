@@ -220,10 +220,12 @@ TEST_F(DriverTest, CudnnConvolvesThreeWaysAndChecksItsArguments) {
   EXPECT_THAT(dnn.cudnnGetErrorString(forward(0, 3)), HasSubstr("has the wrong size"));
   EXPECT_THAT(dnn.cudnnGetErrorString(forward(1)), HasSubstr("the workspace has 0 bytes"));
   EXPECT_EQ(forward(4), CUDNN_STATUS_NOT_SUPPORTED);
-  dnn.cudnnConvolutionBackwardFilter(handle, &one, row(3), x, row(2), y, window, {}, nullptr, 0, &zero, filter,
+  dnn.cudnnConvolutionBackwardFilter(handle, &one, row(3), x, row(2), y, window,
+                                     static_cast<cudnnConvolutionBwdFilterAlgo_t>(0), nullptr, 0, &zero, filter,
                                      Pointer(out));
   EXPECT_THAT(Download<float>(out, 2), ElementsAre(4, 7));
-  dnn.cudnnConvolutionBackwardData(handle, &one, filter, w, row(2), y, window, {}, nullptr, 0, &zero, row(3),
+  dnn.cudnnConvolutionBackwardData(handle, &one, filter, w, row(2), y, window,
+                                   static_cast<cudnnConvolutionBwdDataAlgo_t>(0), nullptr, 0, &zero, row(3),
                                    Pointer(out));
   EXPECT_THAT(Download<float>(out, 3), ElementsAre(1, 20, 2));
   SetSettings({.wrong_algorithm = 0, .overrunning_algorithm = 0});

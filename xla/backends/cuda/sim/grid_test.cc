@@ -200,6 +200,13 @@ TEST_F(GridTest, RoundsAsEachIntrinsicSays) {
   EXPECT_EQ(Bits("half", "%a = fadd float %z, 2049.0\n %r = fptrunc float %a to half"), 0x6800);
 }
 
+TEST_F(GridTest, ShiftsAndConversionsSaturateAsInPtx) {
+  EXPECT_EQ(Bits("i32", "%n = add i32 %t, 31\n %r = shl i32 1, %n"), 0x80000000);
+  EXPECT_EQ(Bits("i32", "%n = add i32 %t, 33\n %r = shl i32 1, %n"), 0);
+  EXPECT_EQ(Bits("i32", "%n = add i32 %t, 33\n %r = ashr i32 -8, %n"), 0xffffffff);
+  EXPECT_EQ(Bits("i32", "%a = fadd float %z, 4294967296.0\n %r = fptosi float %a to i32"), 0x7fffffff);
+}
+
 TEST_F(GridTest, FlushesOnlyF32AndOnlyWhenAsked) {
   const char* flush = R"("denormal-fp-math-f32"="preserve-sign,preserve-sign")";
   const char* tiny = "%a = fsub float %z, 0x3810000000000000\n %r = fmul float %a, 0.5";

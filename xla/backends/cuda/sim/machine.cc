@@ -157,6 +157,15 @@ CUresult Machine::FindStream(CUstream handle, std::shared_ptr<Stream>& stream) {
   return stream ? Health(stream->device) : Fail(CUDA_ERROR_INVALID_HANDLE, "not a stream, or one that was destroyed");
 }
 
+CUresult Machine::FindCurrentStream(CUstream handle, std::shared_ptr<Stream>& stream) {
+  int device = 0;
+  RETURN_IF_FAILED(CurrentDevice(device));
+  RETURN_IF_FAILED(FindStream(handle, stream));
+  if (stream->device == device) return CUDA_SUCCESS;
+  return Fail(CUDA_ERROR_INVALID_HANDLE, "the stream is of device ", stream->device, ", and the current context of ",
+              device);
+}
+
 CUresult Machine::RefuseCapture(Stream& stream, const char* what) {
   if (!stream.capture) return CUDA_SUCCESS;
   stream.capture_is_invalid = true;

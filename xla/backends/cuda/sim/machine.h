@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,11 @@ template <typename Code, typename... Parts>
 Code Fail(Code code, const Parts&... parts) {
   LastError() = {code, absl::StrCat(parts...)};
   return code;
+}
+
+inline CUresult Invalid(std::string_view why) { return Fail(CUDA_ERROR_INVALID_VALUE, why); }
+inline CUresult Stale(const char* kind) {
+  return Fail(CUDA_ERROR_INVALID_HANDLE, "not ", kind, ", or one that was destroyed");
 }
 
 #define RETURN_IF_FAILED(...)                                       \
@@ -114,6 +120,8 @@ class Machine {
 
   // Also for the default streams of the current context. Fails if the device has faulted.
   CUresult FindStream(CUstream handle, std::shared_ptr<Stream>& stream);
+  // For work that is about to be queued, which needs the stream's context to be current.
+  CUresult FindCurrentStream(CUstream handle, std::shared_ptr<Stream>& stream);
   static Point End(const std::shared_ptr<Stream>& stream) { return {stream, stream->done + stream->pending.size()}; }
   // Fails if the stream is being captured, and spoils the capture.
   static CUresult RefuseCapture(Stream& stream, const char* what);
@@ -150,6 +158,12 @@ Handle Registry<Handle, Object>::Add(std::shared_ptr<Object> object) {
   const auto handle = reinterpret_cast<Handle>(Machine::Get().NewHandle());  // NOLINT(performance-no-int-to-ptr)
   objects_[handle] = std::move(object);
   return handle;
+}
+
+template <typename Key, typename Object>
+Registry<Key, Object>& All() {
+  static auto* const registry = new Registry<Key, Object>;
+  return *registry;
 }
 
 // Locked<function>::Call is `function` with the machine's mutex held.

@@ -85,12 +85,6 @@ struct Handle {
   }
 };
 
-template <typename Key, typename Object>
-Registry<Key, Object>& All() {
-  static auto* const registry = new Registry<Key, Object>;
-  return *registry;
-}
-
 // Keeps the reason that the driver gave.
 template <typename Code>
 Code FromDriver(CUresult result, Code failure) {
