@@ -41,6 +41,36 @@ void ExpectWithinTheLimit(const HloModule& module) {
     EXPECT_LE(fusion->operand_count() + std::ssize(fusion->shape().Leaves()), kMaxOperandsAndOutputsPerFusion);
 }
 
+// Layouts change no value, unless a bitcast reads them.
+void ShuffleLayouts(HloModule& module, int seed) {
+  std::mt19937 random(seed);
+  for (HloComputation* computation : module.computations()) {
+    if (std::ranges::count(computation->instructions(), HloOpcode::kBitcast, &HloInstruction::opcode) > 0) continue;
+    for (HloInstruction* x : computation->instructions()) {
+      if (x->shape().rank() < 2 || x->Is(HloOpcode::kConstant) || random() % 2 == 0) continue;
+      Ints layout = Sequence(x->shape().rank());
+      for (size_t i = layout.size() - 1; i > 0; --i) std::swap(layout[i], layout[random() % (i + 1)]);
+      x->set_shape(x->shape().WithLayout(layout));
+    }
+  }
+}
+
+// It forks, so it must come before any test starts the platform.
+TEST(GpuPassesTest, RandomProgramsKeepTheirValuesInAnyLayoutAndWithAnyPassesLeftOut) {
+  const std::vector<CompileOptions> variants = {
+      {.verify_passes = true},
+      {.disable_all_passes = true},
+      {.gpu = {.deterministic_reductions = true}, .verify_passes = true},
+      {.disabled_passes = {"simplify", "layout-assignment"}},
+  };
+  for (int seed = 0; seed < 12; ++seed) {
+    const RandomProgram program = GenerateRandomProgram(seed);
+    ShuffleLayouts(*program.module, seed);
+    if (const auto failure = CheckRandomProgram(program, CompileForSimulatorWithHostMemory, variants[seed % 4]))
+      ADD_FAILURE() << "seed " << seed << ": " << failure->problem << "\n" << failure->text;
+  }
+}
+
 class GpuFusionTest : public GpuCodegenTest {
  protected:
   // The names of the fusions that kernels are made from, after checking the values.
