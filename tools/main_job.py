@@ -22,8 +22,8 @@ ENTRY main {
 }"""
 
 
-def command(*arguments: str) -> str:
-    return subprocess.check_output(["ferrule", *arguments], text=True)
+def command(*arguments: str) -> None:
+    subprocess.run(["ferrule", *arguments], stdout=subprocess.DEVNULL, check=True)
 
 
 def main() -> None:
@@ -48,10 +48,15 @@ def main() -> None:
     else:
         sys.exit("a bad program was compiled")
 
-    # Between them, these need the embedded libdevice and the package's files that are not Python.
+    # The GPU's compiler takes this function from the embedded libdevice.
+    on_gpu = ferrule.compile("ENTRY e { x = f32[256] parameter(0) ROOT y = f32[256] tan(x) }", "cuda_sim")
+    np.testing.assert_allclose(np.asarray(on_gpu(x[0])), np.tan(x[0]), rtol=1e-5)
+
     Path("layer.hlo").write_text(LAYER)
-    assert ".entry" in command("opt", "layer.hlo", "--stage=ptx")
-    assert "f32[256,256]" in command("run", "layer.hlo")
+    np.savez("inputs.npz", x=x, w=w)
+    command("run", "layer.hlo", "inputs.npz", "-o", "y.npy")
+    np.testing.assert_allclose(np.load("y.npy"), expected, atol=1e-5)
+    # The report needs the package's files that are not Python.
     command("profile", "layer.hlo", "--runs=2", "--html=layer.html")
     assert "layer" in Path("layer.html").read_text()
     print(f"ferrule {importlib.metadata.version('ferrule')} works on Python {sys.version.split()[0]}")
