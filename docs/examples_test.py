@@ -1,7 +1,7 @@
 """Every example in the README and the docs is run, or is an excerpt of a file that a test builds and runs.
 
-A page's `python`, `sh` and `hlo` blocks run in order, in one process and one new folder. A `print` that is followed by a
-comment in brackets must print just that. The simulator stands in for a GPU.
+A page's `python`, `sh` and `hlo` blocks run in order, in one process and one new folder. A `print` that is followed
+by a comment in brackets must print just that. The simulator stands in for a GPU.
 """
 
 import os
@@ -25,7 +25,7 @@ GIVEN = {
     "jax.md": 'os.environ["JAX_PLATFORMS"] = "ferrule,cpu"; import jax; f, x = jax.jit(jax.numpy.sin), 1.0',
     "saving.md": TEXT,
 }
-# These cannot run inside a test. tools/release tries pip, and the examples that tools/run is given are tests themselves.
+# These cannot run inside a test. tools/release tries pip, and the examples for tools/run are tests themselves.
 RUNS_BAZEL = re.compile(r"(\w+=\S+ )*(tools/|pip install |cd examples/)")
 NEEDS_MORE_THAN_THIS_MACHINE = re.compile(r"first-machine|check_gpu")
 NAMES_THE_GPU = re.compile(r'(?<="cuda)(?=")|(?<==ferrule_cuda)\b')

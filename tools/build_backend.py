@@ -13,9 +13,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-import pyproject_metadata
-
 import manylinux
+import pyproject_metadata
 import toolchain
 import wheel_licences
 from toolchain import ROOT

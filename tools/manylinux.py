@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import ELFHashTable
-
 from toolchain import PREFIX
 
 PLATFORM = "manylinux_2_28_x86_64"

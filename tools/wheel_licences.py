@@ -31,7 +31,7 @@ def _licences_of(package: str) -> tuple[str, dict[str, bytes]]:
 def collect() -> dict[str, bytes]:
     """Each file's name and contents. NOTICE says what the others are for."""
     notice = ["This wheel holds the following work of others. Each folder beside this file has the full terms.", ""]
-    files = {}
+    files: dict[str, bytes] = {}
     for package, use in PACKAGES.items():
         summary, texts = _licences_of(package)
         notice.append(f"{package}/: {use}; {summary}")

@@ -199,7 +199,7 @@ def test_lack_of_memory_is_a_code(tmp_path):
         all = f32[1048576,1048576] broadcast(x), dimensions={}
         sorted = f32[1048576,1048576] sort(all), dimensions={1}, to_apply=less
         ROOT first = f32[1,1] slice(sorted), slice={[0:1], [0:1]}""",
-        computations="less { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = pred[] compare(a, b), direction=LT }",
+        computations="less { ROOT c = pred[] compare(f32[] parameter(0), f32[] parameter(1)), direction=LT }",
     )
     archive = export(tmp_path, "huge", huge)
     (tmp_path / "main.c").write_text("""

@@ -9,6 +9,8 @@ load(":contents.bzl", "wheel_contents")
             linkopts = [
                 "-Wl,--version-script=$(location //python/ferrule:exports.lds)",
                 "-Wl,--strip-all",
+                # The kernel maps a new file by the megabyte, so a process's memory follows the size of the code in use.
+                "-Wl,--icf=all,-z,keep-text-section-prefix",
                 # A copy of its own, hidden: the process may have loaded an older libstdc++ already.
                 "-l:libstdc++.a",
             ],
