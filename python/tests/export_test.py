@@ -239,3 +239,9 @@ def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, capsys,
     assert try_export(tmp_path / "m.hlo", *flag.split()) == status
     assert re.search(message, capsys.readouterr().err)
     assert os.listdir(tmp_path) == ["m.hlo"]
+
+
+def test_a_program_for_several_devices_is_refused(tmp_path, capsys):
+    (tmp_path / "m.hlo").write_text(programs.module("ROOT y = u32[] replica-id()", ", replica_count=2"))
+    assert try_export(tmp_path / "m.hlo") == 1
+    assert "runs on 2 devices" in capsys.readouterr().err

@@ -36,6 +36,7 @@ xla_library(
         "//xla/base:interruption",
         "//xla/codegen:static_library",
         "//xla/passes:expand",
+        "//xla/passes:partition",
     ],
     deps = ["//xla/executable"],
 )

@@ -19,6 +19,7 @@
 #include "xla/export/format.h"
 #include "xla/passes/driver.h"
 #include "xla/passes/expand_lapack.h"
+#include "xla/passes/partition.h"
 
 namespace xla {
 namespace {
@@ -77,7 +78,7 @@ class BlockWriter {
     std::vector<exported::Step> steps;
     for (const cpu::Step& step : plan.steps) {
       const std::optional<exported::Step::Kind> kind = ExportedKind(step.kind);
-      if (!kind) return Unimplemented("an exported program runs alone, so it cannot hold collectives");
+      if (!kind) return Unimplemented(step.target, ": an exported program runs alone, so it has no collectives");
       std::vector<exported::Address> buffers;
       for (const cpu::BufferAddress address : step.buffers) buffers.push_back(Translate(address));
       steps.push_back({*kind, step.function, step.tasks, step.one_call_per_thread, Append<exported::Address>(buffers),
@@ -117,6 +118,11 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
                                               const CompileOptions& options, std::string_view runtime,
                                               CompileLog& log) {
   ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
+  RETURN_IF_ERROR(Partition(module).status());
+  if (module.grid().size() > 1) {
+    return Unimplemented(module.name(), " runs on ", module.grid().size(),
+                         " devices, but an exported program runs alone");
+  }
   const Signature signature(module.entry_computation()->program_shape());
   module.set_aliases({});
   RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
