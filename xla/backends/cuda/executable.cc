@@ -345,15 +345,6 @@ class GpuExecutable final : public Executable {
   mutable std::vector<std::shared_ptr<Residence>> residences_;
 };
 
-class UnloadedExecutable final : public Executable {
- public:
-  using Executable::Executable;
-
-  absl::Status Run(const RunContext& /*context*/, Pointers /*arguments*/, Pointers /*results*/) const override {
-    return absl::FailedPreconditionError(absl::StrCat(info().name, " was compiled without a GPU, and cannot run"));
-  }
-};
-
 }  // namespace
 
 bool IsLibraryCall(const HloInstruction& instruction) { return IsGemm(instruction) || ConvolutionKindOf(instruction); }
@@ -361,7 +352,7 @@ bool IsLibraryCall(const HloInstruction& instruction) { return IsGemm(instructio
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const Target& target, ExecutableInfo info, Plan plan,
                                                            std::string image, std::vector<Site> sites) {
   info.temporary_bytes = plan.temporary_bytes;
-  if (!target.platform) return std::make_unique<UnloadedExecutable>(std::move(info));
+  if (!target.platform) return InvalidArgument("code for no platform cannot be loaded");
   GpuPlatform& platform = *target.platform;
   const int ordinal = CurrentDevice(platform).ordinal();
   ASSIGN_OR_RETURN(BoundPlan bound, Bind(std::move(plan), std::move(sites), platform.context(ordinal)));
