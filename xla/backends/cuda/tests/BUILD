@@ -68,6 +68,7 @@ gpu_codegen_cc_test(name = "gpu_input_fusible_slice_test")
 gpu_codegen_cc_test(
     name = "gpu_kernel_tiling_test",
     nvidia_only = True,
+    deps = [":reduction_programs"],
 )
 
 gpu_codegen_cc_test(

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "xla/backends/cuda/tests/gpu_codegen_test.h"
+#include "xla/backends/cuda/tests/reduction_programs.h"
 
 namespace xla::gpu {
 namespace {
@@ -235,28 +236,9 @@ TEST_F(GpuKernelTilingTest, SumsOfEveryFormAreExactOnWholeNumbers) {
 }
 
 TEST_F(GpuKernelTilingTest, AnArgmaxFindsTheFirstOfEqualValues) {
-  for (const auto& [dims, dimension] : {std::pair("3,40000", 1), {"9000,6", 0}}) {
-    EXPECT_TRUE(RunAndCompare(absl::Substitute(R"(
-      first_greatest {
-        a = f32[] parameter(0)  i = s32[] parameter(1)  b = f32[] parameter(2)  j = s32[] parameter(3)
-        greater = compare(a, b), direction=GT
-        is_nan = compare(a, a), direction=NE
-        wins = or(greater, is_nan)
-        equal = compare(a, b), direction=EQ
-        earlier = compare(i, j), direction=LT
-        wins_tie = and(equal, earlier)
-        stays = or(wins, wins_tie)
-        value = select(wins, a, b)
-        position = select(stays, i, j)
-        ROOT both = tuple(value, position) }
-      ENTRY main {
-        x = f32[$0] parameter(0)
-        positions = s32[$0] iota(), iota_dimension=$1
-        lowest = f32[] constant(-inf)
-        zero = s32[] constant(0)
-        ROOT r = reduce(x, positions, lowest, zero), dimensions={$1}, to_apply=first_greatest })",
-                                               dims, dimension),
-                              ErrorSpec(), RandomValues::kSmallWhole));
+  for (const std::string& hlo : {ArgmaxProgram("[3,40000]", "[3,40000] iota(), iota_dimension=1", "1", "[3]"),
+                                 ArgmaxProgram("[9000,6]", "[9000,6] iota(), iota_dimension=0", "0", "[6]")}) {
+    EXPECT_TRUE(RunAndCompare(hlo, ErrorSpec(), RandomValues::kSmallWhole));
   }
 }
 
