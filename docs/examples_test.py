@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 PAGES = {page.name: page.read_text() for page in [Path("README.md"), *sorted(Path("docs").glob("*.md"))]}
-HAS_ITS_OWN_TEST = {"cli.md"}
 TEXT = 'import ferrule; text = "HloModule m ENTRY e { x = f32[3] parameter(0)  ROOT y = f32[3] negate(x) }"'
 # What a page's prose takes for granted.
 GIVEN = {
@@ -50,7 +49,7 @@ def steps(page):
             yield f"subprocess.run(['sh', '-ec', {os.linesep.join(commands)!r}], check=True)"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in HAS_ITS_OWN_TEST and any(steps(page))])
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))])
 def test_examples_run(page, tmp_path):
     shutil.copytree("examples", tmp_path / "examples")
     programs = tmp_path / "bin"

@@ -25,8 +25,6 @@ filegroup(
 
 exports_files([
     "data_parallel.py",
-    "jax_spiral_classifier.py",
-    "layer.hlo",
 ])
 
 py_test(

@@ -12,6 +12,8 @@ library_for_each_python(
         "//xla/backends/cpu:lowering",
         "//xla/backends/cuda:platform",
         "//xla/backends/cuda/driver:loader",
+        "//xla/backends/cuda:compiler",
+        "//xla/backends/cuda/passes",
         "//xla/base:interruption",
         "//xla/builder:graph",
         "//xla/client:loaded_program",

@@ -13,6 +13,8 @@
 #include "python/bindings/numpy.h"
 #include "xla/backends/cpu/compiler.h"
 #include "xla/backends/cpu/pipeline.h"
+#include "xla/backends/cuda/compiler.h"
+#include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
@@ -104,9 +106,15 @@ class Backend {
     options_ = Unwrap(CompileOptionsFor(platform, ExecutableBuildOptions()
                                                       .set_instruction_set(std::move(instruction_set))
                                                       .set_flush_subnormals(flush_subnormals)));
-    if (platform != "cpu") Raise(InvalidArgument("the platform ", platform, " has no passes and generates no code"));
-    compile_ = cpu::Compile;
-    passes_ = cpu::CpuPasses(Unwrap(CpuTarget(options_.instruction_set)), flush_subnormals);
+    if (platform == "cpu") {
+      compile_ = cpu::Compile;
+      passes_ = cpu::CpuPasses(Unwrap(CpuTarget(options_.instruction_set)), flush_subnormals);
+    } else if (platform == "cuda" || platform == "cuda_sim") {
+      compile_ = platform == "cuda" ? gpu::Compile : gpu::CompileForSimulator;
+      passes_ = gpu::GpuPasses(options_);
+    } else {
+      Raise(InvalidArgument("there is no compiler for the platform \"", platform, "\"; choose cpu or cuda"));
+    }
     passes_.insert(passes_.begin(), ExpandSmallLapackCalls());
   }
 

@@ -93,12 +93,6 @@ pytest_test(
         "cli_test.py",
         "profile_test.py",
     ],
-    data = [
-        "//docs:cli.md",
-        "//examples:jax_spiral_classifier.py",
-        "//examples:layer.hlo",
-        "//python:bin/ferrule",
-    ],
     deps = [":command_line"],
 )
 

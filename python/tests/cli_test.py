@@ -14,7 +14,6 @@ import pytest
 from command_line import MIXED, child_environment, ferrule_command, succeed
 from ferrule import cli
 
-ROOT = Path.cwd()
 SUBTRACT = "x = f32[2] parameter(0)  y = f32[2] parameter(1)  ROOT d = f32[2] subtract(x, y)"
 
 # In `cancelled`, 8193 * 8197 - 8195 * 8195 is -4, which the interpreter gets by summing in f64. Neither product is an
@@ -44,16 +43,6 @@ def failure(*words, status=1):
     ended = ferrule_command(*words)
     assert ended.status == status, ended
     return ended.err
-
-
-def test_every_example_in_the_manual_runs():
-    os.symlink(ROOT / "examples", "examples")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)
-    assert len(blocks) >= 4
-    path = os.pathsep.join([str(ROOT / "python/bin"), os.path.dirname(sys.executable), os.environ["PATH"]])
-    subprocess.run(["bash", "-euo", "pipefail", "-c", "".join(blocks)], env=child_environment(PATH=path), check=True)
-    assert np.allclose(np.load("softmax.npy").sum(axis=1), 1)
-    assert "jit_train" in Path("jax.html").read_text()
 
 
 @pytest.mark.parametrize("name", cli._COMMANDS)
@@ -100,7 +89,7 @@ def test_bad_usage(words, message):
         ("run m.hlo f32.npy objects.npy", "objects.npy is not a whole"),
         ("run m.hlo -o none/out.npz", "no such folder"),
         ("opt m.hlo --instruction_set=neon", "neon"),
-        ("opt m.hlo --platform=interpreter", "has no passes"),
+        ("opt m.hlo --platform=interpreter", "choose cpu or cuda"),
         ("profile m.hlo --html=.", "not the name of a file"),
     ],
 )
@@ -148,7 +137,7 @@ def test_importing_the_package_loads_nothing_of_the_tools():
     assert subprocess.check_output([sys.executable, "-c", script], env=child_environment(), text=True) == "[]\n"
 
 
-@pytest.mark.parametrize("platform", ["cpu", "interpreter"])
+@pytest.mark.parametrize("platform", ["cpu", "cuda_sim", "interpreter"])
 def test_inputs_go_by_order_or_by_name(platform):
     x, y = np.float32([5, 7]), np.float32([1, 2])
     np.save("x.npy", x.astype(">f4"))
@@ -182,7 +171,8 @@ def test_check_accepts_rounding_nan_and_infinity():
     assert succeed("run", "m.hlo", "--check").endswith("cpu agrees with the interpreter.\n")
     assert "differs is product" in failure("run", "m.hlo", "--check", "--tolerance=0")
     np.save("x.npy", np.float32([-1, 0, 2]))
-    succeed("run", write("x = f32[3] parameter(0)  ROOT y = log(x)"), "x.npy", "--check")
+    for platform in ("cpu", "cuda_sim"):
+        succeed("run", write("x = f32[3] parameter(0)  ROOT y = log(x)"), "x.npy", "--check", f"--platform={platform}")
 
 
 def test_check_names_the_first_instruction_that_differs():
@@ -261,6 +251,17 @@ def test_opt_prints_stages_of_a_program_that_could_not_run(flags, mark):
     assert mark in succeed("opt", "m.hlo", *flags.split())
     assert succeed("opt", "m.hlo", *flags.split(), "-o", "out.txt") == ""
     assert mark in Path("out.txt").read_text()
+
+
+def test_opt_compiles_for_a_gpu_that_is_not_there():
+    Path("m.hlo").write_text(MIXED)
+    for architecture in ("sm_80", "sm_90"):
+        assert f".target {architecture}" in succeed("opt", "m.hlo", "--stage=ptx", f"--instruction_set={architecture}")
+    assert ".entry" in succeed("opt", "m.hlo", "--stage=ptx")
+    assert "ptx_kernel" in succeed("opt", "m.hlo", "--stage=llvm", "--instruction_set=sm_80")
+    (rewriter,) = (name for name in succeed("opt", "--list_passes", "--platform=cuda").split() if "gemm" in name)
+    assert "__cublas$gemm" in succeed("opt", "m.hlo", "--platform=cuda", f"--passes={rewriter}")
+    assert "cpu has no stage ptx" in failure("opt", "m.hlo", "--stage=ptx", "--platform=cpu")
 
 
 def test_what_opt_prints_can_be_compiled():

@@ -155,12 +155,13 @@ def test_the_command_prints_the_report_and_writes_a_well_nested_trace(tmp_path, 
         open_ends.append(end)
 
 
-def test_a_platform_without_kernels_still_has_its_totals(tmp_path):
+@pytest.mark.parametrize("platform", ["cuda_sim", "interpreter"])
+def test_a_platform_without_kernels_still_has_its_totals(tmp_path, platform):
     (tmp_path / "m.hlo").write_text(
         "HloModule m, input_output_alias={{}: (0, {})} ENTRY e { x = f32[9] parameter(0)  ROOT y = negate(x) }"
     )
-    out = succeed("profile", tmp_path / "m.hlo", "--platform=interpreter", "--runs=2", f"--html={tmp_path / 'r.html'}")
-    assert "of 2\n  interpreter has no times by kernel" in out
+    out = succeed("profile", tmp_path / "m.hlo", f"--platform={platform}", "--runs=2", f"--html={tmp_path / 'r.html'}")
+    assert f"of 2\n  {platform} has no times by kernel" in out
 
 
 def test_the_variable_writes_nothing_for_a_process_without_programs(tmp_path):

@@ -20,10 +20,10 @@ xla_library(
         "//xla/executable:run_observer",
         "//xla/loops:sequential",
         "//xla/passes:buffer_plan",
-        "//xla/runtime:threads",
     ],
     deps = [
         "//xla/executable",
         "//xla/passes:compile_observer",
+        "//xla/runtime:threads",
     ],
 )

@@ -8,13 +8,13 @@
 #include <atomic>
 #include <chrono>
 #include <limits>
+#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/executable/run_observer.h"
 #include "xla/passes/buffer_plan.h"
-#include "xla/runtime/threads.h"
 
 namespace xla {
 namespace {
@@ -158,24 +158,6 @@ Twins MatchInstructions(const HloModule& module, const HloModule& clone) {
   return twins;
 }
 
-// By buffer: the instruction that computes into it, or failing that one that only hands it on.
-std::vector<const HloInstruction*> BufferOwners(const HloModule& module, const BufferPlan& plan) {
-  const auto computes = [](const HloInstruction* x) {
-    return x->Is(HloOpcode::kFusion) || x->Is(HloOpcode::kCustomCall);
-  };
-  std::vector<const HloInstruction*> owners(plan.buffers.size());
-  for (const HloComputation* computation : module.computations()) {
-    for (const HloInstruction* x : computation->instructions()) {
-      const auto leaves = plan.leaves.find(x);
-      if (leaves == plan.leaves.end()) continue;
-      for (int buffer : leaves->second) {
-        if (!owners[buffer] || (!computes(owners[buffer]) && computes(x))) owners[buffer] = x;
-      }
-    }
-  }
-  return owners;
-}
-
 }  // namespace
 
 ScopedReading::ScopedReading() { reading_start = is_enabled.load(std::memory_order_relaxed) ? Now() : 0; }
@@ -230,11 +212,9 @@ void Profile::OnPlan(const HloModule& module, absl::Span<const PlannedKernel> ke
     inlines_kernels_ |= kernel.is_inlined;
   }
   data_.steps.resize(steps);
-  const std::vector<const HloInstruction*> owners = BufferOwners(module, buffers);
   for (int number : temporaries) {
     const PlannedBuffer& buffer = buffers.buffers[number];
-    const auto owner = twins.find(owners[number]);
-    data_.buffers.push_back({owner == twins.end() ? nullptr : owner->second, buffer.index, buffer.bytes,
+    data_.buffers.push_back({buffer.maker ? twins.at(buffer.maker) : nullptr, buffer.index, buffer.bytes,
                              buffer.first_time, buffer.last_time});
   }
   own_time_ += Now() - start;

@@ -3,13 +3,14 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "xla/executable/executable.h"
 #include "xla/inspect/cost.h"
 #include "xla/passes/compile_observer.h"
+#include "xla/runtime/threads.h"
 
 namespace xla {
 
@@ -38,7 +39,7 @@ struct ProfileData {
   };
   // A temporary, in the arena. Its lifetime is in the buffer plan's order of instructions.
   struct Buffer {
-    const HloInstruction* instruction;  // The first in `module` to have it as its value.
+    const HloInstruction* instruction;  // What first needed it, in `module`. May be null.
     int64_t offset;
     int64_t bytes;
     int first;
@@ -95,7 +96,7 @@ class Profile final : public CompileObserver {
               const BufferPlan& buffers, absl::Span<const int> temporaries) override;
 
  private:
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   ProfileData data_;
   bool inlines_kernels_ = false;
   size_t kept_events_ = 0;

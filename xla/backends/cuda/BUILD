@@ -93,6 +93,7 @@ xla_library(
         "//xla/backends/cuda/sim:module_image",
         "//xla/base:interruption",
         "//xla/passes:buffer_plan",
+        "//xla/passes:compile_observer",
         "//xla/passes:expand",
     ],
     deps = [

@@ -19,6 +19,7 @@
 #include "xla/backends/cuda/passes/row_fusion.h"
 #include "xla/backends/cuda/sim/module_image.h"
 #include "xla/base/status.h"
+#include "xla/passes/compile_observer.h"
 #include "xla/passes/sites.h"
 
 namespace xla::gpu {
@@ -85,11 +86,15 @@ absl::StatusOr<GeneratedPtx> GenerateKernels(const LoweredProgram& program, cons
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view platform, HloModule& module,
                                                            const CompileOptions& options, CompileLog& log) {
-  const absl::StatusOr<Target> present = TargetFor(platform, module);
+  absl::StatusOr<Target> present = TargetFor(platform, module);
+  // Code that is only looked at need not suit the GPU that is here, if one is.
+  if (!WillRun(options.observer) && (!present.ok() || !options.instruction_set.empty()))
+    present = Target{.has_cublas = true, .has_cudnn = true};
   ASSIGN_OR_RETURN(const Target target, ChooseTarget(present, options.instruction_set));
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log, IsLibraryCall));
   ASSIGN_OR_RETURN(GeneratedProgram program, GenerateProgram(module, target, options, log, log.enabled()));
+  if (!WillRun(options.observer)) return nullptr;
   if (!present.ok()) return std::make_unique<Unloadable>(std::move(info), present.status());
 
   if (target.compute_capability > present->compute_capability) {

@@ -319,7 +319,10 @@ class GpuExecutable final : public Executable {
     };
     if (!context.stream) return platform_.WithStream(context.device_ordinal, run);
     auto* stream = dynamic_cast<GpuStream*>(context.stream);
-    if (stream && &stream->context() == &platform_.context(context.device_ordinal)) return run(*stream);
+    if (stream && &stream->context() == &platform_.context(context.device_ordinal)) {
+      RETURN_IF_ERROR(run(*stream));
+      return context.observer ? stream->Synchronize() : absl::OkStatus();  // Or only the launches would be timed.
+    }
     return InvalidArgument(info().name, " cannot run on ", platform_.device(context.device_ordinal).ToString(),
                            " from the queue of another device");
   }
