@@ -10,9 +10,9 @@ library_for_each_python(
     deps = [
         "//xla/backends/cpu",
         "//xla/backends/cpu:lowering",
+        "//xla/backends/cuda:compiler",
         "//xla/backends/cuda:platform",
         "//xla/backends/cuda/driver:loader",
-        "//xla/backends/cuda:compiler",
         "//xla/backends/cuda/passes",
         "//xla/base:interruption",
         "//xla/builder:graph",
@@ -24,6 +24,7 @@ library_for_each_python(
         "//xla/ffi",
         "//xla/inspect",
         "//xla/passes:driver",
+        "//xla/passes:partition",
         "//xla/pjrt",
         "//xla/pjrt:interrupts",
         "//xla/runtime",

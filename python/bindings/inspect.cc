@@ -24,6 +24,7 @@
 #include "xla/ir/verifier.h"
 #include "xla/passes/driver.h"
 #include "xla/passes/expand_lapack.h"
+#include "xla/passes/partition.h"
 #include "xla/text/parse.h"
 
 namespace xla::python {
@@ -141,7 +142,8 @@ class Backend {
   XlaComputation Optimize(const XlaComputation& program) const {
     std::unique_ptr<HloModule> module;
     WithoutGil([&]() -> absl::Status {
-      ASSIGN_OR_RETURN(module, OptimizedModule(compile_, *program.module(), Interruptible()));
+      ASSIGN_OR_RETURN(module, ForOneDevice(program));
+      ASSIGN_OR_RETURN(module, OptimizedModule(compile_, *module, Interruptible()));
       return absl::OkStatus();
     });
     return XlaComputation(std::move(module));
@@ -151,8 +153,9 @@ class Backend {
   py::tuple Stages(const XlaComputation& program) const {
     std::vector<CompileStage> stages;
     absl::Status status;
-    WithoutGil([&] {
-      status = ListStages(compile_, *program.module(), Interruptible(), stages);
+    WithoutGil([&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const std::unique_ptr<HloModule> module, ForOneDevice(program));
+      status = ListStages(compile_, *module, Interruptible(), stages);
       return absl::OkStatus();
     });
     const auto convert = [](const CompileStage& stage) {
@@ -162,6 +165,12 @@ class Backend {
   }
 
  private:
+  static absl::StatusOr<std::unique_ptr<HloModule>> ForOneDevice(const XlaComputation& program) {
+    std::unique_ptr<HloModule> module = program.module()->Clone();
+    RETURN_IF_ERROR(Partition(*module).status());
+    return module;
+  }
+
   // For use within WithoutGil.
   CompileOptions Interruptible() const {
     CompileOptions options = options_;

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.extend.mlir
 from jax._src import distributed, xla_bridge
+from jax._src.lib import hlo  # type: ignore[attr-defined]
 from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
@@ -74,9 +75,7 @@ class _BytecodePrinter:
 
 
 def _encode_hlo(text: bytes) -> bytes:
-    from jaxlib import _hlo
-
-    proto: bytes = _hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
+    proto: bytes = hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
     return proto
 
 

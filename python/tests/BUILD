@@ -98,7 +98,7 @@ pytest_test(
 
 pytest_test(
     name = "report_page_test",
-    env = PATHS,
+    env = {name.upper(): path for name, path in PATHS.items()},
     target_compatible_with = needs("chromium", "dot"),
     deps = [":command_line"],
 )

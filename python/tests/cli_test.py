@@ -105,14 +105,17 @@ def test_bad_input(words, message):
     assert message in failure(*words.split())
 
 
-def test_programs_that_would_wait_or_never_agree_are_refused():
+def test_programs_that_would_wait_need_peers_or_never_agree_are_refused():
     assert "infeed" in failure("run", write("t = token[] after-all()  ROOT i = (f32[], token[]) infeed(t)"))
+    Path("two.hlo").write_text("HloModule m, replica_count=2 ENTRY e { ROOT r = u32[] replica-id() }")
+    assert "needs 2 devices" in failure("run", "two.hlo") and "HloModule" in succeed("opt", "two.hlo")
     noise = "a = f32[] constant(0)  b = f32[] constant(1)  ROOT r = f32[4] rng(a, b), distribution=rng_uniform"
     assert "its rng" in failure("run", write(noise), "--check")
 
 
 def test_long_work_shows_progress_and_ends_on_an_interrupt():
-    callees = "c { x = s32[] parameter(0)  ROOT t = compare(x, x), direction=EQ }  b { x = s32[] parameter(0)  ROOT y = add(x, x) }"
+    callees = """c { x = s32[] parameter(0)  ROOT t = compare(x, x), direction=EQ }
+        b { x = s32[] parameter(0)  ROOT y = add(x, x) }"""
     command = [
         sys.executable,
         "-m",
@@ -236,7 +239,7 @@ def test_opt_shows_the_program_after_any_pass():
 @pytest.mark.parametrize(
     ("flags", "mark"),
     [
-        ("--stage=hlo", "__cpu$map"),
+        ("--stage=hlo", "fusion("),
         ("--stage=plan", "custom-call"),
         ("--stage=loops", "store("),
         ("--stage=llvm", "define i32 @"),
@@ -245,8 +248,8 @@ def test_opt_shows_the_program_after_any_pass():
     ],
 )
 def test_opt_prints_stages_of_a_program_that_could_not_run(flags, mark):
-    write(
-        'x = f32[64] parameter(0)  y = multiply(x, x)  r = reverse(y), dimensions={0}  ROOT c = f32[] custom-call(r), custom_call_target="none"'
+    Path("m.hlo").write_text(
+        MIXED.replace("transpose(squashed), dimensions={1,0}", 'custom-call(squashed), custom_call_target="none"')
     )
     assert mark in succeed("opt", "m.hlo", *flags.split())
     assert succeed("opt", "m.hlo", *flags.split(), "-o", "out.txt") == ""

@@ -51,21 +51,46 @@ def test_each_kernel_has_its_calls_work_and_source():
     ("entry", "flops", "moved"),
     [
         # Only the row is read, and only the row is written.
-        ("r = dynamic-slice(x, i, i), dynamic_slice_sizes={1,512}  ROOT s = reduce(r, z), dimensions={0,1}, to_apply=plus", 512, 4 * 512 + 8),
+        (
+            "r = dynamic-slice(x, i, i), dynamic_slice_sizes={1,512} "
+            "ROOT s = reduce(r, z), dimensions={0,1}, to_apply=plus",
+            512,
+            4 * 512 + 8,
+        ),
         ("u = f32[1,512] broadcast(p), dimensions={}  ROOT d = dynamic-update-slice(x, u, i, i)", 0, 4 * 512 + 8),
         # What passes from the sum to the division stays inside the kernel.
-        ("s = reduce(x, z), dimensions={1}, to_apply=plus  b = f32[512,512] broadcast(s), dimensions={0}  ROOT d = divide(x, b)", 2 * 512**2, 8 * 512**2),
-        ("h = slice(x), slice={[0:64], [0:512]}  ROOT d = f32[64,64] dot(h, h), lhs_contracting_dims={1}, rhs_contracting_dims={1}", 2 * 64 * 64 * 512, 4 * (2 * 64 * 512 + 64 * 64)),
+        (
+            "s = reduce(x, z), dimensions={1}, to_apply=plus "
+            "b = f32[512,512] broadcast(s), dimensions={0}  ROOT d = divide(x, b)",
+            2 * 512**2,
+            8 * 512**2,
+        ),
+        (
+            "h = slice(x), slice={[0:64], [0:512]} "
+            "ROOT d = f32[64,64] dot(h, h), lhs_contracting_dims={1}, rhs_contracting_dims={1}",
+            2 * 64 * 64 * 512,
+            4 * (2 * 64 * 512 + 64 * 64),
+        ),
         ("y = multiply(x, x)  ROOT a = add(y, x)", 2 * 512**2, 8 * 512**2),
     ],
-)  # fmt: skip
-def test_only_the_elements_that_a_kernel_touches_count(entry, flops, moved):
+)
+def test_only_the_elements_that_a_kernel_touches_count(entry, flops, moved, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_disable_hlo_passes=use-generic-kernels")
     donation = ", input_output_alias={{}: (0, {})}" if "update" in entry else ""
-    recorded = record(f"""HloModule m{donation}  plus {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }}
+    recorded = record(f"""HloModule m{donation}
+        plus {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }}
         ENTRY e {{ x = f32[512,512] parameter(0)  i = s32[] parameter(1)  p = f32[] parameter(2)
                    z = f32[] constant(0)  {entry} }}""")
-    kernels = recorded.kernels
-    assert (sum(kernel.flops for kernel in kernels), sum(kernel.bytes for kernel in kernels)) == (flops, moved)
+    assert (sum(k.flops for k in recorded.kernels), sum(k.bytes for k in recorded.kernels)) == (flops, moved)
+
+
+def test_an_instruction_without_a_line_takes_that_of_its_call_and_its_loop():
+    callees, entry = re.sub(r",\s+metadata={.*?}", "", MIXED).split("ENTRY main")
+    recorded = record(f"""{callees} library {entry}
+        ENTRY e {{ x = f32[256,64] parameter(0)  w = f32[64,512] parameter(1)  v = f32[2048] parameter(2)
+                   ROOT c = call(x, w, v), to_apply=library, metadata={{source_file="user.py" source_line=7}} }}""")
+    rows = rows_by_name(recorded)
+    assert [rows[name].source for name in ("product", "flipped", "waves")] == ["user.py:7"] * 3
 
 
 def test_samples_find_the_dear_kernel_and_the_rows_add_up_to_the_run():

@@ -23,14 +23,14 @@ OFFLINE = [
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["chromium"], args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=OFFLINE)
 
 
 @pytest.fixture
 def page(browser, tmp_path, monkeypatch):
     """Whatever a test does, the page may raise no error and ask for no other file."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.path.dirname(os.environ["dot"]), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", os.path.dirname(os.environ["DOT"]), prepend=os.pathsep)
     page = browser.new_page(viewport={"width": 1500, "height": 1000})
     problems, requests = [], []
     page.on("pageerror", lambda error: problems.append(error))

@@ -1,5 +1,7 @@
 #include "xla/passes/inline_calls.h"
 
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -14,14 +16,26 @@ bool IsCall(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kCall) || instruction.Is(HloOpcode::kFusion);
 }
 
+bool HasSource(const Origin* origin) { return origin && !origin->source_file.empty(); }
+
+// JAX shares the body of a function such as jnp.sort among its calls, so only a call has the user's line.
+void InheritSource(HloInstruction& copy, const Origin* call) {
+  if (!HasSource(call) || !copy.origin() || HasSource(copy.origin().get())) return;
+  auto origin = std::make_shared<Origin>(*copy.origin());
+  origin->source_file = call->source_file;
+  origin->source_line = call->source_line;
+  copy.set_origin(std::move(origin));
+}
+
 // Inlines nested calls from the outside in, so that each instruction is copied once however deep it lies.
 HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
   struct Frame {
     const HloComputation* callee;
+    const Origin* source;  // Of the innermost call that has one.
     Instructions arguments;
     Instructions copies = {};
   };
-  std::vector<Frame> stack = {{call.callee(), {call.operands().begin(), call.operands().end()}}};
+  std::vector<Frame> stack = {{call.callee(), call.origin().get(), {call.operands().begin(), call.operands().end()}}};
   Instructions operands;
   while (true) {
     Frame& frame = stack.back();
@@ -36,10 +50,13 @@ HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
     operands.clear();
     for (const HloInstruction* operand : next->operands()) operands.push_back(frame.copies[operand->id()]);
     if (IsCall(*next)) {
-      stack.push_back({next->callee(), operands});
+      stack.push_back(
+          {next->callee(), HasSource(next->origin().get()) ? next->origin().get() : frame.source, operands});
+    } else if (next->Is(HloOpcode::kParameter)) {
+      frame.copies.push_back(frame.arguments[next->integer(Attr::kIndex)]);
     } else {
-      frame.copies.push_back(next->Is(HloOpcode::kParameter) ? frame.arguments[next->integer(Attr::kIndex)]
-                                                             : e.Copy(*next, operands));
+      frame.copies.push_back(e.Copy(*next, operands));
+      InheritSource(*frame.copies.back(), frame.source);
     }
   }
 }

@@ -1,4 +1,4 @@
-"""The profiler behind `ferrule profile` and FERRULE_PROFILE. Its modules load only when there is something to report."""
+"""The profiler behind `ferrule profile` and FERRULE_PROFILE. Its modules load only to make a report."""
 
 import atexit
 import os

@@ -12,7 +12,9 @@ import ferrule
 _SECONDS_PER_RATE = 0.08
 _LEAST_TRIES = 3
 _LARGE_ARRAY_BYTES = 16 << 20
-_CACHED_ARRAY_BYTES = [16 << 10, 256 << 10, 2 << 20]  # One for each level of a usual CPU's caches.
+# For the levels of a usual CPU's caches.
+_SMALL_ARRAY_BYTES = 16 << 10
+_MIDDLING_ARRAY_BYTES = [256 << 10, 2 << 20]
 
 
 def _best_seconds(work: Callable[[], object]) -> float:
@@ -30,15 +32,18 @@ def _best_run(text: str, shape: tuple[int, ...], *scalars: np.int32) -> float:
     return _best_seconds(lambda: executable(array, *scalars).block_until_ready())
 
 
+def _pass_seconds(size: int) -> float:
+    return _best_run(f"HloModule m ENTRY e {{ x = f32[{size // 4}] parameter(0)  ROOT y = negate(x) }}", (size // 4,))
+
+
 def memory_rate() -> float:
     """Bytes a second, of one pass over 16 MiB in and 16 MiB out."""
-    count = _LARGE_ARRAY_BYTES // 4
-    text = f"HloModule m ENTRY e {{ x = f32[{count}] parameter(0)  ROOT y = negate(x) }}"
-    return 2 * _LARGE_ARRAY_BYTES / _best_run(text, (count,))
+    return 2 * _LARGE_ARRAY_BYTES / _pass_seconds(_LARGE_ARRAY_BYTES)
 
 
-def _element_rate(operation: str, size: int) -> float:
-    """Of many passes over `size` bytes, in a loop that hides the cost of a call. The compiler cannot see its trips."""
+def _element_rate(operation: str) -> float:
+    """Of many passes over a small array, in a loop that hides the cost of a call."""
+    size = _SMALL_ARRAY_BYTES
     trips, array = 4 * _LARGE_ARRAY_BYTES // size, f"f32[{size // 4}]"
     state = f"s = (s32[], {array}) parameter(0)  i = get-tuple-element(s), index=0"
     text = f"""HloModule m
@@ -74,9 +79,14 @@ class Limits(NamedTuple):
 
 def measure() -> Limits:
     """Takes under a second. Profiling must be off."""
-    traffic = [(2 * _LARGE_ARRAY_BYTES, memory_rate())]
-    for size in reversed(_CACHED_ARRAY_BYTES):
-        traffic.insert(0, (2 * size, max(2 * 4 * _element_rate("negate", size), traffic[0][1])))
-    exponentials = _element_rate("exponential", _CACHED_ARRAY_BYTES[1])
+    # A loop would not do for the middling sizes, because the compiler would run it on one small block at a time.
+    call = _pass_seconds(4)
+    rates = {_SMALL_ARRAY_BYTES: 2 * 4 * _element_rate("negate"), _LARGE_ARRAY_BYTES: memory_rate()}
+    for size in _MIDDLING_ARRAY_BYTES:
+        seconds = _pass_seconds(size)
+        rates[size] = 2 * size / max(seconds - call, seconds / 2)
+    # Whatever fits in one level fits in the next.
+    traffic = [(2 * size, max(rates[larger] for larger in rates if larger >= size)) for size in sorted(rates)]
+    exponentials = _element_rate("exponential")
     # Last, because the threads of NumPy's BLAS go on spinning.
     return Limits(product_rate(), exponentials, traffic)

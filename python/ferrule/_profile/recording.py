@@ -84,12 +84,24 @@ def _well_named(x: Instruction) -> Instruction:
     return x._replace(name=f"{x.op_name.rpartition('/')[2] or x.opcode}.{x.name[1:]}")
 
 
+def _inherit_sources(bodies: list[Body]) -> None:
+    """What a loop inside a library function runs has no line of the user's code, and takes the loop's."""
+    for body in reversed(bodies):
+        for caller in body.instructions:
+            if caller.opcode not in ("while", "conditional", "fusion") or not caller.source_file:
+                continue
+            file, line = caller.source_file, caller.source_line
+            for inner in (bodies[callee].instructions for callee in caller.callees):
+                inner[:] = [x if x.source_file else x._replace(source_file=file, source_line=line) for x in inner]
+
+
 def _typed(fields: dict[str, Any]) -> Recording:
     for key, kind in {"phases": Phase, "kernels": Kernel, "steps": Step, "buffers": Buffer, "first_runs": Run}.items():
         fields[key] = [kind(*row) for row in fields[key]]
     fields["fastest_run"] = Run(*fields["fastest_run"])
     module = fields.pop("module")
     bodies = list_program(module) if module else []
+    _inherit_sources(bodies)
     return Recording(
         bodies=[body._replace(instructions=list(map(_well_named, body.instructions))) for body in bodies], **fields
     )

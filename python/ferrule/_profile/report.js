@@ -316,7 +316,8 @@ function graphNode(node, hottest) {
   const [width, height] = report.node_size;
   const row = state.program.rows[node.row];
   const inner = node.callees.map((body) => state.program.graphs.find((graph) => graph.body === body)).filter(Boolean);
-  const onclick = () => (row ? chooseRow(row) : inner.length && showGraph(slowest(inner)));
+  const onclick = () =>
+    row ? chooseRow(row) : inner.length && showGraph(node.note === "while" ? inner.at(-1) : slowest(inner));
   const role = row ? "opens" : node.callees.length ? "opens control" : "input";
   const heat = `color-mix(in srgb, var(--hot) ${percent((0.85 * node.time) / hottest)}, var(--card))`;
   const share = node.time ? ` ${percent(shareOfRun(node.time))}` : "";

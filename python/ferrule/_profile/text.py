@@ -66,9 +66,8 @@ def _kernel_cells(row: Row, whole: float) -> list[str]:
 
 def _run(summary: Summary, limits: Limits | None, top: int) -> list[str]:
     recording = summary.recording
-    lines = [
-        f"Run: {_time(summary.mean_time)} on average, {_time(recording.fastest_run.time)} at best, of {recording.run_count}"
-    ]
+    mean, best = _time(summary.mean_time), _time(recording.fastest_run.time)
+    lines = [f"Run: {mean} on average, {best} at best, of {recording.run_count}"]
     if summary.rows:
         rows = sorted(summary.rows, key=lambda row: -(row.time or 0))
         table = [["time", "share", "calls", "FLOPs", "bytes", "limit", "of", "kernel", "operations", "source"]]

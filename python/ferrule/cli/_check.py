@@ -6,6 +6,7 @@ an instruction, only the values that are alive there are compared, and the cut i
 
 import bisect
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,7 @@ _MOST_TRIPS = 10_000  # Each trip that is examined costs four calls from Python.
 
 def _default_tolerance(dtype: np.dtype[Any]) -> float:
     """Half of the type's digits, which leaves room for sums in another order."""
-    return float(ml_dtypes.finfo(dtype).eps) ** 0.5
+    return math.sqrt(float(ml_dtypes.finfo(dtype).eps))
 
 
 def _wrong_elements(got: Array, want: Array, tolerance: float | None) -> Array:
@@ -75,12 +76,10 @@ class Checker:
         found: tuple[Instruction, str] | None = None
         enclosing: list[str] = []
         candidates = iter([(len(self._bodies) - 1, arguments, "")])
-        while True:
-            for body, inputs, note in candidates:
-                if difference := self._bisect(body, inputs):
-                    break
-            else:
-                break
+        while candidate := next(candidates, None):
+            body, inputs, note = candidate
+            if not (difference := self._bisect(body, inputs)):
+                continue
             if found:
                 enclosing.insert(0, f"  inside {self._title(found[0])}{note}")
             position, detail = difference

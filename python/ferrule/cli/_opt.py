@@ -23,7 +23,7 @@ import ferrule
 from ferrule import _core
 from ferrule._files import write_atomically
 from ferrule.cli._programs import TargetFlags, check_destination, read_program
-from ferrule.cli._terminal import UsageError, progress
+from ferrule.cli._terminal import UsageError, progress, say
 
 # How the name of each stage's text ends in a dump.
 _DUMP_SUFFIXES = {"plan": "plan.txt", "loops": "loops.txt", "llvm": ".ll", "assembly": ".s", "ptx": ".ptx"}
@@ -74,6 +74,8 @@ def _generated(backend: _core.Backend, program: _core.Computation, stage: str) -
     texts = [text for name, text in stages if text is not None and name.endswith(_DUMP_SUFFIXES[stage])]
     if not texts:
         raise ferrule.Error(error or f"{_TARGET.platform.value} has no stage {stage}")
+    if not texts[-1]:
+        say("No code is generated, because this program runs on precompiled kernels; --stage=plan shows them.")
     return texts[-1]
 
 

@@ -63,7 +63,13 @@ class TargetFlags:
         )
 
     def compile(self, source: bytes | _core.Computation) -> ferrule.Executable:
-        return _core.compile(source, self.platform.value, b"", self.instruction_set.value, self.flush_subnormals.value)
+        options = (self.platform.value, b"", self.instruction_set.value, self.flush_subnormals.value)
+        executable = _core.compile(source, *options)
+        if executable.device_count > 1:
+            raise ferrule.Error(
+                f"the program needs {executable.device_count} devices, and the command line runs on one"
+            )
+        return executable
 
     def interpret(self, source: _core.Computation) -> ferrule.Executable:
         return ferrule.compile(source, "interpreter", flush_subnormals=self.flush_subnormals.value)
