@@ -9,7 +9,8 @@ from unittest import mock
 
 from ferrule import cli
 
-# A product for the library, a fusion with tasks, and a loop of 50 trips with a cheap and a dear inlined kernel.
+# A product for the library, a fusion with tasks, and a loop of 50 trips with a cheap and a dear inlined kernel. The
+# reversal ties its elements together, so that threads cannot share it.
 MIXED = """HloModule mixed
 more {
   s = (s32[], f32[2048]) parameter(0)
@@ -23,7 +24,8 @@ step {
   v = f32[2048] get-tuple-element(s), index=1
   one = s32[] constant(1)
   next = s32[] add(i, one)
-  waves = f32[2048] sine(v), metadata={source_file="model.py" source_line=30}
+  turned = f32[2048] reverse(v), dimensions={0}
+  waves = f32[2048] sine(turned), metadata={source_file="model.py" source_line=30}
   ROOT t = (s32[], f32[2048]) tuple(next, waves)
 }
 ENTRY main {

@@ -93,6 +93,12 @@ def test_an_instruction_without_a_line_takes_that_of_its_call_and_its_loop():
     assert [rows[name].source for name in ("product", "flipped", "waves")] == ["user.py:7"] * 3
 
 
+def test_a_loop_that_threads_share_is_one_kernel_with_all_its_trips():
+    rows = rows_by_name(record(MIXED.replace("sine(turned)", "sine(v)")))
+    (loop,) = (row for row in rows.values() if row.transcendentals and row.source == "model.py:30")
+    assert loop.tasks > 1 and loop.calls == 1 and loop.transcendentals == 50 * 2048 and "sine" in loop.operations
+
+
 def test_samples_find_the_dear_kernel_and_the_rows_add_up_to_the_run():
     executable, arguments = compile_profiled(MIXED.replace("constant(50)", "constant(5000)"))
     while sum(kernel.samples for kernel in recording.recordings()[-1].kernels) < 100:

@@ -96,8 +96,10 @@ def test_one_variable_reports_on_a_jax_program(page, tmp_path):
 @jax.jit
 def sorts(x):
     return jax.numpy.sort(x)
+x = np.ones(1000, np.float32)
+compiled = sorts.lower(x).compile()
 for _ in range(3):
-    sorts(np.ones(1000, np.float32)).block_until_ready()
+    compiled(x).block_until_ready()
 jax.jit(jax.named_scope({AWKWARD!r})(jax.numpy.cos)).lower(1.0).compile()
 """)
     environment = child_environment(JAX_PLATFORMS="ferrule", FERRULE_PROFILE="report.html")

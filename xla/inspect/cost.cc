@@ -89,7 +89,7 @@ void Cost::Add(const Cost& other, double times) {
   bytes += times * other.bytes;
 }
 
-CostModel::CostModel(const HloModule& module) {
+CostModel::CostModel(const HloModule& module, Trips trips) : trips_(trips) {
   for (const HloComputation* computation : module.computations()) {
     Summary summary;
     for (const HloInstruction* x : computation->instructions()) summary.in_sequence.Add(Of(*x));
@@ -194,11 +194,14 @@ Cost CostModel::Of(const HloInstruction& x) const {
     case kFusion:
       return summaries_.at(x.callee()).fused;
     case kCall:
-    case kWhile:
-      // A loop counts as one trip, and one over the blocks of an ensemble as one trip of all its members.
+    case kWhile: {
+      // A loop over the blocks of an ensemble is not the program's own, so it always counts whole.
+      const IntSpan known = x.ints(Attr::kIntegerConfig);
+      const bool is_whole = !known.empty() && (trips_ == Trips::kKnown || loops::HasIndependentTrips(x));
       for (const HloComputation* callee : x.callees())
-        cost.Add(Of(*callee), loops::HasIndependentTrips(x) ? static_cast<double>(x.ints(Attr::kIntegerConfig)[0]) : 1);
+        cost.Add(Of(*callee), is_whole ? static_cast<double>(known[0]) : 1);
       return cost;
+    }
     case kConditional:
       for (const HloComputation* branch : x.callees()) {
         if (Of(*branch).flops + Of(*branch).bytes > cost.flops + cost.bytes) cost = Of(*branch);

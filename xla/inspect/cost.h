@@ -1,6 +1,7 @@
 // How much arithmetic and memory traffic the instructions of an optimised program stand for.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,10 +23,13 @@ struct Cost {
 
 class CostModel {
  public:
-  // The module must outlive the model.
-  explicit CostModel(const HloModule& module);
+  // How many of a loop's trips count: one, as in XLA, or all if their number is known.
+  enum class Trips : uint8_t { kOne, kKnown };
 
-  // A loop counts one trip, and a conditional its dearest branch, as in XLA.
+  // The module must outlive the model.
+  CostModel(const HloModule& module, Trips trips);
+
+  // A conditional counts as its dearest branch.
   Cost Of(const HloInstruction& instruction) const;
   const Cost& Of(const HloComputation& computation) const { return summaries_.at(&computation).in_sequence; }
 
@@ -40,6 +44,7 @@ class CostModel {
   Cost Arithmetic(const HloInstruction& instruction, double needed) const;
   void Fuse(const HloComputation& computation, Summary& summary) const;
 
+  Trips trips_;
   absl::flat_hash_map<const HloComputation*, Summary> summaries_;
 };
 

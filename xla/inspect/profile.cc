@@ -204,7 +204,7 @@ void Profile::OnPlan(const HloModule& module, absl::Span<const PlannedKernel> ke
   const int64_t start = Now();
   data_.module = module.Clone();
   const Twins twins = MatchInstructions(module, *data_.module);
-  const CostModel costs(*data_.module);
+  const CostModel costs(*data_.module, CostModel::Trips::kKnown);
   for (PlannedKernel kernel : kernels) {
     kernel.instruction = twins.at(kernel.instruction);
     const Cost copying = {.bytes = 2 * static_cast<double>(kernel.copied_bytes)};

@@ -93,7 +93,7 @@ absl::Status GetProgram(PJRT_Executable_OptimizedProgram_Args& args) {
 
 absl::StatusOr<std::vector<PJRT_NamedValue>> ListCosts(const LoadedProgram& program) {
   ASSIGN_OR_RETURN(const std::unique_ptr<HloModule> module, program.Optimized());
-  const Cost cost = CostModel(*module).Of(*module->entry_computation());
+  const Cost cost = CostModel(*module, CostModel::Trips::kOne).Of(*module->entry_computation());
   std::vector<PJRT_NamedValue> values;
   const auto add = [&](std::string_view name, double amount) {
     PJRT_NamedValue& value = values.emplace_back();

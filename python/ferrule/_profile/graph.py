@@ -86,8 +86,8 @@ def graphs_of(summary: Summary) -> list[Graph]:
             times[row.position[0]] += row.time or 0
     titles = {len(bodies) - 1: "entry"} if bodies else {}
     for body in reversed(range(len(bodies))):
-        for x in bodies[body].instructions if body in titles else []:
-            if x.opcode in _CONTROL_FLOW:
+        for position, x in enumerate(bodies[body].instructions if body in titles else []):
+            if x.opcode in _CONTROL_FLOW and (body, position) not in rows:
                 for number, callee in enumerate(x.callees):
                     role = ("condition", "body")[number] if x.opcode == "while" else f"branch {number}"
                     titles[callee] = f"{role} of {x.name}"

@@ -13,7 +13,8 @@ from ferrule._profile.recording import Kernel, Position, Recording
 _LEAST_SAMPLES_FOR_RATE = 10
 _LIBRARY_PREFIX = "__cpu$"
 _LIBRARY_NAMES = {"contract": "product"}
-_PLUMBING = {"parameter", "constant", "tuple", "get-tuple-element"}
+_COMPOUND = {"fusion", "while"}  # A loop is one kernel if threads share its trips.
+_PLUMBING = {"parameter", "constant", "uninitialized", "tuple", "get-tuple-element"}
 _VIEWS = {"broadcast", "reshape", "bitcast", "iota"}
 
 
@@ -97,12 +98,12 @@ class Summary:
 
 def _members(recording: Recording, x: Instruction) -> Iterator[tuple[Instruction, int]]:
     """The operations that a kernel is made of, each with the number of elements that it works on."""
-    if x.opcode != "fusion" and x.target != f"{_LIBRARY_PREFIX}map":
+    if x.opcode not in _COMPOUND and x.target != f"{_LIBRARY_PREFIX}map":
         yield x, x.elements
         return
-    instructions = recording.bodies[x.callees[0]].instructions
+    instructions = recording.bodies[x.callees[-1]].instructions
     for inner in instructions:
-        if inner.opcode == "fusion":
+        if inner.opcode in _COMPOUND:
             yield from _members(recording, inner)
         elif inner.opcode not in _PLUMBING:
             reduced = instructions[inner.operands[0]].elements if inner.opcode == "reduce" else 0
@@ -129,7 +130,7 @@ def _describe(recording: Recording, kernel: Kernel, text_name: str) -> Row:
             sources[member.place()] += work
     return Row(
         x.name,
-        "fusion" if x.opcode == "fusion" else "library" if x.target.startswith("__") else "call",
+        "fusion" if x.opcode in _COMPOUND else "library" if x.target.startswith("__") else "call",
         ", ".join([name for name, work in operations.most_common() if work] or operations) or "copy",
         shape=x.shape,
         op_name=x.op_name,
