@@ -32,7 +32,8 @@ namespace {
 
 // A program's names may be any bytes.
 py::object Text(std::string_view bytes) {
-  return CallPython([&] { return PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"); });
+  return CallPython(
+      [&] { return PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"); });
 }
 
 template <typename Range, typename Convert>

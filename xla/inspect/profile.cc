@@ -245,7 +245,8 @@ absl::Status Profile::Run(const Executable& executable, RunContext context, absl
   data_.run_time += run.span.duration;
   if (data_.run_count++ == 0 || run.span.duration < data_.fastest_run.span.duration) data_.fastest_run = run;
   if (data_.first_runs.size() < kMostKeptRuns) {
-    if ((kept_events_ += run.events.size()) > kMostKeptEvents) run = {run.span, run.thread, {}, false};
+    kept_events_ += run.events.size();
+    if (kept_events_ > kMostKeptEvents) run = {run.span, run.thread, {}, false};
     data_.first_runs.push_back(std::move(run));
   }
   return status;
