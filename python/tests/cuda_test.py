@@ -351,3 +351,9 @@ def test_the_child_of_a_fork_gets_an_error_and_the_parent_goes_on():
 
 def test_the_process_ends_with_work_in_flight():
     assert run_python(f"ferrule.compile({SEARCH!r}, sys.argv[1])(np.uint32(2)); print('end')") == "end\n"
+
+
+def test_a_program_for_several_devices_is_refused():
+    text = module("ROOT r = collective-broadcast(f32[] parameter(0))", ", replica_count=2")
+    with pytest.raises(ferrule.Error, match=f"runs on 2 devices, but platform {PLATFORM} has no collectives"):
+        ferrule.compile(text, PLATFORM)

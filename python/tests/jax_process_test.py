@@ -105,3 +105,20 @@ def test_the_persistent_cache_hits_and_takes_damage_as_a_miss(tmp_path):
     ended = run(script, **cache)
     assert ended.stdout == "[6. 2.] 0\n"
     assert "damaged" in ended.stderr
+
+
+def test_xla_flags_gives_devices_and_the_cache_keeps_shardings(tmp_path):
+    script = """
+        events = []
+        jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+        mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ("a", "b"))
+        x = jax.device_put(np.eye(2, 4), jax.NamedSharding(mesh, jax.P("a", "b")))
+        y = jax.jit(lambda x: x.sum(0))(x)
+        print(y, y.sharding.spec == jax.P("b"), events.count("/jax/compilation_cache/cache_hits"))
+    """
+    variables = {
+        "XLA_FLAGS": "--xla_force_host_platform_device_count=4",
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    assert [run(script, **variables).stdout for _ in range(2)] == [f"[1. 1. 0. 0.] True {hits}\n" for hits in (0, 1)]

@@ -6,7 +6,6 @@ Usage: tools/run python tools/bench/collectives.py
 import ctypes
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import time
@@ -18,10 +17,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 SIZES = {"4 B": 4, "4 KiB": 4 << 10, "16 MiB": 16 << 20}
-ROUNDS = 15
+ROUNDS = 20
 # A loop hides the cost of a call from Python, which a bare MPI_Allreduce does not have. It copies its state, though.
 LARGEST_IN_LOOP = 4 << 10
-TRIPS = 2000
+TRIPS = 500
+MACHINES = 64
+MOST_BYTES_IN_ONE_ROUND = 64 << 10  # As in xla/collectives/meeting.cc.
 
 
 def psum(devices: list[jax.Device], size: int, trips: int = 1) -> Callable[[], Any]:
@@ -39,7 +40,7 @@ def psum(devices: list[jax.Device], size: int, trips: int = 1) -> Callable[[], A
 
 
 def microseconds(*work: tuple[Callable[[], Any], int]) -> list[float]:
-    """The median time of a call of each function. They take turns, with the given number of calls a turn."""
+    """The best time of a call of each function. They take turns, with the given number of calls a turn."""
     times: list[list[float]] = [[] for _ in work]
     for _ in range(ROUNDS):
         for samples, (function, calls) in zip(times, work, strict=True):
@@ -48,14 +49,14 @@ def microseconds(*work: tuple[Callable[[], Any], int]) -> list[float]:
             for _ in range(calls):
                 function()
             samples.append((time.perf_counter() - start) / calls * 1e6)
-    return [statistics.median(samples) for samples in times]
+    return [min(samples) for samples in times]
 
 
 def on_host_devices() -> None:
     jax.config.update("jax_platforms", "ferrule,cpu")
     jax.config.update("jax_num_cpu_devices", 2)
     print(f"{'2 host devices':24}{'ferrule µs':>12}{'XLA µs':>12}{'speed':>8}")
-    for name, trips, calls in [("4 KiB", 1, 300), ("4 KiB", TRIPS, 1), ("16 MiB", 1, 4)]:
+    for name, trips, calls in [("4 KiB", 1, 50), ("4 KiB", TRIPS, 1), ("16 MiB", 1, 2)]:
         work = [(psum(jax.devices(platform), SIZES[name], trips), calls) for platform in ("ferrule", "cpu")]
         ours, theirs = (total / trips for total in microseconds(*work))
         print(
@@ -74,21 +75,33 @@ def bare_all_reduce(size: int) -> Callable[[], Any]:
     return lambda: function(*arguments)
 
 
+def expected_costs(latency: float, bytes_per_microsecond: float) -> list[str]:
+    """The model of docs/distributed.md."""
+    lines = [f"{MACHINES} machines, from {latency:.2f} µs a message and {bytes_per_microsecond / 1e3:.2f} GB/s"]
+    for name, size in SIZES.items():
+        rounds, piece = (1, size) if size * (MACHINES - 1) <= MOST_BYTES_IN_ONE_ROUND else (2, size / MACHINES)
+        lines.append(f"{name:24}{rounds * (MACHINES - 1) * (latency + piece / bytes_per_microsecond):12.0f}")
+    return lines
+
+
 def in_each_process(address: str) -> None:
     jax.config.update("jax_platforms", "ferrule")
     jax.distributed.initialize(address, 2, int(os.environ["PMI_RANK"]), coordinator_bind_address=address)
     lines = [f"{'2 processes':24}{'ferrule µs':>12}{'MPI µs':>12}{'time':>8}"]
+    times = {}
     for name, size in SIZES.items():
-        trips, calls = (TRIPS, 1) if size <= LARGEST_IN_LOOP else (1, 4)
+        trips, calls = (TRIPS, 1) if size <= LARGEST_IN_LOOP else (1, 2)
         step = psum(jax.devices(), size, trips)
         # A reduction of nothing is what ctypes costs.
         ours, theirs, empty = microseconds(
             (step, calls), (bare_all_reduce(size), trips * calls), (bare_all_reduce(0), TRIPS)
         )
         ours, theirs = ours / trips, theirs - empty
+        times[name] = ours
         lines.append(f"{name + (', in a loop' if trips > 1 else ''):24}{ours:12.2f}{theirs:12.2f}{ours / theirs:7.2f}x")
-    (call,) = microseconds((psum(jax.devices(), SIZES["4 KiB"]), 200))
+    (call,) = microseconds((psum(jax.devices(), SIZES["4 KiB"]), 20))
     lines.append(f"{'4 KiB, with its call':24}{call:12.2f}")
+    lines += expected_costs(times["4 B"], SIZES["16 MiB"] / times["16 MiB"])
     if jax.process_index() == 0:
         print("\n".join(lines))
 

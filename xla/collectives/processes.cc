@@ -22,10 +22,13 @@ namespace {
 constexpr double kDefaultTimeoutSeconds = 600;
 // MPI counts in ints, and the end of each part shows that the peer is alive.
 constexpr int64_t kMostBytesInMessage = 4 << 20;
+// A receiver may fetch a longer message from the sender's own memory.
+constexpr int64_t kMostBytesCopiedBySender = 4 << 10;
 // For messages that are already under way.
 constexpr std::chrono::seconds kGrace{2};
+// On a busy machine a yield costs a whole time slice, for which the peer then waits too.
+constexpr std::chrono::microseconds kPollBeforeYielding{500};
 // MPI moves data only while it is polled, so a waiter stays awake for longer than a message takes.
-constexpr std::chrono::microseconds kPollBeforeYielding{20};
 constexpr std::chrono::milliseconds kPollBeforeSleeping{10};
 constexpr std::chrono::microseconds kNap{200};
 
@@ -111,7 +114,8 @@ class MpiProcesses final : public Processes {
       if (status.ok()) status = Await(request, stop, lock);
     }
     // A process that has given up may have freed the memory from which this one just read.
-    if (status.ok()) status = ReadNotices();
+    const auto is_long = [](const Request& request) { return request.bytes > kMostBytesCopiedBySender; };
+    if (status.ok() && std::ranges::any_of(requests, is_long)) status = ReadNotices();
     if (status.ok()) return status;
     Announce(status);
     for (Request& request : requests) {

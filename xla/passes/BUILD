@@ -205,6 +205,7 @@ xla_cc_test(
     srcs = [
         "driver_test.cc",
         "flatten_tuples_test.cc",
+        "partition_test.cc",
         "simplify_arithmetic_test.cc",
         "simplify_control_flow_test.cc",
         "simplify_random_test.cc",
@@ -214,7 +215,10 @@ xla_cc_test(
     ],
     deps = [
         ":driver",
+        ":partition",
         ":simplify",
+        "//xla/collectives:communicator",
+        "//xla/runtime:thread_pool",
         "//xla/testing:pass_test_base",
         "//xla/testing:random_program",
     ],

@@ -92,11 +92,13 @@ class Expander {
   Term Call(Collective::Kind kind, Term x, IntSpan dims, int64_t block_elements, HloOpcode opcode = kAdd) const {
     if (x.elements() == 0 || (members_ == 1 && kind != Collective::kPermute)) return Reshape(x, dims);
     const Ints config = Collective::Encode(kind, participants_, block_elements * ByteWidth(x.type()), opcode, x.type());
-    return x.With(x.emitter().Make(kCustomCall, Shape(x.type(), dims), {x.get()},
-                                   Attributes()
-                                       .SetString(Attr::kTarget, kCollectiveTarget)
-                                       .SetInt(Attr::kHasSideEffect, true)
-                                       .SetInts(Attr::kIntegerConfig, config)));
+    return x.With(
+        x.emitter().Make(kCustomCall, Shape(x.type(), dims), {x.get()},
+                         Attributes()
+                             .SetString(Attr::kTarget, kCollectiveTarget)
+                             .SetString(Attr::kBackendConfig, OpcodeName(collective_.opcode()))  // For readers.
+                             .SetInt(Attr::kHasSideEffect, true)
+                             .SetInts(Attr::kIntegerConfig, config)));
   }
 
   Term Gather(Term x) const { return Call(Collective::kGather, x, Joined({members_}, x.dims()), x.elements()); }
