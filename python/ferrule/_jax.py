@@ -29,7 +29,7 @@ def _fill_in_shardings(module: Any) -> None:
     attributes = module.operation.attributes
     if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
         return
-    main = ir.SymbolTable(module.operation)["main"]
+    main: Any = ir.SymbolTable(module.operation)["main"]
     lists = {"arg_attrs": len(main.type.inputs), "res_attrs": len(main.type.results)}
     stated = [
         str(entry["sdy.sharding"])

@@ -1,14 +1,14 @@
 """Collectives over host devices, against a model in NumPy."""
 
 import functools
+import itertools
 import threading
 
+import ferrule
 import ml_dtypes
 import numpy as np
 import pytest
 from programs import PLATFORMS, module
-
-import ferrule
 
 TYPES = {
     "pred": np.bool_,
@@ -63,7 +63,7 @@ def random_arrays(count, shape, dtype=np.float32):
 @pytest.mark.parametrize("rows", [3, 1100])  # Devices take turns on one thread, or each has one and does a slice.
 def test_each_collective_matches_the_model(platform, count, size, rows):
     groups = np.random.default_rng(size).permutation(count).reshape(-1, size).tolist()
-    pairs = [(a, b) for group in groups for a, b in zip(group, group[1:], strict=False)]
+    pairs = [pair for group in groups for pair in itertools.pairwise(group)]
     ring = [(a, b) for group in groups for a, b in zip(group, np.roll(group, -1), strict=True)]
     among = f"replica_groups={braces(groups)}"
     text = module(
@@ -159,7 +159,8 @@ def test_any_reducer_is_applied_in_the_order_of_its_group(platform):
             [[0, 1, 2]] * 3 + [[3, 4, 5]] * 3,
         ),
         (
-            "all-gather(x), dimensions={0}, channel_id=1, use_global_device_ids=true, replica_groups=[2,3]<=[3,2]T(1,0)",
+            "all-gather(x), dimensions={0}, channel_id=1, use_global_device_ids=true,"
+            " replica_groups=[2,3]<=[3,2]T(1,0)",
             [[0, 2, 4], [1, 3, 5]] * 3,
         ),
         ("collective-permute(x), channel_id=1, source_target_pairs={{2,0}}", [[2], [0], [0], [5], [0], [0]]),

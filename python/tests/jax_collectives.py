@@ -1,6 +1,7 @@
 """Checks JAX's collectives against NumPy, on devices of one process or of several."""
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -8,22 +9,22 @@ from jax import lax
 from jax._src.lax import parallel
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P  # noqa: N817
+from jax.sharding import PartitionSpec as P
 
 # JAX sends a collective-broadcast only to GPUs.
 mlir.register_lowering(parallel.pbroadcast_p, parallel._pbroadcast_lowering, platform="cpu")
 
 
-def spread(array, mesh, spec):
+def spread(array: np.ndarray, mesh: Mesh, spec: P) -> jax.Array:
     return jax.make_array_from_callback(array.shape, NamedSharding(mesh, spec), array.__getitem__)
 
 
-def check(devices, group_size, rows):
-    """Each row of `devices`, taken `group_size` at a time, is a group. Sums must have the bits of a sum in its order."""
+def check(devices: Sequence[jax.Device], group_size: int, rows: int) -> None:
+    """Each `group_size` devices are a group. A sum must have the bits of a sum in that order."""
     mesh = Mesh(np.array(devices).reshape(-1, group_size), ("groups", "members"))
     n, spec = group_size, P("groups", "members")
 
-    def on_each_device(x):
+    def on_each_device(x: jax.Array) -> list[jax.Array]:
         x = x[0, 0]
         results = (
             lax.psum(x, "members"),

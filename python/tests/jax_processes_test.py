@@ -24,7 +24,8 @@ jax.distributed.initialize(address, int(os.environ["PMI_SIZE"]), rank, coordinat
 def prepare(before=lambda x: x):
     mesh = Mesh(np.array(jax.devices()), "i")
     x = spread(np.arange(mesh.size, dtype=np.float32), mesh, P("i"))
-    step = jax.shard_map(lambda x: jax.lax.psum(before(x), "i"), mesh=mesh, in_specs=P("i"), out_specs=P(), check_vma=False)
+    total = lambda x: jax.lax.psum(before(x), "i")
+    step = jax.shard_map(total, mesh=mesh, in_specs=P("i"), out_specs=P(), check_vma=False)
     compiled = jax.jit(step).lower(x).compile()
     return lambda: compiled(x)
 

@@ -12,7 +12,7 @@ import pytest
 from jax import lax
 from jax.experimental import serialize_executable
 from jax.sharding import AxisType, Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P  # noqa: N817
+from jax.sharding import PartitionSpec as P
 
 
 def square(platform="ferrule"):
@@ -60,7 +60,10 @@ def convolution_loss(w, x):
 def partly_manual(x):
     mesh = jax.typeof(x).sharding.mesh
     inner = jax.shard_map(lambda z: z * (1 + lax.axis_index("b")), in_specs=P("b"), out_specs=P("b"), axis_names={"b"})
-    body = lambda y: inner(y).cumsum(0) + lax.psum(y, "a")  # noqa: E731
+
+    def body(y):
+        return inner(y).cumsum(0) + lax.psum(y, "a")
+
     return jax.shard_map(body, mesh=mesh, in_specs=P("a"), out_specs=P("a"), axis_names={"a"})(x)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from ferrule import _mpi
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 SIZES = {"4 B": 4, "4 KiB": 4 << 10, "16 MiB": 16 << 20}
@@ -66,8 +67,6 @@ def on_host_devices() -> None:
 
 
 def bare_all_reduce(size: int) -> Callable[[], Any]:
-    from ferrule import _mpi  # noqa: PLC0415
-
     function = ctypes.CDLL(_mpi.library_path()).MPI_Allreduce
     float32, add, world = 0x4C00040A, 0x58000003, 0x44000000
     arrays = np.ones((2, size // 4 + 1), np.float32)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -158,6 +159,8 @@ class Team {
       if (const absl::Status status = body(seat, communicator); !status.ok()) Fail(seat, status);
     } catch (const std::bad_alloc&) {
       Fail(seat, absl::ResourceExhaustedError("out of memory"));
+    } catch (const std::exception& exception) {  // The others still use this thread's stack.
+      Fail(seat, Internal(exception.what()));
     }
     // Whoever still waits for this device is in a faulty program, and finds out when it next looks.
     seats_[seat].state = kEnded;
@@ -230,7 +233,7 @@ class Team {
     Seat& seat = seats_[own];
     seat.state = leader;
     seats_[leader].changed.Notify();
-    const absl::Status status = AwaitArrival(own, leader, group, [&] { return seat.state != leader; });
+    absl::Status status = AwaitArrival(own, leader, group, [&] { return seat.state != leader; });
     if (int waiting = leader; !status.ok() && seat.state.compare_exchange_strong(waiting, kAway)) return status;
     while (true) {
       AwaitSurely(own, [&] { return seat.state != kHeld; });

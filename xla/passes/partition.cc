@@ -102,7 +102,8 @@ class Partitioner {
   }
 
   absl::StatusOr<Value*> Inline(const HloComputation& source, const Values& arguments) {
-    if ((visits_left_ -= source.size()) < 0)
+    visits_left_ -= source.size();
+    if (visits_left_ < 0)
       return absl::ResourceExhaustedError("the program shares its loops and branches too widely to be partitioned");
     Values values;
     for (const HloInstruction* op : source.instructions()) {
