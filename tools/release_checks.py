@@ -47,6 +47,7 @@ class Environment:
     def __init__(self, version: str, folder: Path) -> None:
         self.folder = folder
         self.bin = folder / "venv" / "bin"
+        self.packages = folder / "venv" / "lib" / f"python{version}" / "site-packages"
         self.base = toolchain.python_prefix(version) / "bin" / "python"
         ignored = ("PYTHON", "JAX_", "XLA_", "LD_", "VIRTUAL_ENV", "FERRULE_TOOLCHAIN")
         self.variables = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
@@ -97,15 +98,16 @@ def check_wheel(version: str, dist: Path, folder: Path) -> None:
 
 def check_jax(version: str, dist: Path, folder: Path) -> None:
     """The plugin's tests, on the installed wheel: with the oldest JAX on the oldest Python, and else the newest."""
-    handlers = "python/tests/ffi_handlers.so"
-    command = toolchain.bazel_command("build", "//python/tests:ffi_handlers.so")
-    subprocess.run(command, cwd=ROOT, env=toolchain.environment(), check=True)
     environment = Environment(version, folder)
     pins = [OLDEST_JAX[1]] if version == OLDEST_JAX[0] else []
-    environment.install(f"{_find(dist, wheel_pattern(version))}[jax,mpi]", "pytest", *pins)
+    environment.install(f"{_find(dist, wheel_pattern(version))}[jax,mpi]", "numpyro", "pytest", *pins)
     shutil.copytree(ROOT / "python" / "tests", folder / "tests")
     shutil.copytree(ROOT / "examples", folder / "examples", symlinks=True)
-    shutil.copy(ROOT / "bazel-bin" / handlers, folder / "tests")
+    # jaxlib refuses handlers that were compiled with a later one's headers.
+    compiler = toolchain.PREFIX / "bin" / "x86_64-conda-linux-gnu-g++"
+    headers = environment.packages / "jaxlib" / "include"
+    flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{headers}", "-static-libstdc++", "-Wl,--exclude-libs=ALL"]
+    environment.run(compiler, *flags, "tests/ffi_handlers.cc", "-o", "tests/ffi_handlers.so")
     environment.run("python", "examples/jax_spiral_classifier.py", JAX_PLATFORMS="ferrule")
     environment.run("mpiexec", "-n", "2", "python", "examples/data_parallel.py")
     for test, variables in JAX_TESTS.items():
@@ -116,9 +118,9 @@ def check_cuda_extra(version: str, dist: Path, folder: Path) -> None:
     """NVIDIA's libraries are where xla/backends/cuda/driver/loader.cc looks, and load. That needs no GPU."""
     environment = Environment(version, folder)
     environment.install(f"{_find(dist, wheel_pattern(version))}[cuda]")
-    packages = folder / "venv" / "lib" / f"python{version}" / "site-packages"
     for library in ["nvidia/cu13/lib/libcublas.so.13", "nvidia/cudnn/lib/libcudnn.so.9"]:
-        environment.run("python", "-c", "import ctypes, ferrule, sys; ctypes.CDLL(sys.argv[1])", packages / library)
+        path = environment.packages / library
+        environment.run("python", "-c", "import ctypes, ferrule, sys; ctypes.CDLL(sys.argv[1])", path)
 
 
 def check_sdist(version: str, dist: Path, folder: Path) -> None:
