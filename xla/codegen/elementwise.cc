@@ -278,6 +278,9 @@ class ElementwiseEmitter {
     if (op_.opcode == kShiftRightArithmetic) {
       return b_.CreateAShr(x, b_.CreateBinaryIntrinsic(Intrinsic::umin, count, last));
     }
+    // NVPTX drops the select below, since PTX's shifts saturate. But those read only 32 bits of the count.
+    if (emitter_.target.kind == Target::kPtx && bits_ == 64 && !ConstantInteger(count))
+      count = b_.CreateBinaryIntrinsic(Intrinsic::umin, count, IntegerLike(x, bits_));
     Value* shifted = op_.opcode == kShiftLeft ? b_.CreateShl(x, count) : b_.CreateLShr(x, count);
     return Select(b_.CreateICmpULE(count, last), shifted, IntegerLike(x, 0));
   }

@@ -209,12 +209,14 @@ class ProgramLowering : public InPlaceRules {
     return absl::OkStatus();
   }
 
-  // PTX wants a letter first, and keeps this one name for itself.
+  // PTX wants a letter first, and its assembler keeps a few names for itself.
   std::string UniqueName(std::string_view hint) {
     constexpr size_t kLongestHint = 60;
+    constexpr std::array<std::string_view, 4> kReserved = {"A7", "WARP_SZ", "function_name", "inlined_at"};
     std::string stem(hint.substr(0, kLongestHint));
     std::ranges::replace_if(stem, [](char c) { return !absl::ascii_isalnum(c); }, '_');
-    if (stem.empty() || !absl::ascii_isalpha(stem[0]) || stem == "WARP_SZ") stem.insert(0, "kernel_");
+    if (stem.empty() || !absl::ascii_isalpha(stem[0]) || std::ranges::count(kReserved, stem) > 0)
+      stem.insert(0, "kernel_");
     // No stem has a dollar, so these differ from all others.
     const int earlier = name_counts_[stem]++;
     return earlier == 0 ? stem : absl::StrCat(stem, "$", earlier);

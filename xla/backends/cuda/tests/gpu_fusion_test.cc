@@ -234,6 +234,23 @@ TEST_F(GpuFusionTest, WithoutThePassEachInstructionIsAKernelOfItsName) {
               ElementsAre("first", "second"));
 }
 
+TEST_F(GpuFusionTest, AKernelAvoidsTheAssemblersOwnNames) {
+  options().disable_all_passes = true;
+  CompileAndOptionallyVerifyPtx(Entry("x = f32[9] parameter(0)  A7 = abs(x)  WARP_SZ = negate(A7)  "
+                                      "function_name = floor(WARP_SZ)  inlined_at = sqrt(function_name)"),
+                                "CHECK-COUNT-4: .entry kernel_");
+}
+
+// The simulator cannot show this, because it runs the code from before LLVM's back end.
+TEST_F(GpuFusionTest, AShiftReadsAllOfAWideCount) {
+  for (const std::string_view shift : {"shift-left", "shift-right-logical"}) {
+    const std::string hlo =
+        Entry(absl::StrCat("x = u64[] parameter(0)  n = u64[] parameter(1)  y = ", shift, "(x, n)"));
+    CompileAndOptionallyVerifyPtx(hlo, "CHECK: min.u64 {{.*}}, 64;\n CHECK: {{shl.b64|shr.u64}}");
+    EXPECT_TRUE(RunAndCompare(hlo, std::nullopt, RandomValues::kSmallWhole));
+  }
+}
+
 TEST_F(GpuFusionTest, LayoutsThatOnlyFollowFromATransposeCostNothing) {
   EXPECT_THAT(Kernels(Entry(R"(
     x = f32[40,50]{1,0} parameter(0)  t = f32[50,40]{0,1} transpose(x), dimensions={1,0}  y = f32[50,40]{0,1} abs(t))")),
