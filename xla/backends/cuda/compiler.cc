@@ -69,6 +69,13 @@ absl::Status NoteElementTypes(HloModule& module) {
   return absl::OkStatus();
 }
 
+bool HasConvolutionCall(const HloModule& module) {
+  return std::ranges::any_of(module.computations(), [](const HloComputation* computation) {
+    return std::ranges::any_of(computation->instructions(),
+                               [](const HloInstruction* x) { return ConvolutionKindOf(*x).has_value(); });
+  });
+}
+
 absl::StatusOr<GeneratedPtx> GenerateKernels(const LoweredProgram& program, const Target& target,
                                              const CompileOptions& options, bool with_text) {
   if (program.kernels.empty()) return GeneratedPtx();
@@ -90,10 +97,17 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
   // Code that is only looked at need not suit the GPU that is here, if one is.
   if (!WillRun(options.observer) && (!present.ok() || !options.instruction_set.empty()))
     present = Target{.has_cublas = true, .has_cudnn = true};
-  ASSIGN_OR_RETURN(const Target target, ChooseTarget(present, options.instruction_set));
+  ASSIGN_OR_RETURN(Target target, ChooseTarget(present, options.instruction_set));
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log, IsLibraryCall));
-  ASSIGN_OR_RETURN(GeneratedProgram program, GenerateProgram(module, target, options, log, log.enabled()));
+  // Only cuDNN knows which convolutions it takes. If the picker finds no algorithm for one, they all stay loops.
+  const std::unique_ptr<HloModule> spare = target.platform && target.has_cudnn ? module.Clone() : nullptr;
+  absl::StatusOr<GeneratedProgram> generated = GenerateProgram(module, target, options, log, log.enabled());
+  if (spare && absl::IsUnimplemented(generated.status()) && !HasConvolutionCall(*spare)) {
+    target.has_cudnn = false;
+    generated = GenerateProgram(*spare, target, options, log, log.enabled());
+  }
+  ASSIGN_OR_RETURN(GeneratedProgram program, std::move(generated));
   if (!WillRun(options.observer)) return nullptr;
   if (!present.ok()) return std::make_unique<Unloadable>(std::move(info), present.status());
 

@@ -72,7 +72,8 @@ Literal RandomOperand(PrimitiveType type, int64_t count, int seed) {
   Literal operand(Shape(type, {count}));
   std::byte* next = operand.mutable_untyped_data();
   const int width = ByteWidth(type);
-  std::minstd_rand random(seed);
+  // The sequences of a congruential generator are multiples of each other, so long sums of products would overflow f16.
+  std::mt19937 random(seed);
   for (int64_t i = 0; i < count; ++i, next += width) {
     std::memcpy(next, values.untyped_data() + random() % kValues * width, width);
   }

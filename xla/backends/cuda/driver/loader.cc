@@ -52,8 +52,25 @@ class Library {
 
 struct Driver {
   DriverApi api;
-  int version = 0;
+  int version = 0;  // Of the newest libraries that it and all its devices can run.
 };
+
+// The libraries for CUDA 13 load with such a device too, and then fail every call.
+bool HasDeviceBeforeTuring(const DriverApi& api) {
+  constexpr int kTuring = 75;
+  int count = 0;
+  api.cuDeviceGetCount(&count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    CUdevice device = 0;
+    int major = 0;
+    int minor = 0;
+    api.cuDeviceGet(&device, ordinal);
+    api.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    api.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    if (10 * major + minor < kTuring) return true;
+  }
+  return false;
+}
 
 absl::StatusOr<Driver> StartDriver() {
   Library library("libcuda.so.1", "");
@@ -74,7 +91,7 @@ absl::StatusOr<Driver> StartDriver() {
     return absl::FailedPreconditionError(
         absl::StrCat("platform cuda needs a driver for CUDA 12 or later, but this one is for CUDA ", version / kMajor));
   }
-  return Driver{api, version};
+  return Driver{api, HasDeviceBeforeTuring(api) ? kOldestDriver : version};
 }
 
 const absl::StatusOr<Driver>& TheDriver() {

@@ -107,14 +107,18 @@ class LayoutAssigner {
 
   absl::Status AssignConvolution(HloInstruction& call, ConvolutionKind kind) {
     ASSIGN_OR_RETURN(const ConvolutionConfig config, ReadConvolutionConfig(call));
-    if (DescribeConvolution(call).ok()) return absl::OkStatus();
+    // cuDNN has no NHWC for f64, and next to none with three spatial dimensions.
+    const bool has_nhwc = config.element_type != F64 && call.ints(Attr::kWindowSizes).size() < 3;
+    const absl::StatusOr<ConvolutionProblem> as_given = DescribeConvolution(call);
+    if (as_given.ok() && (has_nhwc || !as_given->features_are_minor)) return absl::OkStatus();
     const auto in_format = [&](const Shape& shape, int array, bool features_are_minor) {
       return InConvolutionFormat(shape, call.ints(ConvolutionRole(kind, array)), features_are_minor);
     };
     // The first operand is usually the largest. Tensor cores, which f16 runs on, work in NHWC.
     const Shape first = call.operand(0)->shape();
-    const bool features_are_minor = config.element_type == F16 || SameMemoryOrder(first, in_format(first, 0, true)) ||
-                                    !SameMemoryOrder(first, in_format(first, 0, false));
+    const bool features_are_minor =
+        has_nhwc && (config.element_type == F16 || SameMemoryOrder(first, in_format(first, 0, true)) ||
+                     !SameMemoryOrder(first, in_format(first, 0, false)));
     for (const int i : {0, 1}) {
       const Shape wanted = in_format(call.operand(i)->shape(), i, features_are_minor);
       RequireOneOf(call, i, wanted, [&](const Shape& shape) { return SameMemoryOrder(shape, wanted); });

@@ -155,6 +155,9 @@ struct Convolution {
     if (x.type != w.type || x.type != y.type) return Bad("the types differ");
     if (window.compute != (x.type == F64 ? F64 : F32) && (x.type != F16 || window.compute != F16))
       return Fail(CUDNN_STATUS_NOT_SUPPORTED, "the type of the arithmetic does not suit that of the arrays");
+    const bool is_nhwc = w.dims[1] > 1 && w.strides[1] != Product(IntSpan(w.dims).subspan(2));
+    if (is_nhwc && (x.type == F64 || rank > 4))
+      return Fail(CUDNN_STATUS_NOT_SUPPORTED, "a filter of doubles, or of three spatial dimensions, must be in NCHW");
     if (x.dims[0] != y.dims[0] || x.dims[1] != w.dims[1] * window.groups || y.dims[1] != w.dims[0] ||
         w.dims[0] % window.groups != 0)
       return Bad("the batches or the features differ");

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/sim/simulator.h"
 #include "xla/backends/cuda/tests/gpu_codegen_test.h"
 #include "xla/ir/printer.h"
 
@@ -89,6 +90,41 @@ TEST_F(ConvolutionRewriteTest, HalvesThatNeedACopyRunWithTheFeaturesMinor) {
       Convolution("f16[2,3,6,6]", "f16[3,3,3,4]", "f16[2,4,4,4]", "window={size=3x3}, dim_labels=bf01_01io->bf01");
   MatchOptimizedHlo(hlo, "CHECK: (u16[2,4,4,4]{1,3,2,0}, u8[0]) custom-call({{.*}}element_type = \\\"f16\\\"");
   ExpectExact(hlo);
+}
+
+TEST_F(ConvolutionRewriteTest, DoublesAndVolumesRunWithTheFeaturesMajor) {
+  const std::string doubles =
+      Convolution("f64[2,6,6,3]", "f64[4,3,3,3]", "f64[2,4,4,4]", "window={size=3x3}, dim_labels=b01f_o01i->b01f");
+  MatchOptimizedHlo(doubles, "CHECK: (f64[2,4,4,4]{2,1,3,0}, u8[0]) custom-call(");
+  ExpectExact(doubles);
+  const std::string volumes = Convolution("f32[2,4,4,4,3]", "f32[2,2,2,3,5]", "f32[2,3,3,3,5]",
+                                          "window={size=2x2x2}, dim_labels=b012f_012io->b012f");
+  MatchOptimizedHlo(volumes, "CHECK: (f32[2,3,3,3,5]{3,2,1,4,0}, u8[0]) custom-call(");
+  ExpectExact(volumes);
+}
+
+TEST_F(ConvolutionRewriteTest, WithoutASoundAlgorithmItStaysLoops) {
+  // This leaves a strided gradient only algorithm 1.
+  options().gpu.deterministic_reductions = true;
+  const sim::Settings before = sim::GetSettings();
+  sim::Settings faulty = before;
+  faulty.overrunning_algorithm = 1;
+  sim::SetSettings(faulty);
+  testing::internal::CaptureStderr();
+  ExpectExact(Convolution("f32[2,4,7]", "f32[4,3,3]", "f32[2,3,14]",
+                          "window={size=3 pad=1_2 lhs_dilate=2}, dim_labels=bf0_io0->bf0"));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("algorithm 1 writes outside"));
+  sim::SetSettings(before);
+}
+
+TEST_F(ConvolutionRewriteTest, ThePickersOperandsDoNotOverflowALongSumOfHalves) {
+  options().gpu.deterministic_reductions = true;  // Fewer algorithms take less time.
+  const std::unique_ptr<HloModule> module = ParseOrDie(Convolution("f16[1,1,1500000]", "f16[1,1,1500000]", "f16[1,1,1]",
+                                                                   "window={size=1500000}, dim_labels=bf0_oi0->bf0"));
+  CompileLog log(options(), module->name());
+  const Target target = TargetFor("cuda_sim", *module).value();
+  EXPECT_EQ(GenerateProgram(*module, target, options(), log, /*with_text=*/false).status(), absl::OkStatus());
+  EXPECT_EQ(CountInstructions(*module, HloOpcode::kCustomCall), 1);
 }
 
 TEST_F(ConvolutionRewriteTest, AnInputsGradientNeedsNeitherHolesNorAReversal) {
