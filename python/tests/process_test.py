@@ -74,7 +74,8 @@ def test_an_idle_process_never_wakes():
         def turns():
             ours = [task for task in Path("/proc/self/task").iterdir() if "ferrule" in (task / "comm").read_text()]
             assert ours
-            return {task: [line for line in (task / "status").open() if "ctxt" in line or "State" in line] for task in ours}
+            lines = [line for task in ours for line in (task / "status").open()]
+            return [line for line in lines if "ctxt_switches" in line or line.startswith("State")]
 
         x = np.ones(1 << 20, np.float32)
         ferrule.compile(programs.add(f"f32[{x.size}]"))(x, x).block_until_ready()

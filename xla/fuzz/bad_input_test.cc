@@ -1,4 +1,4 @@
-// The limits on a whole program, interruptions, and one input for each kind of fault that the fuzzers have found.
+// The limits on a whole program, interruptions, and one input for each kind of fault that bad input has shown.
 #include <sys/mman.h>
 
 #include <string>

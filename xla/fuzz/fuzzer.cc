@@ -2,14 +2,17 @@
 // readers, and --seeds=FOLDER only writes inputs to start from.
 #include <sys/time.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -61,10 +64,15 @@ void WriteSeeds(std::string_view folder) {
         const bool is_near = other == hlo || std::ranges::count(hlo->operands(), other) > 0;
         if (other->Is(HloOpcode::kParameter) || (!is_near && other->shape().IsArray())) inputs[other] = Literal();
       }
-      Excerpt part = MakeExcerpt(*program.module, {hlo}, inputs);
-      std::ofstream(absl::StrCat(folder, "/random-", seed, "-", hlo->id()), std::ios::binary)
-          << (is_loader ? WriteStoredProgram({std::move(part.module), seed % 2 == 0 ? "cpu" : "interpreter"})
-                        : WithoutInferredShapes(ToString(*part.module)));
+      std::ofstream file(absl::StrCat(folder, "/random-", seed, "-", hlo->id()), std::ios::binary);
+      StoredProgram stored;
+      stored.source = MakeExcerpt(*program.module, {hlo}, inputs).module;
+      stored.platform = seed % 2 == 0 ? "cpu" : "interpreter";
+      if (is_loader) {
+        file << WriteStoredProgram(std::move(stored));
+      } else {
+        file << WithoutInferredShapes(ToString(*stored.source));
+      }
     }
   }
 }
@@ -104,10 +112,9 @@ class WordMutator {
 
   std::string Replacement(const std::string& word) {
     constexpr std::string_view kFamilies[] = {
-        "0 1 2 3 4 5 7 8 9 16 17 33 64 65 129 1000 4097 65536 -1 -2 -9 2147483647 2147483648 4294967297 -2147483649 "
-        "1099511627776 35184372088832 281474976710656 -281474976710656 9223372036854775807 -9223372036854775808",
-        "pred s2 s4 s8 s16 s32 s64 u2 u4 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 f8e4m3fn f8e5m2 f8e8m0fnu f4e2m1fn "
-        "token",
+        "0 1 2 3 4 5 7 8 9 16 17 33 64 65 129 1000 4097 65536 -1 -2 -9 2147483647 2147483648 4294967297 -2147483649",
+        "0 1099511627776 35184372088832 281474976710656 -281474976710656 9223372036854775807 -9223372036854775808",
+        "pred s2 s4 s8 s16 s32 s64 u4 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 f8e4m3fn f8e8m0fnu f4e2m1fn token",
         "i1 i4 i8 i16 i32 i64 ui4 ui8 ui32 ui64 f16 bf16 f32 f64 complex<f32> f8E4M3FN f4E2M1FN",
         "add subtract multiply divide remainder power maximum minimum and or xor atan2 complex",
         "negate abs sign not sine tanh log sqrt floor real imag copy convert reshape bitcast popcnt",

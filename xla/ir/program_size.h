@@ -29,7 +29,8 @@ class ProgramSize {
     if (++instructions_ > kMaxInstructions) {
       return InvalidArgument("the program is too large; the limit is ", kMaxInstructions, " instructions");
     }
-    if ((tuple_elements_ += TupleElementsIn(shape)) > kMaxTupleElementsInProgram) {
+    tuple_elements_ += TupleElementsIn(shape);
+    if (tuple_elements_ > kMaxTupleElementsInProgram) {
       return InvalidArgument("the program is too large; the limit is ", kMaxTupleElementsInProgram,
                              " tuple elements in the shapes of all its instructions");
     }
