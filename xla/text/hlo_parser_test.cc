@@ -175,7 +175,7 @@ TEST(HloParser, RefusesWhatWouldExhaustTheStackOrTheMemory) {
   EXPECT_THAT(EntryRefusal("x = " + std::string(100000, '(')), HasSubstr("nested more than 64 deep"));
   std::string doubling = "t0 = tuple()";
   for (int i = 0; i < 60; ++i) absl::StrAppend(&doubling, " t", i + 1, " = tuple(t", i, ", t", i, ")");
-  EXPECT_THAT(EntryRefusal(doubling), HasSubstr("a tuple has more than"));
+  EXPECT_THAT(EntryRefusal(doubling), HasSubstr("tuples have more than 262144"));
 }
 
 TEST(HloParser, ALongChainNeedsNoRecursion) {

@@ -170,6 +170,10 @@ class GenericRewriter {
     const HloInstruction& array = *reduce.operand(0);
     const Arithmetic operation = {PlainReducer(*reduce.callee()).value_or(kCopy), reduce.type(), reduce.type()};
     if (!FindArithmeticLoop(operation) || array.shape().elements() == 0) return nullptr;
+    // A solver may stop on two equal norms, so an inner product keeps the order and rounding that fusions give it.
+    if (array.Is(kMultiply) && IsFloat(array.type()) &&
+        std::ranges::none_of(array.operands(), [](auto* x) { return x->Is(kBroadcast); }))
+      return nullptr;
     // The reduced dimensions go first.
     const IntSpan reduced = reduce.ints(Attr::kDimensions);
     const Ints order = Joined(reduced, Complement(array.shape().rank(), reduced));
