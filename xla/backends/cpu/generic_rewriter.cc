@@ -54,7 +54,7 @@ int64_t MoveCycles(const std::vector<MoveAxis>& axes, int width) {
 // Skips what leaves the elements in their order, or spreads a single one.
 const HloInstruction& Elements(const HloInstruction& x) {
   const bool skips = x.Is(kReshape) || x.Is(kCopy) || (x.Is(kBroadcast) && x.operand(0)->shape().elements() == 1);
-  return skips ? Elements(*x.operand(0)) : x;
+  return skips ? Elements(*x.operand(0)) : x;  // NOLINT(bugprone-return-const-ref-from-parameter): it is in a module.
 }
 
 // Writes the program anew, beside the old one.

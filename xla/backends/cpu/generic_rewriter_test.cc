@@ -102,8 +102,8 @@ TEST(GenericKernels, SmallReductionsGathersAndScattersNeedNoCode) {
       "inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1";
   for (const std::string& body : std::vector<std::string>{
            "x = s32[1001] parameter(0)  k = s32[] parameter(1)  ROOT r = reduce(x, k), dimensions={0}, to_apply=sum",
-           "x = f64[5,7,3] parameter(0)  k = f64[] parameter(1)  ROOT r = reduce(x, k), dimensions={0,2}, "
-           "to_apply=most",
+           R"(x = f64[5,7,3] parameter(0)  k = f64[] parameter(1)  ROOT r = reduce(x, k), dimensions={0,2},
+              to_apply=most)",
            "x = f32[4,5] parameter(0)  y = f32[5,3] parameter(1)  ROOT r = f32[4,3] dot(x, y), "
            "lhs_contracting_dims={1}, rhs_contracting_dims={0}",
            "x = u8[4,5,6] parameter(0)  i = s64[30,2] parameter(1)  ROOT r = gather(x, i), offset_dims={1,2},"

@@ -152,8 +152,8 @@ TEST(SplitEnsembles, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
            "shift = f32[300] iota(), iota_dimension=0",
            "p = slice(total), slice={[1:300]}  q = pad(p, nothing), padding=0_1  shift = minimum(b, q)",
            "p = pad(total, nothing), padding=1_-1  shift = minimum(b, p)",
-           "p = reduce(total, nothing), dimensions={0}, to_apply=sum  q = sign(p)  shift = f32[300] broadcast(q), "
-           "dimensions={}",
+           R"(p = reduce(total, nothing), dimensions={0}, to_apply=sum  q = sign(p)  shift = f32[300] broadcast(q),
+              dimensions={})",
            "p = f32[2,300] reshape(a)  q = reduce(p, nothing), dimensions={0}, to_apply=sum  shift = sign(q)",
        }) {
     EXPECT_FALSE(
@@ -237,7 +237,7 @@ class RandomBody {
         const Ints rest = Pick(dims, Complement(std::ssize(dims), {d}));
         const bool is_left = choice == 6;
         Make(rest, "tanh",
-             Make(rest, "dot", is_left ? x + ", " + vector : vector + ", " + x,
+             Make(rest, "dot", absl::StrCat(is_left ? x : vector, ", ", is_left ? vector : x),
                   List("lhs_contracting_dims", {is_left ? d : 0}) + List("rhs_contracting_dims", {is_left ? 0 : d})));
       }
     }
