@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/numbers.h"
 #include "xla/base/status.h"
 #include "xla/runtime/threads.h"
@@ -31,6 +32,7 @@ constexpr std::chrono::microseconds kPollBeforeYielding{500};
 // MPI moves data only while it is polled, so a waiter stays awake for longer than a message takes.
 constexpr std::chrono::milliseconds kPollBeforeSleeping{10};
 constexpr std::chrono::microseconds kNap{200};
+constexpr int kPollsInARow = 16;  // A look at the clock costs as much as a poll.
 
 // The part of MPICH's ABI that is used, which Intel MPI, MVAPICH and Cray MPICH share.
 struct Mpi {
@@ -104,8 +106,10 @@ class MpiProcesses final : public Processes {
     std::unique_lock lock(mutex_);
     Requests requests;
     absl::Status status = failure_;
-    // A message that finds its receiver ready is not copied aside.
-    for (const bool outgoing : {false, true}) {
+    // A long message that finds its receiver ready is not copied aside. Short ones had better be on their way.
+    const bool sends_first =
+        std::ranges::all_of(messages, [](const Message& message) { return message.bytes <= kMostBytesCopiedBySender; });
+    for (const bool outgoing : {sends_first, !sends_first}) {
       for (const Message& message : messages) {
         if (status.ok() && message.is_outgoing == outgoing) status = Post(message, requests);
       }
@@ -121,7 +125,7 @@ class MpiProcesses final : public Processes {
     for (Request& request : requests) {
       if (!request.is_outgoing && request.handle != Mpi::kNoRequest) mpi_.Cancel(&request.handle);
     }
-    std::erase_if(requests, [](const Request& request) { return request.is_outgoing; });
+    requests.erase(std::ranges::remove_if(requests, &Request::is_outgoing).begin(), requests.end());
     Drain(requests);
     return status;
   }
@@ -157,7 +161,7 @@ class MpiProcesses final : public Processes {
     int bytes = 0;
     bool is_outgoing = false;
   };
-  using Requests = std::vector<Request>;
+  using Requests = absl::InlinedVector<Request, 8>;
 
   // A process sends one, when it fails or leaves.
   struct Notice {
@@ -190,7 +194,9 @@ class MpiProcesses final : public Processes {
     Mpi::Status outcome = {};
     int done = 0;
     for (Poller poller;;) {
-      RETURN_IF_ERROR(Check(mpi_.Test(&request.handle, &done, &outcome), request.process));
+      int error = 0;
+      for (int i = 0; i < kPollsInARow && !done && error == 0; ++i) error = mpi_.Test(&request.handle, &done, &outcome);
+      RETURN_IF_ERROR(Check(error, request.process));
       if (done) break;
       lock.unlock();
       const Clock::duration waited = poller.Pause();
