@@ -104,10 +104,10 @@ TEST(GenericKernels, SmallReductionsGathersAndScattersNeedNoCode) {
            "x = s32[1001] parameter(0)  k = s32[] parameter(1)  ROOT r = reduce(x, k), dimensions={0}, to_apply=sum",
            R"(x = f64[5,7,3] parameter(0)  k = f64[] parameter(1)  ROOT r = reduce(x, k), dimensions={0,2},
               to_apply=most)",
-           "x = f32[4,5] parameter(0)  y = f32[5,3] parameter(1)  ROOT r = f32[4,3] dot(x, y), "
-           "lhs_contracting_dims={1}, rhs_contracting_dims={0}",
-           "x = u8[4,5,6] parameter(0)  i = s64[30,2] parameter(1)  ROOT r = gather(x, i), offset_dims={1,2},"
-           " collapsed_slice_dims={1}, start_index_map={2,1}, index_vector_dim=1, slice_sizes={3,1,2}",
+           R"(x = f32[4,5] parameter(0)  y = f32[5,3] parameter(1)  ROOT r = f32[4,3] dot(x, y),
+              lhs_contracting_dims={1}, rhs_contracting_dims={0})",
+           R"(x = u8[4,5,6] parameter(0)  i = s64[30,2] parameter(1)  ROOT r = gather(x, i), offset_dims={1,2},
+              collapsed_slice_dims={1}, start_index_map={2,1}, index_vector_dim=1, slice_sizes={3,1,2})",
            absl::StrCat("x = s32[3] parameter(0)  i = s32[50] parameter(1)  u = s32[50] parameter(2)"
                         "  ROOT r = scatter(x, i, u), update_window_dims={}, to_apply=sum, ",
                         kScatter),
