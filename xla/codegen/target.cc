@@ -8,19 +8,13 @@ absl::StatusOr<Target> CpuTarget(std::string_view instruction_set) {
   const std::string_view name = instruction_set.empty() ? HostInstructionSets().back() : instruction_set;
   if (name == "baseline") return Target{};
   if (name == "avx2") return Target{.kind = Target::kAvx2, .vector_bytes = 32, .has_fma = true};
-  if (name == "avx512") {
-    return Target{.kind = Target::kAvx512, .vector_bytes = 64, .vector_registers = 32, .has_fma = true};
-  }
+  if (name == "avx512") return Target{.kind = Target::kAvx512, .vector_bytes = 64, .has_fma = true};
   return InvalidArgument("unknown instruction set \"", name, "\"; choose baseline, avx2 or avx512");
 }
 
 Target PtxTarget(int compute_capability) {
-  // A thread loads at most 16 bytes at once, and has 255 registers of 4 bytes.
-  return {.kind = Target::kPtx,
-          .vector_bytes = 16,
-          .vector_registers = 63,
-          .has_fma = true,
-          .compute_capability = compute_capability};
+  // A thread loads at most 16 bytes at once.
+  return {.kind = Target::kPtx, .vector_bytes = 16, .has_fma = true, .compute_capability = compute_capability};
 }
 
 std::vector<std::string_view> HostInstructionSets() {

@@ -13,7 +13,6 @@ struct Target {
   enum Kind : uint8_t { kBaseline, kAvx2, kAvx512, kPtx };
   Kind kind = kBaseline;
   int vector_bytes = 16;
-  int vector_registers = 16;
   bool has_fma = false;
   int compute_capability = 0;  // Of kPtx, such as 80.
 };

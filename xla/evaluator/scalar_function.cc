@@ -33,8 +33,7 @@ std::optional<Ints> ScalarFunction::Flatten(const HloComputation& computation, c
   std::vector<Ints> values(computation.size());
   for (const HloInstruction* instruction : computation.instructions()) {
     if (!instruction->shape().IsTuple() && instruction->shape().elements() != 1) return std::nullopt;
-    std::vector<Ints> operands;
-    for (const HloInstruction* operand : instruction->operands()) operands.push_back(values[operand->id()]);
+    std::vector<Ints> operands = instruction->OperandsIn(values);
     Ints& value = values[instruction->id()];
     switch (instruction->opcode()) {
       case HloOpcode::kParameter:

@@ -18,7 +18,6 @@ xla_library(
         "//xla/backends/cpu:library_calls",
         "//xla/backends/cuda/passes:library_calls",
         "//xla/executable:run_observer",
-        "//xla/loops:sequential",
         "//xla/passes:buffer_plan",
     ],
     deps = [

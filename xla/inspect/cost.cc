@@ -7,7 +7,6 @@
 
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/backends/cuda/passes/library_calls.h"
-#include "xla/loops/split_ensembles.h"
 
 namespace xla {
 namespace {
@@ -197,7 +196,7 @@ Cost CostModel::Of(const HloInstruction& x) const {
     case kWhile: {
       // A loop over the blocks of an ensemble is not the program's own, so it always counts whole.
       const IntSpan known = x.ints(Attr::kIntegerConfig);
-      const bool is_whole = !known.empty() && (trips_ == Trips::kKnown || loops::HasIndependentTrips(x));
+      const bool is_whole = !known.empty() && (trips_ == Trips::kKnown || x.integer(Attr::kIndependentTrips));
       for (const HloComputation* callee : x.callees())
         cost.Add(Of(*callee), is_whole ? static_cast<double>(known[0]) : 1);
       return cost;

@@ -94,7 +94,10 @@ enum class Attr : uint8_t {
   kGroupSizes,          // List.
   kChannelId,           // Integer; 0 if there is none.
   kUseGlobalDeviceIds,  // Boolean.
-  kSharding,            // String: how an array is spread over the partitions.
+
+  // Boolean: a while that a backend made. Its last slot counts the trips from 0, and is not used afterwards. The others
+  // are unchanged, or have a block written on each trip and never read; trips that overlap write the same values.
+  kIndependentTrips,
 };
 
 enum class ComparisonDirection : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };

@@ -61,6 +61,14 @@ class HloInstruction {
   HloInstruction* operand(int64_t i) const { return operands_[i]; }
   int64_t operand_count() const { return static_cast<int64_t>(operands_.size()); }
   void set_operand(int64_t i, HloInstruction* operand) { operands_[i] = operand; }
+  // What a side table, indexed by id(), holds for each operand.
+  template <typename Value>
+  std::vector<Value> OperandsIn(const std::vector<Value>& table) const {
+    std::vector<Value> values;
+    values.reserve(operands_.size());
+    for (const HloInstruction* operand : operands_) values.push_back(table[operand->id()]);
+    return values;
+  }
 
   // while: {condition, body}. conditional: the branches, {true, false} for a pred. select-and-scatter:
   // {select, scatter}. Any other operation has at most one.

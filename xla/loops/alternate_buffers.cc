@@ -32,7 +32,8 @@ bool IsCopiedBack(const HloComputation& body, int64_t slot, VectorUnit unit) {
 
 bool IsWorthAlternating(const HloInstruction& loop, VectorUnit unit) {
   const IntSpan trips = loop.ints(Attr::kIntegerConfig);
-  if (!loop.Is(kWhile) || trips.size() != 1 || trips[0] < kLeastTrips || loop.HasSideEffect()) return false;
+  if (!loop.Is(kWhile) || trips.empty() || trips[0] < kLeastTrips) return false;
+  if (loop.HasSideEffect() || loop.integer(Attr::kIndependentTrips)) return false;
   const HloComputation& body = *loop.callee(1);
   return body.size() <= kMostInstructions &&
          std::ranges::none_of(body.instructions(), [](const HloInstruction* x) { return IsControlFlow(*x); }) &&
@@ -44,8 +45,7 @@ bool IsWorthAlternating(const HloInstruction& loop, VectorUnit unit) {
 HloInstruction* MakeTrip(Emitter& e, const HloComputation& body, HloInstruction* state) {
   Instructions copies;
   for (const HloInstruction* x : body.instructions()) {
-    Instructions operands;
-    for (const HloInstruction* operand : x->operands()) operands.push_back(copies[operand->id()]);
+    const Instructions operands = x->OperandsIn(copies);
     const bool is_known = SlotRead(*x) >= 0 && state->Is(kTuple);
     copies.push_back(x->Is(kParameter) ? state : is_known ? state->operand(SlotRead(*x)) : e.Copy(*x, operands));
   }

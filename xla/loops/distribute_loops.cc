@@ -275,25 +275,19 @@ class LoopDistributor {
     return {e, e.Make(kUninitialized, Shape(layer.type(), Joined({trips_}, layer.dims())))};
   }
 
-  static HloInstruction* CopyWith(Emitter& e, const HloInstruction& x, const Instructions& copies) {
-    Instructions operands;
-    for (const HloInstruction* operand : x.operands()) operands.push_back(copies[operand->id()]);
-    return e.Copy(x, operands);
-  }
-
   // Gives the key after the last trip, and the stack of those before each.
   Terms RunKeyChain(Emitter& e, const HloInstruction& read) const {
     const HloInstruction& next = *next_[SlotRead(read)];
     const std::vector<bool> cone = ConeOf(body_, next);
-    return formula::Repeat(trips_, {Term(e, initial_[SlotRead(read)]), EmptyStack(e, read)},
-                           [&](Term trip, Terms& state) {
-                             Instructions copies(body_.size());
-                             for (const HloInstruction* x : body_.instructions()) {
-                               if (cone[x->id()])
-                                 copies[x->id()] = x == &read ? state[0].get() : CopyWith(trip.emitter(), *x, copies);
-                             }
-                             state = {trip.With(copies[next.id()]), WithLayer(state[1], trip, state[0].get())};
-                           });
+    return formula::Repeat(
+        trips_, {Term(e, initial_[SlotRead(read)]), EmptyStack(e, read)}, [&](Term trip, Terms& state) {
+          Instructions copies(body_.size());
+          for (const HloInstruction* x : body_.instructions()) {
+            if (cone[x->id()])
+              copies[x->id()] = x == &read ? state[0].get() : trip.emitter().Copy(*x, x->OperandsIn(copies));
+          }
+          state = {trip.With(copies[next.id()]), WithLayer(state[1], trip, state[0].get())};
+        });
   }
 
   // The layers that a dynamic-slice visits, in order.
@@ -361,7 +355,7 @@ class LoopDistributor {
         const int64_t stack = stack_of[x->id()];
         copies[x->id()] = Of(*x).is_handed_in ? LayerOf(slots[stack], trip).get()
                           : SlotRead(*x) >= 0 ? slots[SlotRead(*x)].get()
-                                              : CopyWith(trip.emitter(), *x, copies);
+                                              : trip.emitter().Copy(*x, x->OperandsIn(copies));
         if (Of(*x).is_handed_out) slots[stack] = WithLayer(slots[stack], trip, copies[x->id()]);
       }
       for (size_t slot = 0; slot < next_.size(); ++slot) {

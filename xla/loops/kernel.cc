@@ -232,7 +232,7 @@ void Kernel::LowerTile(Builder& b, const Box& rows, const NestArrays& outer) con
   for (const auto& nest : nests_) {
     NestArrays inner;
     if (nest == *busiest) inner.upcoming = Upcoming(b, *nest, outer);
-    for (const HloInstruction* operand : nest->fusion().operands()) inner.operands.push_back(arrays[operand->id()]);
+    inner.operands = nest->fusion().OperandsIn(arrays);
     inner.outputs.resize(nest->outputs().size());
     for (const HloInstruction* value : users[nest->fusion().id()]) {
       if (IsScratch(*value, tile)) arrays[value->id()] = ScratchArray(b, value->shape(), rows);

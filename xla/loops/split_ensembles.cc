@@ -224,8 +224,7 @@ class EnsembleSplitter {
     }
     Instructions copies;
     for (const HloInstruction* x : callee.instructions()) {
-      Instructions operands;
-      for (const HloInstruction* operand : x->operands()) operands.push_back(copies[operand->id()]);
+      Instructions operands = x->OperandsIn(copies);
       if (active_ && x == body_.root()) {
         HloInstruction* mask = copies[mask_->id()];
         operands.push_back(
@@ -283,7 +282,8 @@ class EnsembleSplitter {
         result = result.With(MakeDynamicUpdateSlice(inside, result.get(), inside.Element(loop, slot), starts(slot)));
       }
     });
-    state[0].get()->operand(0)->mutable_attributes().SetInts(Attr::kIntegerConfig, {blocks, true});
+    Attributes& outer = state[0].get()->operand(0)->mutable_attributes();
+    outer.SetInts(Attr::kIntegerConfig, {blocks}).SetInt(Attr::kIndependentTrips, true);
     Instructions results(initial_.begin(), initial_.end());
     for (size_t slot = 0; slot < next_.size(); ++slot) {
       if (result_of[slot] >= 0) results[slot] = state[result_of[slot]].get();
@@ -334,7 +334,5 @@ Pass SplitEnsembles() {
             return changed;
           }};
 }
-
-bool HasIndependentTrips(const HloInstruction& loop) { return loop.ints(Attr::kIntegerConfig).size() > 1; }
 
 }  // namespace xla::loops

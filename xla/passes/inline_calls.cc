@@ -36,7 +36,6 @@ HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
     Instructions copies = {};
   };
   std::vector<Frame> stack = {{call.callee(), call.origin().get(), {call.operands().begin(), call.operands().end()}}};
-  Instructions operands;
   while (true) {
     Frame& frame = stack.back();
     if (std::ssize(frame.copies) == frame.callee->size()) {
@@ -47,8 +46,7 @@ HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
       continue;
     }
     const HloInstruction* next = frame.callee->instructions()[frame.copies.size()];
-    operands.clear();
-    for (const HloInstruction* operand : next->operands()) operands.push_back(frame.copies[operand->id()]);
+    const Instructions operands = next->OperandsIn(frame.copies);
     if (IsCall(*next)) {
       stack.push_back(
           {next->callee(), HasSource(next->origin().get()) ? next->origin().get() : frame.source, operands});

@@ -107,8 +107,7 @@ class Partitioner {
       return absl::ResourceExhaustedError("the program shares its loops and branches too widely to be partitioned");
     Values values;
     for (const HloInstruction* op : source.instructions()) {
-      Values operands;
-      for (const HloInstruction* operand : op->operands()) operands.push_back(values[operand->id()]);
+      const Values operands = op->OperandsIn(values);
       e_.set_origin(op->origin());
       ASSIGN_OR_RETURN(values.emplace_back(),
                        op->Is(kParameter) ? arguments[op->integer(Attr::kIndex)] : Visit(*op, operands));

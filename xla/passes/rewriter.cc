@@ -47,10 +47,8 @@ HloInstruction* Emitter::Copy(const HloInstruction& model, InstructionSpan opera
 
 HloInstruction* Emitter::Inline(const HloComputation& callee, InstructionSpan arguments) {
   Instructions copies(callee.size());
-  Instructions operands;
   for (const HloInstruction* instruction : callee.instructions()) {
-    operands.clear();
-    for (const HloInstruction* operand : instruction->operands()) operands.push_back(copies[operand->id()]);
+    const Instructions operands = instruction->OperandsIn(copies);
     copies[instruction->id()] = instruction->Is(HloOpcode::kParameter) ? arguments[instruction->integer(Attr::kIndex)]
                                                                        : Copy(*instruction, operands);
   }

@@ -34,8 +34,7 @@ Terms MapAtOnce(const HloComputation& callee, const Terms& arguments) {
   const Ints dims = ToInts(arguments[0].dims());
   Instructions values;
   for (const HloInstruction* x : callee.instructions()) {
-    Instructions operands;
-    for (const HloInstruction* operand : x->operands()) operands.push_back(values[operand->id()]);
+    const Instructions operands = x->OperandsIn(values);
     HloInstruction* value = nullptr;
     if (x->Is(HloOpcode::kParameter)) {
       value = arguments[x->integer(Attr::kIndex)].get();

@@ -127,8 +127,7 @@ HloInstruction* ApplyToArrays(Emitter& e, const HloComputation& formula, Instruc
   const IntSpan dims = arrays[0]->dims();
   Instructions values;
   for (const HloInstruction* scalar : formula.instructions()) {
-    Instructions operands;
-    for (const HloInstruction* operand : scalar->operands()) operands.push_back(values[operand->id()]);
+    const Instructions operands = scalar->OperandsIn(values);
     if (scalar->Is(HloOpcode::kParameter)) {
       values.push_back(arrays[scalar->integer(Attr::kIndex)]);
     } else if (scalar->Is(HloOpcode::kConstant)) {

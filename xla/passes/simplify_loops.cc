@@ -218,8 +218,7 @@ HloInstruction* HoistInvariants(const HloInstruction& loop, Emitter& e) {
   Ints new_slot(body.size(), -1);
   for (const HloInstruction* x : body.instructions()) {
     if (!outside[x->id()]) continue;
-    Instructions operands;
-    for (const HloInstruction* operand : x->operands()) operands.push_back(copies[operand->id()]);
+    const Instructions operands = x->OperandsIn(copies);
     copies[x->id()] = SlotRead(*x) >= 0 ? initial[SlotRead(*x)] : e.Copy(*x, operands);
     if (inside[x->id()] && facts[x->id()].worth_keeping) new_slot[x->id()] = handover.Pass(copies[x->id()]);
   }

@@ -93,8 +93,7 @@ class Shrinker {
   Shrinker(const RandomProgram& program, Compiler compiler, const CompileOptions& options)
       : program_(program), entry_(*program.module->entry_computation()), compiler_(compiler), options_(options) {
     for (const HloInstruction* hlo : entry_.instructions()) {
-      std::vector<Literal> operands;
-      for (const HloInstruction* operand : hlo->operands()) operands.push_back(values_[operand->id()]);
+      const std::vector<Literal> operands = hlo->OperandsIn(values_);
       const bool given = hlo->Is(HloOpcode::kParameter);
       values_.push_back(given ? program.arguments[hlo->integer(Attr::kIndex)]
                               : EvaluateInstruction(*hlo, operands).value());

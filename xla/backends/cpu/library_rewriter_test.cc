@@ -60,8 +60,7 @@ Literal RunKernel(const HloInstruction& call, const std::vector<Literal>& operan
 Literal RunWithKernels(const HloComputation& computation, const std::vector<Literal>& arguments) {
   std::vector<Literal> values;
   for (const HloInstruction* x : computation.instructions()) {
-    std::vector<Literal> operands;
-    for (const HloInstruction* operand : x->operands()) operands.push_back(values[operand->id()]);
+    const std::vector<Literal> operands = x->OperandsIn(values);
     values.push_back(x->Is(HloOpcode::kParameter)    ? arguments[x->integer(Attr::kIndex)]
                      : x->Is(HloOpcode::kCustomCall) ? RunKernel(*x, operands)
                                                      : EvaluateInstruction(*x, operands).value());

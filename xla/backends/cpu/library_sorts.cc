@@ -165,8 +165,7 @@ HloInstruction* MakeKeyArray(Emitter& e, const HloComputation& comparator, const
   Instructions made(needed.size());
   for (const HloInstruction* x : comparator.instructions().first(needed.size())) {
     if (!needed[x->id()]) continue;
-    Instructions operands;
-    for (const HloInstruction* operand : x->operands()) operands.push_back(made[operand->id()]);
+    const Instructions operands = x->OperandsIn(made);
     made[x->id()] = x->Is(kParameter)  ? arrays[x->integer(Attr::kIndex) / 2]
                     : x->Is(kConstant) ? MakeSplat(e, x->literal(), dims)
                                        : e.Make(x->opcode(), Shape(x->type(), dims), operands, x->attributes());

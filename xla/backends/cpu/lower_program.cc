@@ -21,7 +21,6 @@
 #include "xla/loops/clusters.h"
 #include "xla/loops/elements.h"
 #include "xla/loops/kernel.h"
-#include "xla/loops/split_ensembles.h"
 #include "xla/passes/buffer_plan.h"
 #include "xla/passes/compile_observer.h"
 
@@ -346,7 +345,7 @@ class ProgramLowering : public InPlaceRules {
   bool LowerAsTasks(const HloInstruction& loop, Sink& sink) {
     const HloComputation& body = *loop.callee(1);
     Writes writes;
-    if (!loops::HasIndependentTrips(loop) || !CollectWrites(body, writes)) return false;
+    if (!loop.integer(Attr::kIndependentTrips) || !CollectWrites(body, writes)) return false;
     const std::vector<int>& state = buffers_.leaves.at(&loop);
     std::set<int> owned = writes.computed;
     owned.insert(writes.copied.begin(), writes.copied.end());
