@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kStackBytes = 2 << 20;
 constexpr size_t kGuardBytes = 64 << 10;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(XLA_ADDRESS_SANITIZER) || defined(XLA_THREAD_SANITIZER)
 constexpr bool kCanSwitchStacks = false;
 #else
 constexpr bool kCanSwitchStacks = true;

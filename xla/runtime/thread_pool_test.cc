@@ -134,7 +134,7 @@ TEST(ThreadPool, WorkersTakeTheCallersFloatMode) {
 }
 
 TEST(ThreadPool, HasWorkersAfterAFork) {
-#ifdef __SANITIZE_THREAD__
+#ifdef XLA_THREAD_SANITIZER
   GTEST_SKIP() << "ThreadSanitizer allows no new thread after a fork.";
 #endif
   ThreadPool pool(3);
