@@ -119,6 +119,21 @@ def test_a_process_that_dies_without_a_word_is_named():
     assert re.search("(gave up waiting for|cannot talk to) process 1", after)
 
 
+def test_a_process_that_is_killed_ends_the_job_and_is_named():
+    script = """
+        step = prepare()
+        if rank == 1:
+            os.write(1, f"the victim is {os.getpid()}\\n".encode())
+            time.sleep(0.5)
+            os.kill(os.getpid(), 9)
+        report(step)
+    """
+    ended = launch(2, "-c", PRELUDE + textwrap.dedent(script))
+    victim = re.search(r"the victim is (\d+)", ended.stdout)[1]
+    assert ended.returncode != 0
+    assert f"PID {victim} RUNNING AT 127.0.0.1" in ended.stdout
+
+
 def test_a_process_that_never_starts_is_named():
     script = """
         os.environ["FERRULE_COLLECTIVE_TIMEOUT"] = "1"

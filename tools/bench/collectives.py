@@ -4,10 +4,12 @@ Usage: tools/run python tools/bench/collectives.py
 """
 
 import ctypes
+import functools
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +21,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 SIZES = {"4 B": 4, "4 KiB": 4 << 10, "16 MiB": 16 << 20}
 ROUNDS = 20
-# A loop hides the cost of a call from Python, which a bare MPI_Allreduce does not have. It copies its state, though.
+# A loop hides the cost of a call from Python, which a bare MPI_Allreduce does not have.
 LARGEST_IN_LOOP = 4 << 10
-TRIPS = 500
+TRIPS = 5000
+BARE_LOOP = """
+enum { kFloat = 0x4c00040a, kSum = 0x58000003, kWorld = 0x44000000 };
+void repeat(int (*all_reduce)(void*, void*, int, int, int, int), void* in, void* out, int count, int trips) {
+  while (trips--) all_reduce(in, out, count, kFloat, kSum, kWorld);
+}
+"""
 MACHINES = 64
 MOST_BYTES_IN_ONE_ROUND = 64 << 10  # As in xla/collectives/meeting.cc.
 
@@ -66,12 +74,20 @@ def on_host_devices() -> None:
         )
 
 
-def bare_all_reduce(size: int) -> Callable[[], Any]:
+@functools.cache
+def bare_loop() -> Callable[..., Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/bare.so"
+        command = ["x86_64-conda-linux-gnu-gcc", "-O2", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        subprocess.run(command, input=BARE_LOOP, text=True, check=True)
+        return ctypes.CDLL(library).repeat
+
+
+def bare_all_reduce(size: int, trips: int) -> Callable[[], Any]:
     function = ctypes.CDLL(_mpi.library_path()).MPI_Allreduce
-    float32, add, world = 0x4C00040A, 0x58000003, 0x44000000
-    arrays = np.ones((2, size // 4 + 1), np.float32)
-    arguments = (*(array.ctypes.data_as(ctypes.c_void_p) for array in arrays), size // 4, float32, add, world)
-    return lambda: function(*arguments)
+    arrays = np.ones((2, size // 4), np.float32)
+    pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
+    return functools.partial(bare_loop(), function, *pointers, size // 4, trips)
 
 
 def expected_costs(latency: float, bytes_per_microsecond: float) -> list[str]:
@@ -90,12 +106,8 @@ def in_each_process(address: str) -> None:
     times = {}
     for name, size in SIZES.items():
         trips, calls = (TRIPS, 1) if size <= LARGEST_IN_LOOP else (1, 2)
-        step = psum(jax.devices(), size, trips)
-        # A reduction of nothing is what ctypes costs.
-        ours, theirs, empty = microseconds(
-            (step, calls), (bare_all_reduce(size), trips * calls), (bare_all_reduce(0), TRIPS)
-        )
-        ours, theirs = ours / trips, theirs - empty
+        work = [(psum(jax.devices(), size, trips), calls), (bare_all_reduce(size, trips), calls)]
+        ours, theirs = (total / trips for total in microseconds(*work))
         times[name] = ours
         lines.append(f"{name + (', in a loop' if trips > 1 else ''):24}{ours:12.2f}{theirs:12.2f}{ours / theirs:7.2f}x")
     (call,) = microseconds((psum(jax.devices(), SIZES["4 KiB"]), 20))
