@@ -17,7 +17,7 @@ xla_library(
         "grid.cc",
     ],
     hdrs = ["grid.h"],
-    copts = ["-fno-sanitize=all"],  # The sanitizers cannot follow code that switches and abandons stacks.
+    copts = ["-fno-sanitize=all"],  # See fibre.h.
     visibility = ["//visibility:private"],
     deps = [
         "//xla/codegen:gpu_on_host",

@@ -1,4 +1,8 @@
 // Stacks that code can be suspended on, and switched between at the cost of a few instructions. For x86-64.
+//
+// The sanitizers are not told of a switch. That is sound only while a stack stays with one thread, and no frame that is
+// suspended or abandoned is instrumented. Instrumented code may run on such a stack, if it returns before the next
+// switch and throws nothing.
 #pragma once
 
 #include <memory>
