@@ -26,7 +26,7 @@ Pass ReductionLayoutNormalizer();
 Pass ReductionDimensionGrouper();
 
 // "gpu-tree-reduction-rewriter". Splits a reduce that is too long for one block into two of about the square root of
-// its length, so that neither needs atomics. It takes reducers of one operation, and those of argmax and argmin.
+// its length, which a block can take. It takes reducers of one operation, and those of argmax and argmin.
 //
 //   f32[50000] over {0}   =>   padded to f32[224,224], over {1} and then over {0}
 Pass GpuTreeReductionRewriter();

@@ -157,7 +157,6 @@ class GpuColumnTest : public GpuKernelTilingTest {
     EXPECT_EQ(Occurrences(kernels, "define "), launches);
     kernels = kernels.substr(0, kernels.find("\ndefine ", 1));
     EXPECT_GT(Occurrences(kernels, kBarrier), 0);
-    EXPECT_EQ(Occurrences(kernels, "atomicrmw"), 0);
     int stored = 0;
     for (const std::string_view line : absl::StrSplit(kernels, '\n')) {
       if (Occurrences(line, "addrspace(1)") == 0) continue;

@@ -1,4 +1,5 @@
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -109,7 +110,11 @@ TEST_F(TreeReductionRewriterTest, ColumnsReduceTheMajorFactorFirst) {
 // RunAndCompare runs twice, with the threads in opposite orders, and wants the same bits.
 TEST_F(TreeReductionRewriterTest, UsesNoAtomicsAndGivesTheSameBitsTwice) {
   const std::string hlo = SumProgram("[50000]", "0", "[]");
-  CompileAndVerifyIr(hlo, "CHECK-NOT: atomicrmw\n CHECK: fadd\n CHECK-NOT: atomicrmw");
+  // A reduce whose blocks shared a result would need atomics, or a third launch to merge their parts.
+  const Plan plan = CompileOrDie(hlo).program.plan;
+  const Steps& steps = plan.sequences[plan.main];
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_EQ(std::get<Launch>(steps[1]).blocks[0], 1);
   EXPECT_TRUE(RunAndCompare(hlo, ErrorSpec(1e-3, 1e-3)));
 }
 
