@@ -22,7 +22,6 @@ namespace xla::gpu {
 struct DeviceDescription {
   std::string model;
   int compute_capability = 0;  // 90 for sm_90.
-  int multiprocessors = 0;
   int64_t memory_bytes = 0;
   int64_t shared_bytes_per_block = 0;
   int64_t threads_per_block = 0;

@@ -53,10 +53,8 @@ absl::StatusOr<std::unique_ptr<Platform>> StartSimulator(std::string_view name) 
 
 absl::StatusOr<std::unique_ptr<GpuPlatform>> GpuPlatform::Make(std::string_view name, const CudaApi& api,
                                                                bool is_simulated) {
-  int version = 0;
   int count = 0;
   CUresult result = api.driver->cuInit(0);
-  if (result == CUDA_SUCCESS) result = api.driver->cuDriverGetVersion(&version);
   if (result == CUDA_SUCCESS) result = api.driver->cuDeviceGetCount(&count);
   if (result == CUDA_SUCCESS && count == 0) result = CUDA_ERROR_NO_DEVICE;
   if (result != CUDA_SUCCESS) {
@@ -67,14 +65,12 @@ absl::StatusOr<std::unique_ptr<GpuPlatform>> GpuPlatform::Make(std::string_view 
   for (int i = 0; i < count; ++i) {
     ASSIGN_OR_RETURN(contexts[i], Context::Make(api, i, absl::StrCat(name, ":", i)));
   }
-  return std::unique_ptr<GpuPlatform>(new GpuPlatform(name, std::move(contexts), version, is_simulated));
+  return std::unique_ptr<GpuPlatform>(new GpuPlatform(name, std::move(contexts), is_simulated));
 }
 
-GpuPlatform::GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Context>> contexts, int driver_version,
-                         bool is_simulated)
+GpuPlatform::GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Context>> contexts, bool is_simulated)
     : Platform(std::string(name)),
       contexts_(std::move(contexts)),
-      driver_version_(driver_version),
       is_simulated_(is_simulated),
       spare_streams_(contexts_.size()) {
   std::vector<std::unique_ptr<MemorySource>> sources;
@@ -89,18 +85,9 @@ GpuPlatform::GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Cont
 }
 
 Target GpuPlatform::TargetFor(const HloModule& module) {
-  const DeviceDescription& first = context(0).description();
-  Target target{this,
-                is_simulated_,
-                first.compute_capability,
-                driver_version_,
-                first.multiprocessors,
-                first.shared_bytes_per_block};
-  for (const std::unique_ptr<Context>& each : contexts_) {
-    const DeviceDescription& device = each->description();
-    target.compute_capability = std::min(target.compute_capability, device.compute_capability);
-    target.shared_bytes_per_block = std::min(target.shared_bytes_per_block, device.shared_bytes_per_block);
-  }
+  Target target{this, is_simulated_, context(0).description().compute_capability};
+  for (const std::unique_ptr<Context>& each : contexts_)
+    target.compute_capability = std::min(target.compute_capability, each->description().compute_capability);
   bool has_products = false;
   bool has_convolutions = false;
   for (const HloComputation* computation : module.computations()) {

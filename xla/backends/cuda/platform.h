@@ -38,11 +38,9 @@ class GpuPlatform final : public Platform {
   absl::Status Copy(void* destination, const void* source, int64_t bytes) override;
 
  private:
-  GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Context>> contexts, int driver_version,
-              bool is_simulated);
+  GpuPlatform(std::string_view name, std::vector<std::unique_ptr<Context>> contexts, bool is_simulated);
 
   const std::vector<std::unique_ptr<Context>> contexts_;
-  const int driver_version_;
   const bool is_simulated_;
   std::unique_ptr<CachingAllocator> allocator_;
 

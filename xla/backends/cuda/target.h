@@ -19,9 +19,6 @@ struct Target {
   GpuPlatform* platform = nullptr;  // Null will do for code that is never run.
   bool is_simulated = false;
   int compute_capability = 90;  // sm_90. The lowest among the platform's devices.
-  int driver_version = 12000;   // CUDA 12.0, which reads PTX up to 8.0.
-  int multiprocessors = 132;
-  int64_t shared_bytes_per_block = 227 << 10;  // Of which at most 48 KiB are static.
   // Without a library, its operations must stay loops.
   bool has_cublas = false;
   bool has_cudnn = false;

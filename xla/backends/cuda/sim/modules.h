@@ -9,7 +9,6 @@
 namespace xla::gpu::sim {
 
 inline constexpr int kComputeCapability = 80;
-inline constexpr int kMultiprocessors = 108;
 inline constexpr int kMostThreads = 1024;
 inline constexpr std::array<uint32_t, 3> kLargestBlock = {1024, 1024, 64};
 inline constexpr std::array<uint32_t, 3> kLargestGrid = {0x7fffffff, 65535, 65535};
