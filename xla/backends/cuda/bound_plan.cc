@@ -43,8 +43,8 @@ absl::Status CheckLimits(const Launch& launch, const DeviceDescription& device) 
 std::vector<BufferAddress> AddressesOf(const Segment::Action& action) {
   if (const auto* bound = std::get_if<BoundLaunch>(&action)) return bound->launch.buffers;
   if (const auto* copy = std::get_if<Copy>(&action)) return {copy->to, copy->from};
-  if (const auto* gemm = std::get_if<BoundGemm>(&action)) return {gemm->lhs, gemm->rhs, gemm->result};
-  return {std::get<Memset>(action).to};
+  const auto& gemm = std::get<BoundGemm>(action);
+  return {gemm.lhs, gemm.rhs, gemm.result};
 }
 
 class Binder {
@@ -106,10 +106,6 @@ class Binder {
 
   static absl::StatusOr<int64_t> Add(const Copy& copy, Operations& operations) {
     return copy.bytes == 0 || copy.to == copy.from ? 0 : Append(copy, operations);
-  }
-
-  static absl::StatusOr<int64_t> Add(const Memset& memset, Operations& operations) {
-    return memset.bytes == 0 ? 0 : Append(memset, operations);
   }
 
   static absl::StatusOr<int64_t> Add(const Seed& seed, Operations& operations) {

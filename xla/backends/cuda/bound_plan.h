@@ -28,7 +28,7 @@ struct BoundGemm {
 
 // Consecutive steps that a graph can hold.
 struct Segment {
-  using Action = std::variant<BoundLaunch, Copy, Memset, BoundGemm>;
+  using Action = std::variant<BoundLaunch, Copy, BoundGemm>;
   std::vector<Action> actions;
   std::vector<BufferAddress> bases;  // The arguments and results that they use, and the start of the temporaries.
   int64_t repeats = 1;

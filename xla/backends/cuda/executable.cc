@@ -140,15 +140,6 @@ class Launcher {
     return XLA_CU(context_, cuMemcpyDtoDAsync, OnDevice(copy.to), OnDevice(copy.from), copy.bytes, target);
   }
 
-  absl::Status Put(const Memset& fill, CUstream target) {
-    const int64_t count = fill.bytes / fill.pattern_bytes;
-    if (fill.pattern_bytes == 1)
-      return XLA_CU(context_, cuMemsetD8Async, OnDevice(fill.to), fill.pattern, count, target);
-    if (fill.pattern_bytes == 2)
-      return XLA_CU(context_, cuMemsetD16Async, OnDevice(fill.to), fill.pattern, count, target);
-    return XLA_CU(context_, cuMemsetD32Async, OnDevice(fill.to), fill.pattern, count, target);
-  }
-
   absl::Status Put(const BoundGemm& gemm, CUstream target) {
     return LaunchGemm(stream_, target, gemm.problem, Resolve(gemm.lhs), Resolve(gemm.rhs), Resolve(gemm.result));
   }

@@ -259,7 +259,6 @@ std::string Text(const Step& step) {
                                 absl::StrJoin(x.scalars, ", "), ") blocks=", x.blocks[0], " threads=", x.threads[0]);
           },
           [](const Copy& x) { return absl::StrCat("copy(", Text({x.to, x.from}), ") bytes=", x.bytes); },
-          [](const Memset& x) { return absl::StrCat("memset(", Text({x.to}), ") bytes=", x.bytes); },
           [](const Seed& x) { return absl::StrCat("seed(", Text({x.to}), ")"); },
           [](const Call& x) {
             return absl::StrCat("call ", x.instruction->name(), "(", Text(x.operands), ") -> (", Text(x.results), ")");

@@ -50,14 +50,6 @@ struct Copy {
   int64_t bytes = 0;
 };
 
-// Repeats the low `pattern_bytes` (1, 2 or 4) of `pattern`.
-struct Memset {
-  BufferAddress to;
-  int64_t bytes = 0;
-  uint32_t pattern = 0;
-  int pattern_bytes = 1;
-};
-
 // Writes a u64 that differs each time, within a run and between runs.
 struct Seed {
   BufferAddress to;
@@ -89,7 +81,7 @@ struct Conditional {
   std::vector<int> branches;  // Numbers of sequences.
 };
 
-using Step = std::variant<Launch, Copy, Memset, Seed, Call, While, Conditional>;
+using Step = std::variant<Launch, Copy, Seed, Call, While, Conditional>;
 using Steps = std::vector<Step>;
 
 struct Plan {

@@ -144,13 +144,18 @@ TEST_F(PlanTest, TheDeviceDecidesLoopsAndBranches) {
   EXPECT_THAT(Run(*loop, {1, 1, 0, 9}), ElementsAre(0, 9, 1, 1));
   EXPECT_FALSE(loop->info().is_brief);
 
-  const std::vector<Steps> branches = {{Memset{kResult, 16, 7, 4}}, {Memset{kResult, 16, 1, 2}}};
-  const auto by_index = *Load({{Conditional{kArgument, false, {1, 2}}}, branches[0], branches[1]});
-  EXPECT_THAT(Run(*by_index, {0, 0, 0, 0}), Each(7));
-  for (const int index : {1, 2, 256, -1}) EXPECT_THAT(Run(*by_index, {index, 0, 0, 0}), Each(0x10001));
-  const auto by_pred = *Load({{Conditional{kArgument, true, {1, 2}}}, branches[0], branches[1]});
-  EXPECT_THAT(Run(*by_pred, {1, 0, 0, 0}), Each(7));
-  EXPECT_THAT(Run(*by_pred, {256, 0, 0, 0}), Each(0x10001));
+  const auto choose = [&](bool by_pred) {
+    return *Load({{start_, Conditional{kArgument, by_pred, {1, 2}}},
+                  {Copy{kResult, kConstant, 4}},
+                  {Copy{kResult, {BufferAddress::kConstant, 1}, 4}}},
+                 {Literal::FromInteger(S32, 7), Literal::FromInteger(S32, 8)});
+  };
+  const auto by_index = choose(false);
+  EXPECT_THAT(Run(*by_index, {0, 0, 0, 0}), ElementsAre(7, 0, 0, 0));
+  for (const int index : {1, 2, 256, -1}) EXPECT_THAT(Run(*by_index, {index, 0, 0, 0}), ElementsAre(8, 0, 0, 0));
+  const auto by_pred = choose(true);
+  EXPECT_THAT(Run(*by_pred, {1, 0, 0, 0}), ElementsAre(7, 0, 0, 0));
+  EXPECT_THAT(Run(*by_pred, {256, 0, 0, 0}), ElementsAre(8, 0, 0, 0));
 }
 
 TEST_F(PlanTest, ConstantsAndSeeds) {

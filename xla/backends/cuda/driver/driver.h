@@ -100,7 +100,6 @@ enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
   V(cuMemcpyDtoDAsync, "_v2", CUdeviceptr, CUdeviceptr, size_t, CUstream)                                 \
   V(cuMemcpyPeerAsync, "", CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)              \
   V(cuMemsetD8Async, "", CUdeviceptr, unsigned char, size_t, CUstream)                                    \
-  V(cuMemsetD16Async, "", CUdeviceptr, unsigned short, size_t, CUstream)                                  \
   V(cuMemsetD32Async, "", CUdeviceptr, unsigned int, size_t, CUstream)                                    \
   V(cuStreamCreateWithPriority, "", CUstream*, unsigned int, int)                                         \
   V(cuStreamDestroy, "_v2", CUstream)                                                                     \
@@ -128,7 +127,7 @@ enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
   V(cuGraphExecDestroy, "", CUgraphExec)                                                                  \
   V(cuGraphDestroy, "", CUgraph)
 
-// Kernels, memsets, copies within a device and cuBLAS's products are captured into graphs; nothing else is.
+// Kernels, copies within a device and cuBLAS's products are captured into graphs; nothing else is.
 struct DriverApi {
 #define XLA_MEMBER(name, suffix, ...) CUresult (*name)(__VA_ARGS__) = nullptr;
   XLA_CUDA_DRIVER_FUNCTIONS(XLA_MEMBER)

@@ -288,7 +288,6 @@ CUresult Memset(CUdeviceptr to, T value, size_t count, CUstream handle) {
                       [=](char* host) { std::fill_n(reinterpret_cast<T*>(host), count, value); });
 }
 constexpr auto cuMemsetD8Async = Memset<unsigned char>;
-constexpr auto cuMemsetD16Async = Memset<unsigned short>;
 constexpr auto cuMemsetD32Async = Memset<unsigned int>;
 
 CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned int flags, int priority) {

@@ -63,7 +63,7 @@ TEST_F(DriverTest, ChecksMemory) {
   const CUdeviceptr x = Allocate(16);
   EXPECT_THAT(Outcome(cu_.cuMemcpyDtoDAsync(x + 4, x, 8, stream_)), HasSubstr("overlap"));
   EXPECT_THAT(Outcome(cu_.cuMemsetD32Async(x + 2, 0, 1, stream_)), HasSubstr("misaligned"));
-  EXPECT_THAT(Outcome(cu_.cuMemsetD16Async(x, 0, 9, stream_)), HasSubstr("needs 18 bytes"));
+  EXPECT_THAT(Outcome(cu_.cuMemsetD32Async(x, 0, 5, stream_)), HasSubstr("needs 20 bytes"));
   EXPECT_EQ(cu_.cuMemFree(x + 4), CUDA_ERROR_INVALID_VALUE);
   Check(cu_.cuMemFree(x));
   EXPECT_EQ(cu_.cuMemFree(x), CUDA_ERROR_INVALID_VALUE);
