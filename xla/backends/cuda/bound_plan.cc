@@ -33,9 +33,6 @@ absl::Status CheckLimits(const Launch& launch, const DeviceDescription& device) 
     }
   }
   if (Product(launch.threads) > device.threads_per_block) return refuse(Product(launch.threads), " threads in a block");
-  if (launch.dynamic_shared_bytes > device.shared_bytes_per_block) {
-    return refuse(launch.dynamic_shared_bytes, " bytes of shared memory");
-  }
   const int64_t arguments = std::ssize(launch.buffers) + std::ssize(launch.scalars);
   return arguments * 8 > kMaxKernelArgumentBytes ? refuse(arguments, " arguments") : absl::OkStatus();
 }
@@ -98,9 +95,7 @@ class Binder {
     RETURN_IF_ERROR(CheckLimits(launch, device_.description()));
     if (Contains(launch.blocks, 0)) return 0;
     const auto [entry, is_new] = kernel_numbers_.try_emplace(launch.kernel, bound_.kernels.size());
-    if (is_new) bound_.kernels.push_back({launch.kernel});
-    int64_t& shared_bytes = bound_.kernels[entry->second].dynamic_shared_bytes;
-    shared_bytes = std::max(shared_bytes, launch.dynamic_shared_bytes);
+    if (is_new) bound_.kernels.push_back(launch.kernel);
     return Append(BoundLaunch{std::move(launch), entry->second}, operations);
   }
 

@@ -59,14 +59,9 @@ struct HostCall {
 using Operation = std::variant<Segment, BoundConvolution, HostCall, Seed, While, Conditional>;
 
 struct BoundPlan {
-  struct Kernel {
-    std::string name;
-    int64_t dynamic_shared_bytes = 0;  // The most that any launch asks for.
-  };
-
   std::vector<std::vector<Operation>> sequences;
   int main = 0;
-  std::vector<Kernel> kernels;
+  std::vector<std::string> kernels;  // Their symbols in the image.
   int graph_count = 0;
   std::vector<Literal> constants;
   Ints constant_offsets;  // In one block of device memory.

@@ -23,7 +23,6 @@ struct DeviceDescription {
   std::string model;
   int compute_capability = 0;  // 90 for sm_90.
   int64_t memory_bytes = 0;
-  int64_t shared_bytes_per_block = 0;
   int64_t threads_per_block = 0;
   Dim3 most_threads{};
   Dim3 most_blocks{};

@@ -40,15 +40,10 @@ class Residence {
         XLA_CU(context_, cuModuleLoadDataEx, &module, image.c_str(), std::size(options), options, values);
     if (!status.ok()) return {status.code(), absl::StrCat(status.message(), "\n", log.c_str())};
     module_ = module;
-    for (const BoundPlan::Kernel& kernel : plan.kernels) {
+    for (const std::string& kernel : plan.kernels) {
       CUfunction& function = functions_.emplace_back();
-      absl::Status found = XLA_CU(context_, cuModuleGetFunction, &function, module_, kernel.name.c_str());
-      // A kernel must ask for more than 48 KiB of shared memory, its static part included.
-      if (found.ok() && kernel.dynamic_shared_bytes > 0) {
-        found = XLA_CU(context_, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                       static_cast<int>(kernel.dynamic_shared_bytes));
-      }
-      RETURN_IF_ERROR(WithPrefix(found, "kernel ", kernel.name, ": "));
+      const absl::Status found = XLA_CU(context_, cuModuleGetFunction, &function, module_, kernel.c_str());
+      RETURN_IF_ERROR(WithPrefix(found, "kernel ", kernel, ": "));
     }
     return absl::OkStatus();
   }
@@ -129,7 +124,7 @@ class Launcher {
     for (uint64_t& value : values) parameters.push_back(&value);
     const absl::Status status =
         XLA_CU(context_, cuLaunchKernel, residence_.function(bound.kernel), launch.blocks[0], launch.blocks[1],
-               launch.blocks[2], launch.threads[0], launch.threads[1], launch.threads[2], launch.dynamic_shared_bytes,
+               launch.blocks[2], launch.threads[0], launch.threads[1], launch.threads[2], /*dynamic_shared_bytes=*/0,
                target, parameters.data(), nullptr);
     return WithPrefix(status, "kernel ", launch.kernel, ": ");
   }

@@ -40,7 +40,6 @@ struct Launch {
   Ints scalars;
   Dim3 blocks = {1, 1, 1};
   Dim3 threads = {1, 1, 1};
-  int64_t dynamic_shared_bytes = 0;
 };
 
 // Within the device. The two sides are the same or do not overlap.

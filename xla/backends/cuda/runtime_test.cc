@@ -169,7 +169,6 @@ TEST_F(PlanTest, RefusesWhatTheDeviceCannotLaunch) {
   EXPECT_THAT(Load({{Launch{.kernel = "k", .blocks = {1, 65536, 1}}}}).status().message(),
               HasSubstr("1x65536x1 blocks"));
   EXPECT_THAT(Load({{Launch{.threads = {64, 32, 1}}}}).status().message(), HasSubstr("2048 threads"));
-  EXPECT_THAT(Load({{Launch{.dynamic_shared_bytes = 1 << 20}}}).status().message(), HasSubstr("shared memory"));
   EXPECT_THAT(Load({{Launch{.scalars = Ints(513)}}}).status().message(), HasSubstr("513 arguments"));
   EXPECT_TRUE(Load({{Launch{.scalars = Ints(512), .blocks = {0, 1, 1}}}}).ok());
 }

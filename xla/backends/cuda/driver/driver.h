@@ -58,7 +58,6 @@ enum CUdevice_attribute : int {
   CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING = 41,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
-  CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
 };
 
 enum CUpointer_attribute : int {
@@ -67,7 +66,6 @@ enum CUpointer_attribute : int {
 };
 
 enum CUmemorytype : int { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_DEVICE = 2 };
-enum CUfunction_attribute : int { CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 };
 enum CUjit_option : int { CU_JIT_ERROR_LOG_BUFFER = 5, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 };
 enum CUstreamCaptureMode : int { CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
 enum CUstream_flags : int { CU_STREAM_NON_BLOCKING = 1 };
@@ -117,7 +115,6 @@ enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
   V(cuModuleLoadDataEx, "", CUmodule*, const void*, unsigned int, CUjit_option*, void**)                  \
   V(cuModuleUnload, "", CUmodule)                                                                         \
   V(cuModuleGetFunction, "", CUfunction*, CUmodule, const char*)                                          \
-  V(cuFuncSetAttribute, "", CUfunction, CUfunction_attribute, int)                                        \
   V(cuLaunchKernel, "", CUfunction, unsigned int, unsigned int, unsigned int, unsigned int, unsigned int, \
     unsigned int, unsigned int, CUstream, void**, void**)                                                 \
   V(cuStreamBeginCapture, "_v2", CUstream, CUstreamCaptureMode)                                           \

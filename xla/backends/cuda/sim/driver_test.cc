@@ -107,9 +107,6 @@ TEST_F(DriverTest, EnforcesTheLimitsOfALaunch) {
   EXPECT_THAT(Outcome(Launch(kernel, 0, 1, {})), HasSubstr("no such grid"));
   EXPECT_EQ(cu_.cuLaunchKernel(kernel, 1, 65536, 1, 1, 1, 1, 0, stream_, nullptr, nullptr), CUDA_ERROR_INVALID_VALUE);
   EXPECT_THAT(Outcome(Launch(kernel, 1, 1, {}, 49 << 10)), HasSubstr("may have 49152 bytes"));
-  EXPECT_NE(cu_.cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 164 << 10), CUDA_SUCCESS);
-  Check(cu_.cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 49 << 10));
-  Check(Launch(kernel, 1, 1, {}, 49 << 10));
   EXPECT_THAT(Outcome(Launch(Load(Module("", "", R"("nvvm.reqntid"="64")")), 1, 32, {})),
               HasSubstr("requires another"));
   EXPECT_THAT(Outcome(Launch(Load(Module("", "", R"("nvvm.maxntid"="64")")), 1, 96, {})), HasSubstr("allows fewer"));

@@ -28,7 +28,6 @@ struct LoadedModule {
 struct Function {
   std::shared_ptr<LoadedModule> module;
   const gpu_on_host::Kernel* kernel;
-  int64_t static_shared_bytes;
   int64_t most_dynamic_shared_bytes;
 };
 
@@ -110,7 +109,7 @@ CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned int co
   for (const gpu_on_host::Kernel& kernel : module->code->kernels) {
     const int64_t shared = StaticSharedBytes(*module->code, kernel);
     module->functions[kernel.name] = All<CUfunction, Function>().Add(
-        std::make_shared<Function>(Function{module, &kernel, shared, kDefaultSharedBytes - shared}));
+        std::make_shared<Function>(Function{module, &kernel, kDefaultSharedBytes - shared}));
   }
   *handle = All<CUmodule, LoadedModule>().Add(module);
   return CUDA_SUCCESS;
@@ -132,17 +131,6 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* 
   const auto found = module->functions.find(name);
   if (found == module->functions.end()) return Fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel ", name);
   *function = found->second;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
-  const std::shared_ptr<Function> function = All<CUfunction, Function>().Find(handle);
-  if (!function) return Stale("a function");
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
-    return Invalid("the simulator does not know this attribute");
-  if (value < 0 || function->static_shared_bytes + value > kMostSharedBytes)
-    return Fail(CUDA_ERROR_INVALID_VALUE, "a block has at most ", kMostSharedBytes, " bytes of shared memory");
-  function->most_dynamic_shared_bytes = value;
   return CUDA_SUCCESS;
 }
 

@@ -14,7 +14,6 @@ inline constexpr std::array<uint32_t, 3> kLargestBlock = {1024, 1024, 64};
 inline constexpr std::array<uint32_t, 3> kLargestGrid = {0x7fffffff, 65535, 65535};
 inline constexpr int kMostParameterBytes = 4096;
 inline constexpr int kDefaultSharedBytes = 48 << 10;
-inline constexpr int kMostSharedBytes = 163 << 10;  // For a function that asks.
 
 // They need the machine's mutex held.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -22,7 +21,6 @@ CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned int co
                             void** values);
 CUresult cuModuleUnload(CUmodule handle);
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name);
-CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value);
 CUresult cuLaunchKernel(CUfunction handle, unsigned int grid_x, unsigned int grid_y, unsigned int grid_z,
                         unsigned int block_x, unsigned int block_y, unsigned int block_z, unsigned int shared_bytes,
                         CUstream stream_handle, void** arguments, void** extra);
