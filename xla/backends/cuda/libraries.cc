@@ -41,7 +41,6 @@ cudaDataType BlasType(PrimitiveType type) {
 
 cudnnDataType_t DnnType(PrimitiveType type) {
   if (type == F16) return CUDNN_DATA_HALF;
-  if (type == BF16) return CUDNN_DATA_BFLOAT16;
   return type == F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
 

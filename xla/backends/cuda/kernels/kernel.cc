@@ -69,8 +69,6 @@ Value KernelBuilder::ShuffleInWarp(loops::WarpShuffle mode, Value scalar, Value 
   return Append({OpKind::kWarpShuffle, type(scalar), {scalar, source}, {static_cast<int64_t>(mode)}});
 }
 
-Value KernelBuilder::Ballot(Value condition) { return Append({OpKind::kBallot, {U32}, {condition}}); }
-
 Value KernelBuilder::Atomic(HloOpcode opcode, Value buffer, Index offset, Value scalar) {
   const Value address = Address(buffer, type(scalar).element, offset);
   return Append({OpKind::kAtomic, type(scalar), {address, scalar}, {pool()[offset].constant}, opcode});

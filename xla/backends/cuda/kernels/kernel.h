@@ -79,9 +79,8 @@ class KernelBuilder : public loops::Builder {
 
   // Every thread of the block must reach it. It is a fence.
   void Barrier();
-  // Every thread of the warp must reach these. `source` is an s32: a distance, a mask or a lane.
+  // Every thread of the warp must reach it. `source` is an s32: a distance, a mask or a lane.
   loops::Value ShuffleInWarp(loops::WarpShuffle mode, loops::Value scalar, loops::Value source);
-  loops::Value Ballot(loops::Value condition);
 
   // Adds floats or integers, or takes the minimum, maximum, and, or or xor of integers, of 32 or 64 bits, in global or
   // shared memory. Gives the old value.

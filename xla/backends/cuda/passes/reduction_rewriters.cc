@@ -87,6 +87,10 @@ Ints PlacesIn(IntSpan order, IntSpan dims) {
   return places;
 }
 
+bool IsRowMajor(const Reduction& reduction) {
+  return std::ranges::all_of(reduction.arrays, &Shape::has_default_layout, &HloInstruction::shape);
+}
+
 bool StartsFromIdentity(const Reduction& reduction) {
   const std::optional<HloOpcode> operation = PlainReducer(*reduction.reducer);
   const Literal* init = SplatValue(*reduction.inits[0]);
@@ -109,7 +113,7 @@ Instructions RemoveDegenerateDims(Emitter& e, Reduction reduction) {
 
 Instructions NormalizeLayout(Emitter& e, Reduction reduction) {
   const Shape first = reduction.shape();
-  if (std::ranges::all_of(reduction.arrays, &Shape::has_default_layout, &HloInstruction::shape)) return {};
+  if (IsRowMajor(reduction)) return {};
   const Ints order = MajorToMinor(first);
   const Ints reduced = PlacesIn(order, reduction.reduced);
   if (!std::ranges::is_sorted(Pick(order, reduced)) && !PlainReducer(*reduction.reducer)) return {};
@@ -122,10 +126,6 @@ Instructions NormalizeLayout(Emitter& e, Reduction reduction) {
   for (Shape& result : reduction.results) result = TransposedInPlace(result, result_order);
   reduction.reduced = reduced;
   return Emit(e, reduction);
-}
-
-bool IsRowMajor(const Reduction& reduction) {
-  return std::ranges::all_of(reduction.arrays, &Shape::has_default_layout, &HloInstruction::shape);
 }
 
 Instructions GroupDimensions(Emitter& e, Reduction reduction) {

@@ -1,5 +1,5 @@
 // How a module reaches the simulator: as PTX that ends in a comment, which holds the LLVM module it was made from.
-// The image is still one string of valid PTX, so it is planned, saved and loaded just as it is for a real device.
+// The image is still one string of valid PTX, so it is loaded just as it is for a real device.
 #pragma once
 
 #include <string>
