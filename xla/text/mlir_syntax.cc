@@ -290,6 +290,15 @@ class SyntaxReader {
     ReadTypes(op, result_count);
   }
 
+  // Operands stand in round brackets too, but no region follows them.
+  bool AtRegionArguments() {
+    const size_t start = in_.Offset();
+    in_.Group();
+    const bool has_region = in_.Peek() == '{';
+    in_.Rewind(start);
+    return has_region;
+  }
+
   // One part of the pretty form that most operations share: operands, then "keyword = value" or bare values.
   void ReadClause(Operation& op) {
     const std::string_view name = WithoutDialect(op.name);
@@ -299,7 +308,7 @@ class SyntaxReader {
       case ')':
         return in_.Rewind(start + 1);
       case '(':
-        if (name.ends_with("_computation") && !op.attributes.empty()) return ReadRegion(op, ReadArguments());
+        if (name.ends_with("_computation") && AtRegionArguments()) return ReadRegion(op, ReadArguments());
         return in_.Rewind(start + 1);
       case '%':
         return op.operands.push_back(ReadUse());

@@ -262,6 +262,19 @@ TEST(StableHloReader, TuplesBarriersAndShardings) {
             "f32[3] {-3, -1, -2}");
 }
 
+TEST(StableHloReader, ShardysNamedComputationsAndConstants) {
+  EXPECT_EQ(Result(R"(%c = sdy.named_computation<"one">() () {
+                        %one = sdy.constant dense<1.0> : $V
+                        sdy.return %one : $V
+                      } : () -> $V
+                      %r = sdy.named_computation<"sum">(%v, %c) (%a: $V, %b: $V) {
+                        %sum = stablehlo.add %a, %b : $V
+                        sdy.return %sum : $V
+                      } : ($V, $V) -> $V)",
+                   "$V"),
+            "f32[3] {4, 2, 3}");
+}
+
 TEST(StableHloReader, CompositesUseOurOpcodeOrElseTheirDecomposition) {
   const std::string negate =
       "func.func private @\"a b\"(%a: $F) -> $F { %b = stablehlo.negate %a : $F  return %b : $F }";

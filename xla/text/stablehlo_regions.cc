@@ -213,7 +213,7 @@ HloInstruction* RegionMaker::Dispatch(const Operation& op, const OperationSite& 
     return MakeStableHlo(name, site);
   }
   if (name == "func.call") return MakeCall(op, site);
-  if (name == "arith.constant") return MakeStableHlo("constant", site);
+  if (name == "arith.constant" || name == "sdy.constant") return MakeStableHlo("constant", site);
   if (absl::ConsumePrefix(&name, "chlo.")) return MakeChlo(name, site);
   if (name == "sdy.sharding_constraint" || name == "sdy.reshard") return MakeReshard(site);
   if (name == "sdy.manual_computation" && meshes_.has_shards()) return MakePerShard(op, site);
