@@ -90,7 +90,9 @@ uint64_t ReadFloatBits(Scanner& in, PrimitiveType type) {
     bits = std::bit_cast<uint64_t>(value);
   } else {
     bits = EncodeNarrowFloat(type, value);
-    overflowed = overflowed || (std::isfinite(value) && !std::isfinite(DecodeNarrowFloat(type, bits)));
+    // f4e2m1fn saturates at 6, so its bits do not show that 7 rounds up and out of its range.
+    const bool fits = type == F4E2M1FN ? std::abs(value) < 7 : std::isfinite(DecodeNarrowFloat(type, bits));
+    overflowed = overflowed || (std::isfinite(value) && !fits);
   }
   if (overflowed) FailOutOfRange(in, start, type);
   return bits;

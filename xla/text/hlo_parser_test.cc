@@ -157,6 +157,7 @@ TEST(HloParser, ErrorsGiveThePlaceAndTheCause) {
       {"x = s8[] constant(128)", "'128' is out of range for s8"},
       {"x = u8[] constant(-1)", "out of range"},
       {"x = f16[] constant(70000)", "out of range"},
+      {"x = f4e2m1fn[2] constant({6.9, -7})", "'-7' is out of range"},
       {"x = f32[] constant(1e39)", "out of range"},
       {"x = s32[] constant(1.5)", "expected ')'"},
       {"/* x", "unterminated comment"},
