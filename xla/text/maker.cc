@@ -36,12 +36,24 @@ HloInstruction* Maker::Parameter(const Shape& shape) const {
   return MakeAs(shape, HloOpcode::kParameter, {}, Attributes().SetInt(Attr::kIndex, computation_.parameters().size()));
 }
 
+Instructions Maker::Parameters(absl::Span<const Shape* const> shapes) const {
+  Instructions parameters;
+  for (const Shape* shape : shapes) parameters.push_back(Parameter(*shape));
+  return parameters;
+}
+
 HloInstruction* Maker::Constant(Literal literal) const {
   return Make(HloOpcode::kConstant, {}, Attributes().SetLiteral(std::move(literal)));
 }
 
 HloInstruction* Maker::Element(HloInstruction* tuple, int64_t index) const {
   return Make(HloOpcode::kGetTupleElement, {tuple}, Attributes().SetInt(Attr::kIndex, index));
+}
+
+Instructions Maker::Elements(HloInstruction* tuple, size_t first, size_t count) const {
+  Instructions elements;
+  for (size_t i = first; i < first + count; ++i) elements.push_back(Element(tuple, static_cast<int64_t>(i)));
+  return elements;
 }
 
 HloInstruction* Maker::Pack(InstructionSpan values) const {
@@ -53,9 +65,7 @@ Instructions Maker::Unpack(HloInstruction* packed, int64_t count) const {
   if (!packed->shape().IsTuple() || packed->shape().tuple_shapes().size() != count) {
     Fail(InvalidArgument("expected ", count, " results, but the operation gives ", Quote(packed->shape().ToString())));
   }
-  Instructions values;
-  for (int64_t i = 0; i < count; ++i) values.push_back(Element(packed, i));
-  return values;
+  return Elements(packed, 0, count);
 }
 
 HloInstruction* Maker::Compare(ComparisonDirection direction, HloInstruction* a, HloInstruction* b) const {

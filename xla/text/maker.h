@@ -30,8 +30,10 @@ class Maker {
                        absl::Span<HloComputation* const> callees = {}) const;
 
   HloInstruction* Parameter(const Shape& shape) const;
+  Instructions Parameters(absl::Span<const Shape* const> shapes) const;
   HloInstruction* Constant(Literal literal) const;
   HloInstruction* Element(HloInstruction* tuple, int64_t index) const;
+  Instructions Elements(HloInstruction* tuple, size_t first, size_t count) const;
   // The value itself if there is one, and otherwise a tuple.
   HloInstruction* Pack(InstructionSpan values) const;
   Instructions Unpack(HloInstruction* packed, int64_t count) const;

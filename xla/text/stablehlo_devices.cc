@@ -127,11 +127,8 @@ HloInstruction* RegionMaker::MakePerShard(const mlir::Operation& op, const Opera
                         &axes);
   meshes_.ReadShardings(site.attributes.At("out_shardings"), results, shardings, &axes);
   HloComputation* body =
-      MakeComputation("per_shard", site.maker, op.regions[0], {}, Results::kOwn, [&](const Maker& inner) {
-        Inputs inputs;
-        for (const Shape* type : op.regions[0].argument_types) inputs.arguments.push_back(inner.Parameter(*type));
-        return inputs;
-      });
+      MakeComputation("per_shard", site.maker, op.regions[0], {}, Results::kOwn,
+                      [&](const Maker& inner) { return Inputs{inner.Parameters(op.regions[0].argument_types), {}}; });
   return site.maker.MakeAs(site.result, kCustomCall, site.operands, Marker(kPerShardTarget, shardings), {body});
 }
 
@@ -163,8 +160,7 @@ HloInstruction* RegionMaker::MakePlacedCustomCall(const OperationSite& site,
 
   const Maker here = maker.In(*module_.AddComputation("here"));
   HloInstruction* parameter = here.Parameter(operands->shape());
-  OperationSite inside = {here, site.attributes, {}, site.result};
-  for (int64_t i = 0; i < std::ssize(site.operands); ++i) inside.operands.push_back(here.Element(parameter, i));
+  const OperationSite inside = {here, site.attributes, here.Elements(parameter, 0, site.operands.size()), site.result};
   here.computation().set_root(MakeCustomCall(inside, callees));
 
   const Maker elsewhere = maker.In(*module_.AddComputation("elsewhere"));

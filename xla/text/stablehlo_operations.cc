@@ -325,9 +325,7 @@ HloInstruction* Infeed(Site site) {
   if (!data.empty()) data.pop_back();
   HloInstruction* infeed = maker.MakeAs(Shape(std::vector{Shape(data), Shape::Token()}), kInfeed, site.operands,
                                         WithFeedConfiguration(site, "infeed_config"));
-  HloInstruction* tuple = maker.Element(infeed, 0);
-  Instructions results;
-  for (int64_t i = 0; i < data.size(); ++i) results.push_back(maker.Element(tuple, i));
+  Instructions results = maker.Elements(maker.Element(infeed, 0), 0, data.size());
   results.push_back(maker.Element(infeed, 1));
   return maker.Pack(results);
 }

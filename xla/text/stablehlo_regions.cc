@@ -36,27 +36,15 @@ Instructions Concatenated(absl::Span<const InstructionSpan> lists) {
   return all;
 }
 
-Instructions Parameters(const Maker& maker, absl::Span<const Shape* const> types) {
-  Instructions parameters;
-  for (const Shape* type : types) parameters.push_back(maker.Parameter(*type));
-  return parameters;
-}
-
 Instructions ParametersLike(const Maker& maker, InstructionSpan values) {
   Instructions parameters;
   for (const HloInstruction* value : values) parameters.push_back(maker.Parameter(value->shape().WithDefaultLayout()));
   return parameters;
 }
 
-Instructions Elements(const Maker& maker, HloInstruction* tuple, size_t first, size_t count) {
-  Instructions elements;
-  for (size_t i = first; i < first + count; ++i) elements.push_back(maker.Element(tuple, static_cast<int64_t>(i)));
-  return elements;
-}
-
 // `packed` has `own` results, and then one for each capture.
 HloInstruction* WithoutCaptures(const Maker& maker, HloInstruction* packed, size_t own, size_t captures) {
-  return captures == 0 ? packed : maker.Pack(Elements(maker, packed, 0, own));
+  return captures == 0 ? packed : maker.Pack(maker.Elements(packed, 0, own));
 }
 
 bool HasRegions(const Operation& op, const Maker& maker, size_t count) {
@@ -93,7 +81,7 @@ HloComputation* RegionMaker::MakeFunction(std::string_view name, const Operation
   HloComputation* computation = module_.AddComputation(std::string(name));
   const Maker maker = MakerFor(function, *computation);
   const Region& region = function.regions[0];
-  computation->set_root(maker.Pack(MakeBody(region, Parameters(maker, region.argument_types), maker)));
+  computation->set_root(maker.Pack(MakeBody(region, maker.Parameters(region.argument_types), maker)));
   return functions_[name] = computation;
 }
 
@@ -246,13 +234,13 @@ HloInstruction* RegionMaker::MakeWhile(const Operation& op, const OperationSite&
   HloInstruction* state = maker.Make(HloOpcode::kTuple, Concatenated({site.operands, ValuesOf(captures)}));
   const auto unpack = [&](const Maker& inner) {
     HloInstruction* parameter = inner.Parameter(state->shape());
-    return Inputs{Elements(inner, parameter, 0, own), Elements(inner, parameter, own, captures.size())};
+    return Inputs{inner.Elements(parameter, 0, own), inner.Elements(parameter, own, captures.size())};
   };
   HloComputation* condition = MakeComputation("condition", maker, op.regions[0], captures, Results::kOwn, unpack);
   HloComputation* body =
       MakeComputation("body", maker, op.regions[1], captures, Results::kTupleOfOwnAndCaptures, unpack);
   HloInstruction* loop = maker.Make(HloOpcode::kWhile, {state}, {}, {condition, body});
-  return captures.empty() && own != 1 ? loop : maker.Pack(Elements(maker, loop, 0, own));
+  return captures.empty() && own != 1 ? loop : maker.Pack(maker.Elements(loop, 0, own));
 }
 
 HloInstruction* RegionMaker::MakeConditional(const Operation& op, const OperationSite& site) {
@@ -288,9 +276,9 @@ HloComputation* RegionMaker::MakeCombiner(const Region& region, const Captures& 
   const Instructions outside = ValuesOf(captures);
   return MakeComputation("combine", maker, region, captures, Results::kOwnAndCaptures, [&](const Maker& inner) {
     const absl::Span<const Shape* const> types = region.argument_types;
-    const Instructions firsts = Parameters(inner, types.first(types.size() / 2));
+    const Instructions firsts = inner.Parameters(types.first(types.size() / 2));
     const Instructions inside = ParametersLike(inner, outside);
-    const Instructions seconds = Parameters(inner, types.subspan(types.size() / 2));
+    const Instructions seconds = inner.Parameters(types.subspan(types.size() / 2));
     ParametersLike(inner, outside);
     return Inputs{Concatenated({firsts, seconds}), inside};
   });
@@ -367,7 +355,7 @@ HloInstruction* RegionMaker::MakeSortOrMap(const Operation& op, const OperationS
   const Instructions operands = Concatenated({site.operands, SpreadCaptures(captures, site, site.operands[0]->dims())});
   HloComputation* callee = MakeComputation(is_sort ? "compare" : "map", maker, op.regions[0], captures, Results::kOwn,
                                            [&](const Maker& inner) {
-                                             Inputs inputs{Parameters(inner, op.regions[0].argument_types), {}};
+                                             Inputs inputs{inner.Parameters(op.regions[0].argument_types), {}};
                                              for (const HloInstruction* value : ValuesOf(captures)) {
                                                inputs.captures.push_back(inner.Parameter(value->shape()));
                                                if (is_sort) inner.Parameter(value->shape());
