@@ -75,9 +75,7 @@ uint64_t IntegerArithmetic(HloOpcode opcode, PrimitiveType type, Element left, E
       return x - y;
     case kXor:
       return x ^ y;
-    case kImag:
-      return 0;
-    default:  // `real`, and the roundings.
+    default:  // The verifier allows no other operation on integers.
       return x;
   }
 }

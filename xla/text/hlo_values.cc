@@ -32,7 +32,7 @@ Shape ReadUncheckedShape(Scanner& in, bool before_literal) {
   const size_t start = in.Offset();
   const std::string_view name = in.Word("a shape");
   const std::optional<PrimitiveType> type = TypeNamed(name);
-  if (!type || type == TUPLE) {
+  if (!type) {
     in.FailAt(start, InvalidArgument("unknown element type ", Quote(name)));
     return {};
   }
