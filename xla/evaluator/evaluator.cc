@@ -165,19 +165,18 @@ class Evaluation {
         values[hlo->id()] = std::move(arguments[hlo->integer(Attr::kIndex)]);
         continue;
       }
+      if (hlo->Is(kGetTupleElement)) {  // Copying the whole tuple for each element would take quadratic time.
+        const int tuple = hlo->operand(0)->id();
+        values[hlo->id()] = values[tuple].tuple_elements()[hlo->integer(Attr::kIndex)];
+        if (--uses_left[tuple] == 0) values[tuple] = Literal();
+        continue;
+      }
       std::vector<Literal> operands;
       operands.reserve(hlo->operand_count());
       for (const HloInstruction* operand : hlo->operands()) {
         Literal& value = values[operand->id()];
-        const bool last_use = --uses_left[operand->id()] == 0;
-        if (hlo->Is(kGetTupleElement)) {  // Copying the whole tuple for each element would take quadratic time.
-          values[hlo->id()] = value.tuple_elements()[hlo->integer(Attr::kIndex)];
-          if (last_use) value = Literal();
-        } else {
-          operands.push_back(last_use ? std::move(value) : value);
-        }
+        operands.push_back(--uses_left[operand->id()] == 0 ? std::move(value) : value);
       }
-      if (hlo->Is(kGetTupleElement)) continue;
       ASSIGN_OR_RETURN(values[hlo->id()], Apply(*hlo, std::move(operands)));
     }
     return std::move(values[computation.root()->id()]);
