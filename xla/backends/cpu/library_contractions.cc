@@ -119,11 +119,15 @@ struct SpatialDimension {
     auto position = [&](int64_t tap) { return output * stride + tap * tap_dilation - pad_low; };
     int64_t tap = 0;
     while (tap < taps && position(tap) % input_dilation != 0) ++tap;
-    return {{output, output_period(), CeilDiv(outputs - output, output_period())},
-            {tap, tap_period, CeilDiv(taps - tap, tap_period)},
-            position(tap) / input_dilation,
-            stride / std::gcd(stride, input_dilation),
-            tap_dilation / std::gcd(tap_dilation, input_dilation)};
+    Phase phase = {{output, output_period(), CeilDiv(outputs - output, output_period())},
+                   {tap, tap_period, CeilDiv(taps - tap, tap_period)},
+                   position(tap) / input_dilation,
+                   stride / std::gcd(stride, input_dilation),
+                   tap_dilation / std::gcd(tap_dilation, input_dilation)};
+    // No array bounds a step that is never taken, so it could overflow once it is multiplied by a stride.
+    if (phase.outputs.count <= 1) phase.outputs.step = phase.input_per_output = 0;
+    if (phase.taps.count <= 1) phase.taps.step = phase.input_per_tap = 0;
+    return phase;
   }
 };
 

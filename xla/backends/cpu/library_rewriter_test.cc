@@ -198,6 +198,15 @@ TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
   EXPECT_EQ(Rewritten(absl::Substitute(kText, 70, 210)), "pad $contract");
 }
 
+TEST(RewriteConvolution, IgnoresHugeStepsThatAreNeverTaken) {
+  constexpr std::string_view kText = R"(
+    x = f64[1,1,33000] parameter(0)
+    w = f64[1,33000,1] parameter(1)
+    y = f64[1,1,1] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=1 $0=$1})";
+  for (const std::string_view step : {"stride", "lhs_dilate", "rhs_dilate"})
+    EXPECT_EQ(Rewritten(absl::Substitute(kText, step, int64_t{1} << 48)), "$contract");
+}
+
 // Sorts T[3,40] and s32[3,40] arrays with a comparator of a, b (of type T) and i, j.
 std::string Sorted(std::string_view type, std::string_view comparison, int dimension = 1) {
   return Rewritten(absl::Substitute("x = $0[3,40] parameter(0)  y = s32[3,40] parameter(1)"
