@@ -16,16 +16,26 @@ xla_library(
 )
 
 xla_library(
+    name = "generic_views",
+    srcs = ["generic_views.cc"],
+    hdrs = ["generic_views.h"],
+    deps = [
+        ":library_calls",
+        "//xla/ir",
+    ],
+)
+
+xla_library(
     name = "library_kernels",
     srcs = [
         "generic_kernels.cc",
         "generic_kernels.h",
-        "library_calls.h",
         "library_kernels.cc",
     ],
     hdrs = ["library_kernels.h"],
     implementation_deps = [
         ":generic_arithmetic",
+        ":library_calls",
         "//xla/ir:shape",
         "//xla/kernels:contraction",
         "//xla/kernels:fft",
@@ -42,7 +52,6 @@ xla_library(
 xla_library(
     name = "library_rewriter",
     srcs = [
-        "library_calls.h",
         "library_contractions.cc",
         "library_rewriter.cc",
         "library_rules.h",
@@ -50,6 +59,8 @@ xla_library(
     ],
     hdrs = ["library_rewriter.h"],
     implementation_deps = [
+        ":generic_views",
+        ":library_calls",
         "//xla/kernels:contraction",
         "//xla/kernels:scan",
         "//xla/kernels:sort",
@@ -75,9 +86,6 @@ xla_library(
     srcs = [
         "generic_rewriter.cc",
         "generic_rewriter.h",
-        "generic_views.cc",
-        "generic_views.h",
-        "library_calls.h",
         "lower_program.cc",
         "pipeline.cc",
     ],
@@ -87,6 +95,8 @@ xla_library(
         "plan.h",
     ],
     implementation_deps = [
+        ":generic_views",
+        ":library_calls",
         "//xla/base:interruption",
         "//xla/collectives:collective",
     ],

@@ -20,9 +20,7 @@ void StartAt(View& view, InstructionSpan indices, IntSpan dims, IntSpan window) 
   }
 }
 
-bool IsStridedView(const HloInstruction& x) {
-  return x.Is(kBroadcast) || x.Is(kTranspose) || x.Is(kReverse) || x.Is(kSlice) || x.Is(kDynamicSlice);
-}
+bool IsStridedView(const HloInstruction& x) { return IsRearrangement(x) || x.Is(kDynamicSlice); }
 
 bool OnlyGrows(const HloInstruction& pad) {
   return std::ranges::none_of(Joined(pad.ints(Attr::kPadLow), pad.ints(Attr::kPadHigh)),
@@ -30,6 +28,30 @@ bool OnlyGrows(const HloInstruction& pad) {
 }
 
 }  // namespace
+
+bool IsRearrangement(const HloInstruction& x) {
+  return x.Is(kBroadcast) || x.Is(kTranspose) || x.Is(kReverse) || x.Is(kSlice);
+}
+
+void Rearrange(const HloInstruction& x, Ints& strides, int64_t& offset) {
+  const IntSpan dimensions = x.ints(Attr::kDimensions);
+  if (x.Is(kBroadcast)) {
+    const Ints before = std::exchange(strides, Ints(x.dims().size()));
+    for (size_t i = 0; i < before.size(); ++i) strides[dimensions[i]] = before[i];
+  } else if (x.Is(kTranspose)) {
+    strides = Pick(strides, dimensions);
+  } else if (x.Is(kReverse)) {
+    for (int64_t dim : dimensions) {
+      offset += (x.dims()[dim] - 1) * strides[dim];
+      strides[dim] = -strides[dim];
+    }
+  } else {
+    for (size_t i = 0; i < strides.size(); ++i) {
+      offset += x.ints(Attr::kSliceStarts)[i] * strides[i];
+      if (x.dims()[i] > 1) strides[i] *= x.ints(Attr::kSliceStrides)[i];
+    }
+  }
+}
 
 View Whole(const HloInstruction& x) { return {&x, x.shape().strides()}; }
 
@@ -40,24 +62,10 @@ bool IsMove(const HloInstruction& x) {
 View ViewOf(const HloInstruction& x) {
   if (!IsStridedView(x)) return Whole(x);
   View view = ViewOf(*x.operand(0));
-  const IntSpan dimensions = x.ints(Attr::kDimensions);
-  if (x.Is(kBroadcast)) {
-    const Ints strides = std::exchange(view.strides, Ints(x.dims().size()));
-    for (size_t i = 0; i < strides.size(); ++i) view.strides[dimensions[i]] = strides[i];
-  } else if (x.Is(kTranspose)) {
-    view.strides = Pick(view.strides, dimensions);
-  } else if (x.Is(kReverse)) {
-    for (int64_t dim : dimensions) {
-      view.offset += (x.dims()[dim] - 1) * view.strides[dim];
-      view.strides[dim] = -view.strides[dim];
-    }
-  } else if (x.Is(kSlice)) {
-    for (size_t i = 0; i < view.strides.size(); ++i) {
-      view.offset += x.ints(Attr::kSliceStarts)[i] * view.strides[i];
-      if (x.dims()[i] > 1) view.strides[i] *= x.ints(Attr::kSliceStrides)[i];
-    }
-  } else {
+  if (x.Is(kDynamicSlice)) {
     StartAt(view, x.operands().subspan(1), x.operand(0)->dims(), x.dims());
+  } else {
+    Rearrange(x, view.strides, view.offset);
   }
   return view;
 }

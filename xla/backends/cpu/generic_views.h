@@ -30,8 +30,13 @@ struct Piece {
   Ints sizes;
 };
 
+// Whether `x` is a broadcast, transpose, reverse or slice.
+bool IsRearrangement(const HloInstruction& x);
+// Turns the strides and the offset of such an instruction's operand into its own.
+void Rearrange(const HloInstruction& x, Ints& strides, int64_t& offset);
+
 View Whole(const HloInstruction& x);
-// Looks through broadcasts, transposes, reverses and slices.
+// Looks through rearrangements and dynamic slices.
 View ViewOf(const HloInstruction& x);
 // Whether PiecesOf looks into `x`.
 bool IsMove(const HloInstruction& x);

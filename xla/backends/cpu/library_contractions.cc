@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "xla/backends/cpu/generic_views.h"
 #include "xla/backends/cpu/library_calls.h"
 #include "xla/backends/cpu/library_rules.h"
 #include "xla/kernels/contraction.h"
@@ -22,14 +23,14 @@ constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
 constexpr int64_t kMaxInlineMatrixBytes = 24 << 10;
-// How many operations a view looks through, which keeps the pass linear.
+// How many operations an operand is read through, which keeps the pass linear.
 constexpr int kMaxViewDepth = 8;
 // A dilated input is split into no more phases than this. Beyond it, the holes are filled with zeros.
 constexpr int64_t kMaxPhases = 64;
 
-// An array as it lies in the memory of `source`.
-struct View {
-  HloInstruction* source;
+// Where the elements of an operand lie in the memory of `array`.
+struct Source {
+  HloInstruction* array;
   Ints strides;
   int64_t offset = 0;
 };
@@ -51,35 +52,16 @@ std::optional<Ints> ReshapedStrides(IntSpan from, IntSpan strides, IntSpan to) {
   return result;
 }
 
-View ViewOf(HloInstruction* x, int depth = kMaxViewDepth) {
-  const bool rearranges = x->Is(kTranspose) || x->Is(kSlice) || x->Is(kReverse) || x->Is(kBroadcast) || x->Is(kReshape);
-  if (!rearranges || depth == 0) return {x, x->shape().strides()};
-  View view = ViewOf(x->operand(0), depth - 1);
-  const IntSpan dimensions = x->ints(Attr::kDimensions);
-  if (x->Is(kTranspose)) {
-    view.strides = Pick(view.strides, dimensions);
-  } else if (x->Is(kSlice)) {
-    for (int64_t d = 0; d < x->shape().rank(); ++d) {
-      view.offset += x->ints(Attr::kSliceStarts)[d] * view.strides[d];
-      if (x->dims()[d] > 1) view.strides[d] *= x->ints(Attr::kSliceStrides)[d];
-    }
-  } else if (x->Is(kReverse)) {
-    for (const int64_t d : dimensions) {
-      view.offset += (x->dims()[d] - 1) * view.strides[d];
-      view.strides[d] = -view.strides[d];
-    }
-  } else if (x->Is(kBroadcast)) {
-    Ints strides(x->shape().rank());
-    for (int64_t d = 0; d < dimensions.size(); ++d) {
-      if (x->operand(0)->dims()[d] > 1) strides[dimensions[d]] = view.strides[d];
-    }
-    view.strides = std::move(strides);
-  } else if (std::optional<Ints> strides = ReshapedStrides(x->operand(0)->dims(), view.strides, x->dims())) {
-    view.strides = *std::move(strides);
-  } else {
-    return {x, x->shape().strides()};
+Source SourceOf(HloInstruction* x, int depth = kMaxViewDepth) {
+  if (depth == 0 || !(IsRearrangement(*x) || x->Is(kReshape))) return {x, x->shape().strides()};
+  Source source = SourceOf(x->operand(0), depth - 1);
+  if (IsRearrangement(*x)) {
+    Rearrange(*x, source.strides, source.offset);
+    return source;
   }
-  return view;
+  std::optional<Ints> strides = ReshapedStrides(x->operand(0)->dims(), source.strides, x->dims());
+  if (!strides) return {x, x->shape().strides()};
+  return {source.array, *std::move(strides), source.offset};
 }
 
 // The strides of the dimensions `dims` in an array that holds them transposed by `permutation`.
@@ -180,7 +162,7 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
   const int64_t b_bytes = dot.operand(1)->shape().bytes();
   if (is_in_loop && m <= kMaxInlineRows && m <= n && b_bytes <= kMaxInlineMatrixBytes) return nullptr;
 
-  const View a = ViewOf(dot.operand(0)), b = ViewOf(dot.operand(1));
+  const Source a = SourceOf(dot.operand(0)), b = SourceOf(dot.operand(1));
   const Ints c_strides = ResultStrides(dot.dims(), permutation);
   auto c = c_strides.begin();
   Axes axes;
@@ -194,14 +176,14 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
   }
   Ints config = {dot.type()};
   AppendPart(config, a.offset, b.offset, 0, axes);
-  return MakeLibraryCall(e, kContractTarget, Shape(dot.type(), Pick(dot.dims(), permutation)), {a.source, b.source},
+  return MakeLibraryCall(e, kContractTarget, Shape(dot.type(), Pick(dot.dims(), permutation)), {a.array, b.array},
                          config);
 }
 
 HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution, IntSpan permutation) {
   const PrimitiveType type = BitWidth(convolution.type()) < 32 ? S32 : convolution.type();
   const Phases phases = SplitIntoPhases(e, convolution, MakeConvert(e, convolution.operand(0), type));
-  const View input = ViewOf(phases.input), kernel = ViewOf(MakeConvert(e, convolution.operand(1), type));
+  const Source input = SourceOf(phases.input), kernel = SourceOf(MakeConvert(e, convolution.operand(1), type));
   // From here on, every list has the order {batch or output feature, feature, spatial...}.
   const Ints a = Pick(input.strides, convolution.ints(Attr::kInputDims));
   const Ints b = Pick(kernel.strides, convolution.ints(Attr::kKernelDims));
@@ -238,7 +220,7 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
     AppendPart(config, a_offset, b_offset, c_offset, axes);
   }
   const Shape shape(type, Pick(convolution.dims(), permutation));
-  return MakeConvert(e, MakeLibraryCall(e, kContractTarget, shape, {input.source, kernel.source}, config),
+  return MakeConvert(e, MakeLibraryCall(e, kContractTarget, shape, {input.array, kernel.array}, config),
                      convolution.type());
 }
 
