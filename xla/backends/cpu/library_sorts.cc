@@ -176,10 +176,8 @@ HloInstruction* MakeKeyArray(Emitter& e, const HloComputation& comparator, const
 // Whether each element of `x` is its position along `dimension`.
 bool HoldsPositions(const HloInstruction* x, int64_t dimension) {
   if (x->Is(kBroadcast)) {
-    const int64_t length = x->dims()[dimension];
     dimension = PositionOf(x->ints(Attr::kDimensions), dimension);
     x = x->operand(0);
-    if (dimension < 0 || x->dims()[dimension] != length) return false;
   }
   return x->Is(kIota) && IsInteger(x->type()) && x->integer(Attr::kDimension) == dimension;
 }
