@@ -23,6 +23,7 @@
 #include "xla/loops/kernel.h"
 #include "xla/passes/buffer_plan.h"
 #include "xla/passes/compile_observer.h"
+#include "xla/passes/expand.h"
 
 namespace xla::cpu {
 namespace {
@@ -250,6 +251,15 @@ class ProgramLowering : public InPlaceRules {
     sink.enclosing ? CallStep(*sink.enclosing, number) : sink.steps.push_back(number);
   }
 
+  // Makes a step of a draft that holds all of `kernel` and nothing else.
+  void AddOwnFunction(const HloInstruction& kernel, Draft& draft, Step step, Sink& sink) {
+    PendingStep pending = {
+        .step = std::move(step), .function = draft.builder.Finish(), .name = std::string(kernel.name())};
+    for (const auto& [buffer, slot] : draft.slots) pending.buffers.push_back(buffer);
+    AddStep(sink, std::move(pending));
+    NoteStep(kernel);
+  }
+
   static void CallStep(Draft& draft, int step) { draft.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}}); }
 
   template <typename Key>
@@ -367,12 +377,7 @@ class ProgramLowering : public InPlaceRules {
             LowerInside(body, draft);
             return loops::Values();
           });
-    PendingStep pending = {.step = {.tasks = loop.ints(Attr::kIntegerConfig)[0]},
-                           .function = b.Finish(),
-                           .name = std::string(loop.name())};
-    for (const auto& [buffer, slot] : draft.slots) pending.buffers.push_back(buffer);
-    AddStep(sink, std::move(pending));
-    NoteStep(loop);
+    AddOwnFunction(loop, draft, {.tasks = loop.ints(Attr::kIntegerConfig)[0]}, sink);
     return true;
   }
 
@@ -409,13 +414,8 @@ class ProgramLowering : public InPlaceRules {
     if (!kernel.needs_own_function()) return lower(Mark(Inline(sink), fusion));
     Draft draft;
     lower(draft);
-    PendingStep pending = {
-        .step = {.tasks = kernel.task_count(), .one_call_per_thread = kernel.wants_one_call_per_thread()},
-        .function = draft.builder.Finish(),
-        .name = std::string(fusion.name())};
-    for (const auto& [buffer, slot] : draft.slots) pending.buffers.push_back(buffer);
-    AddStep(sink, std::move(pending));
-    NoteStep(fusion);
+    AddOwnFunction(fusion, draft,
+                   {.tasks = kernel.task_count(), .one_call_per_thread = kernel.wants_one_call_per_thread()}, sink);
   }
 
   static loops::Function Comparator(const HloComputation& less) {
@@ -446,7 +446,7 @@ class ProgramLowering : public InPlaceRules {
       step.target = call.Where();
     } else {
       step.target = call.attributes().string(Attr::kTarget);
-      step.kind = step.target == "__seed" ? Step::kSeed : Step::kLibrary;
+      step.kind = step.target == kSeedTarget ? Step::kSeed : Step::kLibrary;
       if (step.target == kMapTarget) {
         pending.function = MapFunction(call, unit_.bytes);
         pending.name = "map";
