@@ -1,4 +1,4 @@
-// The precompiled kernels that RewriteLibraryCalls turns operations into.
+// The precompiled kernels that RewriteLibraryCalls and UseGenericKernels turn operations into.
 #pragma once
 
 #include <string_view>
