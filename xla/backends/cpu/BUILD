@@ -197,6 +197,7 @@ xla_cc_test(
         ":lowering",
         "//xla/codegen:generate",
         "//xla/executable:custom_call",
+        "//xla/passes:compile_observer",
         "//xla/passes:driver",
         "//xla/runtime:thread_pool",
         "//xla/testing:filecheck",

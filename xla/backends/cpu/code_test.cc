@@ -14,6 +14,7 @@
 #include "xla/backends/cpu/pipeline.h"
 #include "xla/codegen/generate.h"
 #include "xla/executable/custom_call.h"
+#include "xla/passes/compile_observer.h"
 #include "xla/passes/driver.h"
 #include "xla/runtime/thread_pool.h"
 #include "xla/testing/filecheck.h"
@@ -233,6 +234,17 @@ TEST(Dump, HoldsEachStageAndThePhases) {
     CHECK: assembly.s
     CHECK: divps
     CHECK: {{[1-9][0-9]*}} LLVM instructions)"));
+}
+
+TEST(Compile, RefusesItsOwnCallsInAProgramThatWillNotRun) {
+  CompileObserver observer(CompileObserver::Goal::kTexts);
+  CompileOptions options;
+  options.observer = &observer;
+  for (const std::string_view target : {"__cpu$map", "__fft"}) {
+    const std::string body =
+        absl::StrCat("x = f32[] parameter(0)  ROOT y = f32[] custom-call(x), custom_call_target=\"", target, "\"");
+    EXPECT_EQ(Compile(ParseEntryOrDie(body), options).status().code(), absl::StatusCode::kInvalidArgument) << target;
+  }
 }
 
 }  // namespace

@@ -42,6 +42,11 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   }
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log));
+  // A program that will not run needs no targets, but its calls must not pass for those that the passes make.
+  for (const HloInstruction* site : FindSites(module)) {
+    if (site->attributes().string(Attr::kTarget).starts_with("__"))
+      return InvalidArgument(site->Where(), ": custom-call targets that begin with \"__\" are the compiler's own");
+  }
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
   if (HasGoal(options.observer, CompileObserver::Goal::kModule)) return nullptr;
 
