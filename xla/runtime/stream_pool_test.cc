@@ -214,6 +214,16 @@ TEST(Stream, CancellingEndsOnlyWhatIsQueued) {
   EXPECT_TRUE(other.Synchronize().ok());
 }
 
+TEST(Stream, AnInterrupterAloneEndsAWait) {
+  const Stream stream = Stream::FromPool(DeviceAt(0));
+  Gate gate(stream);
+  Interrupter interrupter;
+  interrupter.Interrupt();
+  EXPECT_TRUE(absl::IsCancelled(stream.Synchronize({.interrupter = &interrupter})));
+  gate.Open();
+  EXPECT_TRUE(stream.Synchronize().ok());
+}
+
 // Some tasks are run by their waiter and some by the queue's thread.
 TEST(Stream, TasksRunInOrderWhoeverRunsThem) {
   HostQueue queue;

@@ -81,8 +81,8 @@ absl::Status WaitUntil(absl::FunctionRef<bool()> done, Notifier& notifier, const
   while (!done()) {
     const Clock::time_point now = Clock::now();
     if (now >= options.deadline) return absl::DeadlineExceededError(absl::StrCat("timed out waiting for ", what));
-    notifier.Sleep(done,
-                   options.is_cancelled ? std::min(options.deadline, now + kCancellationPeriod) : options.deadline);
+    const bool polls = options.is_cancelled || options.interrupter;  // Neither can wake a sleeper.
+    notifier.Sleep(done, polls ? std::min(options.deadline, now + kCancellationPeriod) : options.deadline);
     if (done()) break;
     if ((options.is_cancelled && options.is_cancelled()) ||
         (options.interrupter && options.interrupter->interrupted())) {
