@@ -70,6 +70,7 @@ absl::StatusOr<void*> CachingAllocator::Allocate(int device_ordinal, int64_t byt
       blocks.pop_back();
       home.bytes_cached -= BlockBytes(size_class);
     } else {
+      home.bytes_in_use += bytes;  // So that no other thread is promised the same memory meanwhile.
       lock.unlock();
       block = home.source->Obtain(BlockBytes(size_class));
       if (!block) {
@@ -77,6 +78,7 @@ absl::StatusOr<void*> CachingAllocator::Allocate(int device_ordinal, int64_t byt
         block = home.source->Obtain(BlockBytes(size_class));
       }
       lock.lock();
+      home.bytes_in_use -= bytes;
     }
   }
   if (!block) {

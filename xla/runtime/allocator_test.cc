@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -86,6 +87,27 @@ TEST_F(CachingAllocatorTest, EmptiesTheCacheBeforeItGivesUp) {
   EXPECT_THAT(refusal.message(), ::testing::HasSubstr("123 bytes"));
   allocator_.Deallocate(0, all, 1 << 20);
   EXPECT_FALSE(allocator_.Allocate(0, INT64_MAX).ok());
+}
+
+TEST(CachingAllocator, CountsABlockThatIsStillBeingObtained) {
+  struct Overcommitting : MemorySource {
+    int64_t capacity() const override { return 1000; }
+    void* Obtain(int64_t) override {
+      if (CachingAllocator* rival = std::exchange(allocator, nullptr)) meanwhile = rival->Allocate(0, 600).status();
+      return this;
+    }
+    void Release(void*, int64_t) override {}
+
+    CachingAllocator* allocator = nullptr;
+    absl::Status meanwhile;
+  };
+  auto owned = std::make_unique<Overcommitting>();
+  Overcommitting& source = *owned;
+  CachingAllocator allocator(std::move(owned), 1, 0);
+  source.allocator = &allocator;
+  EXPECT_TRUE(allocator.Allocate(0, 600).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(source.meanwhile));
+  EXPECT_TRUE(allocator.Allocate(0, 400).ok());
 }
 
 TEST(HostMemory, BlocksAreAlignedAndCopiedWhole) {
