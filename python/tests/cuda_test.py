@@ -192,6 +192,11 @@ def test_a_saved_executable_runs_again(tmp_path):
     assert loaded.platform == PLATFORM and np.array_equal(loaded(X, X), 2 * X)
 
 
+def test_a_cpus_instruction_set_is_dropped_on_loading(tmp_path):
+    ferrule.compile(add("f32[3,4]"), instruction_set="baseline").save(tmp_path / "add")
+    assert np.array_equal(ferrule.load(tmp_path / "add", PLATFORM)(X, X), 2 * X)
+
+
 @pytest.mark.parametrize(
     ("name", "dtype"), [("f16", "f2"), ("f32", "f4"), ("f64", "f8"), ("c64", "c8"), ("c128", "c16")]
 )

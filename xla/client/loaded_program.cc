@@ -122,7 +122,7 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Load(std::st
   }
   ExecutableBuildOptions options;
   options.set_flush_subnormals(stored.flush_subnormals);
-  if (std::ranges::count(HostInstructionSets(), stored.instruction_set) > 0)
+  if (platform->has_host_memory() && std::ranges::count(HostInstructionSets(), stored.instruction_set) > 0)
     options.set_instruction_set(stored.instruction_set);
   return Make(*platform, std::move(stored.source), options, stored.platform == platform->Name() ? stored.code : "");
 }
