@@ -29,7 +29,7 @@ class Watcher {
 
   void Add(Event run) {
     const std::lock_guard lock(mutex_);
-    while (!runs_.empty() && runs_.front().Query()) runs_.pop_front();
+    while (!runs_.empty() && HasEnded(runs_.front())) runs_.pop_front();
     runs_.push_back(std::move(run));
     if (generation_ == ForkGeneration()) return;
     const absl::StatusOr<pthread_t> thread =
@@ -40,6 +40,9 @@ class Watcher {
   }
 
  private:
+  // Unlike Event::Query, it takes no lock.
+  static bool HasEnded(const Event& run) { return !run.completion() || run.completion()->done(); }
+
   [[noreturn]] void Watch(uint32_t seen) {
     while (true) {
       SleepWhile(presses, seen);
@@ -57,7 +60,7 @@ class Watcher {
     }
   }
 
-  std::mutex mutex_;  // Not a ForkSafeMutex, since a query takes one.
+  ForkSafeMutex mutex_;  // Guards the rest.
   std::deque<Event> runs_;
   std::optional<uint32_t> generation_;  // In which the thread was started.
 };
