@@ -268,9 +268,10 @@ absl::StatusOr<LoadedProgram::Resources> LoadedProgram::Prepare(Device& device, 
 }
 
 absl::StatusOr<Event> LoadedProgram::Enqueue(const Stream& stream, absl::Span<BufferRef> arguments,
-                                             absl::Span<BufferRef> results, const ExecutableRunOptions& options) const {
+                                             absl::Span<BufferRef> results, const ExecutableRunOptions& options,
+                                             const WaitOptions& wait) const {
   if (needs_callers_thread_) {
-    RETURN_IF_ERROR(Run(stream, arguments, results, options));
+    RETURN_IF_ERROR(Run(stream, arguments, results, options, wait));
     return Event();
   }
   ASSIGN_OR_RETURN(const Resources resources, Prepare(stream.device(), arguments, results, options));

@@ -61,9 +61,9 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   // place if no other reference to it is left when the run starts, and is copied otherwise.
   //
   // Enqueue runs a brief program at once if nothing stands before it. Other work is queued, and its error goes to the
-  // event, which is also that of the results.
+  // event, which is also that of the results. `wait` is for a program that needs its caller's thread.
   absl::StatusOr<Event> Enqueue(const Stream& stream, absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
-                                const ExecutableRunOptions& options = {}) const;
+                                const ExecutableRunOptions& options = {}, const WaitOptions& wait = {}) const;
   // Run starts after the stream's earlier work and returns when the program has finished. Where `wait` allows, it uses
   // the calling thread and does not hold up the stream. If the wait ends early, the run is cancelled.
   absl::Status Run(const Stream& stream, absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,

@@ -52,12 +52,8 @@ bool ReplicatedRun::TalksToOtherProcesses() const {
 }
 
 absl::StatusOr<Event> ReplicatedRun::Start(const Stream& stream, const WaitOptions& wait) && {
-  if (places_.size() == 1) {  // Which may be a GPU.
-    const auto& [device, arguments, results] = parts_[0];
-    if (!program_->needs_callers_thread()) return program_->Enqueue(stream, arguments, results);
-    RETURN_IF_ERROR(program_->Run(stream, arguments, results, {}, wait));
-    return Event();
-  }
+  // A lone device may be a GPU.
+  if (places_.size() == 1) return program_->Enqueue(stream, parts_[0].arguments, parts_[0].results, {}, wait);
   bool is_ready = true;
   for (const Part& part : parts_) {
     RETURN_IF_ERROR(program_->Prepare(*part.device, part.arguments, part.results, {}, /*with_others=*/true).status());

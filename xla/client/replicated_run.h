@@ -38,8 +38,8 @@ class ReplicatedRun {
   using Wrapper = std::function<absl::Status(absl::FunctionRef<absl::Status()> run)>;
   void set_wrapper(Wrapper wrapper) { wrapper_ = std::move(wrapper); }
 
-  // Called once, and behaves as LoadedProgram::Enqueue. `wait` is for a program that needs its caller's thread. All
-  // runs that talk to other processes must be on one stream, in the same order in each process.
+  // Called once, and behaves as LoadedProgram::Enqueue. All runs that talk to other processes must be on one
+  // stream, in the same order in each process.
   absl::StatusOr<Event> Start(const Stream& stream, const WaitOptions& wait = {}) &&;
 
  private:

@@ -69,7 +69,8 @@ struct Call {
   Contents results;
 };
 
-absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const Stream& stream, absl::Span<Call> calls) {
+absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const Stream& stream, absl::Span<Call> calls,
+                                    const WaitOptions& wait) {
   absl::InlinedVector<ReplicatedRun::Part, 8> parts;
   for (Call& call : calls)
     parts.push_back({&call.device.device, absl::MakeSpan(call.arguments), absl::MakeSpan(call.results)});
@@ -80,8 +81,7 @@ absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const S
       return run_device();
     });
   }
-  return StartInterruptibly(loaded.executable.program(),
-                            [&](const WaitOptions& wait) { return std::move(run).Start(stream, wait); });
+  return std::move(run).Start(stream, wait);
 }
 
 absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
@@ -108,10 +108,11 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const Stream stream = Stream::Default(spans_processes ? program.platform().device(0) : devices[0]->device);
   const PJRT_ExecuteContext* context = args.options->context;
   const ffi::ScopedUserData user_data(context ? context->user_data : absl::Span<const ffi::UserData>());
-  ASSIGN_OR_RETURN(const Event event, is_alone
-                                          ? EnqueueInterruptibly(program, stream, absl::MakeSpan(calls[0].arguments),
-                                                                 absl::MakeSpan(calls[0].results))
-                                          : StartTogether(loaded, stream, absl::MakeSpan(calls)));
+  const auto start = [&](const WaitOptions& wait) {
+    if (!is_alone) return StartTogether(loaded, stream, absl::MakeSpan(calls), wait);
+    return program.Enqueue(stream, absl::MakeSpan(calls[0].arguments), absl::MakeSpan(calls[0].results), {}, wait);
+  };
+  ASSIGN_OR_RETURN(const Event event, StartInterruptibly(program, start));
 
   const Future done = Future::Of(stream, event);
   for (size_t d = 0; d < calls.size(); ++d) {

@@ -93,14 +93,4 @@ absl::StatusOr<Event> StartInterruptibly(const LoadedProgram& program,
   return run;
 }
 
-absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
-                                           absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
-                                           const ExecutableRunOptions& options) {
-  return StartInterruptibly(program, [&](const WaitOptions& wait) -> absl::StatusOr<Event> {
-    if (!program.needs_callers_thread()) return program.Enqueue(stream, arguments, results, options);
-    RETURN_IF_ERROR(program.Run(stream, arguments, results, options, wait));
-    return Event();
-  });
-}
-
 }  // namespace xla::pjrt

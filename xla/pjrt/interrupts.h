@@ -4,7 +4,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "xla/client/loaded_program.h"
 
 namespace xla::pjrt {
@@ -30,9 +29,5 @@ absl::Status CompileInterruptibly(absl::FunctionRef<absl::Status()> work);
 // interrupted training loop keeps its parameters, and an endless loop is cancelled.
 absl::StatusOr<Event> StartInterruptibly(const LoadedProgram& program,
                                          absl::FunctionRef<absl::StatusOr<Event>(const WaitOptions&)> start);
-// The same with LoadedProgram::Enqueue.
-absl::StatusOr<Event> EnqueueInterruptibly(const LoadedProgram& program, const Stream& stream,
-                                           absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
-                                           const ExecutableRunOptions& options = {});
 
 }  // namespace xla::pjrt
