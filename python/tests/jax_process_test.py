@@ -78,6 +78,14 @@ def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
     """)
 
 
+def test_a_caller_stays_at_most_64_runs_ahead():
+    run("""
+        step = jax.jit(lambda x: jax.lax.fori_loop(0, 1_000_000, lambda i, y: y * y + i.astype(y.dtype), x))
+        results = [step(np.uint32(i)) for i in range(130)]
+        assert results[64].is_ready()
+    """)
+
+
 def test_an_untested_jax_gets_one_warning():
     ended = run("jax.__version__ = '0.99.0'; print(jax.numpy.arange(3).sum())")
     assert ended.stdout == "3\n"

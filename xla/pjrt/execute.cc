@@ -1,5 +1,7 @@
 // Runs a program for a front end.
 #include <algorithm>
+#include <chrono>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,11 @@ struct PJRT_ExecuteContext {
 
 namespace xla::pjrt {
 namespace {
+
+// Queued runs keep their arguments, so a loop that loads batches faster than they are used must be held back.
+constexpr size_t kMostRunsAhead = 64;
+// Short runs end in batches, so that few of them have a caller to wake. Too brief to delay a signal's handler.
+constexpr std::chrono::milliseconds kWaitForBatch{5};
 
 using Contents = absl::InlinedVector<BufferRef, 8>;
 using Handles = absl::Span<PJRT_Buffer* const>;
@@ -84,6 +91,17 @@ absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const S
   return std::move(run).Start(stream, wait);
 }
 
+// Blocks while the calling thread has too many unfinished runs, of which `latest` is the last.
+void KeepPace(Event latest) {
+  thread_local std::deque<Event> runs;
+  runs.push_back(std::move(latest));
+  if (runs.size() <= kMostRunsAhead) return;
+  const Event oldest = std::move(runs.front());
+  runs.pop_front();
+  if (!oldest.Query()) runs[kMostRunsAhead / 2].Wait(WaitOptions::Within(kWaitForBatch)).IgnoreError();
+  oldest.Wait().IgnoreError();  // Its error goes to its results.
+}
+
 absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const PJRT_LoadedExecutable& loaded = *args.executable;
   const LoadedProgram& program = loaded.executable.program();
@@ -120,6 +138,8 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
       args.output_lists[d][i] = new PJRT_Buffer(std::move(calls[d].results[i]), *devices[d]->memories[0], done);
     if (args.device_complete_events) args.device_complete_events[d] = new PJRT_Event{done};
   }
+  // The caller of a program with feeds must be free to serve them.
+  if (!event.HasSucceeded() && !program.has_feeds()) KeepPace(event);
   return absl::OkStatus();
 }
 
