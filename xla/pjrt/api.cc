@@ -85,7 +85,6 @@ void DefineUnsupported(PJRT_Api& api) {
   XLA_UNSUPPORTED(CopyToDeviceStream_TotalBytes);
   XLA_UNSUPPORTED(Device_CreateAsyncTrackingEvent);
   XLA_UNSUPPORTED(Device_PoisonExecution);
-  XLA_UNSUPPORTED(Executable_GetCostAnalysis);
   XLA_UNSUPPORTED(Executable_SizeOfGeneratedCodeInBytes);
   XLA_UNSUPPORTED(TopologyDescription_Create);
   XLA_UNSUPPORTED(TopologyDescription_Deserialize);
