@@ -29,7 +29,8 @@ class LocalExecutable {
   absl::StatusOr<std::string> Serialize() const;
 
   // Starts after the earlier work of the stream, and returns when the program has finished. If `wait` ends early, the
-  // run is cancelled. The arguments are only read.
+  // run is cancelled, but may use the pool and the allocator until the stream is synchronised. The arguments are only
+  // read.
   absl::StatusOr<ScopedShapedBuffer> Run(absl::Span<const ShapedBuffer* const> arguments,
                                          const ExecutableRunOptions& options = {}, const WaitOptions& wait = {}) const;
   // Queues the run on the stream. An error in it goes to the result's event.
