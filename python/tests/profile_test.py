@@ -199,3 +199,10 @@ def test_the_variable_writes_nothing_for_a_process_without_programs(tmp_path):
     environment = child_environment(FERRULE_PROFILE="r.html")
     subprocess.run([sys.executable, "-c", "import ferrule"], env=environment, cwd=tmp_path, check=True)
     assert os.listdir(tmp_path) == []
+
+
+def test_the_variable_does_not_wait_for_a_program_that_still_runs(tmp_path):
+    text = "HloModule m ENTRY e { t = token[] after-all()  ROOT i = (f32[9], token[]) infeed(t) }"
+    command = [sys.executable, "-c", f"import ferrule; ferrule.compile({text!r})()"]
+    subprocess.run(command, env=child_environment(FERRULE_PROFILE="r.html"), cwd=tmp_path, check=True, timeout=120)
+    assert sorted(os.listdir(tmp_path)) == ["r.html", "r.trace.json"]

@@ -28,7 +28,9 @@ def _write_report(path: str, process: int) -> None:
     trace_path = f"{path.removesuffix('.html')}.trace.json"
     _say(f"writing the profile to {path} and {trace_path}")
     try:
-        machine = limits.measure() if any(recorded.kernels for recorded in recordings) else None
+        # The process may have left a program that never ends on its own stream.
+        with _core.Stream(_core.current_device("cpu")):
+            machine = limits.measure() if any(recorded.kernels for recorded in recordings) else None
         summaries = [summary.summarize(recorded, machine) for recorded in recordings]
         write_atomically(path, page.render(summaries, machine, _say))
         write_atomically(trace_path, trace.render(summaries))
