@@ -86,6 +86,7 @@ def test_bad_usage(words, message):
         ("run m.hlo f32.npy none.npy", "cannot read none.npy"),
         ("run m.hlo f32.npy cut.npy", "cut.npy is not a whole"),
         ("run m.hlo cut.npz", "cut.npz is not a whole"),
+        ("run m.hlo f32.npy unclosed.npy", "unclosed.npy is not a whole"),
         ("run m.hlo f32.npy objects.npy", "objects.npy is not a whole"),
         ("run m.hlo -o none/out.npz", "no such folder"),
         ("opt m.hlo --instruction_set=neon", "neon"),
@@ -101,6 +102,7 @@ def test_bad_input(words, message):
     np.save("objects.npy", np.array([{}, {}]))
     np.savez("cut.npz", np.ones(2, np.float32), np.ones(2, np.float32))
     Path("cut.npy").write_bytes(Path("f32.npy").read_bytes()[:-1])
+    Path("unclosed.npy").write_bytes(Path("f32.npy").read_bytes().replace(b"(2,)", b"(2, "))
     os.truncate("cut.npz", 100)
     assert message in failure(*words.split())
 

@@ -2,8 +2,6 @@
 
 import io
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -75,7 +73,9 @@ def _load(path: str) -> dict[str, Array]:
             arrays = {"": contents} if isinstance(contents, np.ndarray) else dict(contents)
     except OSError as error:
         raise ferrule.Error(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy passes on whatever the tokenizer, the zip reader or a decompressor raises.
         raise ferrule.Error(f"{path} is not a whole .npy or .npz file of numbers") from error
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ferrule.Error(f"{path} holds something other than arrays")
