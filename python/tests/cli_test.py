@@ -180,6 +180,15 @@ def test_check_accepts_rounding_nan_and_infinity():
         succeed("run", write("x = f32[3] parameter(0)  ROOT y = log(x)"), "x.npy", "--check", f"--platform={platform}")
 
 
+def test_check_takes_the_lapack_calls_that_are_compiled_in():
+    np.save("a.npy", np.float32([[4, 2], [2, 5]]))
+    write("""a = f32[2,2] parameter(0)
+        ROOT c = (f32[2,2]{0,1}, s32[]) custom-call(a), custom_call_target="lapack_spotrf_ffi",
+            operand_layout_constraints={f32[2,2]{0,1}}, api_version=API_VERSION_TYPED_FFI,
+            backend_config={uplo = 76 : ui8}""")
+    assert succeed("run", "m.hlo", "a.npy", "--check").endswith("cpu agrees with the interpreter.\n")
+
+
 def test_check_names_the_first_instruction_that_differs():
     np.savez("in.npz", **CANCELLING_INPUTS)
     write(f"x = f32[2] parameter(0)  y = f32[2] parameter(1) {CANCELLING} ROOT t = tuple(a, scaled)")

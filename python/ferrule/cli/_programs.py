@@ -72,6 +72,8 @@ class TargetFlags:
         return executable
 
     def interpret(self, source: _core.Computation) -> ferrule.Executable:
+        # The interpreter has no LAPACK, so it gets the loops that the compilers make of small calls.
+        source = _core.Backend("cpu", "", False).run_passes(source, ["expand-small-lapack-calls"])
         return ferrule.compile(source, "interpreter", flush_subnormals=self.flush_subnormals.value)
 
     def backend(self) -> _core.Backend:
