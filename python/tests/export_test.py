@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import ctypes
+import io
 import os
 import re
 import shutil
@@ -239,6 +240,13 @@ def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, capsys,
     assert try_export(tmp_path / "m.hlo", *flag.split()) == status
     assert re.search(message, capsys.readouterr().err)
     assert os.listdir(tmp_path) == ["m.hlo"]
+
+
+def test_the_standard_input_gives_the_same_library(tmp_path, monkeypatch):
+    from_file = export(tmp_path, "twice", DOUBLE).read_bytes()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(DOUBLE.encode())))
+    assert try_export(Path("-"), "--name=twice", f"--output={tmp_path / 'piped'}") == 0
+    assert (tmp_path / "piped" / "libtwice.a").read_bytes() == from_file
 
 
 def test_a_program_for_several_devices_is_refused(tmp_path, capsys):

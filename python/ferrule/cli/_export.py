@@ -2,6 +2,7 @@
 
 Usage: ferrule export PROGRAM [FLAGS...]
 
+PROGRAM is a file of HLO or StableHLO text, or - for the standard input, which needs --name.
 It writes libNAME.a and NAME.h, which declares the function NAME_run. They need only a C compiler, and
 the result needs neither Python, LLVM nor ferrule.
 
@@ -18,8 +19,9 @@ from pathlib import Path
 from absl import flags
 
 from ferrule import Error, _core
-from ferrule._files import read_with, write_atomically
+from ferrule._files import write_atomically
 from ferrule.cli._c_header import Array, write_header
+from ferrule.cli._programs import read_text
 from ferrule.cli._terminal import UsageError, progress
 
 FLAGS = flags.FlagValues()
@@ -50,11 +52,10 @@ def _name_for(program: Path) -> str:
 def main(arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise UsageError(f"it takes one program, not {len(arguments)}")
-    program = Path(arguments[0])
-    name = _name_for(program)
+    name = _name_for(Path(arguments[0]))
     options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
     with progress("Compiling"):
-        made = read_with(program, lambda text: _core.export(text, *options))
+        made = read_text(arguments[0], lambda text: _core.export(text, *options))
     arrays = ([Array(*array) for array in made[side]] for side in ("arguments", "results"))
     header = write_header(name, made["module"], made["instruction_set"], made["workspace_bytes"], *arrays)
 

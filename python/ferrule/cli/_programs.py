@@ -2,7 +2,8 @@
 
 import os
 import sys
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from absl import flags
 
@@ -13,6 +14,7 @@ from ferrule._listing import list_program
 from ferrule.cli._terminal import UsageError, progress
 
 _STANDARD_INPUT = "-"
+_Made = TypeVar("_Made")
 
 
 class Program(NamedTuple):
@@ -24,16 +26,17 @@ class Program(NamedTuple):
         return {x.opcode for body in list_program(self.computation) for x in body.instructions}
 
 
+def read_text(path: str, make: Callable[[bytes], _Made]) -> _Made:
+    return make(sys.stdin.buffer.read()) if path == _STANDARD_INPUT else read_with(path, make)
+
+
 def read_program(arguments: list[str]) -> Program:
     """The first of the arguments is the file."""
     if not arguments:
         raise UsageError("a program is needed: a file of HLO or StableHLO text, or - for the standard input")
-    path = arguments[0]
+    name = "<stdin>" if arguments[0] == _STANDARD_INPUT else arguments[0]
     with progress("Reading the program"):
-        if path != _STANDARD_INPUT:
-            return read_with(path, lambda text: Program(path, text, _core.parse(text)))
-        text = sys.stdin.buffer.read()
-        return Program("<stdin>", text, _core.parse(text))
+        return read_text(arguments[0], lambda text: Program(name, text, _core.parse(text)))
 
 
 def refuse_feeds(program: Program) -> None:
