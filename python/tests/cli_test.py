@@ -135,6 +135,12 @@ def test_long_work_shows_progress_and_ends_on_an_interrupt():
             process.kill()
 
 
+def test_a_command_runs_with_its_standard_streams_closed():
+    command = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", sys.executable, "-m", "ferrule", "run", write(SUBTRACT)]
+    subprocess.run([*command, "-o", "out.npy"], env=child_environment(), check=True)
+    assert np.load("out.npy").shape == (2,)
+
+
 def test_importing_the_package_loads_nothing_of_the_tools():
     script = (
         "import ferrule, sys; print([m for m in sys.modules if m.startswith(('absl', 'ferrule.cli', 'ferrule._pro'))])"

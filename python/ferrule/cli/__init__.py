@@ -85,4 +85,7 @@ def _exit_status(words: list[str]) -> int:
 
 def main() -> NoReturn:
     """Runs the command in `sys.argv`, and exits."""
+    for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
+        if getattr(sys, name) is None:  # The process was started with it closed.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     sys.exit(_exit_status(sys.argv[1:]))
