@@ -83,6 +83,7 @@ def test_bad_usage(words, message):
         ("run m.hlo --platform=tpu", "tpu"),
         ("run m.hlo f32.npy", "takes is 2, but the files hold 1"),
         ("run m.hlo f32.npy f64.npy", "f64.npy is float64[2], but the parameter y is float32[2]"),
+        ("run m.mlir f64.npy", "but the parameter number 0 is float32[2]"),
         ("run m.hlo f32.npy none.npy", "cannot read none.npy"),
         ("run m.hlo f32.npy cut.npy", "cut.npy is not a whole"),
         ("run m.hlo cut.npz", "cut.npz is not a whole"),
@@ -97,6 +98,7 @@ def test_bad_usage(words, message):
 def test_bad_input(words, message):
     write(SUBTRACT)
     Path("bad.hlo").write_text("HloModule m ENTRY e { x = f32[2] nonsense() }")
+    Path("m.mlir").write_text("func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }")
     np.save("f32.npy", np.ones(2, np.float32))
     np.save("f64.npy", np.ones(2))
     np.save("objects.npy", np.array([{}, {}]))

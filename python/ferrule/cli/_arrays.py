@@ -103,7 +103,9 @@ def make_arguments(program: _core.Computation, paths: list[str], seed: int) -> T
         generator = np.random.default_rng(seed)
         return map_leaves(lambda leaf: _random_array(generator, *leaf), types)
 
-    names = {x.number: x.name for x in list_program(program)[-1].instructions if x.opcode == "parameter"}
+    parameters = (x for x in list_program(program)[-1].instructions if x.opcode == "parameter")
+    # Those of StableHLO have no names of their own.
+    names = {x.number: f"number {x.number}" if x.name == x.opcode else x.name for x in parameters}
     roles = [names[number] for number, tree in enumerate(types) for _ in leaves(tree)]
     given = [(key, path, array) for path in paths for key, array in _load(path).items()]
     if len(given) != len(roles):
