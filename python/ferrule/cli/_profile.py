@@ -29,7 +29,7 @@ FLAGS = flags.FlagValues()
 _HTML = flags.DEFINE_string("html", None, "Write a report with the fused graph and a timeline to this file.", FLAGS)
 _TRACE = flags.DEFINE_string("trace", None, "Write a trace for Perfetto to this file.", FLAGS)
 _RUNS = flags.DEFINE_integer(
-    "runs", None, "How often to run the program. The default is for a second.", lower_bound=1, flag_values=FLAGS
+    "runs", None, "How many runs to profile. The default is for a second.", lower_bound=1, flag_values=FLAGS
 )
 _TOP = flags.DEFINE_integer("top", 10, "How many rows of each table to print.", lower_bound=1, flag_values=FLAGS)
 _SEED = _arrays.define_seed(FLAGS)
@@ -65,7 +65,8 @@ def main(arguments: list[str]) -> None:
         _core.set_profiling(False)
         plain = _TARGET.compile(program.computation)
     with progress("Running without the profiler"):
-        plain_times = _time_calls(plain, inputs, _RUNS.value, _SAMPLING_SECONDS / 4)
+        # Whatever --runs says, or the process's first call would make the profiler seem to save time.
+        plain_times = _time_calls(plain, inputs, None, _SAMPLING_SECONDS / 4)
     with progress("Running with the profiler"):
         profiled_times = _time_calls(profiled, inputs, _RUNS.value, _SAMPLING_SECONDS)
     recorded = recording.recordings()[-1]
