@@ -1,4 +1,4 @@
-"""Saved executables on disk."""
+"""Reading and writing files, with errors that name them."""
 
 import contextlib
 import os
@@ -35,13 +35,15 @@ def read_with(path: str | os.PathLike[str], make: Callable[[bytes], _Made]) -> _
 
 
 def write_atomically(path: str | os.PathLike[str], contents: bytes) -> None:
-    """A reader sees the old file or the whole new one, even after a crash."""
-    destination = os.path.realpath(path)
-    if os.path.exists(destination) and not os.path.isfile(destination):
+    """A reader sees the old file or the whole new one, even after a crash. The permissions stay."""
+    if os.path.exists(path) and not os.path.isfile(path):
         raise _core.Error(f"cannot write {os.fspath(path)}: it is not a regular file")
+    destination = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(destination), f".ferrule-{os.urandom(12).hex()}")
     try:
         with open(temporary, "xb") as file:
+            with contextlib.suppress(OSError):  # There may be no old file, or no modes on this file system.
+                os.fchmod(file.fileno(), os.stat(destination).st_mode & 0o777)
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())

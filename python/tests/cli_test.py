@@ -179,6 +179,12 @@ def test_a_failure_leaves_the_old_output():
     assert Path("out.npy").read_text() == "old" and sorted(os.listdir()) == ["m.hlo", "out.npy"]
 
 
+def test_an_output_keeps_the_permissions_of_the_old_one():
+    Path("out.npy").touch(0o600)
+    succeed("run", write(SUBTRACT), "-o", "out.npy")
+    assert np.load("out.npy").shape == (2,) and os.stat("out.npy").st_mode & 0o777 == 0o600
+
+
 def test_check_accepts_rounding_nan_and_infinity():
     Path("m.hlo").write_text(MIXED)
     assert succeed("run", "m.hlo", "--check").endswith("cpu agrees with the interpreter.\n")
