@@ -18,7 +18,7 @@ def compile(
 
     Args:
         program: The text, a `pathlib.Path` to it, or what `ferrule.builder` has built.
-        platform: "cpu" or "interpreter".
+        platform: "cpu", "cuda", "cuda_sim" or "interpreter".
         dump_to: A folder for the program after each pass, the generated code and each phase's time.
         instruction_set: "avx512", "avx2" or "baseline"; for a GPU, "sm_80" and the like. The default is the best that
             the machine has.
