@@ -76,7 +76,10 @@ pytest_test(
 pytest_test(
     name = "export_test",
     data = ["//examples:sources"],
-    deps = [":programs"],
+    deps = [
+        ":command_line",
+        ":programs",
+    ],
 )
 
 py_library(

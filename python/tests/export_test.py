@@ -14,9 +14,8 @@ import ml_dtypes
 import numpy as np
 import programs
 import pytest
+from command_line import ferrule_command
 from ferrule import builder as fb
-from ferrule import cli
-from ferrule.cli import _export
 
 CC = shutil.which("cc") or f"{os.environ['FERRULE_TOOLCHAIN']}/bin/x86_64-conda-linux-gnu-gcc"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -92,13 +91,13 @@ class Options(ctypes.Structure):
 
 
 def try_export(program, *flags):
-    _export.FLAGS.unparse_flags()
-    return cli._exit_status(["export", str(program), f"--output={program.parent}", *flags])
+    return ferrule_command("export", program, f"--output={program.parent}", *flags)
 
 
 def export(folder, name, text, *flags):
     (folder / f"{name}.hlo").write_text(text)
-    assert try_export(folder / f"{name}.hlo", *flags) == 0
+    ended = try_export(folder / f"{name}.hlo", *flags)
+    assert ended.status == 0, ended.err
     return folder / f"lib{name}.a"
 
 
@@ -235,21 +234,21 @@ def test_headers_are_c89_and_names_stay_text(library, folder):
         ("ROOT y = f32[] constant(1)", "--instruction_set=neon", 2, "avx2"),
     ],
 )
-def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, capsys, body, flag, status, message):
+def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, body, flag, status, message):
     (tmp_path / "m.hlo").write_text(programs.module(body))
-    assert try_export(tmp_path / "m.hlo", *flag.split()) == status
-    assert re.search(message, capsys.readouterr().err)
+    ended = try_export(tmp_path / "m.hlo", *flag.split())
+    assert ended.status == status and re.search(message, ended.err)
     assert os.listdir(tmp_path) == ["m.hlo"]
 
 
 def test_the_standard_input_gives_the_same_library(tmp_path, monkeypatch):
     from_file = export(tmp_path, "twice", DOUBLE).read_bytes()
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(DOUBLE.encode())))
-    assert try_export(Path("-"), "--name=twice", f"--output={tmp_path / 'piped'}") == 0
+    assert try_export(Path("-"), "--name=twice", f"--output={tmp_path / 'piped'}").status == 0
     assert (tmp_path / "piped" / "libtwice.a").read_bytes() == from_file
 
 
-def test_a_program_for_several_devices_is_refused(tmp_path, capsys):
+def test_a_program_for_several_devices_is_refused(tmp_path):
     (tmp_path / "m.hlo").write_text(programs.module("ROOT y = u32[] replica-id()", ", replica_count=2"))
-    assert try_export(tmp_path / "m.hlo") == 1
-    assert "runs on 2 devices" in capsys.readouterr().err
+    ended = try_export(tmp_path / "m.hlo")
+    assert ended.status == 1 and "runs on 2 devices" in ended.err
