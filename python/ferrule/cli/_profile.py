@@ -2,7 +2,8 @@
 
 Usage: ferrule profile PROGRAM [INPUTS...] [FLAGS...]
 
-PROGRAM and INPUTS are as for `ferrule run`. For a JAX program, set FERRULE_PROFILE=report.html.
+PROGRAM and INPUTS are as for `ferrule run`. For a JAX program, set JAX_PLATFORMS=ferrule and
+FERRULE_PROFILE=report.html.
 
 Examples:
   ferrule profile model.hlo
