@@ -99,6 +99,13 @@ def test_a_loop_that_threads_share_is_one_kernel_with_all_its_trips():
     assert loop.tasks > 1 and loop.calls == 1 and loop.transcendentals == 50 * 2048 and "sine" in loop.operations
 
 
+def test_a_loop_that_threads_share_is_compared_with_the_cache():
+    rows = rows_by_name(record(MIXED.replace("sine(turned)", "negate(v)").replace("2048", "65536")))
+    (loop,) = (row for row in rows.values() if row.source == "model.py:30")
+    assert loop.bytes > 50 * 2 * 4 * 65536
+    assert (loop.bound, loop.limit_share) == ("memory", pytest.approx(loop.bytes / 100 / loop.time))
+
+
 def test_samples_find_the_dear_kernel_and_the_rows_add_up_to_the_run():
     executable, arguments = compile_profiled(MIXED.replace("constant(50)", "constant(5000)"))
     while sum(kernel.samples for kernel in recording.recordings()[-1].kernels) < 100:

@@ -163,12 +163,14 @@ def _share_out_time(recording: Recording, rows: list[Row], rows_by_step: list[li
     return [*rest, Row("inlined kernels too brief to sample", "other", "", unsampled / runs)] if unsampled else rest
 
 
-def _compare_with_limits(row: Row, kernel: Kernel, limits: Limits) -> None:
+def _compare_with_limits(row: Row, kernel: Kernel, is_loop: bool, limits: Limits) -> None:
     if not row.time or row.kind == "call" or (row.samples is not None and row.samples < _LEAST_SAMPLES_FOR_RATE):
         return
+    # Each trip of a loop moves the same block again, which stays in the cache.
+    byte_rate = limits.byte_rate(0 if is_loop else kernel.bytes)
     # A vector holds half as many f64.
     least_seconds = {
-        "memory": kernel.bytes / limits.byte_rate(kernel.bytes),
+        "memory": kernel.bytes / byte_rate,
         "arithmetic": (kernel.flops + kernel.double_flops) / limits.flops
         + kernel.transcendentals / limits.exponentials,
     }
@@ -225,7 +227,8 @@ def summarize(recording: Recording, limits: Limits | None, text_name: str = "") 
     rest = _share_out_time(recording, rows, rows_by_step) if recording.run_count and rows else []
     if limits:
         for row, kernel in zip(rows, recording.kernels, strict=True):
-            _compare_with_limits(row, kernel, limits)
+            is_loop = not kernel.is_copy and recording.instruction(kernel.position).opcode == "while"
+            _compare_with_limits(row, kernel, is_loop, limits)
     return Summary(
         recording, text_name, _total_phases(recording), rows + rest, rows_by_step, _memory(recording, text_name)
     )
