@@ -1,3 +1,5 @@
+load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
+
 py_test(
     name = "stream_batches",
     srcs = ["stream_batches.py"],
@@ -14,6 +16,15 @@ py_test(
     name = "jax_spiral_classifier",
     srcs = ["jax_spiral_classifier.py"],
     env = {"JAX_PLATFORMS": "ferrule"},
+    deps = ["//python/ferrule"],
+)
+
+py_test(
+    name = "jax_spiral_classifier_cuda_sim",
+    srcs = ["jax_spiral_classifier.py"],
+    env = {"JAX_PLATFORMS": "ferrule_cuda_sim"},
+    main = "jax_spiral_classifier.py",
+    tags = cuda_test_tags(),
     deps = ["//python/ferrule"],
 )
 
