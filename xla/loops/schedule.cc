@@ -199,7 +199,7 @@ class Planner {
     return nullptr;
   }
 
-  double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool is_free) const {
+  double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves, bool is_free) const {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
     const Stride stride = LaneStride(i, vector, lanes);
@@ -208,8 +208,7 @@ class Planner {
     if (stride == 1) return 1;
     if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
     if (access.kind == Access::kWrite)
-      return InterleavedAxis(vector) ? 2.0 * static_cast<double>(*stride)
-                                     : kCostPerScatteredLane * static_cast<double>(lanes);
+      return interleaves ? 2.0 * static_cast<double>(*stride) : kCostPerScatteredLane * static_cast<double>(lanes);
     if (transposed && IsTransposedRead(i, vector, *transposed)) return kTransposedLoadCost;
     return IsSparse(stride) ? kCostPerGatheredLane * static_cast<double>(lanes)
                             : 2.0 * static_cast<double>(std::abs(*stride));
@@ -217,6 +216,7 @@ class Planner {
 
   double Cost(const Axis* vector, absl::FunctionRef<bool(const Access&)> is_free) const {
     const Axis* transposed = vector ? TransposedAxis(*vector) : nullptr;
+    const bool interleaves = vector && InterleavedAxis(*vector);
     const bool across_lanes = vector && vector->is_reduced;
     double inner = nest_.inner_operations() + kLoopCost;
     double outer =
@@ -225,7 +225,8 @@ class Planner {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
       (access.is_inner ? inner : outer) +=
-          is_vector ? AccessCost(i, *vector, transposed, access.kind != Access::kNumber && is_free(access)) : 1;
+          is_vector ? AccessCost(i, *vector, transposed, interleaves, access.kind != Access::kNumber && is_free(access))
+                    : 1;
     }
     const double share =
         vector ? static_cast<double>(CeilDiv(vector->extent, width_)) / static_cast<double>(vector->extent) : 1;
@@ -241,43 +242,52 @@ class Planner {
         std::min(kMostProductRegisters / instructions, axis.extent / kLeastChainLength), 1, kMostChains));
   }
 
-  int Lanes(const Axis& axis, bool peels_tail) const {
-    const auto is_dense = [&](int64_t lanes) {
-      for (size_t i = 0; i < offsets_.size(); ++i) {
-        const Access& access = nest_.accesses()[i];
-        const Stride stride = LaneStride(i, axis, lanes);
-        if (access.kind == Access::kWrite ? stride != 0 && stride != 1
-                                          : access.kind == Access::kRead && IsSparse(stride))
-          return false;
-      }
-      return true;
-    };
-    const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
-    int registers = std::clamp(kMostOperationsPerVector / operations, 1, kMostRegistersPerValue);
-    if (!axis.is_reduced && nest_.reductions().size() == 1 && operations <= kMostProductOperations &&
-        axis.extent > 8 * int64_t{width_})
-      registers *= 2;
+  // Whether vectors of this length need no gather and no scatter.
+  bool IsDense(const Axis& axis, int64_t lanes) const {
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const Access::Kind kind = nest_.accesses()[i].kind;
+      const Stride stride = LaneStride(i, axis, lanes);
+      if (kind == Access::kWrite ? stride != 0 && stride != 1 : kind == Access::kRead && IsSparse(stride)) return false;
+    }
+    return true;
+  }
+
+  // How many registers a vector should span, if the axis allows it.
+  int WantedRegisters(const Axis& axis) const {
     if (axis.is_reduced && axis.extent <= kMostVectorsInShortSum * width_ && HasFloatSum())
-      registers = kRegistersPerShortSum;
+      return kRegistersPerShortSum;
+    const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
+    const int registers = std::clamp(kMostOperationsPerVector / operations, 1, kMostRegistersPerValue);
+    const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
+                                 operations <= kMostProductOperations && axis.extent > 8 * int64_t{width_};
+    return is_wide_product ? 2 * registers : registers;
+  }
+
+  // For a kept axis whose last vector may be short: the fewest vectors that cover it, of nearly equal length.
+  int64_t LanesBeforeTail(const Axis& axis, int registers) const {
+    int64_t most = std::max(registers, 2);
+    if (IsProduct())
+      most = std::clamp<int64_t>(kMostEpilogueOperations / (nest_.outer_operations() + 1), most, kMostProductRegisters);
+    const int64_t all = CeilDiv(axis.extent, width_);
+    return std::min(CeilDiv(all, CeilDiv(all, most)) * width_, axis.extent);
+  }
+
+  int Lanes(const Axis& axis, bool peels_tail) const {
+    const int registers = WantedRegisters(axis);
     if (peels_tail && !axis.is_reduced) {
-      int64_t most = std::max(registers, 2);
-      if (IsProduct())
-        most =
-            std::clamp<int64_t>(kMostEpilogueOperations / (nest_.outer_operations() + 1), most, kMostProductRegisters);
-      const int64_t all = CeilDiv(axis.extent, width_);
-      const int64_t lanes = std::min(CeilDiv(all, CeilDiv(all, most)) * width_, axis.extent);
-      if (is_dense(lanes)) return static_cast<int>(lanes);
+      const int64_t lanes = LanesBeforeTail(axis, registers);
+      if (IsDense(axis, lanes)) return static_cast<int>(lanes);
     }
     // A long chain of dependent operations fills the core's scheduler, unless a second one runs beside it.
     const bool is_long_chain = registers == 1 && (nest_.iterations() >= kLeastIterationsForTwoChains || is_hot_);
     if (is_long_chain && axis.extent >= 16 * int64_t{width_}) return 2 * width_;
     if (axis.extent <= width_) return static_cast<int>(axis.extent);
-    if (axis.extent <= int64_t{registers} * width_ && is_dense(axis.extent)) return static_cast<int>(axis.extent);
+    if (axis.extent <= int64_t{registers} * width_ && IsDense(axis, axis.extent)) return static_cast<int>(axis.extent);
     for (int lanes = registers * width_; lanes > width_; lanes -= width_) {
       // The last vector overlaps the one before it, which may waste an eighth of the work.
       const int64_t waste = RoundUp(axis.extent, lanes) - axis.extent;
       const bool could_be_exact = axis.extent % (2 * int64_t{width_}) == 0;
-      if (lanes <= axis.extent && (waste == 0 || (!could_be_exact && 8 * waste <= axis.extent)) && is_dense(lanes))
+      if (lanes <= axis.extent && (waste == 0 || (!could_be_exact && 8 * waste <= axis.extent)) && IsDense(axis, lanes))
         return lanes;
     }
     return width_;
