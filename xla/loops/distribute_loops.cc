@@ -43,25 +43,10 @@ enum class Dependence : uint8_t {
 
 bool OnlyMoves(const HloInstruction& x) { return HasTrait(x.opcode(), kMovesData) || x.operands().empty(); }
 
-// `start` moves along `dimension` of an array of `rank`.
-Terms StartsAt(Term start, int64_t dimension, int64_t rank) {
-  Terms starts(rank, formula::Like(start, 0));
-  starts[dimension] = start;
-  return starts;
-}
-
-Term LayerOf(Term stack, Term trip) {
-  Emitter& e = stack.emitter();
-  const IntSpan dims = stack.dims().subspan(1);
-  HloInstruction* layer =
-      MakeDynamicSlice(e, stack.get(), ToInstructions(StartsAt(trip, 0, stack.rank())), Joined({1}, dims));
-  return stack.With(MakeReshape(e, layer, dims));
-}
+Term LayerOf(Term stack, Term trip) { return Reshape(SliceAt(stack, 0, trip, 1), stack.dims().subspan(1)); }
 
 Term WithLayer(Term stack, Term trip, HloInstruction* value) {
-  Emitter& e = stack.emitter();
-  return stack.With(MakeDynamicUpdateSlice(e, stack.get(), MakeReshape(e, value, Joined({1}, value->dims())),
-                                           ToInstructions(StartsAt(trip, 0, stack.rank()))));
+  return UpdateAt(stack, 0, trip, Reshape(stack.With(value), Joined({1}, value->dims())));
 }
 
 // By id, whether `root` needs the instruction.

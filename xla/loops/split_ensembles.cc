@@ -256,20 +256,11 @@ class EnsembleSplitter {
     state = formula::Repeat(blocks, state, [&](Term number, Terms& slots) {
       Emitter& inside = number.emitter();
       // Starts are clamped, so the last block moves back to end with the members.
-      const Term first = number.With(MakeConvert(inside, number.get(), S64)) * block_;
-      const auto starts = [&](int64_t slot) {
-        Instructions all(next_[slot]->shape().rank(), formula::Like(first, 0).get());
-        all[MemberDims(*next_[slot])[0]] = first.get();
-        return all;
-      };
+      const Term first = Convert(number, S64) * block_;
       Instructions start;
-      for (int64_t slot = 0; slot < std::ssize(next_); ++slot) {
-        if (MemberDims(*next_[slot]).empty()) {
-          start.push_back(slots[slot].get());
-        } else {
-          start.push_back(
-              MakeDynamicSlice(inside, slots[slot].get(), starts(slot), BlockShape(*next_[slot]).dimensions()));
-        }
+      for (size_t slot = 0; slot < next_.size(); ++slot) {
+        const Ints dims = MemberDims(*next_[slot]);
+        start.push_back((dims.empty() ? slots[slot] : SliceAt(slots[slot], dims[0], first, block_)).get());
       }
       if (active_) start.push_back(MakeConstant(inside, Literal::FromInteger(PRED, 1)));
       HloInstruction* tuple = inside.Tuple(start);
@@ -279,7 +270,7 @@ class EnsembleSplitter {
       for (int64_t slot = 0; slot < std::ssize(next_); ++slot) {
         if (result_of[slot] < 0) continue;
         Term& result = slots[result_of[slot]];
-        result = result.With(MakeDynamicUpdateSlice(inside, result.get(), inside.Element(loop, slot), starts(slot)));
+        result = UpdateAt(result, MemberDims(*next_[slot])[0], first, result.With(inside.Element(loop, slot)));
       }
     });
     Attributes& outer = state[0].get()->operand(0)->mutable_attributes();
