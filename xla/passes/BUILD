@@ -6,7 +6,6 @@ xla_library(
     name = "pass",
     srcs = [
         "make.cc",
-        "pass.cc",
         "rewriter.cc",
     ],
     hdrs = [

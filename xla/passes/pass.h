@@ -16,7 +16,4 @@ struct Pass {
 };
 using PassList = std::vector<Pass>;
 
-// Repeats `passes` until none of them changes the module, or for a bounded number of rounds.
-Pass UntilStable(std::string name, PassList passes);
-
 }  // namespace xla
