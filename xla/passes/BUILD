@@ -93,7 +93,10 @@ xla_library(
         "remove_barriers.h",
         "simplify.h",
     ],
-    implementation_deps = ["//xla/ir:program_size"],
+    implementation_deps = [
+        ":formula",
+        "//xla/ir:program_size",
+    ],
     deps = [
         ":analysis",
         ":pass",
@@ -110,8 +113,14 @@ xla_library(
 
 xla_library(
     name = "formula",
-    srcs = ["formula.cc"],
-    hdrs = ["formula.h"],
+    srcs = [
+        "formula.cc",
+        "scalar_callee.cc",
+    ],
+    hdrs = [
+        "formula.h",
+        "scalar_callee.h",
+    ],
     deps = [":pass"],
 )
 
@@ -136,8 +145,6 @@ xla_library(
         "narrow_types.cc",
         "narrow_types.h",
         "normalize_layouts.cc",
-        "scalar_callee.cc",
-        "scalar_callee.h",
         "split_complex.cc",
         "widen_narrow_types.cc",
     ],

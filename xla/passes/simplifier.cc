@@ -1,6 +1,5 @@
 #include "xla/passes/simplifier.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -112,33 +111,6 @@ ValueRange Simplifier::NewRange(const HloInstruction& instruction) const {
 
 HloInstruction* MakeInteger(Emitter& e, const Shape& shape, WideInt value) {
   return MakeSplat(e, Literal::FromInteger(shape.element_type(), static_cast<int64_t>(value)), shape.dimensions());
-}
-
-bool IsScalarFormula(const HloComputation& computation) {
-  return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* instruction) {
-    if (instruction->Is(HloOpcode::kTuple)) return instruction == computation.root();
-    return instruction->shape().IsArray() && instruction->dims().empty() &&
-           (instruction->IsElementwise() || instruction->Is(HloOpcode::kParameter) ||
-            instruction->Is(HloOpcode::kConstant));
-  });
-}
-
-HloInstruction* ApplyToArrays(Emitter& e, const HloComputation& formula, InstructionSpan arrays) {
-  const IntSpan dims = arrays[0]->dims();
-  Instructions values;
-  for (const HloInstruction* scalar : formula.instructions()) {
-    const Instructions operands = scalar->OperandsIn(values);
-    if (scalar->Is(HloOpcode::kParameter)) {
-      values.push_back(arrays[scalar->integer(Attr::kIndex)]);
-    } else if (scalar->Is(HloOpcode::kConstant)) {
-      values.push_back(MakeSplat(e, scalar->literal(), dims));
-    } else if (scalar->Is(HloOpcode::kTuple)) {
-      values.push_back(e.Tuple(operands));
-    } else {
-      values.push_back(e.Make(scalar->opcode(), Shape(scalar->type(), dims), operands, scalar->attributes()));
-    }
-  }
-  return values[formula.root()->id()];
 }
 
 }  // namespace xla

@@ -75,9 +75,5 @@ absl::Span<const OpcodeRule> ReductionRules();
 
 // Shared by the families.
 HloInstruction* MakeInteger(Emitter& e, const Shape& shape, WideInt value);
-// Whether `computation` is made of elementwise operations on scalars, which ApplyToArrays can then apply to arrays of
-// equal dimensions.
-bool IsScalarFormula(const HloComputation& computation);
-HloInstruction* ApplyToArrays(Emitter& e, const HloComputation& formula, InstructionSpan arrays);
 
 }  // namespace xla

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "xla/passes/make.h"
+#include "xla/passes/scalar_callee.h"
 #include "xla/passes/simplifier.h"
 
 namespace xla {
@@ -192,7 +193,7 @@ HloInstruction* GatherOneWindow(const HloInstruction& gather, Simplifier& s) {
 // A scatter drops a window that is out of range, where an update would clamp it. So the update writes back what was
 // there in that case.
 HloInstruction* ScatterOneWindow(const HloInstruction& scatter, Simplifier& s) {
-  if (scatter.shape().IsTuple() || !HasOneWindow(scatter, *scatter.operand(1)) || !IsScalarFormula(*scatter.callee()) ||
+  if (scatter.shape().IsTuple() || !HasOneWindow(scatter, *scatter.operand(1)) || !IsScalarCallee(*scatter.callee()) ||
       BitWidth(scatter.operand(1)->type()) < 8) {
     return nullptr;
   }
@@ -218,7 +219,8 @@ HloInstruction* ScatterOneWindow(const HloInstruction& scatter, Simplifier& s) {
   }
   if (SplatInteger(*in_range) == 0) return x;
   HloInstruction* old = MakeDynamicSlice(s, x, starts, sizes);
-  HloInstruction* combined = ApplyToArrays(s, *scatter.callee(), {old, MakeReshape(s, scatter.operand(2), sizes)});
+  HloInstruction* update = MakeReshape(s, scatter.operand(2), sizes);
+  HloInstruction* combined = MapElements(*scatter.callee(), formula::ToTerms(s, {old, update}))[0].get();
   return MakeDynamicUpdateSlice(s, x, MakeElementwise(s, HloOpcode::kSelect, {in_range, combined, old}), starts);
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "xla/passes/make.h"
+#include "xla/passes/scalar_callee.h"
 #include "xla/passes/simplifier.h"
 
 namespace xla {
@@ -21,14 +22,14 @@ HloInstruction* DropReducedUnitDims(const HloInstruction& reduce, Simplifier& s)
     }
     dims.push_back(from[d]);
   }
-  if (still_reduced.empty() && !IsScalarFormula(*reduce.callee())) return nullptr;
+  if (still_reduced.empty() && !IsScalarCallee(*reduce.callee())) return nullptr;
   const int64_t count = reduce.operand_count() / 2;
   Instructions operands(reduce.operands().begin(), reduce.operands().end());
   for (int64_t i = 0; i < count; ++i) operands[i] = MakeReshape(s, operands[i], dims);
   if (!still_reduced.empty()) return MakeReduce(s, operands, still_reduced, reduce.callee());
   std::rotate(operands.begin(), operands.begin() + count, operands.end());
   for (int64_t i = 0; i < count; ++i) operands[i] = MakeBroadcast(s, operands[i], dims);
-  return ApplyToArrays(s, *reduce.callee(), operands);
+  return FromResults(MapElements(*reduce.callee(), formula::ToTerms(s, operands)));
 }
 
 constexpr Attr kBatchDims[] = {Attr::kLhsBatchDims, Attr::kRhsBatchDims};
