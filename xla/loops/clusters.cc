@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "xla/loops/nest.h"
+#include "xla/passes/match.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::loops {
@@ -120,10 +121,10 @@ class Outliner {
     };
     const HloInstruction* root = computation_.root();
     for (const Unit& unit : units_) {
-      if (unit.kept && unit.kept->Is(HloOpcode::kGetTupleElement) && unit.kept->operand(0)->Is(HloOpcode::kParameter)) {
-        const int64_t slot = unit.kept->integer(Attr::kIndex);  // The next trip's state replaces this trip's.
+      if (const int64_t slot = unit.kept ? SlotRead(*unit.kept) : -1; slot >= 0) {
+        // The next trip's state replaces this trip's.
         if (root->Is(HloOpcode::kTuple) && slot < root->operand_count()) delay(root->operand(slot), unit.kept);
-      } else if (unit.kept && (unit.kept->Is(HloOpcode::kWhile) || unit.kept->Is(HloOpcode::kConditional))) {
+      } else if (unit.kept && IsControlFlow(*unit.kept)) {
         for (const HloInstruction* state : unit.kept->operands()) {
           if (!state->Is(HloOpcode::kTuple)) continue;
           for (const HloInstruction* array : state->operands()) delay(unit.kept, array);
@@ -250,7 +251,7 @@ std::vector<HloComputation*> ControlFlowComputations(const HloModule& module) {
   std::vector<HloComputation*> found = {module.entry_computation()};
   for (size_t next = 0; next < found.size(); ++next) {
     for (const HloInstruction* instruction : found[next]->instructions()) {
-      if (!instruction->Is(HloOpcode::kWhile) && !instruction->Is(HloOpcode::kConditional)) continue;
+      if (!IsControlFlow(*instruction)) continue;
       found.insert(found.end(), instruction->callees().begin(), instruction->callees().end());
     }
   }

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "xla/base/interruption.h"
 #include "xla/loops/nest.h"
+#include "xla/passes/match.h"
 
 namespace xla::loops {
 namespace {
@@ -94,7 +95,7 @@ class StageFinder {
       for (const HloInstruction* array : arrays) is_overwritten_[array->id()] = true;
     };
     if (IsUpdate(instruction)) overwrite(instruction.operands().first(ArrayCount(instruction)));
-    if (instruction.Is(HloOpcode::kWhile) || instruction.Is(HloOpcode::kConditional)) {
+    if (IsControlFlow(instruction)) {
       for (const HloInstruction* state : instruction.operands()) {
         if (state->Is(HloOpcode::kTuple)) overwrite(state->operands());
       }

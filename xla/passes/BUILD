@@ -202,7 +202,10 @@ xla_library(
     name = "buffer_plan",
     srcs = ["buffer_plan.cc"],
     hdrs = ["buffer_plan.h"],
-    implementation_deps = ["//xla/base:interruption"],
+    implementation_deps = [
+        ":analysis",
+        "//xla/base:interruption",
+    ],
     deps = ["//xla/ir"],
 )
 

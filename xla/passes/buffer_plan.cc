@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "xla/base/interruption.h"
+#include "xla/passes/loop_analysis.h"
 
 namespace xla {
 namespace {
@@ -217,12 +218,6 @@ class Planner {
     return results;
   }
 
-  static bool PassesThrough(const HloComputation& body, int64_t slot) {
-    const HloInstruction& next = *body.root()->operand(slot);
-    return next.Is(HloOpcode::kGetTupleElement) && next.operand(0) == body.parameter(0) &&
-           next.integer(Attr::kIndex) == slot;
-  }
-
   std::vector<int> VisitWhile(const HloInstruction& loop) {
     const HloComputation& condition = *loop.callee(0);
     const HloComputation& body = *loop.callee(1);
@@ -230,7 +225,7 @@ class Planner {
     std::vector<int> state = OperandLeaves(loop);
     MoveSet& start = BeginMoves(&loop, nullptr);
     for (int64_t i = 0; i < state.size(); ++i) {
-      if (PassesThrough(body, i)) continue;
+      if (IsInvariant(loop, i)) continue;
       state[i] = MoveToNew(start, state[i], shapes[i]);
       groups_[state[i]].buffer.is_loop_state = true;
     }
@@ -246,7 +241,7 @@ class Planner {
     --loop_depth_;
     std::vector<int> results = state;
     for (int64_t i = 0; i < state.size(); ++i) {
-      if (PassesThrough(body, i)) continue;
+      if (IsInvariant(loop, i)) continue;
       results[i] = MoveToNew(again, next[i], shapes[i]);
       same_buffer_.push_back({results[i], state[i]});
     }
