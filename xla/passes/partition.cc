@@ -281,11 +281,12 @@ class Partitioner {
     Shape shape = ShapeOfShard(op.shape(), shardings);
     std::vector<HloComputation*> callees(op.callees().begin(), op.callees().end());
     // As on one device, a narrow float is rounded only in the total.
-    const bool widens = !partial.is_whole() && IsNarrowFloat(op.type()) &&
-                        std::ranges::count(shards, op.type(), &HloInstruction::type) == op.operand_count();
+    const bool widens = !partial.is_whole() && IsNarrowFloat(op.type());
     if (widens) {
       shape = shape.WithType(F32);
-      for (HloInstruction*& shard : shards) shard = MakeConvert(e_, shard, F32);
+      for (HloInstruction*& shard : shards) {
+        if (shard->type() == op.type()) shard = MakeConvert(e_, shard, F32);
+      }
       for (HloComputation*& callee : callees)
         callee = MakeBinaryComputation(e_.module(), factors.joins_partial_results, F32);
     }

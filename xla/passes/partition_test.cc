@@ -61,6 +61,20 @@ void ShardAtRandom(HloModule& module, int seed) {
   module.set_grid(kGrid);
 }
 
+void ExpectOnEachPartition(const HloModule& module, const std::vector<Literal>& arguments, const Literal& expected) {
+  std::vector<Literal> results(kGrid.size());
+  std::atomic<bool> stop{false};
+  const std::vector<DevicePlace> places(kGrid.size());
+  const auto run = [&](int device, Communicator& communicator) -> absl::Status {
+    const RunContext context = {
+        .thread_pool = &ThreadPool::Default(), .cancelled = &stop, .communicator = &communicator};
+    ASSIGN_OR_RETURN(results[device], Evaluate(*module.entry_computation(), arguments, {.context = &context}));
+    return absl::OkStatus();
+  };
+  ASSERT_EQ(RunTogether({kGrid, places, /*take_turns=*/true}, stop, run), absl::OkStatus());
+  for (const Literal& result : results) ASSERT_TRUE(Equal(expected, result)) << ToString(module);
+}
+
 // Only the results that are exact in any order of summation are kept.
 TEST(Partition, RandomProgramsKeepTheirValues) {
   int gathers = 0;
@@ -82,21 +96,27 @@ TEST(Partition, RandomProgramsKeepTheirValues) {
     gathers += CountInstructions(module, HloOpcode::kAllGather);
     reductions += CountInstructions(module, HloOpcode::kAllReduce);
 
-    std::vector<Literal> results(kGrid.size());
-    std::atomic<bool> stop{false};
-    const std::vector<DevicePlace> places(kGrid.size());
-    const auto run = [&](int device, Communicator& communicator) -> absl::Status {
-      const RunContext context = {
-          .thread_pool = &ThreadPool::Default(), .cancelled = &stop, .communicator = &communicator};
-      ASSIGN_OR_RETURN(results[device],
-                       Evaluate(*module.entry_computation(), program.arguments, {.context = &context}));
-      return absl::OkStatus();
-    };
-    ASSERT_EQ(RunTogether({kGrid, places, /*take_turns=*/true}, stop, run), absl::OkStatus());
-    for (const Literal& result : results) ASSERT_TRUE(Equal(expected, result)) << ToString(module);
+    ExpectOnEachPartition(module, program.arguments, expected);
   }
   EXPECT_GT(gathers, 150);
   EXPECT_GT(reductions, 3);
+}
+
+// The partial sums are beyond the range of f16.
+TEST(Partition, RoundsOnlyTheTotalOfAProductOfMixedTypes) {
+  int reductions = 0;
+  for (int seed = 0; seed < 4; ++seed) {
+    const auto module = ParseEntryOrDie(R"(x = f8e4m3fn[6] parameter(0)  y = f8e4m3fn[6] parameter(1)
+      ROOT z = f16[] dot(x, y), lhs_contracting_dims={0}, rhs_contracting_dims={0})");
+    ShardAtRandom(*module, seed);
+    ASSERT_EQ(Partition(*module).status(), absl::OkStatus());
+    reductions += CountInstructions(*module, HloOpcode::kAllReduce);
+    ExpectOnEachPartition(
+        *module,
+        {LiteralOrDie("f8e4m3fn[6] {448, 1, 0, -448, 1, 0}"), LiteralOrDie("f8e4m3fn[6] {448, 1, 0, 448, 1, 0}")},
+        LiteralOrDie("f16[] 2"));
+  }
+  EXPECT_GT(reductions, 0);
 }
 
 }  // namespace
