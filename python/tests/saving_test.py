@@ -145,3 +145,14 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         with pytest.raises(ferrule.Error, match=f"cannot write .*{message}"):
             executable.save(where)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], b"old")
+
+
+def test_a_convolution_with_more_spatial_dimensions_than_digits_loads(tmp_path):
+    array, spatial = f"tensor<{'1x' * 64}f32>", ", ".join(map(str, range(62)))
+    text = f"""func.func @main(%x: {array}) -> {array} {{
+      %y = stablehlo.convolution(%x, %x) dim_numbers = [b, f, {spatial}]x[o, i, {spatial}]->[b, f, {spatial}],
+        window = {{}} : ({array}, {array}) -> {array}
+      return %y : {array} }}"""
+    ferrule.compile(text, platform="interpreter").save(tmp_path / "saved")
+    loaded = ferrule.load(tmp_path / "saved", "interpreter")
+    assert np.asarray(loaded(np.full((1,) * 64, 3, np.float32))).item() == 9

@@ -66,15 +66,18 @@ inline constexpr WindowField kWindowFields[] = {{"size", Attr::kWindowSizes, 1},
                                                 {"rhs_dilate", Attr::kWindowDilations, 1},
                                                 {"rhs_reversal", Attr::kWindowReversals, 0}};
 
-// The three parts of dim_labels. Each has two letters, and then a digit for each spatial dimension.
+// The three parts of dim_labels. Each has two letters, and then a digit for each spatial dimension. XLA stops
+// at ten of them; the other labels let every rank be printed, and so be saved.
 struct DimLabels {
   std::string_view before;
   Attr key;
   std::string_view labels;
 };
-inline constexpr DimLabels kDimLabelParts[] = {{"", Attr::kInputDims, "bf0123456789"},
-                                               {"_", Attr::kKernelDims, "oi0123456789"},
-                                               {"->", Attr::kOutputDims, "bf0123456789"}};
+#define XLA_SPATIAL_LABELS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZacdeghjklmnpqrstuvwxyz!$*@"
+inline constexpr DimLabels kDimLabelParts[] = {{"", Attr::kInputDims, "bf" XLA_SPATIAL_LABELS},
+                                               {"_", Attr::kKernelDims, "oi" XLA_SPATIAL_LABELS},
+                                               {"->", Attr::kOutputDims, "bf" XLA_SPATIAL_LABELS}};
+#undef XLA_SPATIAL_LABELS
 
 // Text names a leaf of a shape by its path through the tuples. These are in the order of Shape::Leaves, so sorted.
 std::vector<Ints> LeafPaths(const Shape& shape);
