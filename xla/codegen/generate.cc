@@ -148,7 +148,6 @@ class Translator {
       case OpKind::kBlockId:
       case OpKind::kBarrier:
       case OpKind::kWarpShuffle:
-      case OpKind::kBallot:
       case OpKind::kAtomic:
       case OpKind::kAtomicStore:
       case OpKind::kCompareExchange: {

@@ -138,8 +138,6 @@ llvm::Value* EmitGpuOperation(llvm::IRBuilderBase& b, const Op& op, absl::Span<l
       return b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
     case OpKind::kWarpShuffle:
       return WarpShuffle(b, static_cast<loops::WarpShuffle>(op.numbers[0]), operands[0], operands[1]);
-    case OpKind::kBallot:
-      return b.CreateIntrinsic(Intrinsic::nvvm_vote_ballot_sync, {b.getInt32(kWholeWarp), operands[0]});
     default:
       return Atomic(b, op, operands);
   }

@@ -53,7 +53,6 @@ struct Type {
   V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                              \
   V(kBarrier, "barrier")          /* Waits for the whole block, and makes its stores visible to it. */               \
   V(kWarpShuffle, "warp_shuffle") /* (scalar, s32) [WarpShuffle]; the whole warp must take part. */                  \
-  V(kBallot, "ballot")            /* (condition): a u32 with the bit of each thread of the warp. */                  \
   V(kAtomic, "atomic")            /* (address, scalar) [offset]; applies `opcode`, and gives the old value. */       \
   V(kAtomicStore, "atomic_store") /* (address, scalar) [offset] */                                                   \
   V(kCompareExchange, "exchange") /* (address, expected, desired) [offset], of integers; gives the old value. */
