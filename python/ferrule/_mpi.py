@@ -54,6 +54,8 @@ def _await(store: Any, key: str, process: int, deadline: float) -> str:
     try:
         value: str = store.blocking_key_value_get(key, int(milliseconds))
     except jax.errors.JaxRuntimeError as error:
+        if "DEADLINE_EXCEEDED" not in str(error):
+            raise
         raise _core.Timeout(f"process {process} has not started ferrule (FERRULE_COLLECTIVE_TIMEOUT)") from error
     return value
 

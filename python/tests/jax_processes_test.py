@@ -98,6 +98,16 @@ def test_a_failure_reaches_the_other_process_and_is_final():
     assert "an earlier failure" in second[1]
 
 
+def test_a_run_that_cannot_start_reaches_the_other_process():
+    script = """
+        mesh = Mesh(np.array(jax.devices()), "i")
+        x, y = (spread(np.ones(2, np.float32), mesh, P("i")) for _ in range(2))
+        total = jax.shard_map(lambda x, y: x + jax.lax.psum(y, "i"), mesh=mesh, in_specs=P("i"), out_specs=P("i"))
+        report(lambda: jax.jit(total, donate_argnums=0)(x, x if rank == 1 else y).block_until_ready())
+    """
+    assert re.search("process 1 failed: .*are the same buffer", run(2, script)[0][0])
+
+
 def test_a_process_that_exits_is_named():
     assert "process 1 has exited" in run(2, "step = prepare()\nif rank == 0: report(step)")[0][0]
 

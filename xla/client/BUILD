@@ -34,6 +34,7 @@ xla_library(
     name = "replicated_run",
     srcs = ["replicated_run.cc"],
     hdrs = ["replicated_run.h"],
+    implementation_deps = ["//xla/collectives:processes"],
     deps = [
         ":loaded_program",
         "//xla/collectives:communicator",

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "xla/base/status.h"
+#include "xla/collectives/processes.h"
 
 namespace xla {
 namespace {
@@ -42,7 +43,10 @@ absl::StatusOr<std::vector<Device*>> ReplicatedRun::ChooseDevices(const LoadedPr
 
 ReplicatedRun::ReplicatedRun(const LoadedProgram& program, absl::Span<const Part> parts,
                              absl::Span<const DevicePlace> places)
-    : program_(program.shared_from_this()), parts_(parts.begin(), parts.end()), places_(places.begin(), places.end()) {
+    : program_(program.shared_from_this()),
+      parts_(parts.begin(), parts.end()),
+      places_(places.begin(), places.end()),
+      timeout_(CollectiveTimeout()) {
   if (!places.empty()) return;
   for (const Part& part : parts) places_.push_back({.id = part.device->ordinal()});
 }
@@ -107,7 +111,7 @@ absl::Status ReplicatedRun::Execute(bool take_turns, std::atomic<bool>& stop) co
   }
   if (!arguments.ok() && !TalksToOtherProcesses()) return arguments;
   ThreadPool& pool = PoolFor(take_turns ? 1 : std::ssize(parts_));
-  const TeamOptions options = {program_->info().grid, places_, take_turns, TalksToOtherProcesses()};
+  const TeamOptions options = {program_->info().grid, places_, take_turns, TalksToOtherProcesses(), timeout_};
   return RunTogether(options, stop, [&](int local, Communicator& communicator) {
     const Part& part = parts_[local];
     const auto run = [&] {

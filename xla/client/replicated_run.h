@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -52,6 +53,7 @@ class ReplicatedRun {
   std::vector<DevicePlace> places_;
   std::vector<BufferRef> buffers_;  // What the parts refer to, once the run is queued.
   Wrapper wrapper_;
+  std::chrono::duration<double> timeout_;
 };
 
 }  // namespace xla

@@ -7,10 +7,20 @@ namespace xla {
 namespace {
 
 template <typename T, typename Operation>
-void Combine(void* out, const void* a, const void* b, int64_t bytes) {
+[[gnu::always_inline]] inline void Combine(void* out, const void* a, const void* b, int64_t bytes) {
   for (int64_t i = 0, count = bytes / static_cast<int64_t>(sizeof(T)); i < count; ++i) {
     static_cast<T*>(out)[i] = static_cast<T>(Operation()(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]));
   }
+}
+
+template <typename T, typename Operation>
+[[gnu::target("avx2")]] void CombineWithAvx2(void* out, const void* a, const void* b, int64_t bytes) {
+  Combine<T, Operation>(out, a, b, bytes);
+}
+
+template <typename T, typename Operation>
+Combiner Fastest() {
+  return __builtin_cpu_supports("avx2") ? CombineWithAvx2<T, Operation> : Combine<T, Operation>;
 }
 
 // A NaN wins, and -0 is less than +0.
@@ -37,13 +47,13 @@ template <typename T, typename Stored = T, typename Wide = Stored>
 Combiner Arithmetic(HloOpcode opcode) {
   switch (opcode) {
     case HloOpcode::kAdd:
-      return Combine<Stored, std::plus<Wide>>;
+      return Fastest<Stored, std::plus<Wide>>();
     case HloOpcode::kMultiply:
-      return Combine<Stored, std::multiplies<Wide>>;
+      return Fastest<Stored, std::multiplies<Wide>>();
     case HloOpcode::kMaximum:
-      return Combine<T, Maximum>;
+      return Fastest<T, Maximum>();
     case HloOpcode::kMinimum:
-      return Combine<T, Minimum>;
+      return Fastest<T, Minimum>();
     default:
       return nullptr;
   }
@@ -77,9 +87,9 @@ Combiner FindCombiner(HloOpcode opcode, PrimitiveType type) {
   using enum HloOpcode;
   if (type == PRED && (opcode == kAdd || opcode == kMaximum)) opcode = kOr;
   if (type == PRED && (opcode == kMultiply || opcode == kMinimum)) opcode = kAnd;
-  if (opcode == kAnd) return Combine<uint8_t, std::bit_and<>>;
-  if (opcode == kOr) return Combine<uint8_t, std::bit_or<>>;
-  if (opcode == kXor) return Combine<uint8_t, std::bit_xor<>>;
+  if (opcode == kAnd) return Fastest<uint8_t, std::bit_and<>>();
+  if (opcode == kOr) return Fastest<uint8_t, std::bit_or<>>();
+  if (opcode == kXor) return Fastest<uint8_t, std::bit_xor<>>();
   switch (opcode == kAdd ? ComponentType(type) : type) {
     case S8:
       return Arithmetic<int8_t, uint8_t, uint32_t>(opcode);

@@ -150,6 +150,7 @@ class Team {
     int64_t number = 0;
   };
 
+  Patience patience() const { return {stop_, options_.timeout}; }
   bool IsLocal(int64_t device) const { return options_.places[device].is_local(); }
   int IdAt(int seat) const { return options_.places[NumberAt(seat)].id; }
 
@@ -206,7 +207,7 @@ class Team {
       while (!done() && ++vain_turns_ <= 2 * size_) turns_->Pass();
       vain_turns_ = 0;
     } else if (!done() && !Spin(done)) {
-      WaitOptions wait = WaitOptions::Within(CollectiveTimeout());
+      WaitOptions wait = WaitOptions::Within(options_.timeout);
       wait.is_cancelled = [] { return false; };  // So that it looks now and then.
       WaitUntil(done, seats_[own].changed, wait, "").IgnoreError();
     }
@@ -220,7 +221,7 @@ class Team {
       if (IsLocal(device) && seats_[seat_of_[device]].state == kAway) absent.push_back(options_.places[device].id);
     }
     if (absent.empty()) return InAnother(awaited);
-    return TimedOut(absl::StrCat("device ", absl::StrJoin(absent, ", ")));
+    return patience().TimedOut(absl::StrCat("device ", absl::StrJoin(absent, ", ")));
   }
 
   static absl::Status Stopped() { return absl::CancelledError("the run was cancelled"); }
@@ -247,14 +248,15 @@ class Team {
   using Followers = absl::InlinedVector<int, 8>;
 
   absl::Status Lead(int own, IntSpan group, ThreadPool& pool) {
-    seats_[own].state = kLeading;
+    seats_[own].state.store(kLeading, std::memory_order_relaxed);  // Nobody waits for a leader's state.
     Meeting meeting{seats_[own].visit.collective};
-    meeting.members.resize(group.size());
     Followers held;
+    // Nothing may throw while a follower is held.
+    meeting.members.reserve(group.size());
     held.reserve(group.size());
     absl::Status status = Assemble(own, group, meeting, held);
     if (status.ok() && held.size() + 1 < group.size()) {
-      status = WorkAcrossProcesses(meeting, stop_);
+      status = WorkAcrossProcesses(meeting, patience());
     } else if (status.ok()) {
       ShareOut(own, meeting, held, pool);
     }
@@ -263,16 +265,15 @@ class Team {
       stop_ = true;  // So that the followers do not take it for a result.
     }
     for (const int follower : held) Tell(follower, kAway);
-    seats_[own].state = kAway;
+    seats_[own].state.store(kAway, std::memory_order_relaxed);
     return status;
   }
 
   absl::Status Assemble(int own, IntSpan group, Meeting& meeting, Followers& held) {
-    for (size_t i = 0; i < group.size(); ++i) {
-      const int other = seat_of_[group[i]];
-      Meeting::Member& member = meeting.members[i];
-      member = {.number = group[i], .process = options_.places[group[i]].process, .seat = other};
-      if (!IsLocal(group[i])) continue;
+    for (const int64_t device : group) {
+      const int other = seat_of_[device];
+      Meeting::Member& member = meeting.members.emplace_back(device, options_.places[device].process, other);
+      if (!IsLocal(device)) continue;
       Seat& seat = seats_[other];
       if (other != own) {
         // It leaves again if its wait ends first.

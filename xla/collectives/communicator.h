@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
@@ -24,7 +25,7 @@ class Communicator {
 
   // Every member of this device's group must call with an equal collective. Blocks until `out` is written and `in` is
   // no longer needed; they must not overlap. Fails once any device of the run has failed, and if a member has ended or
-  // stays away for longer than CollectiveTimeout.
+  // stays away for longer than the timeout.
   absl::Status Run(Collective collective, const void* in, void* out, ThreadPool& pool) const;
 
  private:
@@ -46,7 +47,8 @@ struct TeamOptions {
   // The devices take turns on the calling thread, which spares every wake-up. Only for brief work that blocks in
   // nothing but collectives within this process. Otherwise the first has the calling thread, and the others one each.
   bool take_turns = false;
-  bool other_processes_wait = false;  // If so, they are told of a failure.
+  bool other_processes_wait = false;                              // If so, they are told of a failure.
+  std::chrono::duration<double> timeout = std::chrono::hours(1);  // For one device to come to a collective.
 };
 
 // Calls `body` once for each local device, counting them from 0, and returns the first failure, which names its device.

@@ -5,8 +5,6 @@
 #include <new>
 #include <vector>
 
-#include "xla/collectives/processes.h"
-
 namespace xla {
 namespace {
 
@@ -25,17 +23,18 @@ void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
   if (to != from) std::memcpy(to, from, bytes);
 }
 
-// The one place that decides the order of a reduction. Writes the total to each of `outputs`.
-void Fold(Collective collective, const Inputs& inputs, absl::Span<std::byte* const> outputs, int64_t bytes) {
-  const Combiner combine = FindCombiner(collective.opcode(), collective.type());
+// The one place that decides the order of a reduction. `input(i)` is the data of member i.
+template <typename Input>
+void Fold(const Meeting& meeting, Input input, std::byte* out, int64_t bytes) {
+  const Combiner combine = FindCombiner(meeting.collective.opcode(), meeting.collective.type());
   for (int64_t start = 0; start < bytes; start += kFoldBytes) {
     const int64_t length = std::min(kFoldBytes, bytes - start);
-    const std::byte* total = inputs[0] + start;
-    for (size_t i = 1; i < inputs.size(); ++i) {
-      combine(outputs[0] + start, total, inputs[i] + start, length);
-      total = outputs[0] + start;
+    const std::byte* total = input(0) + start;
+    for (size_t i = 1; i < meeting.members.size(); ++i) {
+      combine(out + start, total, input(i) + start, length);
+      total = out + start;
     }
-    for (std::byte* output : outputs) Copy(output + start, total, length);
+    Copy(out + start, total, length);
   }
 }
 
@@ -43,10 +42,10 @@ void Fold(Collective collective, const Inputs& inputs, absl::Span<std::byte* con
 // messages, but its order of reduction would depend on where the devices are.
 class Exchange {
  public:
-  Exchange(Meeting& meeting, const std::atomic<bool>& stop)
-      : meeting_(meeting), members_(meeting.members), block_(meeting.collective.block_bytes()), stop_(stop) {
+  Exchange(Meeting& meeting, const Patience& patience)
+      : meeting_(meeting), members_(meeting.members), block_(meeting.collective.block_bytes()), patience_(patience) {
     for (const Member& member : members_) {
-      leaders_by_process_.resize(std::max<size_t>(leaders_by_process_.size(), member.process + 2));
+      while (std::ssize(leaders_by_process_) < member.process + 2) leaders_by_process_.push_back(nullptr);
       if (const Member*& leader = leaders_by_process_[member.process + 1]; !leader)
         leader = leaders_.emplace_back(&member);
       remote_members_ += !member.is_local();
@@ -102,7 +101,7 @@ class Exchange {
         {from.process, Processes::Tag(LeaderOf(from).seat, Own().seat), /*is_outgoing=*/false, data, bytes});
   }
   absl::Status Finish() {
-    absl::Status status = Processes::Joined()->Transfer(messages_, stop_);
+    absl::Status status = Processes::Joined()->Transfer(messages_, patience_);
     messages_.clear();
     return status;
   }
@@ -114,7 +113,8 @@ class Exchange {
   }
 
   // Gives every process every member's input.
-  void ShareInputs(absl::FunctionRef<std::byte*(int64_t member)> room_for) {
+  template <typename RoomForMember>
+  void ShareInputs(RoomForMember room_for) {
     for (int64_t j = 0; j < Size(); ++j) {
       if (members_[j].is_local()) {
         for (const Member* leader : leaders_) {
@@ -158,8 +158,9 @@ class Exchange {
     if (absl::Status status = Finish(); !status.ok()) return status;
     const Inputs* next = inputs.data();
     for (const Slice& slice : slices) {
-      if (slice.owner->is_local())
-        Fold(meeting_.collective, *next++, {slice.owner->out + slice.out_start}, slice.bytes);
+      if (!slice.owner->is_local()) continue;
+      const Inputs& parts = *next++;
+      Fold(meeting_, [&](size_t i) { return parts[i]; }, slice.owner->out + slice.out_start, slice.bytes);
     }
     return absl::OkStatus();
   }
@@ -201,7 +202,7 @@ class Exchange {
   Meeting& meeting_;
   absl::InlinedVector<Member, 8>& members_;
   const int64_t block_;
-  const std::atomic<bool>& stop_;
+  const Patience& patience_;
   absl::InlinedVector<const Member*, 8> leaders_;             // The first member in each process, in the group's order.
   absl::InlinedVector<const Member*, 8> leaders_by_process_;  // This one's first.
   int64_t remote_members_ = 0;
@@ -214,21 +215,25 @@ void Meeting::Work(int64_t begin, int64_t end) const {
   const int64_t block = collective.block_bytes();
   const int64_t bytes = end - begin;
   if (bytes == 0) return;
-  const auto inputs_at = [&](int64_t offset) {
-    Inputs inputs;
-    for (const Member& member : members) inputs.push_back(member.in + offset);
-    return inputs;
+  if (collective.kind() == Collective::kReduce &&
+      bytes > kFoldBytes) {  // Each total is copied while it is in the cache.
+    for (int64_t start = begin; start < end; start += kFoldBytes) Work(start, std::min(start + kFoldBytes, end));
+    return;
+  }
+  const auto fold = [&](int64_t offset, std::byte* out) {
+    Fold(*this, [&](size_t j) { return members[j].in + offset; }, out, bytes);
   };
-  absl::InlinedVector<std::byte*, 8> totals;
+  const std::byte* total = nullptr;
   for (int64_t i = 0; i < std::ssize(members); ++i) {
     if (!members[i].is_local()) continue;
     std::byte* const out = members[i].out + begin;
     switch (collective.kind()) {
       case Collective::kReduce:
-        totals.push_back(out);
+        total ? Copy(out, total, bytes) : fold(begin, out);
+        total = out;
         break;
       case Collective::kReduceScatter:
-        Fold(collective, inputs_at(i * block + begin), {out}, bytes);
+        fold(i * block + begin, out);
         break;
       case Collective::kPermute:
         if (const int64_t source = collective.SourceOf(members[i].number); source < 0) {
@@ -244,11 +249,10 @@ void Meeting::Work(int64_t begin, int64_t end) const {
         }
     }
   }
-  if (!totals.empty()) Fold(collective, inputs_at(begin), totals, bytes);
 }
 
-absl::Status WorkAcrossProcesses(Meeting& meeting, const std::atomic<bool>& stop) try {
-  return Exchange(meeting, stop).Run();
+absl::Status WorkAcrossProcesses(Meeting& meeting, const Patience& patience) try {
+  return Exchange(meeting, patience).Run();
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory for what other processes send");
 }

@@ -1,13 +1,13 @@
 // The work of one group in one collective, once its members in this process have all come.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "xla/collectives/collective.h"
+#include "xla/collectives/processes.h"
 
 namespace xla {
 
@@ -23,7 +23,8 @@ struct Meeting {
     bool is_local() const { return process < 0; }
   };
 
-  // Does the bytes [begin, end) of each block, for the local members, from the inputs that are there.
+  // Does the bytes [begin, end) of each block, for the local members, from the inputs that are there. It cannot
+  // fail, so members may wait for it without a way out.
   void Work(int64_t begin, int64_t end) const;
 
   Collective collective;
@@ -31,6 +32,6 @@ struct Meeting {
 };
 
 // Does all of it, with the processes of the other members. The result has the same bits as within one process.
-absl::Status WorkAcrossProcesses(Meeting& meeting, const std::atomic<bool>& stop);
+absl::Status WorkAcrossProcesses(Meeting& meeting, const Patience& patience);
 
 }  // namespace xla

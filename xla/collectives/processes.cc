@@ -101,7 +101,7 @@ class MpiProcesses final : public Processes {
     Listen();
   }
 
-  absl::Status Transfer(absl::Span<const Message> messages, const std::atomic<bool>& stop) override {
+  absl::Status Transfer(absl::Span<const Message> messages, const Patience& patience) override {
     if (generation_ != ForkGeneration()) return absl::FailedPreconditionError("the child of a fork cannot use MPI");
     std::unique_lock lock(mutex_);
     Requests requests;
@@ -115,7 +115,7 @@ class MpiProcesses final : public Processes {
       }
     }
     for (Request& request : requests) {
-      if (status.ok()) status = Await(request, stop, lock);
+      if (status.ok()) status = Await(request, patience, lock);
     }
     // A process that has given up may have freed the memory from which this one just read.
     const auto is_long = [](const Request& request) { return request.bytes > kMostBytesCopiedBySender; };
@@ -190,7 +190,7 @@ class MpiProcesses final : public Processes {
     return absl::OkStatus();
   }
 
-  absl::Status Await(Request& request, const std::atomic<bool>& stop, std::unique_lock<std::mutex>& lock) {
+  absl::Status Await(Request& request, const Patience& patience, std::unique_lock<std::mutex>& lock) {
     Mpi::Status outcome = {};
     int done = 0;
     for (Poller poller;;) {
@@ -203,11 +203,10 @@ class MpiProcesses final : public Processes {
       lock.lock();
       if (waited <= kPollBeforeYielding) continue;
       RETURN_IF_ERROR(ReadNotices());
-      if (stop) return absl::CancelledError("the run was cancelled");
+      if (patience.stop) return absl::CancelledError("the run was cancelled");
       if (const auto& left = left_at_[request.process]; left && waited > kGrace && Clock::now() > *left + kGrace)
         return absl::UnavailableError(absl::StrCat("process ", request.process, " has exited"));
-      if (waited > kPollBeforeSleeping && waited > CollectiveTimeout())
-        return TimedOut(absl::StrCat("process ", request.process));
+      if (waited > patience.timeout) return patience.TimedOut(absl::StrCat("process ", request.process));
     }
     int bytes = request.bytes;
     if (!request.is_outgoing) mpi_.Get_count(&outcome, Mpi::kByte, &bytes);
@@ -289,9 +288,8 @@ std::chrono::duration<double> CollectiveTimeout() {
       setting && absl::SimpleAtod(setting, &seconds) && seconds > 0 ? seconds : kDefaultTimeoutSeconds);
 }
 
-absl::Status TimedOut(std::string_view awaited) {
-  return absl::DeadlineExceededError(absl::StrCat("gave up waiting for ", awaited, " after ",
-                                                  CollectiveTimeout().count(),
+absl::Status Patience::TimedOut(std::string_view awaited) const {
+  return absl::DeadlineExceededError(absl::StrCat("gave up waiting for ", awaited, " after ", timeout.count(),
                                                   " seconds (FERRULE_COLLECTIVE_TIMEOUT)"));
 }
 

@@ -13,9 +13,17 @@
 
 namespace xla {
 
-// How long a device waits for another: FERRULE_COLLECTIVE_TIMEOUT, in seconds.
+// How long a device waits for another: FERRULE_COLLECTIVE_TIMEOUT, in seconds. For the user's threads only, since
+// the user may be changing the environment.
 std::chrono::duration<double> CollectiveTimeout();
-absl::Status TimedOut(std::string_view awaited);
+
+// What ends the waits of a run.
+struct Patience {
+  absl::Status TimedOut(std::string_view awaited) const;
+
+  const std::atomic<bool>& stop;
+  std::chrono::duration<double> timeout;
+};
 
 // Any thread may call. A failure leaves messages unmatched, so it is final: every process is told of the first one, and
 // each transfer after it fails with it.
@@ -39,7 +47,7 @@ class Processes {
   };
   // Blocks until all have been sent or received. Those between two processes with one tag are matched in order. An
   // error names the process that failed, left or kept us waiting.
-  virtual absl::Status Transfer(absl::Span<const Message> messages, const std::atomic<bool>& stop) = 0;
+  virtual absl::Status Transfer(absl::Span<const Message> messages, const Patience& patience) = 0;
   // For a failure that keeps this process from transfers that others expect.
   virtual void Fail(const absl::Status& status) = 0;
   // Tells the others that this process is ending, and waits until they are too. Returns whether that went well, so that

@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "xla/base/status.h"
 #include "xla/client/replicated_run.h"
+#include "xla/collectives/processes.h"
 #include "xla/ffi/handler.h"
 #include "xla/pjrt/buffer.h"
 #include "xla/pjrt/c/pjrt_c_api_ffi_extension.h"
@@ -143,10 +144,21 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   return absl::OkStatus();
 }
 
+// Other processes would otherwise take the messages of this one's next run for those of the run that did not start.
+absl::Status ExecuteOrTellOthers(PJRT_LoadedExecutable_Execute_Args& args) {
+  const PJRT_LoadedExecutable& loaded = *args.executable;
+  absl::Status status = Execute(args);
+  if (!status.ok() && loaded.executable.program().has_collectives() &&
+      loaded.local_devices.size() < loaded.places.size() && Processes::Joined()) {
+    Processes::Joined()->Fail(status);
+  }
+  return status;
+}
+
 }  // namespace
 
 void DefineExecution(PJRT_Api& api) {
-  Define(api.PJRT_LoadedExecutable_Execute, [](auto& args) { return Execute(args); });
+  Define(api.PJRT_LoadedExecutable_Execute, [](auto& args) { return ExecuteOrTellOthers(args); });
   Define(api.PJRT_ExecuteContext_Create, [](auto& args) { args.context = new PJRT_ExecuteContext; });
   Define(api.PJRT_ExecuteContext_Destroy, [](auto& args) { delete args.context; });
 
