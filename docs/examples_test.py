@@ -18,7 +18,6 @@ TEXT = 'import ferrule; text = "HloModule m ENTRY e { x = f32[3] parameter(0)  R
 # What a page's prose takes for granted.
 GIVEN = {
     "architecture.md": TEXT,
-    "cuda.md": 'open("train.py", "w").write("import jax; assert jax.numpy.ones(3).sum() == 3")',
     "distributed.md": 'os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"',
     "embedding.md": 'shutil.copytree("examples/c_model", ".", dirs_exist_ok=True)',
     "jax.md": 'os.environ["JAX_PLATFORMS"] = "ferrule,cpu"; import jax; f, x = jax.jit(jax.numpy.sin), 1.0',

@@ -20,6 +20,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      - run: sudo apt-get update && sudo apt-get install --yes graphviz # For the test of the profiler's page.
       - run: tools/test
       - run: tools/release
       - uses: actions/upload-artifact@v4

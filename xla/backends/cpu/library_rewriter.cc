@@ -74,6 +74,7 @@ HloInstruction* RewriteScan(Emitter& e, const HloInstruction& window) {
 }
 
 HloInstruction* RewriteFft(Emitter& e, const HloInstruction& fft) {
+  if (fft.ints(Attr::kIntegerConfig).empty()) return nullptr;  // Text that was given to this pass alone.
   const auto type = static_cast<FftType>(fft.ints(Attr::kIntegerConfig)[0]);
   const IntSpan lengths = fft.ints(Attr::kIntegerConfig).subspan(1);
   const int64_t batch_rank = fft.shape().rank() - std::ssize(lengths) - (type == FftType::IRFFT ? 0 : 1);
