@@ -1,6 +1,7 @@
 """Usage: conda_install.py PREFIX DOWNLOAD_CACHE SPEC...  Run by toolchain.py, with py-rattler importable."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -14,3 +15,4 @@ async def install(prefix: str, downloads: str, *specs: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(*sys.argv[1:]))
+    os._exit(0)  # An ordinary exit can crash, while rattler's threads are still running.
