@@ -64,6 +64,7 @@ def test_help_has_examples_that_use_only_its_flags(name):
         ("run m.hlo -o out.txt", "must end in .npz or .npy"),
         ("run m.hlo --check --platform=interpreter", "another --platform"),
         ("run m.hlo --tolerance=1", "needs --check"),
+        ("run m.hlo --platform=\udcff", "none of that name"),
         ("opt m.hlo --passes=simplfy", "Did you mean simplify?"),
         ("opt m.hlo --stage=llvm --passes=simplify", "--stage and --passes cannot be used together"),
         ("opt m.hlo m.hlo", "one program"),

@@ -61,6 +61,8 @@ class TargetFlags:
             "For cpu: baseline, avx2 or avx512; the default is the host's best. For cuda: sm_80, sm_90 and the like.",
             flag_values=values,
         )
+        for name in (self.platform, self.instruction_set):
+            flags.register_validator(name, str.isascii, "there is none of that name", flag_values=values)
         self.flush_subnormals = flags.DEFINE_bool(
             "flush_subnormals", False, "Count subnormal numbers as zero, as under JAX.", flag_values=values
         )
