@@ -5,12 +5,16 @@ load(":contents.bzl", "wheel_contents")
     (
         cc_binary(
             name = "core_%s.so" % version,
-            additional_linker_inputs = ["//python/ferrule:exports.lds"],
+            additional_linker_inputs = [
+                "rarely_used.lds",
+                "//python/ferrule:exports.lds",
+            ],
             linkopts = [
                 "-Wl,--version-script=$(location //python/ferrule:exports.lds)",
                 "-Wl,--strip-all",
                 # The kernel maps a new file by the megabyte, so a process's memory follows the size of the code in use.
                 "-Wl,--icf=all,-z,keep-text-section-prefix",
+                "-Wl,-T,$(location rarely_used.lds)",
                 # A copy of its own, hidden: the process may have loaded an older libstdc++ already.
                 "-l:libstdc++.a",
             ],

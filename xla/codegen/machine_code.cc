@@ -98,6 +98,7 @@ class MachinePool {
     const std::string processor = ProcessorOf(target);
     {
       const std::lock_guard lock(mutex_);
+      if (target.kind == Target::kPtx) PreparePtx();
       if (auto entry = idle_.extract(processor)) return std::move(entry.mapped());
     }
     const llvm::Triple triple = TripleOf(target);
@@ -123,13 +124,19 @@ class MachinePool {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
     llvm::install_fatal_error_handler(OnFatalError);
   }
 
+  // So that a process without a GPU never maps this code.
+  void PreparePtx() {
+    if (std::exchange(has_ptx_, true)) return;
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  }
+
   ForkSafeMutex mutex_;
+  bool has_ptx_ = false;
   std::multimap<std::string, std::unique_ptr<llvm::TargetMachine>> idle_;
 };
 
