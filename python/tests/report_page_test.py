@@ -22,8 +22,9 @@ OFFLINE = [
 
 @pytest.fixture(scope="module")
 def browser():
+    environment = os.environ | {"LD_PRELOAD": ""}  # Chromium hangs with a sanitizer's library.
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=OFFLINE, env=environment)
 
 
 @pytest.fixture
