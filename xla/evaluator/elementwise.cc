@@ -277,6 +277,8 @@ Complex ComplexArithmetic(HloOpcode opcode, Complex a, Complex b, Complex c) {
 Element ReducePrecision(PrimitiveType type, Element element, int64_t exponent_bits, int64_t mantissa_bits) {
   const FloatFormat format = FormatOf(type);
   if (format.specials != FloatFormat::kIeee) {
+    // Such a type reaches further than an IEEE type with as many bits, and keeps that range unless it loses bits.
+    if (exponent_bits >= format.exponent_bits) exponent_bits = FormatOf(F32).exponent_bits;
     return Convert(F32, type, ReducePrecision(F32, Convert(type, F32, element), exponent_bits, mantissa_bits));
   }
   const uint64_t sign = uint64_t{1} << (BitWidth(type) - 1);

@@ -172,8 +172,9 @@ TEST(Expand, RngHasItsDistribution) {
 }
 
 TEST(Expand, ReducePrecision) {
-  for (const char* type : {"f64", "f32", "f16", "bf16", "f8e4m3fn"}) {
-    for (const auto& [exponent, mantissa] : {std::pair{5, 10}, {8, 7}, {1, 0}, {3, 2}, {11, 52}, {8, 30}}) {
+  for (const char* type : {"f64", "f32", "f16", "bf16", "f8e4m3fn", "f4e2m1fn"}) {
+    for (const auto& [exponent, mantissa] :
+         {std::pair{5, 10}, {8, 7}, {1, 0}, {3, 2}, {4, 1}, {2, 11}, {11, 52}, {8, 30}}) {
       ExpectSameValues(
           Substitute("x = $0[300] parameter(0)  r = reduce-precision(x), exponent_bits=$1, mantissa_bits=$2", type,
                      exponent, mantissa));

@@ -85,6 +85,8 @@ TEST(Floats, Round) {
   Expect("add", {"bf16: 256, 258", "bf16: 1, 1"}, "bf16: 256, 260");
   Expect("multiply", {"f8e4m3fn: 448, 3", "f8e4m3fn: 2, 7"}, "f8e4m3fn: nan, 20");
   Expect("fma", {"f32: 2", "f32: 3", "f32: 4"}, "f32: 10");
+  Expect("reduce-precision, exponent_bits=4, mantissa_bits=1", {"f8e4m3fn: 288, 0.001953125"},
+         "f8e4m3fn: 256, 0.001953125");
   Expect("reduce-precision, exponent_bits=5, mantissa_bits=2", {"f32: 1.125, 1.375, 61440, 3e-5, nan, -1e-9"},
          "f32: 1, 1.5, inf, 0, nan, -0");
 }
