@@ -1,1 +1,1 @@
-exports_files(["pytest_main.py"])
+exports_files(["test_main.py"])

@@ -76,7 +76,7 @@ def check(args: argparse.Namespace, scratch: Path) -> dict[str, bool]:
             options = ["--platform", args.platform, "--format", text_format, "--every", str(args.every)]
             checker.run(f"conformance-{text_format}", args.conformance / "run.py", *options)
     if "tests" in args.stages:
-        pytest = [str(ROOT / "tools/pytest_main.py"), "-q", "-rs"]
+        pytest = [str(ROOT / "tools/test_main.py"), "-q", "-rs"]
         checker.run("runtime-tests", *pytest, *(ROOT / "python/tests" / name for name in TESTS))
         checker.run("jax-tests", *pytest, ROOT / "python/tests/cuda_jax_test.py")
     if "benchmark" in args.stages:

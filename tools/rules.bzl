@@ -24,13 +24,17 @@ def xla_cc_test(name, srcs = None, copts = [], deps = [], **kwargs):
         **kwargs
     )
 
-def pytest_test(name, srcs = None, args = [], **kwargs):
+def pytest_test(name, srcs = None, args = [], mode = [], **kwargs):
     """Runs pytest on NAME.py, or on `srcs`."""
     srcs = srcs or [name + ".py"]
     native.py_test(
         name = name,
-        srcs = srcs + ["//tools:pytest_main.py"],
-        main = "//tools:pytest_main.py",
-        args = ["$(location %s)" % src for src in srcs] + args,
+        srcs = srcs + ["//tools:test_main.py"],
+        main = "//tools:test_main.py",
+        args = mode + ["$(location %s)" % src for src in srcs] + args,
         **kwargs
     )
+
+def script_test(name, script = None, **kwargs):
+    """Runs NAME.py, or `script`, which passes by ending well."""
+    pytest_test(name, srcs = [script or name + ".py"], mode = ["--script"], **kwargs)

@@ -14,6 +14,10 @@
 #include "xla/base/status.h"
 #include "xla/testing/filecheck.h"
 
+#ifdef XLA_ADDRESS_SANITIZER
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace xla {
 namespace {
 
@@ -131,7 +135,12 @@ TEST(MachineCode, TurnsLlvmErrorsIntoAStatus) {
     define void @f() { call void @g()  ret void })";
   EXPECT_THAT(Compile(kDiagnosed).status().message(), HasSubstr("on purpose"));
   constexpr std::string_view kFatal = "define i32 @f() { %x = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()  ret i32 %x }";
-  EXPECT_THAT(Compile(kFatal).status().message(), HasSubstr("Cannot select"));
+  {
+#ifdef XLA_ADDRESS_SANITIZER
+    const __lsan::ScopedDisabler abandons_llvms_frames;
+#endif
+    EXPECT_THAT(Compile(kFatal).status().message(), HasSubstr("Cannot select"));
+  }
   EXPECT_TRUE(Compile(Adder("f", 1)).ok());
 }
 

@@ -1,6 +1,7 @@
-"""The entry point of every py_test: runs pytest on the files that it is given."""
+"""The entry point of every py_test: runs pytest on the files that it is given, or with --script that one script."""
 
 import os
+import runpy
 import sys
 
 import pytest
@@ -11,4 +12,8 @@ if __name__ == "__main__":
         # The interpreter frees little at exit, so leaks are left to the C++ tests.
         variables = {"LD_PRELOAD": library, "LSAN_OPTIONS": "detect_leaks=0"}
         os.execve(sys.executable, sys.orig_argv, os.environ | variables)
-    sys.exit(pytest.main(["-p", "no:cacheprovider", "--import-mode=importlib", *sys.argv[1:]]))
+    if sys.argv[1] == "--script":
+        del sys.argv[:2]
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    else:
+        sys.exit(pytest.main(["-p", "no:cacheprovider", "--import-mode=importlib", *sys.argv[1:]]))
