@@ -102,7 +102,7 @@ def export(folder, name, text, *flags):
 
 
 def cc(*arguments):
-    subprocess.run([CC, *arguments, "-lm", "-pthread"], check=True)
+    subprocess.run([CC, *arguments, "-lm", "-pthread"], env=os.environ | {"LD_PRELOAD": ""}, check=True)
 
 
 def arrays(tree):

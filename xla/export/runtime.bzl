@@ -16,10 +16,19 @@ gcc=$prefix/bin/x86_64-conda-linux-gnu-gcc
 "$prefix/bin/llvm-objcopy" --strip-unneeded "$output"
 """
 
+_FLAGS = ["//command_line_option:" + name for name in ["copt", "define", "per_file_copt"]]
+
+def _drop_sanitizers(settings, _attributes):
+    is_sanitized = any([flag.startswith("-fsanitize=") for flag in settings[_FLAGS[0]]])
+    return {flag: [] for flag in _FLAGS} if is_sanitized else {}
+
+# The object is linked into users' programs, which have no sanitizer's library.
+_without_sanitizers = transition(implementation = _drop_sanitizers, inputs = _FLAGS[:1], outputs = _FLAGS)
+
 def _self_contained_object(ctx):
     objects = [
         file
-        for linker_input in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list()
+        for linker_input in ctx.attr.library[0][CcInfo].linking_context.linker_inputs.to_list()
         for library in linker_input.libraries
         for file in library.pic_objects
     ]
@@ -37,7 +46,7 @@ self_contained_object = rule(
     doc = "NAME.o has the symbols `roots` of `library`, and all that they reach in it, in libstdc++ and in libgcc.",
     implementation = _self_contained_object,
     attrs = {
-        "library": attr.label(providers = [CcInfo]),
+        "library": attr.label(providers = [CcInfo], cfg = _without_sanitizers),
         "roots": attr.string_list(),
     },
 )
