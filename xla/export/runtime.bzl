@@ -16,7 +16,7 @@ gcc=$prefix/bin/x86_64-conda-linux-gnu-gcc
 "$prefix/bin/llvm-objcopy" --strip-unneeded "$output"
 """
 
-_FLAGS = ["//command_line_option:" + name for name in ["copt", "define", "per_file_copt"]]
+_FLAGS = ["//command_line_option:" + name for name in ["copt", "per_file_copt"]]
 
 def _drop_sanitizers(settings, _attributes):
     is_sanitized = any([flag.startswith("-fsanitize=") for flag in settings[_FLAGS[0]]])
