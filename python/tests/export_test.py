@@ -19,6 +19,7 @@ from ferrule import builder as fb
 
 CC = shutil.which("cc") or f"{os.environ['FERRULE_TOOLCHAIN']}/bin/x86_64-conda-linux-gnu-gcc"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
+UNSANITIZED = os.environ | {"LD_PRELOAD": ""}
 RANDOM = np.random.default_rng(0)
 EXAMPLE = Path("examples/c_model").resolve()
 
@@ -102,7 +103,7 @@ def export(folder, name, text, *flags):
 
 
 def cc(*arguments):
-    subprocess.run([CC, *arguments, "-lm", "-pthread"], env=os.environ | {"LD_PRELOAD": ""}, check=True)
+    subprocess.run([CC, *arguments, "-lm", "-pthread"], env=UNSANITIZED, check=True)
 
 
 def arrays(tree):
@@ -188,7 +189,8 @@ def test_the_example_is_small_and_needs_only_the_c_library(library, folder):
     printed = subprocess.check_output([folder / "xor"], text=True, env={})
     assert printed == "0 xor 0: 0.01\n0 xor 1: 0.99\n1 xor 0: 0.99\n1 xor 1: 0.01\n"
     assert (folder / "xor").stat().st_size < 1_000_000
-    needed = re.findall(r"^\s*lib(\S+?)\.so", subprocess.check_output(["ldd", folder / "xor"], text=True), re.M)
+    libraries = subprocess.check_output(["ldd", folder / "xor"], text=True, env=UNSANITIZED)
+    needed = re.findall(r"^\s*lib(\S+?)\.so", libraries, re.M)
     assert {"c"} <= set(needed) <= {"c", "m", "pthread"}
 
 
@@ -211,7 +213,7 @@ def test_lack_of_memory_is_a_code(tmp_path):
           return setrlimit(RLIMIT_AS, &limit) || huge_run(&x, &y, 0) != FERRULE_OUT_OF_MEMORY;
         }""")
     cc(tmp_path / "main.c", archive, "-o", tmp_path / "main")
-    subprocess.run([tmp_path / "main"], check=True)
+    subprocess.run([tmp_path / "main"], env=UNSANITIZED, check=True)
 
 
 def test_headers_are_c89_and_names_stay_text(library, folder):
