@@ -139,8 +139,8 @@ def test_long_work_shows_progress_and_ends_on_an_interrupt():
 
 
 def test_a_command_runs_with_its_standard_streams_closed():
-    command = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", sys.executable, "-m", "ferrule", "run", write(SUBTRACT)]
-    subprocess.run([*command, "-o", "out.npy"], env=child_environment(), check=True)
+    command = [sys.executable, "-m", "ferrule", "run", write(SUBTRACT), "-o", "out.npy"]
+    subprocess.run(command, env=child_environment(), preexec_fn=lambda: os.closerange(0, 3), check=True)
     assert np.load("out.npy").shape == (2,)
 
 
