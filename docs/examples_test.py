@@ -57,8 +57,13 @@ def test_examples_run(page, tmp_path):
     (programs / "cc").symlink_to(shutil.which("cc") or shutil.which("x86_64-conda-linux-gnu-gcc"))
     paths = {"PATH": [str(programs), os.environ["PATH"]], "PYTHONPATH": sys.path}
     environment = os.environ | {name: os.pathsep.join(folders) for name, folders in paths.items()}
-    script = "\n".join(["import os, shutil, subprocess", GIVEN.get(page, ""), *steps(page)])
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    # A sanitizer's library is for Python alone: shells crash with it.
+    preload = environment.pop("LD_PRELOAD", "")
+    (programs / "python").write_text(f'#!/bin/sh\nLD_PRELOAD={preload} exec "{sys.executable}" "$@"\n')
+    (programs / "python").chmod(0o755)
+    prelude = "import os, shutil, subprocess; del os.environ['LD_PRELOAD']"
+    script = "\n".join([prelude, GIVEN.get(page, ""), *steps(page)])
+    printed = subprocess.check_output([programs / "python", "-c", script], cwd=tmp_path, env=environment, text=True)
     for expected in re.findall(r"^ *print\(.*\)  # (\[.*\])$", script, re.MULTILINE):
         assert expected in printed.splitlines()
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
 from jax._src import compilation_cache
 
 
@@ -31,6 +32,7 @@ def test_alone_it_stands_in_for_cpu_and_exits_with_work_in_flight():
     assert (ended.stdout, ended.stderr) == ("2 ferrule:0\n", "")
 
 
+@pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="it holds signals back from generated code")
 def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
     run("""
         import os, signal, threading, time

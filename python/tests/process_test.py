@@ -29,6 +29,7 @@ def run(script, status=0):
     return ended.stdout
 
 
+@pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="it holds signals back from generated code")
 @pytest.mark.parametrize("handler", ["signal.default_int_handler", "lambda *_: signal.default_int_handler(2, None)"])
 def test_ctrl_c_ends_every_kind_of_wait_and_the_work(handler):
     run(f"""
