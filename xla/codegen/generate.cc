@@ -63,6 +63,9 @@ class Translator {
       if (buffer.stack_bytes > 0) {
         llvm::AllocaInst* memory = b_.CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), buffer.stack_bytes));
         memory->setAlignment(llvm::Align(buffer.stack_bytes >= target.vector_bytes ? target.vector_bytes : 8));
+        // LLVM 22.1's SROA uses values before they exist when it merges vector stores that are not in the order of
+        // their addresses. It does not try that on memory with this marker.
+        b_.CreateLifetimeStart(memory);
         buffers_.push_back(memory);
       } else if (buffer.shared_bytes > 0) {
         buffers_.push_back(AddSharedMemory(*function_, buffer.shared_bytes));

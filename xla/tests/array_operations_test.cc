@@ -232,6 +232,13 @@ TEST(ControlFlow, BranchesLoopsAndMaps) {
   Expect("t = after-all()  i = replica-id()  j = partition-id()  k = add(i, j)  y = add-dependency(k, t)", {"u32[] 0"});
 }
 
+// Rows 0 and 2 are stored before row 1, and one vector then loads them all.
+TEST(RandomBits, KeepRowsThatAreWrittenOutOfOrder) {
+  Expect(R"(s = u64[2] constant({0, 0})  r = (u64[2], u8[3,3]) rng-bit-generator(s), algorithm=rng_three_fry
+            y = get-tuple-element(r), index=1)",
+         {"u8[3,3] {{89, 44, 236}, {254, 50, 115}, {209, 187, 148}}"});
+}
+
 TEST(RandomBits, MatchThePublishedAnswers) {
   // From the known-answer tests of Random123, for a zero key and counter.
   Expect("s = u64[2] constant({0, 0})  y = (u64[2], u32[2]) rng-bit-generator(s), algorithm=rng_three_fry",
