@@ -1,5 +1,6 @@
 """What a WORKSPACE needs in order to build ferrule: its own, or that of a program which embeds it."""
 
+load("//third_party:programs.bzl", "host_programs")
 load("//third_party:toolchain.bzl", "conda_toolchain")
 
 def _shim(ctx):
@@ -12,6 +13,7 @@ def ferrule_workspace():
     """Declares and registers the compilers that tools/bazel installs."""
     conda_toolchain(name = "toolchain")
     native.register_toolchains("@toolchain//:all")
+    host_programs(name = "programs")
 
     # Bazel's built-in tools load these three. Stand-ins that forward to the native rules keep the build offline.
     for name in ["rules_cc", "rules_python", "bazel_skylib"]:
