@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import jax.extend.mlir
 from jax._src import distributed, xla_bridge
+from jax._src.interpreters import mlir as mlir_internals
 from jax._src.lib import hlo  # type: ignore[attr-defined]
 from jax.extend.mlir import ir, passmanager
-from jax.extend.mlir.dialects import stablehlo
+from jax.extend.mlir.dialects import chlo, func, stablehlo
 from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
@@ -74,6 +75,28 @@ class _BytecodePrinter:
             return text
 
 
+def _hide_complex_function(primitive: Any, name: str, operation: Callable[[Any], Any]) -> None:
+    """Wraps the function in a composite when it is complex, which any backend may replace by its decomposition.
+
+    jaxlib otherwise expands it before a plugin sees it, into a formula that is wrong on a branch cut or at a pole.
+    """
+    usual = mlir_internals._lowerings[primitive].rule
+
+    def lower(context: Any, x: Any, **parameters: Any) -> Any:
+        (result,) = context.avals_out
+        if result.dtype.kind != "c" or parameters.get("accuracy"):
+            return usual(context, x, **parameters)
+        module = context.module_context
+        with ir.InsertionPoint(module.module.body):
+            decomposition = func.FuncOp(name, ([x.type], [x.type]), visibility="private")
+        symbol = module.symbol_table.insert(decomposition).value
+        with ir.InsertionPoint(decomposition.add_entry_block()):
+            func.return_([operation(decomposition.arguments[0])])
+        return stablehlo.CompositeOp([x.type], [x], name=f"ferrule.{name}", decomposition=symbol).results
+
+    mlir.register_lowering(primitive, lower, platform="cpu")
+
+
 def _encode_hlo(text: bytes) -> bytes:
     proto: bytes = hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
     return proto
@@ -98,6 +121,9 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
     """
     xla_client.load_pjrt_plugin_with_c_api(name, _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS))
     _core.set_hlo_encoder(_encode_hlo)
+    _hide_complex_function(jax.lax.sqrt_p, "sqrt", stablehlo.sqrt)
+    _hide_complex_function(jax.lax.log1p_p, "log_plus_one", stablehlo.log_plus_one)
+    _hide_complex_function(jax.lax.atan_p, "atan", chlo.atan)
     xla_client.register_custom_type_handler("cpu", _register_type)
     xla_client.register_custom_call_handler("cpu", _register_target)
     for target, handler in jaxlib_core.custom_call_targets("Host").items():

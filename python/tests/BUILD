@@ -42,10 +42,17 @@ pytest_test(
     deps = ["//python/ferrule"],
 )
 
-pytest_test(
-    name = "against_xla_test",
-    deps = ["//python/ferrule"],
-)
+[
+    pytest_test(
+        name = name,
+        deps = ["//python/ferrule"],
+    )
+    for name in [
+        "against_xla_test",
+        "precision_test",
+        "xla_dumps_test",
+    ]
+]
 
 cc_binary(
     name = "ffi_handlers.so",

@@ -3,6 +3,7 @@
 import ctypes
 import inspect
 import pathlib
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -261,3 +262,37 @@ def test_a_short_sum_has_the_same_bits_whatever_it_is_fused_with(length):
 
     x = RANDOM.normal(size=(50, length))
     np.testing.assert_array_equal(jax.jit(with_other_work)(x)[0], jax.jit(lambda x: (x * x).sum(axis=1))(x))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_functions_that_jaxlib_would_expand(dtype):
+    z = np.array([complex(-4, 0.0), complex(-4, -0.0), complex(-0.0, 3), complex(1e-30, 1), 2 - 5j], dtype)
+    for name in ["sqrt", "arctan"]:
+        np.testing.assert_allclose(jax.jit(getattr(jnp, name))(z), getattr(np, name)(z), rtol=1e-6)
+    np.testing.assert_allclose(jnp.log1p(dtype(-1 + 1e-30j)), np.log(1e-30j), rtol=1e-6)
+    check(jax.grad(lambda z: jnp.sqrt(z).real + jnp.arctan(z).imag), dtype(1 + 2j), tolerance=1e-6)
+
+
+def test_lu_passes_over_a_nan_unless_it_is_on_the_diagonal():
+    assert lax.linalg.lu(np.array([[1, 2], [np.nan, 3], [4, 5]]))[1][0] == 2
+    assert lax.linalg.lu(np.array([[np.nan, 2], [np.inf, 3]]))[1][0] == 0
+
+
+def test_deeply_nested_control_flow():
+    def descend(x, depth=0):
+        return x if depth == 70 else lax.cond(x > depth, lambda: descend(x, depth + 1), lambda: -1.0 * depth)
+
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(20_000)
+    try:
+        assert [float(jax.jit(descend)(x)) for x in [67.5, 99.0]] == [-68, 99]
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def test_sharded_function_without_results():
+    sharding = jax.NamedSharding(jax.sharding.Mesh([OURS, SECOND], "i"), jax.P("i"))
+    totals = []
+    jax.jit(lambda x: jax.debug.callback(totals.append, x.sum()))(jax.device_put(np.arange(4), sharding))
+    jax.effects_barrier()
+    assert totals == [6]

@@ -50,7 +50,10 @@ xla_library(
     name = "math_library",
     srcs = ["math_library.cc"],
     hdrs = ["math_library.h"],
-    deps = ["//xla/ir"],
+    deps = [
+        "//xla/executable:calling_convention",
+        "//xla/ir",
+    ],
 )
 
 xla_library(

@@ -165,6 +165,7 @@ class ElementwiseEmitter {
   }
 
   math::Value FloatArithmetic(math::Value x, math::Value y) {
+    if (op_.accuracy != Accuracy::kDefault && emitter_.target.kind != Target::kPtx) return CallExtended(op_.opcode, x);
     // libdevice builds on a GPU's own instructions for exp2, log2 and rsqrt, and so is shorter than our polynomials.
     if (emitter_.target.kind == Target::kPtx && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide &&
         op_.opcode != kSqrt && op_.opcode != kLogistic) {

@@ -21,6 +21,7 @@ struct ElementwiseOp {
   PrimitiveType operand_type;  // Of the last operand.
   ComparisonDirection direction = ComparisonDirection::kEq;
   bool total_order = false;
+  Accuracy accuracy = Accuracy::kDefault;
 };
 
 // Covers every elementwise opcode but complex, real, imag and reduce-precision, which passes expand. The operands are

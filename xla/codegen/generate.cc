@@ -209,6 +209,8 @@ class Translator {
     if (op.opcode == HloOpcode::kCompare) {
       operation.direction = static_cast<ComparisonDirection>(op.numbers[0]);
       operation.total_order = op.numbers[1];
+    } else if (!op.numbers.empty()) {
+      operation.accuracy = static_cast<Accuracy>(op.numbers[0]);
     }
     absl::InlinedVector<llvm::Value*, 3> operands;
     for (loops::Value operand : op.operands) operands.push_back(values_[operand][piece.number]);

@@ -80,7 +80,7 @@ llvm::Value* Scratch(llvm::IRBuilderBase& builder, int64_t bytes) {
   return slot;
 }
 
-Value CallApplyMath(HloOpcode function, absl::Span<const Value> operands) {
+Value CallApplyMath(int32_t function, absl::Span<const Value> operands) {
   const Value x = operands[0];
   llvm::IRBuilderBase& builder = BuilderOf(x);
   const llvm::Align alignment(x.Choose(4, 8));
@@ -99,7 +99,7 @@ Value CallApplyMath(HloOpcode function, absl::Span<const Value> operands) {
   auto* type = llvm::FunctionType::get(builder.getVoidTy(),
                                        {i32, i32, builder.getInt64Ty(), pointer, pointer, pointer, pointer}, false);
   builder.CreateCall(type, builder.CreateLoad(pointer, field),
-                     {builder.getInt32(static_cast<int32_t>(function)), builder.getInt32(x.Choose(F32, F64)),
+                     {builder.getInt32(function), builder.getInt32(x.Choose(F32, F64)),
                       builder.getInt64(LaneCount(x)), scratch, places[0], places[1], places[2]});
   return Beside(x, builder.CreateAlignedLoad(x.ir->getType(), scratch, alignment));
 }
@@ -205,7 +205,12 @@ Value Round(Value x, Rounding rounding) {
 }
 
 Value CallLibrary(HloOpcode function, absl::Span<const Value> operands) {
-  return (operands[0].emitter->target.kind == Target::kPtx ? CallLibdevice : CallApplyMath)(function, operands);
+  if (operands[0].emitter->target.kind == Target::kPtx) return CallLibdevice(function, operands);
+  return CallApplyMath(static_cast<int32_t>(function), operands);
+}
+
+Value CallExtended(HloOpcode function, Value x) {
+  return CallApplyMath(static_cast<int32_t>(function) | kExtendedPrecision, {x});
 }
 
 Value SelectRarely(Value condition, absl::FunctionRef<Value()> rare, Value usual) {

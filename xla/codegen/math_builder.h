@@ -94,6 +94,8 @@ Value Round(Value x, Rounding rounding);
 
 // Calls CallContext::apply_math, or declares and calls a function of libdevice on a GPU.
 Value CallLibrary(HloOpcode function, absl::Span<const Value> operands);
+// On a CPU: an f64 function that is computed in extended precision and rounded.
+Value CallExtended(HloOpcode function, Value x);
 // Select(condition, rare(), usual), with `rare` emitted on a cold path that runs only if some lane needs it.
 Value SelectRarely(Value condition, absl::FunctionRef<Value()> rare, Value usual);
 

@@ -32,7 +32,7 @@ xla_library(
         "scalar_function.h",
     ],
     hdrs = ["evaluator.h"],
-    implementation_deps = ["//xla/collectives:communicator"],
+    implementation_deps = ["//xla/collectives:communicator", "//xla/passes:plain_reducer"],
     deps = [
         ":leaves",
         "//xla/executable",

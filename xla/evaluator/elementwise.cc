@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "xla/ir/float_format.h"
+#include "xla/ir/libm.h"
 
 namespace xla::evaluator {
 namespace {
@@ -86,38 +87,12 @@ double RealArithmetic(HloOpcode opcode, PrimitiveType type, double a, double b, 
   switch (opcode) {
     case kAbs:
       return std::abs(a);
-    case kAcos:
-      return std::acos(a);
-    case kAcosh:
-      return std::acosh(a);
     case kAdd:
       return a + b;
-    case kAsin:
-      return std::asin(a);
-    case kAsinh:
-      return std::asinh(a);
-    case kAtan2:
-      return std::atan2(a, b);
-    case kAtanh:
-      return std::atanh(a);
-    case kCbrt:  // The C library's is not exact on perfect cubes, but a wider one's rounds to them.
-      return static_cast<double>(std::cbrt(static_cast<long double>(a)));
     case kCeil:
       return std::ceil(a);
-    case kCos:
-      return std::cos(a);
-    case kCosh:
-      return std::cosh(a);
     case kDivide:
       return a / b;
-    case kErf:
-      return std::erf(a);
-    case kExp:
-      return std::exp(a);
-    case kExp2:
-      return std::exp2(a);
-    case kExpm1:
-      return std::expm1(a);
     case kFloor:
       return std::floor(a);
     case kFma:
@@ -125,14 +100,6 @@ double RealArithmetic(HloOpcode opcode, PrimitiveType type, double a, double b, 
                          : std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
     case kImag:
       return 0;
-    case kLog:
-      return std::log(a);
-    case kLog1p:
-      return std::log1p(a);
-    case kLog2:
-      return std::log2(a);
-    case kLogistic:
-      return a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a));
     case kMaximum:
       return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b;
     case kMinimum:
@@ -141,34 +108,18 @@ double RealArithmetic(HloOpcode opcode, PrimitiveType type, double a, double b, 
       return a * b;
     case kNegate:
       return -a;
-    case kPower:
-      return std::pow(a, b);
     case kReal:
       return a;
-    case kRemainder:
-      return std::fmod(a, b);
     case kRoundNearestAfz:
       return std::round(a);
     case kRoundNearestEven:
       return std::nearbyint(a);
-    case kRsqrt:
-      return 1 / std::sqrt(a);
     case kSign:
       return std::isnan(a) ? a : std::copysign(a != 0 ? 1.0 : 0.0, a);
-    case kSin:
-      return std::sin(a);
-    case kSinh:
-      return std::sinh(a);
-    case kSqrt:
-      return std::sqrt(a);
     case kSubtract:
       return a - b;
-    case kTan:
-      return std::tan(a);
-    case kTanh:
-      return std::tanh(a);
     default:
-      return kNan;
+      return CallLibm(opcode, a, b);
   }
 }
 
@@ -192,7 +143,11 @@ Complex ComplexLog1p(Complex z) {
 Complex ComplexPower(Complex base, Complex exponent) {
   if (exponent == 0.0 || base == 1.0) return 1;
   if (base == 0.0 && exponent.real() > 0) return 0;
-  return std::exp(exponent * std::log(base));
+  // A zero part of the exponent wins over an infinite logarithm.
+  const auto times = [](double a, double b) { return a == 0 && std::isinf(b) ? 0 : a * b; };
+  const Complex log = std::log(base);
+  return std::exp(Complex(times(exponent.real(), log.real()) - times(exponent.imag(), log.imag()),
+                          times(exponent.real(), log.imag()) + times(exponent.imag(), log.real())));
 }
 
 Complex ComplexArithmetic(HloOpcode opcode, Complex a, Complex b, Complex c) {
@@ -308,6 +263,7 @@ ScalarOperation::ScalarOperation(const HloInstruction& instruction)
   result_type_ = instruction.type();
   direction_ = instruction.as<ComparisonDirection>(Attr::kDirection);
   total_order_ = instruction.integer(Attr::kTotalOrder);
+  is_extended_ = instruction.as<Accuracy>(Attr::kAccuracy) != Accuracy::kDefault;
   exponent_bits_ = instruction.integer(Attr::kExponentBits);
   mantissa_bits_ = instruction.integer(Attr::kMantissaBits);
 }
@@ -375,6 +331,7 @@ Element ScalarOperation::Arithmetic(HloOpcode opcode, Element a, Element b, Elem
     const uint64_t sign = uint64_t{1} << (BitWidth(type_) - 1);
     return {opcode == kNegate ? a.bits ^ sign : a.bits & ~sign};
   }
+  if (is_extended_) return FromReal(type_, static_cast<double>(CallLibm<long double>(opcode, ToReal(type_, a), 0)));
   const double result =
       RealArithmetic(opcode, type_, ToReal(type_, a), ToReal(type_, b), opcode == kFma ? ToReal(type_, c) : 0);
   // A narrow float's operation is f32's and then a rounding, so it flushes where that would.

@@ -26,6 +26,7 @@ class ScalarOperation {
   TypeKind kind_;
   ComparisonDirection direction_ = ComparisonDirection::kEq;
   bool total_order_ = false;
+  bool is_extended_ = false;
   int64_t exponent_bits_ = 0;
   int64_t mantissa_bits_ = 0;
 };

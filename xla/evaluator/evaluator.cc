@@ -13,6 +13,7 @@
 #include "xla/executable/custom_call.h"
 #include "xla/executable/executable.h"
 #include "xla/runtime/float_mode.h"
+#include "xla/passes/plain_reducer.h"
 
 namespace xla::evaluator {
 namespace {
@@ -56,18 +57,18 @@ Literal Poison(const Shape& shape) {
   return Filled(shape.dimensions(), scalar);
 }
 
-bool IsFloatSum(const HloComputation& reducer) {
-  const HloInstruction& root = *reducer.root();
-  return root.Is(kAdd) && IsFloat(ComponentType(root.type())) && root.operand(0)->Is(kParameter) &&
-         root.operand(1)->Is(kParameter) && root.operand(0) != root.operand(1) && !reducer.HasSideEffect();
+// Whether the reducer's `i`th result is a sum of floats that nothing else enters.
+bool IsFloatSum(const HloComputation& reducer, int64_t i = 0) {
+  return PlainReducer(reducer, i) == kAdd && IsFloat(ComponentType(reducer.parameter(i)->type()));
 }
 
-// A reduce or reduce-window of a float sum.
-Literal WideSum(const HloInstruction& hlo, Operands operands) {
-  const PrimitiveType wide = IsComplex(hlo.type()) ? C128 : F64;
+// The `i`th result of a reduce or reduce-window, which is a float sum.
+Literal WideSum(const HloInstruction& hlo, Operands operands, int64_t i) {
+  const PrimitiveType type = hlo.operand(i)->type();
+  const PrimitiveType wide = IsComplex(type) ? C128 : F64;
   ScalarFunction sum(wide);
-  const Literal widened[] = {Convert(operands[0], wide), Convert(operands[1], wide)};
-  return Convert(hlo.Is(kReduce) ? Reduce(hlo, widened, sum) : ReduceWindow(hlo, widened, sum), hlo.type());
+  const Literal widened[] = {Convert(operands[i], wide), Convert(operands[operands.size() / 2 + i], wide)};
+  return Convert(hlo.Is(kReduce) ? Reduce(hlo, widened, sum) : ReduceWindow(hlo, widened, sum), type);
 }
 
 // The operations that call nothing and cannot fail. Kept out of line, with its large frame, from the recursion.
@@ -232,7 +233,8 @@ class Evaluation {
   }
 
   [[gnu::noinline]] absl::StatusOr<Literal> CallForElements(const HloInstruction& hlo, std::vector<Literal>& operands) {
-    if ((hlo.Is(kReduce) || hlo.Is(kReduceWindow)) && IsFloatSum(*hlo.callee())) return WideSum(hlo, operands);
+    const bool reduces = hlo.Is(kReduce) || hlo.Is(kReduceWindow);
+    if (reduces && hlo.shape().IsArray() && IsFloatSum(*hlo.callee())) return WideSum(hlo, operands, 0);
     const auto call = [this](const HloComputation& callee, std::vector<Literal> arguments) {
       return Call(callee, std::move(arguments));
     };
@@ -252,7 +254,12 @@ class Evaluation {
       result = operation(hlo, operands, function);
     }
     RETURN_IF_ERROR(function.status());
-    return result;
+    if (!reduces || hlo.shape().IsArray()) return result;
+    std::vector<Literal> results(result.tuple_elements().begin(), result.tuple_elements().end());
+    for (int64_t i = 0; i < std::ssize(results); ++i) {
+      if (IsFloatSum(*hlo.callee(), i)) results[i] = WideSum(hlo, operands, i);
+    }
+    return Literal::Tuple(std::move(results));
   }
 
   [[gnu::noinline]] absl::StatusOr<Literal> CallOtherDevices(const HloInstruction& hlo, Operands operands) {

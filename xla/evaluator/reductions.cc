@@ -157,17 +157,28 @@ Literal ReduceWindow(const HloInstruction& hlo, Operands operands, ScalarFunctio
     });
     return reduction.Finish();
   }
-  // Each window extends its neighbour by one element, so this takes linear time.
+  // The elements so far are cut into runs whose lengths are distinct powers of two, so this is pairwise and linear.
+  struct Run {
+    Reduction::Row total;
+    Reduction::Row total_so_far;
+  };
   const bool forward = hlo.ints(Attr::kPadHigh)[*dimension] == 0;
+  const auto join = [&](Reduction::Row older, Reduction::Row newer) {
+    if (!forward) older.swap(newer);
+    reduction.Combine(older, newer);
+    return older;
+  };
   Ints line = OffsetsAlong(operands[0], {*dimension});
   if (!forward) std::ranges::reverse(line);
   for (const int64_t start : OffsetsAlong(operands[0], Complement(operands[0].shape().rank(), {*dimension}))) {
-    Reduction::Row total = reduction.initial();
-    for (const int64_t offset : line) {
-      Reduction::Row next = reduction.Read(start + offset);
-      if (!forward && offset != line[0]) total.swap(next);
-      reduction.Combine(total, next);
-      reduction.Write(start + offset, total);
+    std::vector<Run> runs;
+    for (size_t i = 0; i < line.size(); ++i) {
+      Reduction::Row total = reduction.Read(start + line[i]);
+      for (size_t carries = i; carries & 1; carries >>= 1, runs.pop_back()) total = join(runs.back().total, total);
+      runs.push_back({total, runs.empty() ? total : join(runs.back().total_so_far, total)});
+      Reduction::Row result = reduction.initial();
+      reduction.Combine(result, runs.back().total_so_far);
+      reduction.Write(start + line[i], result);
     }
   }
   return reduction.Finish();

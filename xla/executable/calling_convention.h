@@ -13,6 +13,9 @@ enum class CallStatus : int32_t {
   kFailed,  // A call through the context failed, and the runtime has kept its error.
 };
 
+// In the `function` of CallContext::apply_math, asks for f64 results that are computed in a wider type.
+inline constexpr int32_t kExtendedPrecision = 1 << 8;
+
 struct CallContext {
   const std::atomic<bool>* cancelled;
   // Runs a step of the executable's plan: a kernel on the thread pool, a library call, a feed or a custom call.

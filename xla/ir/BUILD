@@ -30,6 +30,7 @@ xla_library(
     hdrs = [
         "attributes.h",
         "module.h",
+        "libm.h",
         "opcode.h",
     ],
     implementation_deps = ["//xla/base:interruption"],

@@ -114,7 +114,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kConvolution:
       RETURN_ROWS(kAnyWindow, {"dim_labels", kDimLabels},
                   {"feature_group_count", kInteger, kFeatureGroupCount, kOptional, 1},
-                  {"batch_group_count", kInteger, kBatchGroupCount, kOptional, 1}, Ignored("operand_precision"))
+                  {"batch_group_count", kInteger, kBatchGroupCount, kOptional, 1})
     case HloOpcode::kCustomCall:
       RETURN_ROWS({"custom_call_target", kString, kTarget}, kAnyWindow, {"dim_labels", kDimLabels, {}, kOptional},
                   {"feature_group_count", kInteger, kFeatureGroupCount, kOptional},
@@ -129,8 +129,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
       RETURN_ROWS({"lhs_batch_dims", kList, kLhsBatchDims, kOptional},
                   {"lhs_contracting_dims", kList, kLhsContractingDims, kOptional},
                   {"rhs_batch_dims", kList, kRhsBatchDims, kOptional},
-                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional}, Ignored("operand_precision"),
-                  Ignored("algorithm"))
+                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional})
     case HloOpcode::kDynamicSlice:
       RETURN_ROWS({"dynamic_slice_sizes", kList, kSliceSizes})
     case HloOpcode::kFft:

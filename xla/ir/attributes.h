@@ -24,6 +24,7 @@ enum class Attr : uint8_t {
 
   kDirection,   // ComparisonDirection: compare.
   kTotalOrder,  // Boolean: a compare of floats.
+  kAccuracy,    // Accuracy: a math function of one f64 operand.
 
   kSliceStarts,
   kSliceLimits,
@@ -101,6 +102,8 @@ enum class Attr : uint8_t {
 };
 
 enum class ComparisonDirection : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };
+// The last two ask for extended precision. A target without it may serve kHighest as best it can, but not kOneUlp.
+enum class Accuracy : uint8_t { kDefault, kHighest, kOneUlp };
 enum class FftType : uint8_t { FFT, IFFT, RFFT, IRFFT };
 enum class TransposeMode : uint8_t { kNoTranspose, kTranspose, kAdjoint };
 enum class RandomDistribution : uint8_t { kUniform, kNormal };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "xla/ir/shape_rules.h"
+#include "absl/container/flat_hash_map.h"
 
 namespace xla {
 namespace {
@@ -127,6 +128,22 @@ Attributes WithGroups(absl::Span<const Ints> groups, Attributes attributes) {
   }
   attributes.SetInts(Attr::kGroups, members).SetInts(Attr::kGroupSizes, sizes);
   return attributes;
+}
+
+void InferGrid(HloModule& module, bool replicas, bool partitions) {
+  absl::flat_hash_map<std::string_view, int64_t> needed;  // By what the ids count.
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* op : computation->instructions()) {
+      if (!HasTrait(op->opcode(), kCollective)) continue;
+      int64_t& count = needed[ScopeOf(*op, {}).noun];
+      for (const int64_t id : op->ints(Attr::kGroups)) count = std::max(count, id < kMaxGridSize ? id + 1 : 0);
+    }
+  }
+  DeviceGrid grid = module.grid();
+  if (replicas) grid.replicas = std::max(grid.replicas, needed["replica"]);
+  if (partitions) grid.partitions = std::max({grid.partitions, needed["partition"], needed["device"] / grid.replicas});
+  if (replicas) grid.replicas = std::max(grid.replicas, needed["device"] / grid.partitions);
+  module.set_grid(grid);
 }
 
 absl::StatusOr<Participants> FindParticipants(const HloInstruction& op, DeviceGrid grid) {

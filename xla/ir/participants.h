@@ -27,6 +27,9 @@ absl::Status ValidateGrid(DeviceGrid grid);
 // The attributes of a collective with these groups, or pairs.
 Attributes WithGroups(absl::Span<const Ints> groups, Attributes attributes = {});
 
+// Sets the counts of replicas or partitions, where the text states none, to the least that the collectives need.
+void InferGrid(HloModule& module, bool replicas, bool partitions);
+
 // Takes a collective that InferShape accepts, and a valid grid. Fails if its groups or its shape do not suit the grid.
 absl::StatusOr<Participants> FindParticipants(const HloInstruction& collective, DeviceGrid grid);
 

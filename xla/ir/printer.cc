@@ -239,6 +239,8 @@ class Printer {
       for (const AttributeSyntax& syntax : SyntaxOf(op->opcode())) {
         if (syntax.presence != Presence::kSynonym) AppendAttribute(syntax.name, ValueText(*op, syntax));
       }
+      constexpr std::string_view kAccuracies[] = {"", "{mode=highest}", "{tolerance={atol=0,rtol=0,ulps=1}}"};
+      AppendAttribute("result_accuracy", kAccuracies[op->integer(Attr::kAccuracy)]);
       StrAppend(&out_, op->origin() ? MetadataText(*op->origin()) : "", "\n");
     }
     out_ += "}\n";

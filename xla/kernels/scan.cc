@@ -18,8 +18,7 @@ void Scan(const Machine& machine, ScanOperation operation, bool reverse, int64_t
     });
   }
   // Wide strips stream best, so there are only as many as give each thread one, or let the last line stay in cache.
-  constexpr int64_t kMaxStripElements = 4096;
-  const int64_t wanted = std::max(CeilDiv(inner, kMaxStripElements), CeilDiv(machine.ThreadsFor(cycles), outer));
+  const int64_t wanted = std::max(CeilDiv(inner, kMaxScanWidth), CeilDiv(machine.ThreadsFor(cycles), outer));
   const int64_t width = RoundUp(CeilDiv(inner, wanted), 64 / sizeof(T));
   const int64_t strips = CeilDiv(inner, width);
   machine.ForEachRange(outer * strips, cycles, [&](int64_t begin, int64_t end) {

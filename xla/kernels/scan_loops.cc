@@ -48,18 +48,31 @@ XLA_INLINE Vector<T> ScanLanes(Vector<T> x, Vector<T> initial) {
   }
 }
 
+// A float sum starts afresh in each block, from what rounding lost at the end of the one before. So its error does not
+// grow with the number of blocks.
+template <ScanOperation kOperation, typename T>
+constexpr bool kIsBlocked = kOperation == ScanOperation::kAdd && std::is_floating_point_v<T>;
+
+// Knuth's TwoSum: the exact sum less the rounded one, or 0 if that is not finite.
+template <typename V>
+XLA_INLINE V RoundingError(V a, V b) {
+  const V sum = a + b;
+  const V of_b = sum - a;
+  const V error = (a - (sum - of_b)) + (b - of_b);
+  return IsNan(error) ? V{} : error;
+}
+
 template <ScanOperation kOperation, typename T, bool kReverse>
 void ScanRows(const T* input, T* output, int64_t rows, int64_t length, T initial) {
   using V = Vector<T>;
-  // A float sum starts afresh in each block, so that the rounding errors of a long row grow far more slowly.
-  constexpr bool kBlocked = kOperation == ScanOperation::kAdd && std::is_floating_point_v<T>;
+  constexpr bool kBlocked = kIsBlocked<kOperation, T>;
   constexpr int64_t kBlockElements = 1024;
   const V initials = Splat(initial);
   const int64_t whole = length / kLanes<T> * kLanes<T>;
   for (int64_t row = 0; row < rows; ++row, input += length, output += length) {
     V before_block = initials;
+    V total = initials;
     for (int64_t i = 0; i < whole;) {
-      V total = kBlocked ? initials : before_block;
       for (const int64_t end = Min(whole, i + kBlockElements); i < end; i += kLanes<T>) {
         const int64_t at = kReverse ? length - kLanes<T> - i : i;
         const V scanned = ScanLanes<kOperation, T, kReverse>(Load<V>(input + at), initials);
@@ -67,12 +80,15 @@ void ScanRows(const T* input, T* output, int64_t rows, int64_t length, T initial
         Store(output + at, kBlocked ? before_block + in_block : in_block);
         total = Combine<kOperation, T>(total, Shuffle<LastLane<T, kReverse>>(scanned, scanned));
       }
-      before_block = kBlocked ? before_block + total : total;
+      const V after_block = kBlocked ? before_block + total : total;
+      if constexpr (kBlocked) total = RoundingError(before_block, total);
+      before_block = after_block;
     }
-    T total = before_block[0];
+    T in_tail = total[0];
     for (int64_t i = whole; i < length; ++i) {
       const int64_t at = kReverse ? length - 1 - i : i;
-      output[at] = total = Combine<kOperation, T>(total, input[at]);
+      in_tail = Combine<kOperation, T>(in_tail, input[at]);
+      output[at] = kBlocked ? before_block[0] + in_tail : in_tail;
     }
   }
 }
@@ -80,13 +96,33 @@ void ScanRows(const T* input, T* output, int64_t rows, int64_t length, T initial
 template <ScanOperation kOperation, typename T>
 void ScanAcross(const T* input, T* output, int64_t length, int64_t step, int64_t width, T initial) {
   using V = Vector<T>;
-  for (int64_t line = 0; line < length; ++line, input += step, output += step) {
+  constexpr int64_t kBlockLines = 64;
+  const int64_t first_lines = kIsBlocked<kOperation, T> ? Min(length, kBlockLines) : length;
+  for (int64_t line = 0; line < first_lines; ++line, input += step, output += step) {
     int64_t i = 0;
     for (; i + kLanes<T> <= width; i += kLanes<T>) {
       const V before = line > 0 ? Load<V>(output + i - step) : Splat(initial);
       Store(output + i, Combine<kOperation, T>(before, Load<V>(input + i)));
     }
     for (; i < width; ++i) output[i] = Combine<kOperation, T>(line > 0 ? output[i - step] : initial, input[i]);
+  }
+  if constexpr (kIsBlocked<kOperation, T>) {
+    if (length == first_lines) return;
+    T in_block[kMaxScanWidth];
+    for (int64_t i = 0; i < width; ++i) in_block[i] = 0;
+    for (int64_t line = first_lines; line < length;) {
+      const T* before = output - step;
+      for (const int64_t end = Min(length, line + kBlockLines); line < end; ++line, input += step, output += step) {
+        ForEach<T>(width, [&]<typename U>(int64_t i, U) {
+          const U total = Load<U>(in_block + i) + Load<U>(input + i);
+          Store(in_block + i, total);
+          Store(output + i, Load<U>(before + i) + total);
+        });
+      }
+      ForEach<T>(width, [&]<typename U>(int64_t i, U) {
+        Store(in_block + i, RoundingError(Load<U>(before + i), Load<U>(in_block + i)));
+      });
+    }
   }
 }
 

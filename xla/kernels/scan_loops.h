@@ -7,6 +7,9 @@ namespace xla::kernels {
 
 enum class ScanOperation : uint8_t { kAdd, kMultiply, kMaximum, kMinimum };
 
+// Of the lines of ScanLoops::across: the last one stays in the first-level cache.
+inline constexpr int64_t kMaxScanWidth = 2048;
+
 template <typename T>
 struct ScanLoops {
   struct {

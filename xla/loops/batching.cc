@@ -39,7 +39,7 @@ HloInstruction* Repeated(Emitter& e, HloInstruction* x, int64_t count) {
 bool CanBatch(const HloInstruction& x, const std::vector<bool>& is_batched) {
   if (!x.shape().IsArray() || x.shape().elements() == 0) return false;
   if (x.Is(kPad) || x.Is(kReduce)) return !is_batched[1];
-  return x.IsElementwise() || x.Is(kBroadcast) || x.Is(kReshape) || x.Is(kTranspose) || x.Is(kReverse) ||
+  return x.IsElementwise() || x.Is(kOptimizationBarrier) || x.Is(kBroadcast) || x.Is(kReshape) || x.Is(kTranspose) || x.Is(kReverse) ||
          x.Is(kSlice) || x.Is(kConcatenate) || x.Is(kDot);
 }
 

@@ -16,6 +16,8 @@ Value EmitOperation(Builder& b, const HloInstruction& instruction, const Values&
     case HloOpcode::kConvert:
       return b.Convert(operands[0], instruction.type());
     default:
+      if (const int64_t accuracy = instruction.integer(Attr::kAccuracy))
+        return b.Pure({OpKind::kElementwise, b.type(operands[0]), operands, {accuracy}, instruction.opcode()});
       return instruction.IsElementwise() ? b.Elementwise(instruction.opcode(), instruction.type(), operands)
                                          : operands[0];
   }

@@ -168,6 +168,13 @@ HloInstruction* OwnTuple(Emitter& e, HloInstruction* value) {
 
 bool IsFloatProduct(const HloInstruction& x) { return x.Is(HloOpcode::kMultiply) && IsFloat(x.type()); }
 
+const HloInstruction& BeforeBarriers(const HloInstruction& x) {
+  const HloInstruction* source = &x;
+  while (source->Is(HloOpcode::kOptimizationBarrier) || source->Is(HloOpcode::kAddDependency))
+    source = source->operand(0);
+  return *source;
+}
+
 bool FormMultiplyAddsIn(HloModule& module, HloComputation& computation) {
   const std::vector<Instructions> users = computation.Users();
   absl::flat_hash_set<const HloInstruction*> products;
@@ -176,15 +183,15 @@ bool FormMultiplyAddsIn(HloModule& module, HloComputation& computation) {
   }
   return Rewrite(module, computation, [&](HloInstruction& sum, Emitter& e) -> HloInstruction* {
     // A nest fuses a product into the sum over it, and cannot see its other users. A copy keeps the two apart.
-    if (IsReduction(sum) && IsFloatProduct(*sum.operand(0)) && !products.contains(sum.operand(0)) &&
+    if (IsReduction(sum) && IsFloatProduct(BeforeBarriers(*sum.operand(0))) && !products.contains(sum.operand(0)) &&
         PlainReducer(*sum.callee()) == HloOpcode::kAdd) {
       sum.set_operand(0, e.Make(HloOpcode::kCopy, sum.operand(0)->shape(), {sum.operand(0)}));
     }
     const bool subtracts = sum.Is(HloOpcode::kSubtract);
     if (!subtracts && !sum.Is(HloOpcode::kAdd)) return nullptr;
-    // Of two products, the later one is likelier to be on the critical path.
-    const bool takes_second = products.contains(sum.operand(1)) &&
-                              (!products.contains(sum.operand(0)) || sum.operand(1)->id() > sum.operand(0)->id());
+    // Two products round alike, so that equal ones cancel, as in a cross product or a number times its conjugate.
+    const bool takes_second = IsFloatProduct(*sum.operand(1));
+    if (takes_second && IsFloatProduct(*sum.operand(0))) return nullptr;
     const HloInstruction* product = sum.operand(takes_second);
     if (!products.contains(product)) return nullptr;
     Instructions operands = {product->operand(0), product->operand(1), sum.operand(!takes_second)};

@@ -21,8 +21,8 @@ Pass WritePiecesInPlace(bool (*only)(const HloInstruction&) = nullptr);
 // Puts the number of trips of each while, where it is known, in Attr::kIntegerConfig. Fusion hides a loop's counter.
 Pass NoteTripCounts();
 
-// add(multiply(a, b), c)  ->  fma(a, b, c), where nothing else uses the product. Runs once, before fusion can copy
-// anything, so that all copies of an instruction round alike.
+// add(multiply(a, b), c)  ->  fma(a, b, c), where nothing else uses the product and c is no product. Runs once, while
+// the barriers stand and before fusion can copy anything, so that all copies of an instruction round alike.
 Pass FormMultiplyAdds();
 
 }  // namespace xla::loops

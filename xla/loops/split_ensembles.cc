@@ -62,7 +62,7 @@ class DimensionClasses {
       for (int64_t d : listed) Mix(*x.operand(0), d);
     } else if (x.Is(kReshape)) {
       AddReshape(x);
-    } else if (x.IsElementwise() || x.Is(kSlice) || x.Is(kConcatenate) || x.Is(kPad) || x.Is(kDynamicSlice) ||
+    } else if (x.IsElementwise() || x.Is(kOptimizationBarrier) || x.Is(kSlice) || x.Is(kConcatenate) || x.Is(kPad) || x.Is(kDynamicSlice) ||
                x.Is(kDynamicUpdateSlice)) {
       for (const HloInstruction* operand : x.operands()) UniteAll(*operand, x);
       for (int64_t d = 0; x.Is(kPad) && d < x.shape().rank(); ++d) {

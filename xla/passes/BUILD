@@ -137,6 +137,7 @@ xla_library(
         "expand_linear_algebra.cc",
         "expand_odd_types.cc",
         "expand_random.cc",
+        "expand_reductions.cc",
         "expand_select_and_scatter.cc",
         "expand_windows.cc",
         "expansions.cc",

@@ -9,8 +9,8 @@
 //   - infeed, outfeed, after-all, add-dependency and custom-call;
 //   - the elementwise ones but complex, real, imag and reduce-precision. A bitcast-convert keeps its width, and the
 //     only arithmetic on pred is and, or, xor, not, compare and select.
-// Reducers, combiners and comparators hold only parameters, constants and elementwise operations, all on scalars, and
-// a root tuple.
+// Reducers, combiners and comparators hold only parameters, constants, elementwise operations and barriers, all on
+// scalars, and a root tuple.
 #pragma once
 
 #include <string_view>

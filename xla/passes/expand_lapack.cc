@@ -95,12 +95,12 @@ Terms Cholesky(Term a, bool lower) {
 }
 
 // For each matrix, the row from `first` on whose entry in `column` is largest. As in BLAS, the first of equals wins,
-// and the size of a complex number is the sum of those of its parts.
+// a NaN wins only if it comes first, and the size of a complex number is the sum of those of its parts.
 Term PivotRow(Term column, Term first) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Term row = IndexAlong(column, kRows);
   Term size = IsComplex(column.type()) ? Abs(Real(column)) + Abs(Imag(column)) : Abs(column);
-  size = Select(row < first, -1, Select(IsNan(size), kInfinity, size));
+  size = Select(row < first, -1, Select(IsNan(size), Select(row == first, Like(size, kInfinity), -1), size));
   const Term largest = Reduce(HloOpcode::kMaximum, size, -kInfinity, {kRows, kColumns});
   const int64_t rows = column.dims()[kRows];
   return Reduce(HloOpcode::kMinimum, Select(size == Spread(largest, size), row, rows), rows, {kRows, kColumns});

@@ -16,9 +16,10 @@ bool HasLeaf(const Shape& shape, bool (*is_such)(PrimitiveType)) {
   return std::ranges::any_of(shape.tuple_shapes(), [&](const Shape& element) { return HasLeaf(element, is_such); });
 }
 
-bool IsQuery(const HloInstruction& x) { return x.Is(HloOpcode::kGetDimensionSize); }
+bool IsQuery(const HloInstruction& x) { return x.Is(HloOpcode::kGetDimensionSize) || x.Is(HloOpcode::kUninitialized); }
 
 absl::StatusOr<HloInstruction*> Answer(const HloInstruction& query, Emitter& e) {
+  if (query.Is(HloOpcode::kUninitialized)) return MakeSplat(e, Literal(query.shape().WithDimensions({})), query.dims());
   const int64_t answer = query.operand(0)->dims()[query.integer(Attr::kDimension)];
   return MakeConstant(e, Literal::FromInteger(query.type(), answer));
 }
@@ -69,7 +70,7 @@ Pass ExpandQueries() { return Expansion("expand-queries", IsQuery, Answer); }
 PassList ExpandOperations() {
   return {ExpandBatchNorm(), ExpandLinearAlgebra(), ExpandRandom(), ExpandBitOperations(), ExpandQueries(),
           // From here on, each pass takes what the one before it makes.
-          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), ExpandWindows(), ExpandCallees(),
+          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), SeparateReductions(), ExpandWindows(), ExpandLongReductions(), ExpandCallees(),
           ExpandOddTypes()};
 }
 

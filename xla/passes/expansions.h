@@ -30,7 +30,7 @@ Pass ExpandLinearAlgebra();
 Pass ExpandRandom();
 // reduce-precision, and a bitcast-convert that is not between real numbers of one width, become shifts and masks.
 Pass ExpandBitOperations();
-// What is known at compile time becomes a constant: get-dimension-size.
+// get-dimension-size becomes a constant. So does `uninitialized`, which must show the input nothing of earlier runs.
 Pass ExpandQueries();
 // Collectives, replica-id and partition-id become calls of kCollectiveTarget (collectives/collective.h), which moves
 // blocks of bytes and knows the plain reducers. On one device they need no call.
@@ -39,6 +39,10 @@ Pass ExpandCollectives();
 Pass ExpandMap();
 // select-and-scatter becomes a reduce-window that finds positions, and a select or, if windows overlap, a scatter.
 Pass ExpandSelectAndScatter();
+// An array of a variadic reduce or reduce-window gets one of its own, if a single operation reduces it.
+Pass SeparateReductions();
+// A long reduce-window, and a long reduce that rounds and is not a single operation, become trees of elementwise work.
+Pass ExpandLongReductions();
 // The padding and base dilation of a reduce-window become a pad, and a cumulative one takes log2(n) steps instead.
 // Those that the core has stay.
 Pass ExpandWindows();

@@ -2,17 +2,22 @@
 
 #include <cstdint>
 #include <limits>
+#include <algorithm>
+#include <array>
 
 namespace xla {
 
 std::optional<HloOpcode> PlainReducer(const HloComputation& reducer) {
-  const HloInstruction& root = *reducer.root();
-  if (reducer.HasSideEffect() || !HasTrait(root.opcode(), kCommutative) || root.Is(HloOpcode::kMulhi) ||
-      root.operand(0) == root.operand(1) || !root.operand(0)->Is(HloOpcode::kParameter) ||
-      !root.operand(1)->Is(HloOpcode::kParameter)) {
+  return reducer.root()->shape().IsTuple() ? std::nullopt : PlainReducer(reducer, 0);
+}
+
+std::optional<HloOpcode> PlainReducer(const HloComputation& reducer, int64_t i) {
+  const HloInstruction& result = reducer.root()->Is(HloOpcode::kTuple) ? *reducer.root()->operand(i) : *reducer.root();
+  const int64_t count = std::ssize(reducer.parameters()) / 2;
+  if (reducer.HasSideEffect() || !HasTrait(result.opcode(), kCommutative) || result.Is(HloOpcode::kMulhi) || i >= count)
     return std::nullopt;
-  }
-  return root.opcode();
+  const std::array own = {reducer.parameter(i), reducer.parameter(count + i)};
+  return std::ranges::is_permutation(result.operands(), own) ? std::optional(result.opcode()) : std::nullopt;
 }
 
 Literal IdentityOf(HloOpcode opcode, PrimitiveType type) {

@@ -18,7 +18,6 @@ bool PassesElementOn(const HloInstruction& x) {
     case HloOpcode::kCopy:
     case HloOpcode::kDynamicSlice:
     case HloOpcode::kGather:
-    case HloOpcode::kOptimizationBarrier:
     case HloOpcode::kReshape:
     case HloOpcode::kReverse:
     case HloOpcode::kSlice:
@@ -27,6 +26,14 @@ bool PassesElementOn(const HloInstruction& x) {
     default:
       return false;
   }
+}
+
+HloInstruction* BehindBarrier(Emitter& e, HloInstruction* value) {
+  if (!value->shape().IsTuple()) return e.Make(HloOpcode::kOptimizationBarrier, value->shape(), {value});
+  Instructions elements;
+  for (int64_t i = 0; i < std::ssize(value->shape().tuple_shapes()); ++i)
+    elements.push_back(BehindBarrier(e, e.Element(value, i)));
+  return e.Tuple(elements);
 }
 
 Terms MapAtOnce(const HloComputation& callee, const Terms& arguments) {
@@ -46,6 +53,8 @@ Terms MapAtOnce(const HloComputation& callee, const Terms& arguments) {
       value = e.Tuple(operands);
     } else if (x->Is(HloOpcode::kGetTupleElement)) {
       value = e.Element(operands[0], x->integer(Attr::kIndex));
+    } else if (x->Is(HloOpcode::kOptimizationBarrier)) {
+      value = BehindBarrier(e, operands[0]);
     } else if (PassesElementOn(*x)) {
       value = operands[0];
     } else {
@@ -81,7 +90,8 @@ bool IsScalarCallee(const HloComputation& callee) {
   return std::ranges::all_of(callee.instructions(), [&](const HloInstruction* x) {
     if (x->Is(HloOpcode::kTuple)) return x == callee.root();
     return x->shape().IsArray() && x->dims().empty() &&
-           (x->Is(HloOpcode::kParameter) || x->Is(HloOpcode::kConstant) || x->IsElementwise());
+           (x->Is(HloOpcode::kParameter) || x->Is(HloOpcode::kConstant) || x->IsElementwise() ||
+ x->Is(HloOpcode::kOptimizationBarrier));
   });
 }
 

@@ -166,7 +166,7 @@ template <typename Args>
 size_t LendShardings(Args& args, size_t first, size_t count) {
   const Compilation& compilation = *args.executable->compilation;
   args.shardings = nullptr;
-  if (compilation.shardings.empty()) return 0;
+  if (compilation.shardings.empty() || count == 0) return 0;  // jaxlib refuses an empty list.
   args.shardings = compilation.sharding_data.data() + first;
   args.sharding_sizes = compilation.sharding_sizes.data() + first;
   return count;

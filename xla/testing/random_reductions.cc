@@ -25,17 +25,19 @@ Extent RandomWindow(Dice& dice, IntSpan dims, bool dilated) {
   const size_t rank = dims.size();
   Ints sizes(rank, 1), strides(rank, 1), low(rank), high(rank), base_dilations(rank, 1), dilations(rank, 1);
   const bool cumulative = dilated && dice.Percent(40) && Product(dims) > 0;
+  const bool is_long = dilated && Product(dims) <= 8192 && dice.Percent(25);
   if (cumulative) {
     const int64_t d = dice.Between(0, rank - 1);
     sizes[d] = dims[d];
     (dice.Percent(70) ? low : high)[d] = dims[d] - 1;
   }
   for (const int64_t d : dice.Subset(cumulative ? 0 : rank, rank > 3 ? 40 : 70)) {
-    if (dims[d] == 0 || Product(sizes) > 8) continue;
-    sizes[d] = dice.Between(1, std::min<int64_t>(dims[d], dice.Percent(90) ? 4 : 20));
+    if (dims[d] == 0 || Product(sizes) > (is_long ? 128 : 8)) continue;
+    sizes[d] = dice.Between(1, std::min<int64_t>(dims[d], is_long ? 400 : dice.Percent(90) ? 4 : 20));
     strides[d] = dice.OneOf<int64_t>({1, 1, 2, 3, sizes[d]});
-    low[d] = dice.Between(dilated && dims[d] > 2 ? -1 : 0, sizes[d] - 1);
-    high[d] = dice.Between(0, sizes[d] - 1);
+    const int64_t most_padding = std::min<int64_t>(sizes[d], 20) - 1;
+    low[d] = dice.Between(dilated && dims[d] > 2 ? -1 : 0, most_padding);
+    high[d] = dice.Between(0, most_padding);
     if (dilated && dice.Percent(15)) base_dilations[d] = 2;
     if (dilated && dice.Percent(15)) dilations[d] = dice.Between(2, 3);
   }
@@ -154,7 +156,11 @@ void AddVariadicReduce(Scope& s) {
     const PrimitiveType type = arrays[i].type();
     const HloOpcode opcode = s.dice.OneOf({kAdd, kMaximum});
     HloInstruction *a = totals[i], *b = reducer.Parameter(Shape(type, {}));
-    if (opcode == kMaximum) {
+    if (opcode == kMaximum && s.dice.Percent(30)) {
+      totals[i] = reducer.Emit(kMaximum, {b, a});
+    } else if (opcode == kAdd && s.dice.Percent(30)) {
+      totals[i] = reducer.Emit(kAdd, {reducer.Emit(kOptimizationBarrier, {a}), b});
+    } else if (opcode == kMaximum) {
       totals[i] = reducer.Emit(kSelect, {reducer.Compare(kGe, a, b), a, b});
     } else {
       totals[i] = reducer.Emit(kAdd, {a, b});

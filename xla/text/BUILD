@@ -27,6 +27,8 @@ xla_library(
 xla_library(
     name = "hlo_parser",
     srcs = [
+        "hlo_devices.cc",
+        "hlo_devices.h",
         "hlo_parser.cc",
         "hlo_values.cc",
     ],
@@ -44,15 +46,23 @@ xla_library(
     srcs = [
         "formula.cc",
         "maker.cc",
+        "mesh.cc",
+        "precision.cc",
         "special_functions.cc",
     ],
     hdrs = [
         "formula.h",
         "maker.h",
+        "mesh.h",
+        "precision.h",
         "special_functions.h",
     ],
     visibility = ["//visibility:private"],
-    deps = [":scanner"],
+    deps = [
+        ":scanner",
+        "//xla/ir:participants",
+        "//xla/ir:sharding",
+    ],
 )
 
 xla_library(

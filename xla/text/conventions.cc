@@ -47,6 +47,12 @@ absl::Status DynamicShapeRefusal() {
   return Unimplemented("dynamic shapes are not supported; give every dimension a fixed size");
 }
 
+absl::Status CheckComparedType(std::string_view comparison, PrimitiveType operands) {
+  const bool differs = comparison == "SIGNED" ? !IsSigned(operands) && operands != PRED
+                                              : comparison == "UNSIGNED" && !IsUnsigned(operands) && operands != PRED;
+  return differs ? InvalidArgument(TypeName(operands), " cannot be compared as ", comparison) : absl::OkStatus();
+}
+
 Shape ReadLayout(Scanner& in, const Shape& shape) {
   const size_t start = in.Offset();
   in.Expect('{');

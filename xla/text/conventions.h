@@ -16,6 +16,8 @@ inline constexpr size_t kLongestSharedName = 1024;
 // Why there is no operation called `name`. Knows those that are left out on purpose, in either language's spelling.
 absl::Status UnknownOperation(std::string_view name);
 absl::Status DynamicShapeRefusal();
+// A compare's type of comparison, such as "UNSIGNED", may not ask for another order than its operands have.
+absl::Status CheckComparedType(std::string_view comparison, PrimitiveType operands);
 
 // Reads "{1,0}". Tilings, memory spaces and the like may follow a colon; they concern other hardware.
 Shape ReadLayout(Scanner& in, const Shape& shape);

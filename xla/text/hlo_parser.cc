@@ -16,13 +16,15 @@
 #include "xla/text/dependency_order.h"
 #include "xla/text/hlo_values.h"
 #include "xla/text/special_functions.h"
+#include "xla/text/hlo_devices.h"
+#include "xla/text/precision.h"
+#include "absl/strings/match.h"
 
 namespace xla::text {
 namespace {
 
 // Any instruction may have these, and they change no result.
-constexpr std::string_view kAnnotations[] = {"sharding", "frontend_attributes", "backend_config",
-                                             "origin",   "statistics",          "result_accuracy"};
+constexpr std::string_view kAnnotations[] = {"frontend_attributes", "backend_config", "origin", "statistics"};
 
 // A use of a name, which may come before its definition.
 struct Reference {
@@ -41,6 +43,11 @@ struct InstructionText {
   size_t operand_count = 0;
   std::vector<Reference> callees;
   std::vector<AliasText> aliases;
+  std::optional<DotAlgorithm> algorithm;
+  ResultAccuracy accuracy;
+  size_t sharding = 0;  // Its offset, if there is one.
+  bool is_tiled = false;
+  std::string_view compared_type;
 };
 
 // A shape that the text states a second time, in front of an operand.
@@ -93,6 +100,7 @@ class HloParser {
     } while (!in_.AtEnd() || (in_.ok() && computations_.empty()));
     if (in_.ok()) MakeComputations();
     if (in_.ok()) FinishEntry();
+    if (in_.ok()) InferGrid(*module_, /*replicas=*/!states_replicas_, /*partitions=*/!states_partitions_);
     RETURN_IF_ERROR(in_.status());
     return std::move(module_);
   }
@@ -156,6 +164,7 @@ class HloParser {
       } else if (key.name == "replica_count" || key.name == "num_partitions") {
         DeviceGrid grid = module_->grid();
         (key.name == "replica_count" ? grid.replicas : grid.partitions) = in_.Integer();
+        (key.name == "replica_count" ? states_replicas_ : states_partitions_) = true;
         in_.FailAt(key.offset, ValidateGrid(grid));
         module_->set_grid(grid);
       } else {
@@ -260,15 +269,24 @@ class HloParser {
     return index;
   }
 
-  void ReadInstruction(ComputationText& computation, Reference self, bool is_operand) {
-    const int index = static_cast<int>(computation.instructions.size());
+  InstructionText& NewInstruction(ComputationText& computation, Reference self) {
     in_.CountOperation();
     InstructionText& op = computation.instructions.emplace_back();
     op.offset = self.offset;
     op.origin = std::make_shared<Origin>();
     op.origin->name = self.name;
     in_.Locate(self.offset, *op.origin);
-    if (AtShape(in_)) op.shape = ReadShape(in_);
+    return op;
+  }
+
+  void ReadInstruction(ComputationText& computation, Reference self, bool is_operand) {
+    const int index = static_cast<int>(computation.instructions.size());
+    InstructionText& op = NewInstruction(computation, self);
+    if (AtShape(in_)) {
+      const std::string_view rest = in_.Rest();
+      op.shape = ReadShape(in_);
+      op.is_tiled = absl::StrContains(rest.substr(0, rest.size() - in_.Rest().size()), "T(");
+    }
     const Reference operation = ReadReference("an operation");
     const std::optional<HloOpcode> opcode = OpcodeCalled(operation.name);
     if (!opcode) return in_.FailAt(operation.offset, UnknownOperation(operation.name));
@@ -295,7 +313,7 @@ class HloParser {
     return entry->second;
   }
 
-  // "x", "f32[2] %x", or a whole instruction: "f32[] constant(1)".
+  // "x", "f32[2] %x", "x#1" for an element of a tuple, or a whole instruction: "f32[] constant(1)".
   void ReadOperand(ComputationText& computation, int user) {
     InstructionText& op = computation.instructions[user];
     const size_t start = in_.Offset();
@@ -308,7 +326,17 @@ class HloParser {
       return in_.Nested([&] { ReadInstruction(computation, {start, use.name}, /*is_operand=*/true); });
     }
     if (shape) computation.repeated_shapes.push_back({start, user, op.needs.size(), *std::move(shape)});
-    Need(op, user, use);
+    Ints path;
+    while (in_.Rest().starts_with('#') && in_.Take('#')) path.push_back(in_.Integer());
+    for (; !path.empty(); path.pop_back()) {
+      const int element = static_cast<int>(computation.instructions.size());
+      computation.instructions[std::exchange(user, element)].needs.push_back(element);
+      InstructionText& read = NewInstruction(computation, use);
+      read.opcode = HloOpcode::kGetTupleElement;
+      read.operand_count = 1;
+      read.attributes.SetInt(Attr::kIndex, path.back());
+    }
+    Need(computation.instructions[user], user, use);
   }
 
   void Need(InstructionText& op, int user, Reference use) {
@@ -331,17 +359,30 @@ class HloParser {
 
   void ReadAttributes(InstructionText& op, int index, bool is_operand) {
     const absl::Span<const AttributeSyntax> rows = SyntaxOf(op.opcode);
+    const bool is_product = op.opcode == HloOpcode::kDot || op.opcode == HloOpcode::kConvolution;
     uint32_t seen = 0;
     while (const std::optional<Reference> key = TakeAttributeName(is_operand)) {
       if (const auto* row = std::ranges::find(rows, key->name, &AttributeSyntax::name); row != rows.end()) {
         const uint32_t bit = 1U << (row - rows.begin());
         if (seen & bit) FailAt(key->offset, "the attribute ", Quote(key->name), " is given twice");
         seen |= bit;
+        if (key->name == "type") op.compared_type = in_.PeekWord();
         ReadOwnAttribute(op, *row);
       } else if (key->name == "metadata") {
         ReadMetadata(*op.origin);
       } else if (key->name == "control-predecessors") {
         in_.List('{', '}', [&] { Need(op, index, ReadReference("an instruction")); });
+      } else if (key->name == "sharding") {
+        op.sharding = in_.Offset();
+        SkipValue(in_);
+      } else if (key->name == "result_accuracy") {
+        ReadAccuracy(op.accuracy);
+      } else if (is_product && key->name == "operand_precision") {
+        ReadOperandPrecisions(in_);
+      } else if (is_product && key->name == "algorithm") {
+        const std::string_view name = in_.Word("an algorithm");
+        op.algorithm = DotAlgorithm::Named(name);
+        if (!op.algorithm && name != "unset") FailAt(key->offset, "unknown algorithm ", Quote(name));
       } else if (std::ranges::count(kAnnotations, key->name) > 0) {
         SkipValue(in_);
       } else {
@@ -356,6 +397,21 @@ class HloParser {
         op.attributes.SetInt(rows[i].key, rows[i].default_value);
       }
     }
+  }
+
+  // "{mode=highest}" or "{tolerance={atol=0,rtol=1e-07,ulps=1}}".
+  void ReadAccuracy(ResultAccuracy& accuracy) {
+    ReadFields([&](std::string_view key) {
+      if (key == "mode") {
+        accuracy.mode = in_.TakeWord("default") ? ResultAccuracy::kDefault : ResultAccuracy::kHighest;
+        if (accuracy.mode == ResultAccuracy::kHighest) in_.ExpectWord("highest");
+      } else if (key == "tolerance") {
+        accuracy.mode = ResultAccuracy::kTolerance;
+        in_.Nested([&] { ReadAccuracy(accuracy); });
+      } else {
+        ReadTolerance(in_, key, accuracy);
+      }
+    });
   }
 
   void ReadOwnAttribute(InstructionText& op, const AttributeSyntax& syntax) {
@@ -405,7 +461,7 @@ class HloParser {
     Instructions made(count);
     for (int i : order.nodes) {
       if (!in_.ok()) return;
-      made[i] = MakeInstruction(text.instructions[i], made, *text.made);
+      made[i] = MakeInstruction(text.instructions[i], text, made);
     }
     if (!in_.ok()) return;
     text.made->set_root(made[*text.root]);
@@ -432,19 +488,46 @@ class HloParser {
     }
   }
 
-  HloInstruction* MakeInstruction(InstructionText& text, const Instructions& made, HloComputation& computation) {
+  // For the two custom calls that surround the body of a shard_map.
+  HloInstruction* CrossShardBoundary(const Maker& maker, const InstructionText& call, const ComputationText& owner,
+                                     InstructionSpan operands) {
+    const bool enters = call.attributes.string(Attr::kTarget) == kToShardsTarget;
+    const std::vector<Shape> shapes = call.shape->Leaves();
+    if (shapes.size() != operands.size()) return maker.Fail(InvalidArgument("expected a result for each operand"));
+    in_.Rewind(call.sharding);
+    if (call.shape->IsTuple()) in_.Take('{');
+    Instructions results;
+    for (size_t i = 0; in_.ok() && i < operands.size(); ++i) {
+      const size_t sharding = enters ? owner.instructions[call.needs[i]].sharding : call.sharding;
+      if (sharding == 0) return maker.Fail(InvalidArgument("the whole array must have a sharding"));
+      if (enters) in_.Rewind(sharding);
+      results.push_back((enters ? TakeShard : JoinShards)(in_, maker, operands[i], shapes[i], module_->grid()));
+      in_.Take(',');
+    }
+    return call.shape->IsTuple() ? maker.Make(HloOpcode::kTuple, results) : maker.Pack(results);
+  }
+
+  HloInstruction* MakeInstruction(InstructionText& text, const ComputationText& owner, const Instructions& made) {
+    HloComputation& computation = *owner.made;
+    const Maker maker(in_, computation, text.origin);
     absl::InlinedVector<HloInstruction*, 8> operands;
     for (size_t i = 0; i < text.operand_count; ++i) operands.push_back(made[text.needs[i]]);
     std::vector<HloComputation*> callees;
     for (const Reference& callee : text.callees) callees.push_back(computations_[computation_names_[callee.name]].made);
     if (text.opcode == HloOpcode::kCustomCall) {
       if (!text.shape) FailAt(text.offset, "a custom-call needs a shape");
-      HloInstruction* plain = WithoutCustomCall({in_, computation, text.origin}, text.attributes.string(Attr::kTarget),
-                                                operands, text.shape.value_or(Shape()));
-      if (plain) return plain;
+      const std::string_view target = text.attributes.string(Attr::kTarget);
+      if (text.shape && (target == kToShardsTarget || target == kFromShardsTarget))
+        return CrossShardBoundary(maker, text, owner, operands);
+      if (HloInstruction* plain = WithoutCustomCall(maker, target, operands, text.shape.value_or(Shape()))) return plain;
     }
-    if (text.opcode == HloOpcode::kCompare && !operands.empty() && !IsFloat(operands[0]->type())) {
-      text.attributes.SetInt(Attr::kTotalOrder, false);
+    if (text.opcode == HloOpcode::kCompare && !operands.empty()) {
+      in_.FailAt(text.offset, CheckComparedType(text.compared_type, operands[0]->type()));
+      if (!IsFloat(operands[0]->type())) text.attributes.SetInt(Attr::kTotalOrder, false);
+    }
+    if (text.opcode == HloOpcode::kBitcast && !operands.empty() &&
+        (text.is_tiled || owner.instructions[text.needs[0]].is_tiled)) {
+      maker.Fail(Unimplemented("a bitcast of a tiled layout is not supported; use the program before optimisation"));
     }
     const bool infer = !text.shape;
     HloInstruction* op = computation.Add(text.opcode, infer ? Shape() : *std::move(text.shape), operands,
@@ -461,7 +544,15 @@ class HloParser {
       op->mutable_attributes().SetInts(Attr::kOutputAliases,
                                        FlattenAliases(ResolveAliases(in_, text.aliases, op->shape(), operands)));
     }
-    return op;
+    if (!text.algorithm && text.accuracy.mode == ResultAccuracy::kDefault) return op;
+    // It must be sound before it is made again, and what replaces it may have any layout.
+    const absl::StatusOr<Shape> inferred = InferShape(*op);
+    in_.FailWith(Blame(*op, inferred.status()));
+    if (!in_.ok()) return op;
+    HloInstruction* precise =
+        text.algorithm ? WithAlgorithm(maker, op, *text.algorithm) : WithAccuracy(maker, op, text.accuracy);
+    if (precise->shape().Compatible(op->shape())) precise->set_shape(op->shape());
+    return precise;
   }
 
   void CheckSignature(size_t offset, const ProgramShape& signature, const HloComputation& computation) {
@@ -505,6 +596,8 @@ class HloParser {
   size_t entry_layout_offset_ = 0;
   std::vector<AliasText> aliases_;
   std::vector<Ints> donors_;
+  bool states_replicas_ = false;
+  bool states_partitions_ = false;
 
   // From the debug tables, by number.
   absl::flat_hash_map<int64_t, std::string> file_names_;

@@ -10,6 +10,7 @@
 #include "xla/ir/shape_inference.h"
 #include "xla/text/conventions.h"
 #include "xla/text/elements.h"
+#include "xla/text/hlo_devices.h"
 
 namespace xla::text {
 namespace {
@@ -119,41 +120,6 @@ void ReadDimLabels(Scanner& in, Attributes& attributes) {
     attributes.SetInts(key, InversePermutation(roles));
     in.Rewind(start + word.size());
   }
-}
-
-// The product of the sizes of an array of devices, or 0 if it cannot be one.
-int64_t DeviceCount(IntSpan sizes) {
-  int64_t count = sizes.size() <= kMaxRank;
-  for (const int64_t size : sizes) count = size >= 1 && count <= kMaxGridSize / size ? count * size : 0;
-  return count;
-}
-
-// "{{0,2},{1,3}}", or "[2,2]<=[2,2]T(1,0)": the rows of a sequence that is reshaped, transposed and reshaped again.
-std::vector<Ints> ReadGroups(Scanner& in) {
-  std::vector<Ints> groups;
-  if (in.Peek() != '[') {
-    in.List('{', '}', [&] { groups.push_back(in.Integers('{', '}')); });
-    return groups;
-  }
-  const size_t start = in.Offset();
-  const Ints matrix = in.Integers('[', ']');
-  in.Expect("<=");
-  const Ints sizes = in.Integers('[', ']');
-  const Ints order = in.Rest().starts_with('T') && in.Take('T') ? in.Integers('(', ')') : Sequence(std::ssize(sizes));
-  const int64_t count = DeviceCount(sizes);
-  if (count == 0 || matrix.size() != 2 || DeviceCount(matrix) != count || order.size() != sizes.size() ||
-      !IsPermutation(order)) {
-    in.FailAt(start, InvalidArgument("the groups are not a rearrangement of at most ", kMaxGridSize, " devices"));
-    return {};
-  }
-  const Ints strides = Shape(S32, sizes).strides();
-  groups.resize(matrix[0]);
-  for (int64_t position = 0; position < count; ++position) {
-    int64_t& id = groups[position / matrix[1]].emplace_back();
-    for (int64_t i = std::ssize(order) - 1, rest = position; i >= 0; rest /= sizes[order[i--]])
-      id += rest % sizes[order[i]] * strides[order[i]];
-  }
-  return groups;
 }
 
 int64_t ReadWord(Scanner& in, const AttributeSyntax& syntax) {

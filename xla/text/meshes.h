@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "xla/ir/sharding.h"
+#include "xla/text/mesh.h"
 #include "xla/text/mlir_values.h"
 
 namespace xla::text {
@@ -14,8 +14,6 @@ namespace xla::text {
 // Each method that takes a scanner starts at an attribute's value, in the pretty or the generic form.
 class Meshes {
  public:
-  using AxisNames = std::vector<std::string_view>;
-
   void set_partitions(int64_t partitions) { partitions_ = partitions; }
   int64_t partitions() const { return partitions_; }
   // Whether the program is written for whole arrays that several partitions share.
@@ -37,17 +35,8 @@ class Meshes {
   static AxisNames ReadAxisNames(Scanner& in);
 
  private:
-  struct Mesh {
-    AxisNames names;
-    Ints sizes;
-    Ints devices;  // In row-major order.
-  };
-
   Mesh ReadMesh(Scanner& in) const;
   Mesh ReadMeshOrName(Scanner& in) const;
-  // The coordinates of the devices along the axis, or the part of one, that `in` names next.
-  Split ReadAxis(Scanner& in, const Mesh& mesh, const AxisNames* only = nullptr) const;
-  Split ReadAxes(Scanner& in, const Mesh& mesh, const AxisNames* only) const;
 
   int64_t partitions_ = 1;
   absl::flat_hash_map<std::string_view, size_t> by_name_;  // Where the text defines each.

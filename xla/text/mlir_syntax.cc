@@ -34,6 +34,7 @@ constexpr Keyword kKeywords[] = {
     {"fft", "length", "fft_length"},
     {"rng", "distribution", "rng_distribution"},
     {"rng_bit_generator", "algorithm", "rng_algorithm"},
+    {"", "precision", "precision_config"},
     {"", "batching_dims", "lhs_batching_dimensions"},
     {"", "contracting_dims", "lhs_contracting_dimensions"},
     {"", "dim_numbers", "dimension_numbers"},
@@ -195,7 +196,7 @@ class SyntaxReader {
       Define(name, {type});
       region.argument_types.push_back(type);
     }
-    in_.Nested([&] {
+    in_.NestedRegion([&] {
       while (in_.ok() && !in_.Take('}')) ReadOperation(region.operations.emplace_back());
     });
     for (; defined_.size() > outer_names; defined_.pop_back()) names_.erase(defined_.back());

@@ -234,8 +234,20 @@ void ReadDictionary(Scanner& in, char open, char close, AttributeList& attribute
 
 bool AttributeReader::Seek(std::string_view name) const {
   const auto found = std::ranges::find(attributes_, name, &Attribute::name);
-  if (found != attributes_.end()) in_.Rewind(found->offset);
-  return found != attributes_.end();
+  if (found == attributes_.end()) return false;
+  in_.Rewind(found->offset);
+  return found->was_sought = true;
+}
+
+void AttributeReader::RefuseUnknown(std::string_view operation) const {
+  // These change no result.
+  constexpr std::string_view kHints[] = {"known_expanding_dimensions", "known_nonexpanding_dimensions", "layout",
+                                         "xla_shape", "result_layout", "source_layout"};
+  for (const auto& [name, offset, was_sought] : attributes_) {
+    if (was_sought || name.starts_with('_') || name.find('.') != name.npos || std::ranges::count(kHints, name) > 0)
+      continue;
+    in_.FailAt(offset, InvalidArgument(operation, " has no attribute ", Quote(name), ", or has it twice"));
+  }
 }
 
 Scanner& AttributeReader::At(std::string_view name) const {

@@ -33,6 +33,7 @@ Ints ReadIntegers(Scanner& in);
 struct Attribute {
   std::string_view name;
   size_t offset;
+  mutable bool was_sought = false;
 };
 using AttributeList = std::vector<Attribute>;
 
@@ -60,6 +61,9 @@ class AttributeReader {
   int64_t Choice(std::string_view name, absl::Span<const std::string_view> words) const;
   std::vector<std::string_view> Symbols(std::string_view name) const;  // Empty if missing.
   AttributeList Dictionary(std::string_view name) const;               // Empty if missing.
+
+  // Fails at an attribute that nothing has asked for, unless it has a dialect's prefix and so may be dropped.
+  void RefuseUnknown(std::string_view operation) const;
 
  private:
   Scanner& in_;

@@ -155,11 +155,12 @@ Ints Scanner::Integers(char open, char close) {
 
 std::string_view Scanner::RawString() {
   const size_t start = Offset();
-  if (!Take('"')) {
+  const char quote = Peek() == '\'' ? '\'' : '"';
+  if (!Take(quote)) {
     FailExpecting("a string");
     return {};
   }
-  for (size_t end = text_.find('"', position_); end != std::string_view::npos; end = text_.find('"', end + 1)) {
+  for (size_t end = text_.find(quote, position_); end != std::string_view::npos; end = text_.find(quote, end + 1)) {
     const size_t backslashes = end - 1 - text_.find_last_not_of('\\', end - 1);
     if (backslashes % 2 == 1) continue;
     position_ = end + 1;
@@ -201,11 +202,15 @@ void Scanner::List(char open, char close, absl::FunctionRef<void()> item) {
   }
 }
 
-void Scanner::Nested(absl::FunctionRef<void()> read) {
-  if (nesting_ > kMaxNesting) return Fail("the text is nested more than ", kMaxNesting, " deep");
-  ++nesting_;
+void Scanner::Nested(absl::FunctionRef<void()> read) { Descend(nesting_, kMaxNesting, read); }
+
+void Scanner::NestedRegion(absl::FunctionRef<void()> read) { Descend(region_nesting_, kMaxCallDepth, read); }
+
+void Scanner::Descend(int& depth, int limit, absl::FunctionRef<void()> read) {
+  if (depth > limit) return Fail("the text is nested more than ", limit, " deep");
+  ++depth;
   read();
-  --nesting_;
+  --depth;
 }
 
 void Scanner::CountOperation() {

@@ -65,15 +65,17 @@ class Scanner {
   int64_t Integer();
   // Integers, separated by commas, between `open` and `close`.
   Ints Integers(char open, char close);
-  // Between its quotes, with the escapes as written.
+  // Between its single or double quotes, with the escapes as written.
   std::string_view RawString();
   // Skips from an opening bracket to its partner, over strings and brackets of the same kind. Gives all of that text.
   std::string_view Group();
 
   // Reads `open`, then items separated by commas, and `close`.
   void List(char open, char close, absl::FunctionRef<void()> item);
-  // Calls `read`, unless that would exceed kMaxNesting. All recursion that follows the input goes through here.
+  // These call `read`, unless that would exceed kMaxNesting, or for a region kMaxCallDepth. All recursion that follows
+  // the input goes through them.
   void Nested(absl::FunctionRef<void()> read);
+  void NestedRegion(absl::FunctionRef<void()> read);
 
   // These hold the program to its limits. The first is called for each operation in the text, and the second for each
   // instruction that is made.
@@ -87,11 +89,13 @@ class Scanner {
     if (next <= ' ' || next == '/' || next > '~') SkipSpaceAndComments();
   }
   void SkipSpaceAndComments();
+  void Descend(int& depth, int limit, absl::FunctionRef<void()> read);
 
   std::string_view text_;
   size_t position_ = 0;
   absl::Status status_;
   int nesting_ = 0;
+  int region_nesting_ = 0;
   ProgramSize read_;
   ProgramSize made_;
   bool in_word_[256] = {};

@@ -119,7 +119,7 @@ HloInstruction* RegionMaker::MakeCollective(const mlir::Operation& op, const Ope
 HloInstruction* RegionMaker::MakePerShard(const mlir::Operation& op, const OperationSite& site) {
   if (op.regions.size() != 1 || !op.regions[0].captures.empty())
     return site.maker.Fail(InvalidArgument(op.name, " needs a region that uses nothing from outside"));
-  const Meshes::AxisNames axes = Meshes::ReadAxisNames(site.attributes.At("manual_axes"));
+  const AxisNames axes = Meshes::ReadAxisNames(site.attributes.At("manual_axes"));
   std::vector<Shape> results;
   for (const Shape* type : op.result_types) results.push_back(*type);
   std::vector<Sharding> shardings;

@@ -10,6 +10,7 @@
 #include "xla/text/conventions.h"
 #include "xla/text/elements.h"
 #include "xla/text/stablehlo_operation.h"
+#include "xla/text/precision.h"
 
 namespace xla::text {
 namespace {
@@ -95,6 +96,11 @@ HloInstruction* BroadcastLeading(Site site) {
 }
 
 HloInstruction* Compare(Site site) {
+  if (site.HasArrays(2) && site.attributes.Seek("compare_type")) {
+    Scanner& in = site.attributes.At("compare_type");
+    in.Take("#stablehlo<comparison_type");
+    in.FailAt(in.Offset(), CheckComparedType(in.PeekWord(), site.operands[0]->type()));
+  }
   const bool is_total =
       site.attributes.Seek("compare_type") &&
       site.attributes.Choice("compare_type", {"TOTALORDER", "FLOAT", "SIGNED", "UNSIGNED", "NOTYPE"}) == 0;
@@ -336,6 +342,57 @@ HloInstruction* Outfeed(Site site) {
   return site.maker.Make(kOutfeed, {data, site.operands.back()}, WithFeedConfiguration(site, "outfeed_config"));
 }
 
+// "#stablehlo.name<key = value, ...>". `read_value` gets each key.
+void ReadFields(Scanner& in, absl::FunctionRef<void(std::string_view)> read_value) {
+  if (in.Take('#')) in.Word("an attribute");
+  in.List('<', '>', [&] {
+    const std::string_view key = in.Word("a field");
+    in.Expect('=');
+    read_value(key);
+  });
+}
+
+DotAlgorithm ReadAlgorithm(Scanner& in) {
+  DotAlgorithm algorithm;
+  ReadFields(in, [&](std::string_view key) {
+    if (key == "lhs_precision_type" || key == "rhs_precision_type") {
+      algorithm.operand_types[key.starts_with('r')] = in.Word("a type");
+    } else if (key == "accumulation_type") {
+      algorithm.accumulation_type = in.Word("a type");
+    } else if (key == "num_primitive_operations") {
+      algorithm.products = in.Integer();
+    } else {
+      in.Word("a value");  // The counts of components follow from that of products, and a precise sum always serves.
+    }
+  });
+  return algorithm;
+}
+
+ResultAccuracy ReadAccuracy(Scanner& in) {
+  ResultAccuracy accuracy;
+  ReadFields(in, [&](std::string_view key) {
+    if (key != "mode") return ReadTolerance(in, key, accuracy);
+    in.Take("#stablehlo.result_accuracy_mode");
+    in.Expect('<');
+    accuracy.mode = in.TakeWord("DEFAULT")   ? ResultAccuracy::kDefault
+                    : in.TakeWord("HIGHEST") ? ResultAccuracy::kHighest
+                                             : ResultAccuracy::kTolerance;
+    if (accuracy.mode == ResultAccuracy::kTolerance) in.ExpectWord("TOLERANCE");
+    in.Expect('>');
+  });
+  return accuracy;
+}
+
+HloInstruction* WithPrecision(Site site, HloInstruction* made) {
+  const mlir::AttributeReader& attributes = site.attributes;
+  if (attributes.Seek("precision_config")) ReadOperandPrecisions(attributes.At("precision_config"));
+  if (site.maker.ok() && made->Is(kDot) && attributes.Seek("algorithm"))
+    return WithAlgorithm(site.maker, made, ReadAlgorithm(attributes.At("algorithm")));
+  if (site.maker.ok() && attributes.Seek("result_accuracy"))
+    return WithAccuracy(site.maker, made, ReadAccuracy(attributes.At("result_accuracy")));
+  return made;
+}
+
 using Rule = HloInstruction* (*)(Site);
 
 const absl::flat_hash_map<std::string_view, Rule>& Rules() {
@@ -420,8 +477,9 @@ std::optional<HloOpcode> ElementwiseOpcode(std::string_view name) {
 }
 
 HloInstruction* MakeStableHlo(std::string_view name, const OperationSite& site) {
-  if (const auto rule = Rules().find(name); rule != Rules().end()) return rule->second(site);
-  if (const std::optional<HloOpcode> opcode = ElementwiseOpcode(name)) return Direct(site, *opcode);
+  if (const auto rule = Rules().find(name); rule != Rules().end()) return WithPrecision(site, rule->second(site));
+  if (const std::optional<HloOpcode> opcode = ElementwiseOpcode(name))
+    return WithPrecision(site, Direct(site, *opcode));
   return site.maker.Fail(UnknownOperation(absl::StrCat("stablehlo.", name)));
 }
 

@@ -40,6 +40,7 @@ class ModuleReader {
     ApplyEntryAttributes(*functions_[entry].op);
     RETURN_IF_ERROR(in_.status());
     module_->RemoveDeadComputations();
+    InferGrid(*module_, /*replicas=*/!states_replicas_, /*partitions=*/!states_partitions_);
     return std::move(module_);
   }
 
@@ -56,6 +57,8 @@ class ModuleReader {
     const AttributeReader attributes = AttributesOf(top[0]);
     module_ = std::make_unique<HloModule>(std::string(attributes.Seek("sym_name") ? mlir::ReadSymbol(in_) : "module"));
     const DeviceGrid grid = {attributes.Integer("mhlo.num_replicas", 1), attributes.Integer("mhlo.num_partitions", 1)};
+    states_replicas_ = attributes.Seek("mhlo.num_replicas");
+    states_partitions_ = attributes.Seek("mhlo.num_partitions");
     in_.FailAt(top[0].offset, ValidateGrid(grid));
     if (in_.ok()) module_->set_grid(grid);
     meshes_.set_partitions(module_->grid().partitions);
@@ -220,6 +223,8 @@ class ModuleReader {
   Scanner in_;
   mlir::Program program_;
   Meshes meshes_;
+  bool states_replicas_ = false;
+  bool states_partitions_ = false;
   std::unique_ptr<HloModule> module_;
   std::vector<Function> functions_;
   absl::flat_hash_map<std::string_view, int> numbers_;

@@ -400,6 +400,8 @@ TEST(StableHloReader, ErrorsGiveThePlaceAndTheCause) {
       {"%r = stablehlo.negate %x : tensor<?xf32>", "dynamic shapes are not supported"},
       {"%r = stablehlo.uniform_quantize %x : ($F) -> tensor<!quant.uniform<i8:f32, 0.5>>", "quantised types"},
       {R"(%r = "stablehlo.send"(%x) : ($F) -> $F)", "communicates in a way that is not supported"},
+      {"%r = stablehlo.negate %x {rounding = 1} : $F", "stablehlo.negate has no attribute 'rounding'"},
+      {"%p = stablehlo.compare LT, %i, %i, UNSIGNED : ($I, $I) -> tensor<i1>", "s32 cannot be compared as UNSIGNED"},
       {R"(%r = "stablehlo.case"(%i) ({}) : ($I) -> $F)", "must end with a return"},
   };
   for (const auto& [body, cause] : cases) EXPECT_THAT(Result(body, "$F"), HasSubstr(cause)) << body;
@@ -409,7 +411,7 @@ TEST(StableHloReader, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_THAT(Refusal("module {}"), HasSubstr("expected an entry"));
   std::string deep;
   for (int i = 0; i < 100000; ++i) deep += "module {";
-  EXPECT_THAT(Refusal(deep), HasSubstr("nested more than 64 deep"));
+  EXPECT_THAT(Refusal(deep), HasSubstr("nested more than 1024 deep"));
 }
 
 TEST(StableHloReader, IsSafeOnDamagedText) {

@@ -18,6 +18,7 @@ using mlir::Region;
 // For a composite that one of our opcodes replaces, the CHLO operation's name; otherwise empty.
 std::string_view OwnComposite(const mlir::AttributeReader& attributes) {
   std::string_view name = mlir::ReadSymbol(attributes.At("name"));
+  if (absl::ConsumePrefix(&name, "ferrule.")) return name;  // The JAX plugin hides functions from jaxlib in these.
   return absl::ConsumePrefix(&name, "chlo.") && HasOwnOpcode(name) ? name : "";
 }
 
@@ -159,6 +160,9 @@ void RegionMaker::MakeOperation(const Operation& op, HloComputation& computation
     site.result = Shape(std::move(results));
   }
   HloInstruction* packed = Dispatch(op, site);
+  // Front ends put attributes of their own on calls.
+  if (op.name.starts_with("stablehlo.") && op.name != "stablehlo.custom_call" && op.name != "stablehlo.composite")
+    attributes.RefuseUnknown(op.name);
   if (!in_.ok()) return;
   if (!packed->shape().Compatible(site.result)) {
     maker.Fail(InvalidArgument(op.name, " gives the shape ", Quote(packed->shape().ToString()), ", but its type says ",
@@ -362,6 +366,7 @@ HloInstruction* RegionMaker::MakeSortOrMap(const Operation& op, const OperationS
                                              }
                                              return inputs;
                                            });
+  if (!is_sort) site.attributes.Seek("dimensions");  // They are always all of them.
   if (!is_sort) return maker.Make(opcode, operands, {}, {callee});
   const int64_t dimension = site.attributes.Integer("dimension", -1);
   const Attributes attributes =

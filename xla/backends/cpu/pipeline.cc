@@ -32,11 +32,11 @@ PassList CpuPasses(const Target& target, bool flush_subnormals) {
            LegalizeTypes(),
            flatten,
            simplify,
-           {RemoveBarriers(), loops::DistributeLoops(target.vector_bytes, flush_subnormals), loops::NoteTripCounts(),
+           {loops::DistributeLoops(target.vector_bytes, flush_subnormals), loops::NoteTripCounts(),
             RewriteLibraryCalls(), loops::ExpandDots(), loops::SplitEnsembles(), loops::SplitLongReductions(),
             loops::WritePiecesInPlace()},
            target.has_fma ? PassList{loops::FormMultiplyAdds()} : PassList{},
-           {UseGenericKernels()},
+           {RemoveBarriers(), UseGenericKernels()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.
            {loops::FuseLoops(), loops::AssignLayouts(VectorUnitOf(target)), loops::FuseTiles(),
             loops::AlternateBuffers(VectorUnitOf(target))},

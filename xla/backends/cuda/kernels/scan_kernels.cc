@@ -18,6 +18,7 @@ constexpr int kThreads = 256;
 // Cutting a line takes two more launches, which cost about as much as a team's walk of this many steps.
 constexpr int64_t kLongestUncutWalk = 64;
 constexpr int64_t kShortestChunkWalk = 8;
+constexpr int64_t kLongestChunkWalk = 128;  // Bounds the rounding error of a sum.
 // Up to this stride, a warp that walks one line still uses several elements of each 32-byte sector that it reads.
 constexpr int64_t kWidestStrideForWarps = 4;
 
@@ -31,7 +32,7 @@ class Scan {
     const int64_t steps = CeilDiv(lines.length, team);
     const int64_t wanted_chunks = steps <= kLongestUncutWalk ? 1 : CeilDiv(kBusyThreads, lines.count() * team);
     Walk walk = {from, lines, reverse, team,
-                 std::min(steps, std::max(kShortestChunkWalk, CeilDiv(steps, wanted_chunks)))};
+                 std::min(steps, std::clamp(CeilDiv(steps, wanted_chunks), kShortestChunkWalk, kLongestChunkWalk))};
     walk.chunks = CeilDiv(steps, walk.steps);
     if (walk.chunks == 1) return AddKernel(walk, to, std::nullopt);
 
@@ -90,7 +91,7 @@ class Scan {
         start = b.Select(b.IsBelow(chunk, 1), initial,
                          b.Load(b.Argument(*running_totals), window_.type(), total_of(previous)));
       }
-      const Values last = b.Repeat(walk.steps, {start}, [&](Index step, const Values& carried) -> Values {
+      const Values last = b.Repeat(walk.steps, {initial}, [&](Index step, const Values& carried) -> Values {
         const Index i = pool.Dot({chunk, step, member}, {walk.steps * walk.team, walk.team, 1});
         const Index clamped = pool.Clamp(i, 0, lines.length - 1);
         const Index offset =
@@ -99,7 +100,9 @@ class Scan {
         const Value x = b.Load(b.Argument(walk.from), window_.type(), offset);
         if (walk.gives_totals) return {Combine(b, carried[0], x)};
         const Value result = Combine(b, carried[0], ScanTeam(b, walk.team, member, x));
-        b.When(b.IsBelow(i, lines.length), [&] { b.Store(b.Argument(to), offset, result); });
+        b.When(b.IsBelow(i, lines.length), [&] {
+          b.Store(b.Argument(to), offset, running_totals ? Combine(b, start, result) : result);
+        });
         if (walk.team == 1) return {result};
         return {b.ShuffleInWarp(loops::WarpShuffle::kIndex, result, b.Constant({S32}, walk.team - 1))};
       });

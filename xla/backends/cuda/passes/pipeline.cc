@@ -18,6 +18,7 @@
 #include "xla/passes/flatten_tuples.h"
 #include "xla/passes/inline_calls.h"
 #include "xla/passes/simplify.h"
+#include "xla/base/status.h"
 
 namespace xla::gpu {
 namespace {
@@ -30,10 +31,23 @@ PassList Concatenated(std::initializer_list<PassList> parts) {
   return passes;
 }
 
+// A GPU has no floats wider than f64.
+Pass CheckAccuracy() {
+  return {"check-accuracy", [](HloModule& module) -> absl::StatusOr<bool> {
+            for (const HloComputation* computation : module.computations()) {
+              for (const HloInstruction* x : computation->instructions()) {
+                if (x->as<Accuracy>(Attr::kAccuracy) == Accuracy::kOneUlp)
+                  return Unimplemented(x->Where(), ": a GPU cannot meet a result_accuracy under 4 ULPs in f64");
+              }
+            }
+            return false;
+          }};
+}
+
 // From any module to the operations that loops and calls are made of, with optimisations in the given places.
 PassList Lowering(const Pass& simplify, const PassList& on_source_types, const PassList& on_loops) {
   const PassList flatten = {InlineCalls(), FlattenTuples()};
-  return Concatenated({{PinInput()},
+  return Concatenated({{CheckAccuracy(), PinInput()},
                        flatten,
                        ExpandOperations(),
                        flatten,
