@@ -296,3 +296,14 @@ def test_sharded_function_without_results():
     jax.jit(lambda x: jax.debug.callback(totals.append, x.sum()))(jax.device_put(np.arange(4), sharding))
     jax.effects_barrier()
     assert totals == [6]
+
+
+def test_checkpoint_saves_memory():
+    def loss(x):
+        for _ in range(12):
+            x = jax.checkpoint(lambda x: jnp.sin(jnp.exp(jnp.tanh(x))) * jnp.cos(x))(x)
+        return x.sum()
+
+    x = np.ones((512, 512), np.float32)
+    check(jax.grad(loss), x, tolerance=1e-4)
+    assert jax.jit(jax.grad(loss)).lower(x).compile().memory_analysis().temp_size_in_bytes <= 14 * x.nbytes

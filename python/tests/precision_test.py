@@ -21,7 +21,7 @@ def platform(request):
 
 def run(platform, function, *arguments, dialect="stablehlo"):
     # JAX refuses some algorithms when it lowers for a CPU.
-    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=["tpu"]).as_text(dialect)
+    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("tpu",)).as_text(dialect)
     return jax.tree.map(np.asarray, ferrule.compile(text, platform)(*arguments))
 
 

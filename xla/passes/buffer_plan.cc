@@ -160,6 +160,7 @@ class Planner {
       case HloOpcode::kTuple:
       case HloOpcode::kReshape:
       case HloOpcode::kBitcast:
+      case HloOpcode::kOptimizationBarrier:
         return OperandLeaves(instruction);
       case HloOpcode::kGetTupleElement: {
         const std::vector<int>& all = leaves_.at(instruction.operand(0));

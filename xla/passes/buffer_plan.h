@@ -54,7 +54,8 @@ struct BufferPlan {
   absl::flat_hash_map<const HloComputation*, std::vector<PlannedCopy>> copies_after;
 };
 
-// Needs the form that FlattenTuples leaves, and runs instructions in list order. A reshape shares its operand's buffer.
+// Needs the form that FlattenTuples leaves, and runs instructions in list order. A reshape, bitcast or barrier shares
+// its operand's buffer.
 BufferPlan PlanBuffers(const HloModule& module, const InPlaceRules& rules);
 
 // Gives the listed temporaries offsets in one arena, reusing the room of dead ones, and returns the arena's size.

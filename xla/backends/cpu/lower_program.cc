@@ -188,6 +188,7 @@ class ProgramLowering : public InPlaceRules {
         case HloOpcode::kTuple:
         case HloOpcode::kGetTupleElement:
         case HloOpcode::kReshape:
+        case HloOpcode::kOptimizationBarrier:
         case HloOpcode::kUninitialized:
         case HloOpcode::kAfterAll:
           break;
