@@ -23,7 +23,7 @@ EXTENSION = "ferrule/_core.so"
 
 
 def _metadata() -> "pyproject_metadata.StandardMetadata":
-    with (ROOT / "pyproject.toml").open("rb") as file:
+    with toolchain.PYPROJECT.open("rb") as file:
         return pyproject_metadata.StandardMetadata.from_pyproject(tomllib.load(file), ROOT)
 
 

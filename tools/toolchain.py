@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CONDA_PINS = ROOT / "third_party" / "conda.txt"
 PYTHON_PINS = ROOT / "third_party" / "requirements.txt"
 HEADER_PINS = ROOT / "third_party" / "xla_headers.txt"
-INSTALLER = "py-rattler==0.30.*"
+PYPROJECT = ROOT / "pyproject.toml"
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("FERRULE_CACHE") or _USER_CACHE / "ferrule").resolve()
 TIDY_PINS = ROOT / "third_party" / "conda_tidy.txt"
@@ -56,13 +57,14 @@ def _install_conda_packages(pins: Path = CONDA_PINS, prefix: Path = PREFIX, mega
         subprocess.run(command, check=True)
         return
     with tempfile.TemporaryDirectory() as installer:
-        _pip(sys.executable, "install", "--target", installer, INSTALLER)
+        (pin,) = re.findall(r"py-rattler==[\w.]+", PYPROJECT.read_text())
+        _pip(sys.executable, "install", "--target", installer, pin)
         subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": installer})
 
 
 def _install_python_packages() -> None:
-    _say(f"fetching from PyPI: {', '.join(_pins(PYTHON_PINS))}")
-    _pip(PREFIX / "bin" / "python", "install", "--requirement", PYTHON_PINS)
+    _say(f"fetching the {len(_pins(PYTHON_PINS))} packages of {PYTHON_PINS} from PyPI")
+    _pip(PREFIX / "bin" / "python", "install", "--no-deps", "--requirement", PYTHON_PINS)
 
 
 def _install_xla_headers() -> None:
