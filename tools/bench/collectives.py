@@ -31,7 +31,7 @@ void repeat(int (*all_reduce)(void*, void*, int, int, int, int), void* in, void*
 }
 """
 MACHINES = 64
-MOST_BYTES_IN_ONE_ROUND = 64 << 10  # As in xla/collectives/meeting.cc.
+MAX_BYTES_IN_ONE_ROUND = 64 << 10  # As in xla/collectives/rendezvous.cc.
 
 
 def psum(devices: list[jax.Device], size: int, trips: int = 1) -> Callable[[], Any]:
@@ -94,7 +94,7 @@ def expected_costs(latency: float, bytes_per_microsecond: float) -> list[str]:
     """The model of docs/distributed.md."""
     lines = [f"{MACHINES} machines, from {latency:.2f} µs a message and {bytes_per_microsecond / 1e3:.2f} GB/s"]
     for name, size in SIZES.items():
-        rounds, piece = (1, size) if size * (MACHINES - 1) <= MOST_BYTES_IN_ONE_ROUND else (2, size / MACHINES)
+        rounds, piece = (1, size) if size * (MACHINES - 1) <= MAX_BYTES_IN_ONE_ROUND else (2, size / MACHINES)
         lines.append(f"{name:24}{rounds * (MACHINES - 1) * (latency + piece / bytes_per_microsecond):12.0f}")
     return lines
 

@@ -22,10 +22,10 @@ xla_library(
     name = "communicator",
     srcs = [
         "communicator.cc",
-        "meeting.cc",
-        "meeting.h",
-        "turns.cc",
-        "turns.h",
+        "fiber_group.cc",
+        "fiber_group.h",
+        "rendezvous.cc",
+        "rendezvous.h",
     ],
     hdrs = ["communicator.h"],
     implementation_deps = [

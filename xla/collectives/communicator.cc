@@ -17,9 +17,9 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "xla/base/status.h"
-#include "xla/collectives/meeting.h"
+#include "xla/collectives/fiber_group.h"
 #include "xla/collectives/processes.h"
-#include "xla/collectives/turns.h"
+#include "xla/collectives/rendezvous.h"
 #include "xla/runtime/host_queue.h"
 #include "xla/runtime/thread_pool.h"
 
@@ -27,12 +27,12 @@ namespace xla {
 namespace {
 
 // Less than this takes the leader no longer than handing out shares would.
-constexpr int64_t kLeastSharedBytes = 32 << 10;
+constexpr int64_t kMinSharedBytes = 32 << 10;
 constexpr int64_t kTaskBytes = 8 << 10;
 // Longer than a sleeper takes to wake, or two devices could keep sending each other to sleep.
 constexpr std::chrono::microseconds kSpinWithOwnProcessor{200};
-// Each device that waits for its turn has a stack.
-constexpr int kMostDevicesInTurns = 64;
+// Each has a stack.
+constexpr int kMaxFibers = 64;
 
 // Threads that no run is using. The last one back goes out first, so that a device tends to keep its thread.
 class SpareThreads {
@@ -88,8 +88,8 @@ class Team {
 
   absl::Status Run(Body body) {
     const auto run = [&](int seat) { RunDevice(seat, body); };
-    if (options_.take_turns && size_ <= kMostDevicesInTurns && Turns::CanRun(size_)) {
-      turns_.emplace(size_, run).Run();
+    if (options_.take_turns && size_ <= kMaxFibers && FiberGroup::CanRun(size_)) {
+      fibers_.emplace(size_, run).Run();
       return failure_;
     }
     std::vector<std::pair<HostQueue, Event>> threads;
@@ -111,7 +111,7 @@ class Team {
     return failure_;
   }
 
-  absl::Status Meet(int own, Collective collective, const void* in, void* out, ThreadPool& pool) {
+  absl::Status Arrive(int own, Collective collective, const void* in, void* out, ThreadPool& pool) {
     Seat& seat = seats_[own];
     seat.visit = {collective, static_cast<const std::byte*>(in), static_cast<std::byte*>(out)};
     const IntSpan group = collective.GroupOf(seat.number);
@@ -130,14 +130,14 @@ class Team {
   };
 
   struct Share {
-    const Meeting* meeting = nullptr;
+    const Rendezvous* rendezvous = nullptr;
     int64_t begin = 0;  // In tasks.
     int64_t end = 0;
 
     void Do(ThreadPool& pool) const {
       pool.ParallelFor(end - begin, [&](int64_t first, int64_t last) {
-        meeting->Work((begin + first) * kTaskBytes,
-                      std::min((begin + last) * kTaskBytes, meeting->collective.block_bytes()));
+        rendezvous->Work((begin + first) * kTaskBytes,
+                         std::min((begin + last) * kTaskBytes, rendezvous->collective.block_bytes()));
       });
     }
   };
@@ -191,9 +191,9 @@ class Team {
 
   // For what another device does without fail, while it may be using this one's memory.
   void AwaitSurely(int own, absl::FunctionRef<bool()> done) {
-    if (turns_) {
-      while (!done()) turns_->Pass();
-      vain_turns_ = 0;
+    if (fibers_) {
+      while (!done()) fibers_->Yield();
+      vain_yields_ = 0;
     } else if (!Spin(done)) {
       WaitUntil(done, seats_[own].changed, {}, "").IgnoreError();
     }
@@ -203,9 +203,9 @@ class Team {
   absl::Status AwaitArrival(int own, int awaited, IntSpan group, absl::FunctionRef<bool()> has_come) {
     const auto has_ended = [&] { return seats_[awaited].state == kEnded; };
     const auto done = [&] { return has_come() || stop_ || has_ended(); };
-    if (turns_) {
-      while (!done() && ++vain_turns_ <= 2 * size_) turns_->Pass();
-      vain_turns_ = 0;
+    if (fibers_) {
+      while (!done() && ++vain_yields_ <= 2 * size_) fibers_->Yield();
+      vain_yields_ = 0;
     } else if (!done() && !Spin(done)) {
       WaitOptions wait = WaitOptions::Within(options_.timeout);
       wait.is_cancelled = [] { return false; };  // So that it looks now and then.
@@ -249,16 +249,16 @@ class Team {
 
   absl::Status Lead(int own, IntSpan group, ThreadPool& pool) {
     seats_[own].state.store(kLeading, std::memory_order_relaxed);  // Nobody waits for a leader's state.
-    Meeting meeting{seats_[own].visit.collective};
+    Rendezvous rendezvous{seats_[own].visit.collective};
     Followers held;
     // Nothing may throw while a follower is held.
-    meeting.members.reserve(group.size());
+    rendezvous.members.reserve(group.size());
     held.reserve(group.size());
-    absl::Status status = Assemble(own, group, meeting, held);
+    absl::Status status = Assemble(own, group, rendezvous, held);
     if (status.ok() && held.size() + 1 < group.size()) {
-      status = WorkAcrossProcesses(meeting, patience());
+      status = WorkAcrossProcesses(rendezvous, patience());
     } else if (status.ok()) {
-      ShareOut(own, meeting, held, pool);
+      ShareOut(own, rendezvous, held, pool);
     }
     if (!status.ok()) {
       if (options_.other_processes_wait) Processes::Joined()->Fail(WithPrefix(status, "device ", IdAt(own), ": "));
@@ -269,10 +269,10 @@ class Team {
     return status;
   }
 
-  absl::Status Assemble(int own, IntSpan group, Meeting& meeting, Followers& held) {
+  absl::Status Assemble(int own, IntSpan group, Rendezvous& rendezvous, Followers& held) {
     for (const int64_t device : group) {
       const int other = seat_of_[device];
-      Meeting::Member& member = meeting.members.emplace_back(device, options_.places[device].process, other);
+      Rendezvous::Member& member = rendezvous.members.emplace_back(device, options_.places[device].process, other);
       if (!IsLocal(device)) continue;
       Seat& seat = seats_[other];
       if (other != own) {
@@ -280,7 +280,7 @@ class Team {
         for (int waiting = own; !seat.state.compare_exchange_strong(waiting, kHeld); waiting = own)
           RETURN_IF_ERROR(AwaitArrival(own, other, group, [&] { return seat.state == own; }));
         held.push_back(other);
-        if (seat.visit.collective != meeting.collective) return InAnother(other);
+        if (seat.visit.collective != rendezvous.collective) return InAnother(other);
       }
       member.in = seat.visit.in;
       member.out = seat.visit.out;
@@ -289,13 +289,13 @@ class Team {
   }
 
   // Each member takes one slice of the block, and does it for all.
-  void ShareOut(int own, const Meeting& meeting, const Followers& followers, ThreadPool& pool) {
-    const int64_t bytes = meeting.collective.block_bytes();
-    const int64_t members = std::ssize(meeting.members);
-    if (turns_ || bytes * members < kLeastSharedBytes) return meeting.Work(0, bytes);
+  void ShareOut(int own, const Rendezvous& rendezvous, const Followers& followers, ThreadPool& pool) {
+    const int64_t bytes = rendezvous.collective.block_bytes();
+    const int64_t members = std::ssize(rendezvous.members);
+    if (fibers_ || bytes * members < kMinSharedBytes) return rendezvous.Work(0, bytes);
     const int64_t tasks = CeilDiv(bytes, kTaskBytes);
     const int64_t shares = std::min(tasks, members);
-    const auto share = [&](int64_t i) { return Share{&meeting, i * tasks / shares, (i + 1) * tasks / shares}; };
+    const auto share = [&](int64_t i) { return Share{&rendezvous, i * tasks / shares, (i + 1) * tasks / shares}; };
     for (int64_t i = 1; i < shares; ++i) {
       seats_[followers[i - 1]].share = share(i);
       Tell(followers[i - 1], kHelping);
@@ -309,8 +309,8 @@ class Team {
   const int size_;
   const std::unique_ptr<Seat[]> seats_;
   absl::InlinedVector<int, 16> seat_of_;  // By number: its seat in its own process.
-  std::optional<Turns> turns_;
-  int vain_turns_ = 0;  // Since any wait last ended. Two rounds of them are a deadlock.
+  std::optional<FiberGroup> fibers_;
+  int vain_yields_ = 0;  // Since any wait last ended. Two rounds of them are a deadlock.
   std::mutex failure_mutex_;
   absl::Status failure_;
 };
@@ -319,7 +319,7 @@ DeviceGrid Communicator::grid() const { return team_.grid(); }
 int64_t Communicator::number() const { return team_.NumberAt(seat_); }
 
 absl::Status Communicator::Run(Collective collective, const void* in, void* out, ThreadPool& pool) const {
-  if (collective.kind() != Collective::kOwnNumber) return team_.Meet(seat_, collective, in, out, pool);
+  if (collective.kind() != Collective::kOwnNumber) return team_.Arrive(seat_, collective, in, out, pool);
   *static_cast<uint32_t*>(out) = number();
   return absl::OkStatus();
 }

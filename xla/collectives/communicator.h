@@ -1,4 +1,4 @@
-// Runs the devices of one program side by side, and lets them meet in collectives.
+// Runs the devices of one program side by side, and their collectives.
 #pragma once
 
 #include <atomic>
@@ -44,7 +44,7 @@ struct DevicePlace {
 struct TeamOptions {
   DeviceGrid grid;
   absl::Span<const DevicePlace> places;  // By number.
-  // The devices take turns on the calling thread, which spares every wake-up. Only for brief work that blocks in
+  // The devices are fibers on the calling thread, which spares every wake-up. Only for brief work that blocks in
   // nothing but collectives within this process. Otherwise the first has the calling thread, and the others one each.
   bool take_turns = false;
   bool other_processes_wait = false;                              // If so, they are told of a failure.

@@ -22,9 +22,9 @@ namespace {
 // Longer than the others may take to compile, or to write a checkpoint.
 constexpr double kDefaultTimeoutSeconds = 600;
 // MPI counts in ints, and the end of each part shows that the peer is alive.
-constexpr int64_t kMostBytesInMessage = 4 << 20;
+constexpr int64_t kMaxBytesInMessage = 4 << 20;
 // A receiver may fetch a longer message from the sender's own memory.
-constexpr int64_t kMostBytesCopiedBySender = 4 << 10;
+constexpr int64_t kMaxBytesCopiedBySender = 4 << 10;
 // For messages that are already under way.
 constexpr std::chrono::seconds kGrace{2};
 // On a busy machine a yield costs a whole time slice, for which the peer then waits too.
@@ -108,7 +108,7 @@ class MpiProcesses final : public Processes {
     absl::Status status = failure_;
     // A long message that finds its receiver ready is not copied aside. Short ones had better be on their way.
     const bool sends_first =
-        std::ranges::all_of(messages, [](const Message& message) { return message.bytes <= kMostBytesCopiedBySender; });
+        std::ranges::all_of(messages, [](const Message& message) { return message.bytes <= kMaxBytesCopiedBySender; });
     for (const bool outgoing : {sends_first, !sends_first}) {
       for (const Message& message : messages) {
         if (status.ok() && message.is_outgoing == outgoing) status = Post(message, requests);
@@ -118,7 +118,7 @@ class MpiProcesses final : public Processes {
       if (status.ok()) status = Await(request, patience, lock);
     }
     // A process that has given up may have freed the memory from which this one just read.
-    const auto is_long = [](const Request& request) { return request.bytes > kMostBytesCopiedBySender; };
+    const auto is_long = [](const Request& request) { return request.bytes > kMaxBytesCopiedBySender; };
     if (status.ok() && std::ranges::any_of(requests, is_long)) status = ReadNotices();
     if (status.ok()) return status;
     Announce(status);
@@ -153,7 +153,7 @@ class MpiProcesses final : public Processes {
   }
 
  private:
-  static constexpr int kNoticeTag = kMostLocalDevices * kMostLocalDevices;
+  static constexpr int kNoticeTag = kMaxLocalDevices * kMaxLocalDevices;
 
   struct Request {
     int handle = Mpi::kNoRequest;
@@ -179,8 +179,8 @@ class MpiProcesses final : public Processes {
   }
 
   absl::Status Post(const Message& message, Requests& requests) const {
-    for (int64_t start = 0; start < message.bytes; start += kMostBytesInMessage) {
-      const int bytes = static_cast<int>(std::min(kMostBytesInMessage, message.bytes - start));
+    for (int64_t start = 0; start < message.bytes; start += kMaxBytesInMessage) {
+      const int bytes = static_cast<int>(std::min(kMaxBytesInMessage, message.bytes - start));
       Request& request = requests.emplace_back(Mpi::kNoRequest, message.process, bytes, message.is_outgoing);
       const auto post = message.is_outgoing ? mpi_.Isend : mpi_.Irecv;
       RETURN_IF_ERROR(Check(

@@ -29,8 +29,8 @@ struct Patience {
 // each transfer after it fails with it.
 class Processes {
  public:
-  static constexpr int kMostLocalDevices = 128;  // MPI promises 15 bits for a tag.
-  static int Tag(int from_seat, int to_seat) { return from_seat * kMostLocalDevices + to_seat; }
+  static constexpr int kMaxLocalDevices = 128;  // MPI promises 15 bits for a tag.
+  static int Tag(int from_seat, int to_seat) { return from_seat * kMaxLocalDevices + to_seat; }
 
   // Called once. `library` has MPICH's ABI and is initialised for calls from any thread. `communicator` returns its
   // errors, and is ours alone.

@@ -66,7 +66,7 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   if (process_count > 1 && is_alone) return Unimplemented("platform ", platform_name, " runs in one process");
   if (process < 0 || process >= std::ssize(device_counts) || (!is_alone && !Processes::Joined()))
     return InvalidArgument("process ", process, " has not joined a job of ", device_counts.size());
-  const int64_t most = is_alone ? kMaxDevices : Processes::kMostLocalDevices;
+  const int64_t most = is_alone ? kMaxDevices : Processes::kMaxLocalDevices;
   for (const int64_t count : device_counts) {
     if (count < 1 || count > most)
       return InvalidArgument("the number of devices must be from 1 to ", most, ", not ", count);

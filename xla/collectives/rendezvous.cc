@@ -1,4 +1,4 @@
-#include "xla/collectives/meeting.h"
+#include "xla/collectives/rendezvous.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,13 +8,13 @@
 namespace xla {
 namespace {
 
-using Member = Meeting::Member;
+using Member = Rendezvous::Member;
 using Inputs = absl::InlinedVector<const std::byte*, 8>;
 
 // A running total of this size stays in the first-level cache.
 constexpr int64_t kFoldBytes = 8 << 10;
 // While a process would receive no more than this, one round of whole arrays beats two rounds of slices.
-constexpr int64_t kMostBytesInOneRound = 64 << 10;
+constexpr int64_t kMaxBytesInOneRound = 64 << 10;
 // A process reduces so much of its slice at a time. It bounds the scratch memory, and dwarfs a network's latency.
 constexpr int64_t kPieceBytes = 1 << 20;
 constexpr int64_t kCacheLineBytes = 64;  // Also a multiple of every element's size.
@@ -23,18 +23,20 @@ void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
   if (to != from) std::memcpy(to, from, bytes);
 }
 
-// The one place that decides the order of a reduction. `input(i)` is the data of member i.
-template <typename Input>
-void Fold(const Meeting& meeting, Input input, std::byte* out, int64_t bytes) {
-  const Combiner combine = FindCombiner(meeting.collective.opcode(), meeting.collective.type());
+// The one place that decides the order of a reduction. `input(i)` is the data of member i, and
+// `on_piece(start, length)` is called for each finished piece of `out` while it is still in the cache.
+template <typename Input, typename OnPiece = decltype([](int64_t, int64_t) {})>
+void Fold(const Rendezvous& rendezvous, Input input, std::byte* out, int64_t bytes, OnPiece on_piece = {}) {
+  const Combiner combine = FindCombiner(rendezvous.collective.opcode(), rendezvous.collective.type());
   for (int64_t start = 0; start < bytes; start += kFoldBytes) {
     const int64_t length = std::min(kFoldBytes, bytes - start);
     const std::byte* total = input(0) + start;
-    for (size_t i = 1; i < meeting.members.size(); ++i) {
+    for (size_t i = 1; i < rendezvous.members.size(); ++i) {
       combine(out + start, total, input(i) + start, length);
       total = out + start;
     }
     Copy(out + start, total, length);
+    on_piece(start, length);
   }
 }
 
@@ -42,8 +44,11 @@ void Fold(const Meeting& meeting, Input input, std::byte* out, int64_t bytes) {
 // messages, but its order of reduction would depend on where the devices are.
 class Exchange {
  public:
-  Exchange(Meeting& meeting, const Patience& patience)
-      : meeting_(meeting), members_(meeting.members), block_(meeting.collective.block_bytes()), patience_(patience) {
+  Exchange(Rendezvous& rendezvous, const Patience& patience)
+      : rendezvous_(rendezvous),
+        members_(rendezvous.members),
+        block_(rendezvous.collective.block_bytes()),
+        patience_(patience) {
     for (const Member& member : members_) {
       while (std::ssize(leaders_by_process_) < member.process + 2) leaders_by_process_.push_back(nullptr);
       if (const Member*& leader = leaders_by_process_[member.process + 1]; !leader)
@@ -53,9 +58,9 @@ class Exchange {
   }
 
   absl::Status Run() {
-    switch (meeting_.collective.kind()) {
+    switch (rendezvous_.collective.kind()) {
       case Collective::kReduce:
-        if (block_ * remote_members_ > kMostBytesInOneRound) return ReduceInSlices();
+        if (block_ * remote_members_ > kMaxBytesInOneRound) return ReduceInSlices();
         ShareInputs([&, scratch = Scratch(block_ * remote_members_)](int64_t) mutable {
           return std::exchange(scratch, scratch + block_);
         });
@@ -72,11 +77,11 @@ class Exchange {
         break;
       default:
         for (const Member& to : members_) {
-          if (const int64_t j = meeting_.collective.SourceOf(to.number); j >= 0) Move(members_[j], 0, to, 0);
+          if (const int64_t j = rendezvous_.collective.SourceOf(to.number); j >= 0) Move(members_[j], 0, to, 0);
         }
     }
     if (absl::Status status = Finish(); !status.ok()) return status;
-    meeting_.Work(0, block_);
+    rendezvous_.Work(0, block_);
     return absl::OkStatus();
   }
 
@@ -160,7 +165,7 @@ class Exchange {
     for (const Slice& slice : slices) {
       if (!slice.owner->is_local()) continue;
       const Inputs& parts = *next++;
-      Fold(meeting_, [&](size_t i) { return parts[i]; }, slice.owner->out + slice.out_start, slice.bytes);
+      Fold(rendezvous_, [&](size_t i) { return parts[i]; }, slice.owner->out + slice.out_start, slice.bytes);
     }
     return absl::OkStatus();
   }
@@ -199,7 +204,7 @@ class Exchange {
     return absl::OkStatus();
   }
 
-  Meeting& meeting_;
+  Rendezvous& rendezvous_;
   absl::InlinedVector<Member, 8>& members_;
   const int64_t block_;
   const Patience& patience_;
@@ -211,29 +216,23 @@ class Exchange {
 
 }  // namespace
 
-void Meeting::Work(int64_t begin, int64_t end) const {
+void Rendezvous::Work(int64_t begin, int64_t end) const {
   const int64_t block = collective.block_bytes();
   const int64_t bytes = end - begin;
   if (bytes == 0) return;
-  if (collective.kind() == Collective::kReduce &&
-      bytes > kFoldBytes) {  // Each total is copied while it is in the cache.
-    for (int64_t start = begin; start < end; start += kFoldBytes) Work(start, std::min(start + kFoldBytes, end));
-    return;
-  }
-  const auto fold = [&](int64_t offset, std::byte* out) {
-    Fold(*this, [&](size_t j) { return members[j].in + offset; }, out, bytes);
-  };
-  const std::byte* total = nullptr;
+  const auto inputs_at = [&](int64_t offset) { return [this, offset](size_t j) { return members[j].in + offset; }; };
   for (int64_t i = 0; i < std::ssize(members); ++i) {
     if (!members[i].is_local()) continue;
     std::byte* const out = members[i].out + begin;
     switch (collective.kind()) {
-      case Collective::kReduce:
-        total ? Copy(out, total, bytes) : fold(begin, out);
-        total = out;
-        break;
+      case Collective::kReduce:  // The first local member's total serves all.
+        return Fold(*this, inputs_at(begin), out, bytes, [&](int64_t start, int64_t length) {
+          for (const Member& member : members) {
+            if (member.is_local()) Copy(member.out + begin + start, out + start, length);
+          }
+        });
       case Collective::kReduceScatter:
-        fold(i * block + begin, out);
+        Fold(*this, inputs_at(i * block + begin), out, bytes);
         break;
       case Collective::kPermute:
         if (const int64_t source = collective.SourceOf(members[i].number); source < 0) {
@@ -251,8 +250,8 @@ void Meeting::Work(int64_t begin, int64_t end) const {
   }
 }
 
-absl::Status WorkAcrossProcesses(Meeting& meeting, const Patience& patience) try {
-  return Exchange(meeting, patience).Run();
+absl::Status WorkAcrossProcesses(Rendezvous& rendezvous, const Patience& patience) try {
+  return Exchange(rendezvous, patience).Run();
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory for what other processes send");
 }

@@ -11,7 +11,7 @@
 
 namespace xla {
 
-struct Meeting {
+struct Rendezvous {
   struct Member {
     int64_t number = 0;
     int process = -1;  // As in DevicePlace.
@@ -32,6 +32,6 @@ struct Meeting {
 };
 
 // Does all of it, with the processes of the other members. The result has the same bits as within one process.
-absl::Status WorkAcrossProcesses(Meeting& meeting, const Patience& patience);
+absl::Status WorkAcrossProcesses(Rendezvous& rendezvous, const Patience& patience);
 
 }  // namespace xla

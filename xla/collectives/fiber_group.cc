@@ -1,4 +1,4 @@
-#include "xla/collectives/turns.h"
+#include "xla/collectives/fiber_group.h"
 
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -20,8 +20,8 @@ constexpr bool kCanSwitchStacks = false;
 constexpr bool kCanSwitchStacks = true;
 #endif
 
-struct Fibre {
-  ~Fibre() {
+struct Fiber {
+  ~Fiber() {
     if (stack) munmap(stack, kStackBytes);
   }
 
@@ -30,47 +30,47 @@ struct Fibre {
   ucontext_t context;  // Points into itself, so it never moves.
 };
 
-thread_local std::deque<Fibre> fibres;
-thread_local Turns* running = nullptr;
+thread_local std::deque<Fiber> fibers;
+thread_local FiberGroup* running = nullptr;
 
 }  // namespace
 
-bool Turns::CanRun(int count) {
+bool FiberGroup::CanRun(int count) {
   if (!kCanSwitchStacks) return false;
-  if (fibres.empty()) fibres.emplace_back();
-  while (std::ssize(fibres) < count) {
+  if (fibers.empty()) fibers.emplace_back();
+  while (std::ssize(fibers) < count) {
     void* stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (stack == MAP_FAILED) return false;
     mprotect(stack, kGuardBytes, PROT_NONE);
-    Fibre& fibre = fibres.emplace_back();
-    fibre.stack = stack;
-    getcontext(&fibre.context);
+    Fiber& fiber = fibers.emplace_back();
+    fiber.stack = stack;
+    getcontext(&fiber.context);
   }
   return true;
 }
 
-void Turns::Run() {
+void FiberGroup::Run() {
   running = this;
   TakeCalls();
-  while (alive_ > 1) Pass();
+  while (alive_ > 1) Yield();
 }
 
-void Turns::TakeCalls() {
+void FiberGroup::TakeCalls() {
   while (next_call_ < count_) body_(next_call_++);
 }
 
-int Turns::NextAlive() const {
-  int next = (current_ + 1) % fibres_;
-  while (!fibres[next].is_alive) next = (next + 1) % fibres_;
+int FiberGroup::NextAlive() const {
+  int next = (current_ + 1) % fibers_;
+  while (!fibers[next].is_alive) next = (next + 1) % fibers_;
   return next;
 }
 
-void Turns::Pass() {
+void FiberGroup::Yield() {
   const int from = current_;
   if (next_call_ < count_) {
-    current_ = fibres_++;
+    current_ = fibers_++;
     ++alive_;
-    Fibre& fresh = fibres[current_];
+    Fiber& fresh = fibers[current_];
     fresh.is_alive = true;
     fresh.context.uc_stack = {.ss_sp = fresh.stack, .ss_flags = 0, .ss_size = kStackBytes};
     fresh.context.uc_link = nullptr;
@@ -78,16 +78,16 @@ void Turns::Pass() {
   } else {
     current_ = NextAlive();
   }
-  if (current_ != from) swapcontext(&fibres[from].context, &fibres[current_].context);
+  if (current_ != from) swapcontext(&fibers[from].context, &fibers[current_].context);
 }
 
-void Turns::Start() {
-  Turns& turns = *running;
-  turns.TakeCalls();
-  fibres[turns.current_].is_alive = false;
-  --turns.alive_;
-  turns.current_ = turns.NextAlive();
-  setcontext(&fibres[turns.current_].context);
+void FiberGroup::Start() {
+  FiberGroup& group = *running;
+  group.TakeCalls();
+  fibers[group.current_].is_alive = false;
+  --group.alive_;
+  group.current_ = group.NextAlive();
+  setcontext(&fibers[group.current_].context);
 }
 
 }  // namespace xla
