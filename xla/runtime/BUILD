@@ -88,6 +88,7 @@ xla_cc_test(
     name = "runtime_test",
     srcs = [
         "allocator_test.cc",
+        "cgroup_test.cc",
         "feed_queue_test.cc",
         "flags_test.cc",
     ],

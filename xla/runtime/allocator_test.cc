@@ -1,8 +1,6 @@
 #include "xla/runtime/allocator.h"
 
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <map>
 #include <numeric>
 #include <string>
@@ -11,7 +9,6 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "xla/runtime/cgroup.h"
 #include "xla/runtime/host_memory.h"
 
 namespace xla {
@@ -121,32 +118,6 @@ TEST(HostMemory, BlocksAreAlignedAndCopiedWhole) {
     EXPECT_EQ(std::memcmp(block, source.data(), bytes), 0);
     allocator.Deallocate(0, block, bytes);
   }
-}
-
-TEST(CgroupLimits, AreTheTightestOfTheGroupAndItsAncestors) {
-  const std::string root = testing::TempDir() + "/container";
-  EXPECT_EQ(ReadCgroupLimits(root).memory_bytes, INT64_MAX);
-  const auto write = [&](const std::string& path, std::string_view text) {
-    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
-    std::ofstream(root + path) << text << "\n";
-  };
-  write("/proc/self/cgroup", "0::/pod/job");
-  write("/sys/fs/cgroup/pod/memory.max", "5000");
-  write("/sys/fs/cgroup/pod/cpu.max", "max 100");
-  write("/sys/fs/cgroup/pod/job/memory.max", "max");
-  write("/sys/fs/cgroup/pod/job/memory.swap.max", "0");
-  write("/sys/fs/cgroup/pod/job/cpu.max", "250 100");
-  const auto [processors, memory_bytes, swap_bytes] = ReadCgroupLimits(root);
-  EXPECT_EQ(processors, 3);
-  EXPECT_EQ(memory_bytes, 5000);
-  EXPECT_EQ(swap_bytes, 0);
-
-  write("/proc/self/cgroup", "4:memory:/job\n3:cpu,cpuacct:/unseen");
-  write("/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "700");
-  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200");
-  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100");
-  EXPECT_EQ(ReadCgroupLimits(root).memory_bytes, 700);
-  EXPECT_EQ(ReadCgroupLimits(root).processors, 2);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct CgroupLimits {
   int64_t swap_bytes = INT64_MAX;
 };
 
-// `root` stands before the paths in /proc and /sys.
+// `root` stands before every path: those in /proc, and the mount points that /proc/self/mountinfo gives.
 CgroupLimits ReadCgroupLimits(const std::string& root = "");
 
 }  // namespace xla
