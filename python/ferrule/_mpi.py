@@ -1,6 +1,7 @@
 """Starts and ends MPI for a job that `jax.distributed` has brought together. The core sends the messages."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import importlib.metadata
@@ -17,7 +18,7 @@ from ferrule import _core
 _LIBRARY_NAME = "libmpi.so.12"
 _COMM_WORLD = 0x44000000
 _ERRORS_RETURN = 0x54000001
-_THREAD_SERIALIZED = 2
+_THREAD_MULTIPLE = 3
 
 _clients = itertools.count()
 
@@ -72,7 +73,7 @@ def _ask(function: Any, *arguments: Any) -> int:
 def _start(path: str, process: int, process_count: int) -> None:
     mpi = ctypes.CDLL(path)
     is_ours = not _ask(mpi.MPI_Initialized)  # It may be mpi4py's.
-    threads = _ask(mpi.MPI_Init_thread, None, None, _THREAD_SERIALIZED) if is_ours else _ask(mpi.MPI_Query_thread)
+    threads = _ask(mpi.MPI_Init_thread, None, None, _THREAD_MULTIPLE) if is_ours else _ask(mpi.MPI_Query_thread)
     communicator = _ask(mpi.MPI_Comm_dup, _COMM_WORLD)
     rank, size = _ask(mpi.MPI_Comm_rank, communicator), _ask(mpi.MPI_Comm_size, communicator)
     if (rank, size) != (process, process_count):
@@ -80,13 +81,16 @@ def _start(path: str, process: int, process_count: int) -> None:
             f"this is process {process} of {process_count} to jax.distributed, but {rank} of {size} to MPI;"
             " start the job with mpiexec, and give each process its rank as its id"
         )
-    if threads < _THREAD_SERIALIZED:
-        raise _core.Error("MPI was started for one thread, but ferrule calls it from others")
+    if threads < _THREAD_MULTIPLE:
+        culprit = f"{path} does not offer" if is_ours else "MPI was started without"
+        raise _core.Error(f"{culprit} MPI_THREAD_MULTIPLE, which ferrule needs to call MPI beside other threads")
     mpi.MPI_Comm_set_errhandler(communicator, _ERRORS_RETURN)
     _core.join_processes(path, communicator)
 
     @atexit.register
     def leave() -> None:
-        _core.default_stream(_core.devices("cpu")[0]).synchronize()  # Others may be waiting for queued work.
+        # Others may be waiting for queued work. If it has failed, they have been told.
+        with contextlib.suppress(_core.Error):
+            _core.default_stream(_core.devices("cpu")[0]).synchronize()
         if _core.leave_processes() and is_ours:
             mpi.MPI_Finalize()

@@ -230,9 +230,13 @@ def test_a_device_that_ends_early_is_named(platform, trips):
         run(looping(2), np.int32(trips), platform)
 
 
-def branching(first, second):
-    computations = reducer("f32") + "".join(
-        f"{name} {{ x = f32[] parameter(0)\n{body} }}\n" for name, body in [("first", first), ("second", second)]
+def branching(first, second, reducers=""):
+    computations = (
+        reducer("f32")
+        + reducers
+        + "".join(
+            f"{name} {{ x = f32[] parameter(0)\n{body} }}\n" for name, body in [("first", first), ("second", second)]
+        )
     )
     body = """x = f32[] constant(1)
         picked = conditional(s32[] parameter(0), x, x), branch_computations={first, second}
@@ -245,6 +249,47 @@ def test_devices_in_different_collectives_get_an_error(platform):
     text = branching("ROOT r = copy(x)", "ROOT r = collective-broadcast(x)")
     with pytest.raises(ferrule.Error, match="device 2 is in another collective"):
         run(text, np.int32([0, 0, 1]), platform)
+
+
+def gathering(kind, sizes, dimension=0):
+    gathered = [3 * size if d == dimension else size for d, size in enumerate(sizes)]
+    return f"""y = {kind}{sizes} broadcast({kind}[] convert(x)), dimensions={{}}
+        all = {kind}{gathered} all-gather(y), dimensions={{{dimension}}}  ROOT r = copy(x)"""
+
+
+@on_each_platform
+@pytest.mark.parametrize(
+    "bodies",
+    [
+        ("ROOT r = all-reduce(x), to_apply=combine", "ROOT r = all-reduce(x), to_apply=most"),
+        ("ROOT r = all-reduce(x), to_apply=less", "ROOT r = all-reduce(x), to_apply=over"),
+        ("ROOT r = all-reduce(x), to_apply=less", gathering("f32", [1])),
+        (
+            "ROOT r = all-reduce(x), to_apply=combine",
+            "ROOT r = f32[] convert(all-reduce(bf16[] convert(x)), to_apply=narrow)",
+        ),
+        ("ROOT r = all-reduce(x), to_apply=combine", "ROOT r = all-reduce(x), channel_id=7, to_apply=combine"),
+        (
+            "ROOT r = collective-permute(x), source_target_pairs={{0,1},{1,2},{2,0}}",
+            "ROOT r = collective-permute(x), source_target_pairs={{0,2},{2,1},{1,0}}",
+        ),
+        (gathering("f32", [2]), gathering("s32", [2])),
+        (gathering("f32", [2, 3]), gathering("f32", [3, 2])),
+        (gathering("f32", [2, 2]), gathering("f32", [2, 2], 1)),
+    ],
+)
+def test_collectives_that_move_equal_numbers_of_bytes_are_told_apart(platform, bodies):
+    names = {"most": "maximum", "less": "subtract", "over": "divide"}
+    reducers = reducer("bf16", name="narrow") + "".join(reducer("f32", names[name], name) for name in names)
+    with pytest.raises(ferrule.Error, match="is in another collective"):
+        run(branching(*bodies, reducers), np.int32([0, 0, 1]), platform)
+    assert len(set(map(float, run(branching(*bodies, reducers), np.int32([1, 1, 1]), platform)))) == 1
+
+
+@on_each_platform
+def test_equal_collectives_in_different_branches_exchange_data(platform):
+    text = branching("ROOT r = all-reduce(x), to_apply=combine", "ROOT r = all-reduce(add(x, x)), to_apply=combine")
+    assert run(text, np.int32([0, 0, 1]), platform) == [12] * 3
 
 
 @on_each_platform

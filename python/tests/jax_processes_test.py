@@ -152,3 +152,80 @@ def test_a_process_that_never_starts_is_named():
         meet("reported")
     """
     assert "process 1 has not started ferrule" in run(2, script)[0][0]
+
+
+# Its blanks are what process 0 and process 1 start.
+DIFFERENT_COLLECTIVES = """
+    def start(body, size=1, dtype=np.float32, name="step", devices=jax.devices()):
+        mesh = Mesh(np.array(devices), "i")
+        step = jax.shard_map(lambda x: body(x, "i"), mesh=mesh, in_specs=P("i"), out_specs=P(), check_vma=False)
+        step.__name__ = name
+        return jax.jit(step)(spread(np.ones(2 * size, dtype), mesh, P("i")))
+
+    psum, pmax, gather = jax.lax.psum, jax.lax.pmax, jax.lax.all_gather
+    report(lambda: {} if rank == 0 else {})
+"""
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("start(psum)", "start(pmax)"),
+        ("start(gather, 100_000)", "start(gather, 100_000, np.int32)"),
+        ("start(psum, 2)", "start(psum, 100_000)"),
+        ("start(psum, name='loss')", "start(psum, name='accuracy')"),
+        ("start(gather)", "start(gather, devices=jax.devices()[::-1])"),
+    ],
+    ids=["reducer", "type", "size", "program", "devices"],
+)
+def test_processes_in_different_collectives_get_an_error(pair):
+    first, second = run(2, DIFFERENT_COLLECTIVES.format(*pair))
+    assert all(re.search(r"process \d is in another collective", text) for text in [first[0], second[0]])
+
+
+def test_processes_may_differ_in_their_constants_and_source_lines():
+    script = """
+        first = lambda x: x + 10
+        second = lambda x: jax.numpy.where(x > 0, 200, x)
+        report(prepare([first, second][rank]))
+    """
+    assert run(2, script, must_succeed=True) == [["[210.]"]] * 2
+
+
+def test_memory_that_mpi_may_still_use_is_kept_once():
+    script = """
+        mesh = Mesh(np.array(jax.devices()), "i")
+        shift = lambda x: jax.lax.ppermute(x, "i", [(0, 1)])
+        send = jax.jit(jax.shard_map(shift, mesh=mesh, in_specs=P("i"), out_specs=P("i")))
+        make = lambda: (spread(np.ones(2_000_000, np.float32), mesh, P("i")) + 1).block_until_ready()
+        address = lambda x: x.addressable_data(0).unsafe_buffer_pointer()
+
+        def is_reused_after_a_failure():
+            x = make()
+            used = address(x)
+            try:
+                send(x).block_until_ready()
+            except jax.errors.JaxRuntimeError:
+                del x
+                return used in map(address, [make() for _ in range(8)])
+
+        os.environ["FERRULE_COLLECTIVE_TIMEOUT"] = "0.5"
+        for _ in range(2 if rank == 0 else 0):
+            report(is_reused_after_a_failure)
+        meet("reported")
+    """
+    assert run(2, script)[0] == ["False", "True"]
+
+
+@pytest.mark.parametrize(("level", "outcome"), [(None, "3"), (3, "3"), (2, "started without MPI_THREAD_MULTIPLE")])
+def test_other_threads_may_call_mpi_too(level, outcome):
+    script = f"""
+        import ctypes
+        from ferrule import _mpi
+        mpi, level = ctypes.CDLL(_mpi.library_path()), {level}
+        if level:
+            _mpi._ask(mpi.MPI_Init_thread, None, None, level)
+        report(lambda: jax.devices() and _mpi._ask(mpi.MPI_Query_thread))
+        meet("reported")
+    """
+    assert outcome in run(2, script)[0][0]

@@ -19,6 +19,7 @@ xla_library(
         "//xla/backends/interpreter",
         "//xla/base:interruption",
         "//xla/codegen:target",
+        "//xla/collectives:communicator",
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",
         "//xla/inspect",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <random>
+#include <tuple>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -13,6 +14,7 @@
 #include "xla/base/status.h"
 #include "xla/client/backends.h"
 #include "xla/codegen/target.h"
+#include "xla/collectives/communicator.h"
 #include "xla/executable/custom_call.h"
 #include "xla/executable/stored_program.h"
 #include "xla/inspect/profile.h"
@@ -379,8 +381,16 @@ absl::Status LoadedProgram::Execute(const Resources& resources, absl::Span<Buffe
   }
   for (size_t i = 0; i < results.size(); ++i) pointers[arguments.size() + i] = results[i]->data();
   const absl::Span<void* const> all = pointers;
-  if (profile_) return profile_->Run(*executable_, context, all.first(arguments.size()), all.last(results.size()));
-  return executable_->Run(context, all.first(arguments.size()), all.last(results.size()));
+  absl::Status status =
+      profile_ ? profile_->Run(*executable_, context, all.first(arguments.size()), all.last(results.size()))
+               : executable_->Run(context, all.first(arguments.size()), all.last(results.size()));
+  if (!status.ok() && context.communicator && context.communicator->HasAbandonedBuffers()) {
+    // The temporaries, the constants, the arguments and the results all stay with MPI.
+    context.temporaries = nullptr;
+    std::ignore = new std::tuple(shared_from_this(), std::vector(arguments.begin(), arguments.end()),
+                                 std::vector(results.begin(), results.end()));
+  }
+  return status;
 }
 
 absl::Status LoadedProgram::ExplainLackOfMemory(const absl::Status& status) const {

@@ -4,8 +4,14 @@ package(default_visibility = ["//xla:internal"])
 
 xla_library(
     name = "collective",
-    srcs = ["collective.cc"],
-    hdrs = ["collective.h"],
+    srcs = [
+        "collective.cc",
+        "fingerprint.cc",
+    ],
+    hdrs = [
+        "collective.h",
+        "fingerprint.h",
+    ],
     copts = ["-O3"],  # Vectorises the combiners.
     deps = ["//xla/ir:participants"],
 )
@@ -13,7 +19,10 @@ xla_library(
 xla_library(
     name = "processes",
     srcs = ["processes.cc"],
-    hdrs = ["processes.h"],
+    hdrs = [
+        "processes.h",
+        "scratch_buffer.h",
+    ],
     implementation_deps = ["//xla/runtime:threads"],
     linkopts = ["-ldl"],
 )

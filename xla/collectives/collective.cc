@@ -3,6 +3,8 @@
 #include <functional>
 #include <type_traits>
 
+#include "absl/crc/crc32c.h"
+
 namespace xla {
 namespace {
 
@@ -61,11 +63,11 @@ Combiner Arithmetic(HloOpcode opcode) {
 
 }  // namespace
 
-Ints Collective::Encode(Kind kind, const Participants& participants, int64_t block_bytes, HloOpcode opcode,
-                        PrimitiveType type) {
+Ints Collective::Encode(Kind kind, const Participants& participants, int64_t block_bytes, uint32_t instruction,
+                        HloOpcode opcode, PrimitiveType type) {
   int64_t devices = 0;
   for (const Ints& group : participants.groups) devices += std::ssize(group);
-  Ints encoded = {kind, block_bytes, static_cast<int64_t>(opcode), type};
+  Ints encoded = {kind, block_bytes, static_cast<int64_t>(opcode), type, instruction};
   encoded.resize(RowOf(devices), -1);
   Ints positions(devices);
   for (const Ints& group : participants.groups) {
@@ -80,6 +82,8 @@ Ints Collective::Encode(Kind kind, const Participants& participants, int64_t blo
     if (const int64_t source = participants.sources[device]; source >= 0)
       encoded[RowOf(device) + kSource] = positions[source];
   }
+  const std::string_view bytes(reinterpret_cast<const char*>(encoded.data()), encoded.size() * sizeof(int64_t));
+  encoded[kFingerprint] = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
   return encoded;
 }
 

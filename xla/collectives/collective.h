@@ -25,8 +25,9 @@ class Collective {
     kReduce,         // out = (in(0) + in(1)) + in(2)...
     kReduceScatter,  // out = (in(0)[i] + in(1)[i]) + in(2)[i]...
   };
-  // `opcode` and `type` say what + is, for the last two kinds (see FindCombiner).
-  static Ints Encode(Kind kind, const Participants& participants, int64_t block_bytes,
+  // `instruction` is the Fingerprint of what this is made for. `opcode` and `type` say what + is, for the last two
+  // kinds (see FindCombiner).
+  static Ints Encode(Kind kind, const Participants& participants, int64_t block_bytes, uint32_t instruction,
                      HloOpcode opcode = HloOpcode::kAdd, PrimitiveType type = U8);
 
   explicit Collective(IntSpan encoded) : encoded_(encoded) {}
@@ -35,6 +36,8 @@ class Collective {
   int64_t block_bytes() const { return encoded_[kBlockBytes]; }
   HloOpcode opcode() const { return static_cast<HloOpcode>(encoded_[kOpcode]); }
   PrimitiveType type() const { return static_cast<PrimitiveType>(encoded_[kType]); }
+  // A hash of all that was encoded.
+  uint32_t fingerprint() const { return encoded_[kFingerprint]; }
 
   // The numbers of the devices in the group of `device`.
   IntSpan GroupOf(int64_t device) const {
@@ -50,7 +53,7 @@ class Collective {
 
  private:
   // A header, a row for each device, and then each group after its size.
-  enum Header : uint8_t { kKind, kBlockBytes, kOpcode, kType, kHeaderSize };
+  enum Header : uint8_t { kKind, kBlockBytes, kOpcode, kType, kFingerprint, kHeaderSize };
   enum Row : uint8_t { kGroupStart, kSource, kRowSize };
   static int64_t RowOf(int64_t device) { return kHeaderSize + device * kRowSize; }
 

@@ -33,6 +33,7 @@ constexpr int64_t kTaskBytes = 8 << 10;
 constexpr std::chrono::microseconds kSpinWithOwnProcessor{200};
 // Each has a stack.
 constexpr int kMaxFibers = 64;
+constexpr uint64_t kHashMultiplier = 0x100000001b3;  // FNV's prime.
 
 // Threads that no run is using. The last one back goes out first, so that a device tends to keep its thread.
 class SpareThreads {
@@ -85,6 +86,7 @@ class Team {
 
   DeviceGrid grid() const { return options_.grid; }
   int64_t NumberAt(int seat) const { return seats_[seat].number; }
+  bool has_abandoned_buffers() const { return has_abandoned_buffers_; }
 
   absl::Status Run(Body body) {
     const auto run = [&](int seat) { RunDevice(seat, body); };
@@ -257,6 +259,7 @@ class Team {
     absl::Status status = Assemble(own, group, rendezvous, held);
     if (status.ok() && held.size() + 1 < group.size()) {
       status = WorkAcrossProcesses(rendezvous, patience());
+      if (rendezvous.has_abandoned_buffers) has_abandoned_buffers_ = true;
     } else if (status.ok()) {
       ShareOut(own, rendezvous, held, pool);
     }
@@ -273,6 +276,7 @@ class Team {
     for (const int64_t device : group) {
       const int other = seat_of_[device];
       Rendezvous::Member& member = rendezvous.members.emplace_back(device, options_.places[device].process, other);
+      rendezvous.fingerprint = rendezvous.fingerprint * kHashMultiplier + options_.places[device].id;
       if (!IsLocal(device)) continue;
       Seat& seat = seats_[other];
       if (other != own) {
@@ -311,12 +315,14 @@ class Team {
   absl::InlinedVector<int, 16> seat_of_;  // By number: its seat in its own process.
   std::optional<FiberGroup> fibers_;
   int vain_yields_ = 0;  // Since any wait last ended. Two rounds of them are a deadlock.
+  std::atomic<bool> has_abandoned_buffers_{false};
   std::mutex failure_mutex_;
   absl::Status failure_;
 };
 
 DeviceGrid Communicator::grid() const { return team_.grid(); }
 int64_t Communicator::number() const { return team_.NumberAt(seat_); }
+bool Communicator::HasAbandonedBuffers() const { return team_.has_abandoned_buffers(); }
 
 absl::Status Communicator::Run(Collective collective, const void* in, void* out, ThreadPool& pool) const {
   if (collective.kind() != Collective::kOwnNumber) return team_.Arrive(seat_, collective, in, out, pool);

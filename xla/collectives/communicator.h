@@ -27,6 +27,9 @@ class Communicator {
   // no longer needed; they must not overlap. Fails once any device of the run has failed, and if a member has ended or
   // stays away for longer than the timeout.
   absl::Status Run(Collective collective, const void* in, void* out, ThreadPool& pool) const;
+  // After a failure of Run: whether MPI may still read or write any `in` or `out` of this run. If so, that memory must
+  // be kept for good. It happens only to the runs that are under way when a job first fails.
+  bool HasAbandonedBuffers() const;
 
  private:
   Team& team_;
@@ -35,7 +38,7 @@ class Communicator {
 
 // Where a device of the grid is.
 struct DevicePlace {
-  int id = 0;        // For errors.
+  int id = 0;        // The same in every process.
   int process = -1;  // Its rank among Processes; -1 for this process.
 
   bool is_local() const { return process < 0; }

@@ -6,14 +6,17 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/numbers.h"
 #include "xla/base/status.h"
+#include "xla/collectives/scratch_buffer.h"
 #include "xla/runtime/threads.h"
 
 namespace xla {
@@ -23,8 +26,8 @@ namespace {
 constexpr double kDefaultTimeoutSeconds = 600;
 // MPI counts in ints, and the end of each part shows that the peer is alive.
 constexpr int64_t kMaxBytesInMessage = 4 << 20;
-// A receiver may fetch a longer message from the sender's own memory.
-constexpr int64_t kMaxBytesCopiedBySender = 4 << 10;
+// Copying so much into an envelope takes less time than a second message would.
+constexpr int64_t kMaxEnclosedBytes = 4 << 10;
 // For messages that are already under way.
 constexpr std::chrono::seconds kGrace{2};
 // On a busy machine a yield costs a whole time slice, for which the peer then waits too.
@@ -39,6 +42,7 @@ struct Mpi {
   static constexpr int kByte = 0x4c00010d;
   static constexpr int kAnySource = -2;
   static constexpr int kNoRequest = 0x2c000000;
+  static constexpr int kTruncated = 14;
   static constexpr int kLongestError = 512;
   using Status = std::array<int, 5>;
 
@@ -47,8 +51,8 @@ struct Mpi {
   int (*Isend)(void* data, int count, int type, int to, int tag, int communicator, int* request);
   int (*Irecv)(void* data, int count, int type, int from, int tag, int communicator, int* request);
   int (*Test)(int* request, int* done, Status* status);
-  int (*Get_count)(const Status* status, int type, int* count);
   int (*Cancel)(int* request);
+  int (*Error_class)(int error, int* kind);
   int (*Error_string)(int error, char* text, int* length);
 };
 
@@ -65,8 +69,8 @@ absl::StatusOr<Mpi> LoadMpi(const std::string& path) {
   XLA_FIND(Isend);
   XLA_FIND(Irecv);
   XLA_FIND(Test);
-  XLA_FIND(Get_count);
   XLA_FIND(Cancel);
+  XLA_FIND(Error_class);
   XLA_FIND(Error_string);
 #undef XLA_FIND
   return mpi;
@@ -91,6 +95,18 @@ class Poller {
   std::optional<Clock::time_point> start_;
 };
 
+// A message starts with an envelope, which holds the fingerprint and, if it is short, the data. Long data follows
+// apart.
+int64_t EnclosedBytes(const Processes::Message& message) {
+  return message.bytes <= kMaxEnclosedBytes ? message.bytes : 0;
+}
+int64_t EnvelopeBytes(const Processes::Message& message) { return sizeof(uint64_t) + EnclosedBytes(message); }
+
+absl::Status InAnotherCollective(int process) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "process ", process, " is in another collective; all processes must start the same programs in the same order"));
+}
+
 class MpiProcesses final : public Processes {
  public:
   MpiProcesses(const Mpi& mpi, int communicator) : mpi_(mpi), communicator_(communicator) {
@@ -101,32 +117,39 @@ class MpiProcesses final : public Processes {
     Listen();
   }
 
-  absl::Status Transfer(absl::Span<const Message> messages, const Patience& patience) override {
+  absl::Status Transfer(absl::Span<const Message> messages, uint64_t fingerprint, const Patience& patience,
+                        bool& abandoned) override {
     if (generation_ != ForkGeneration()) return absl::FailedPreconditionError("the child of a fork cannot use MPI");
+    thread_local ScratchBuffer envelopes;
+    int64_t room = 0;
+    for (const Message& message : messages) room += EnvelopeBytes(message);
+    std::byte* envelope = envelopes.Reserve(room);
+
     std::unique_lock lock(mutex_);
+    if (!failure_.ok()) return failure_;
     Requests requests;
-    absl::Status status = failure_;
+    absl::Status status;
     // A long message that finds its receiver ready is not copied aside. Short ones had better be on their way.
     const bool sends_first =
-        std::ranges::all_of(messages, [](const Message& message) { return message.bytes <= kMaxBytesCopiedBySender; });
+        std::ranges::all_of(messages, [](const Message& message) { return message.bytes <= kMaxEnclosedBytes; });
     for (const bool outgoing : {sends_first, !sends_first}) {
       for (const Message& message : messages) {
-        if (status.ok() && message.is_outgoing == outgoing) status = Post(message, requests);
+        if (status.ok() && message.is_outgoing == outgoing && message.bytes > 0)
+          status = Post(message, fingerprint, std::exchange(envelope, envelope + EnvelopeBytes(message)), requests);
       }
     }
     for (Request& request : requests) {
       if (status.ok()) status = Await(request, patience, lock);
+      if (status.ok() && request.envelope) status = Open(request, fingerprint);
     }
-    // A process that has given up may have freed the memory from which this one just read.
-    const auto is_long = [](const Request& request) { return request.bytes > kMaxBytesCopiedBySender; };
-    if (status.ok() && std::ranges::any_of(requests, is_long)) status = ReadNotices();
     if (status.ok()) return status;
+    // A buffer is MPI's until its request completes, which even a cancelled one may never do.
+    abandoned = true;
+    envelopes.Abandon();
     Announce(status);
     for (Request& request : requests) {
       if (!request.is_outgoing && request.handle != Mpi::kNoRequest) mpi_.Cancel(&request.handle);
     }
-    requests.erase(std::ranges::remove_if(requests, &Request::is_outgoing).begin(), requests.end());
-    Drain(requests);
     return status;
   }
 
@@ -158,8 +181,10 @@ class MpiProcesses final : public Processes {
   struct Request {
     int handle = Mpi::kNoRequest;
     int process = 0;
-    int bytes = 0;
     bool is_outgoing = false;
+    // Only for the receipt of an envelope.
+    const std::byte* envelope = nullptr;
+    const Message* message = nullptr;
   };
   using Requests = absl::InlinedVector<Request, 8>;
 
@@ -172,16 +197,40 @@ class MpiProcesses final : public Processes {
 
   absl::Status Check(int error, int process) const {
     if (error == 0) return absl::OkStatus();
+    int kind = 0;
+    mpi_.Error_class(error, &kind);
+    if (kind == Mpi::kTruncated) return InAnotherCollective(process);
     std::array<char, Mpi::kLongestError> text = {};
     int length = 0;
     mpi_.Error_string(error, text.data(), &length);
     return absl::UnavailableError(absl::StrCat("MPI cannot talk to process ", process, ": ", text.data()));
   }
 
-  absl::Status Post(const Message& message, Requests& requests) const {
+  absl::Status Post(const Message& message, uint64_t fingerprint, std::byte* envelope, Requests& requests) const {
+    if (message.is_outgoing) {
+      std::memcpy(envelope, &fingerprint, sizeof(fingerprint));
+      std::memcpy(envelope + sizeof(fingerprint), message.data, EnclosedBytes(message));
+    }
+    RETURN_IF_ERROR(
+        PostParts({message.process, message.tag, message.is_outgoing, envelope, EnvelopeBytes(message)}, requests));
+    if (!message.is_outgoing) {
+      requests.back().envelope = envelope;
+      requests.back().message = &message;
+    }
+    return EnclosedBytes(message) == message.bytes ? absl::OkStatus() : PostParts(message, requests);
+  }
+
+  static absl::Status Open(const Request& request, uint64_t fingerprint) {
+    if (std::memcmp(request.envelope, &fingerprint, sizeof(fingerprint)) != 0)
+      return InAnotherCollective(request.process);
+    std::memcpy(request.message->data, request.envelope + sizeof(fingerprint), EnclosedBytes(*request.message));
+    return absl::OkStatus();
+  }
+
+  absl::Status PostParts(const Message& message, Requests& requests) const {
     for (int64_t start = 0; start < message.bytes; start += kMaxBytesInMessage) {
       const int bytes = static_cast<int>(std::min(kMaxBytesInMessage, message.bytes - start));
-      Request& request = requests.emplace_back(Mpi::kNoRequest, message.process, bytes, message.is_outgoing);
+      Request& request = requests.emplace_back(Mpi::kNoRequest, message.process, message.is_outgoing);
       const auto post = message.is_outgoing ? mpi_.Isend : mpi_.Irecv;
       RETURN_IF_ERROR(Check(
           post(message.data + start, bytes, Mpi::kByte, message.process, message.tag, communicator_, &request.handle),
@@ -197,7 +246,7 @@ class MpiProcesses final : public Processes {
       int error = 0;
       for (int i = 0; i < kPollsInARow && !done && error == 0; ++i) error = mpi_.Test(&request.handle, &done, &outcome);
       RETURN_IF_ERROR(Check(error, request.process));
-      if (done) break;
+      if (done) return absl::OkStatus();
       lock.unlock();
       const Clock::duration waited = poller.Pause();
       lock.lock();
@@ -208,12 +257,6 @@ class MpiProcesses final : public Processes {
         return absl::UnavailableError(absl::StrCat("process ", request.process, " has exited"));
       if (waited > patience.timeout) return patience.TimedOut(absl::StrCat("process ", request.process));
     }
-    int bytes = request.bytes;
-    if (!request.is_outgoing) mpi_.Get_count(&outcome, Mpi::kByte, &bytes);
-    if (bytes == request.bytes) return absl::OkStatus();
-    return absl::FailedPreconditionError(absl::StrCat("process ", request.process, " sent ", bytes,
-                                                      " bytes in place of ", request.bytes,
-                                                      "; all processes must run the same programs"));
   }
 
   // Gives up on those that take too long.
@@ -258,7 +301,8 @@ class MpiProcesses final : public Processes {
     Requests requests;
     for (int process = 0; process < std::ssize(left_at_); ++process) {
       if (process == rank_) continue;
-      Post({process, kNoticeTag, /*is_outgoing=*/true, reinterpret_cast<std::byte*>(&told_), sizeof(told_)}, requests)
+      PostParts({process, kNoticeTag, /*is_outgoing=*/true, reinterpret_cast<std::byte*>(&told_), sizeof(told_)},
+                requests)
           .IgnoreError();
     }
     Drain(requests);
@@ -269,7 +313,7 @@ class MpiProcesses final : public Processes {
   const uint32_t generation_ = ForkGeneration();
   int rank_ = 0;
 
-  std::mutex mutex_;  // Guards the rest, and MPI itself.
+  std::mutex mutex_;  // Guards the rest.
   absl::Status failure_;
   std::vector<std::optional<Clock::time_point>> left_at_;  // By process.
   int listener_ = Mpi::kNoRequest;

@@ -32,7 +32,7 @@ class Processes {
   static constexpr int kMaxLocalDevices = 128;  // MPI promises 15 bits for a tag.
   static int Tag(int from_seat, int to_seat) { return from_seat * kMaxLocalDevices + to_seat; }
 
-  // Called once. `library` has MPICH's ABI and is initialised for calls from any thread. `communicator` returns its
+  // Called once. `library` has MPICH's ABI and is initialised with MPI_THREAD_MULTIPLE. `communicator` returns its
   // errors, and is ours alone.
   static absl::Status Join(const std::string& library, int communicator);
   // Null until then.
@@ -45,9 +45,12 @@ class Processes {
     std::byte* data;
     int64_t bytes;
   };
-  // Blocks until all have been sent or received. Those between two processes with one tag are matched in order. An
-  // error names the process that failed, left or kept us waiting.
-  virtual absl::Status Transfer(absl::Span<const Message> messages, const Patience& patience) = 0;
+  // Blocks until all have been sent or received. Those between two processes with one tag are matched in order, and
+  // their senders must have given the same `fingerprint`. An error names the process that gave another, failed, left or
+  // kept us waiting. If it sets `abandoned`, MPI may use the messages' memory at any later time, so it must never be
+  // freed.
+  virtual absl::Status Transfer(absl::Span<const Message> messages, uint64_t fingerprint, const Patience& patience,
+                                bool& abandoned) = 0;
   // For a failure that keeps this process from transfers that others expect.
   virtual void Fail(const absl::Status& status) = 0;
   // Tells the others that this process is ending, and waits until they are too. Returns whether that went well, so that

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
-#include <vector>
+#include <utility>
+
+#include "xla/collectives/scratch_buffer.h"
 
 namespace xla {
 namespace {
@@ -18,6 +20,9 @@ constexpr int64_t kMaxBytesInOneRound = 64 << 10;
 // A process reduces so much of its slice at a time. It bounds the scratch memory, and dwarfs a network's latency.
 constexpr int64_t kPieceBytes = 1 << 20;
 constexpr int64_t kCacheLineBytes = 64;  // Also a multiple of every element's size.
+
+// For the inputs that other processes send.
+thread_local ScratchBuffer scratch_buffer;
 
 void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
   if (to != from) std::memcpy(to, from, bytes);
@@ -61,7 +66,7 @@ class Exchange {
     switch (rendezvous_.collective.kind()) {
       case Collective::kReduce:
         if (block_ * remote_members_ > kMaxBytesInOneRound) return ReduceInSlices();
-        ShareInputs([&, scratch = Scratch(block_ * remote_members_)](int64_t) mutable {
+        ShareInputs([&, scratch = scratch_buffer.Reserve(block_ * remote_members_)](int64_t) mutable {
           return std::exchange(scratch, scratch + block_);
         });
         break;
@@ -90,13 +95,8 @@ class Exchange {
   const Member& Own() const { return *leaders_by_process_[0]; }
   const Member& LeaderOf(const Member& member) const { return *leaders_by_process_[member.process + 1]; }
 
-  static std::byte* Scratch(int64_t bytes) {
-    thread_local std::vector<std::byte> scratch;
-    if (std::ssize(scratch) < bytes) scratch = std::vector<std::byte>(bytes);
-    return scratch.data();
-  }
-
-  // Two leaders meet in the same order on both sides, so their seats tell their messages from those of other groups.
+  // Two leaders reach their collectives in the same order on both sides, so their seats tell their messages from those
+  // of other groups.
   void Send(const Member& to, const std::byte* data, int64_t bytes) {
     messages_.push_back({to.process, Processes::Tag(Own().seat, LeaderOf(to).seat), /*is_outgoing=*/true,
                          const_cast<std::byte*>(data), bytes});
@@ -106,7 +106,9 @@ class Exchange {
         {from.process, Processes::Tag(LeaderOf(from).seat, Own().seat), /*is_outgoing=*/false, data, bytes});
   }
   absl::Status Finish() {
-    absl::Status status = Processes::Joined()->Transfer(messages_, patience_);
+    absl::Status status =
+        Processes::Joined()->Transfer(messages_, rendezvous_.fingerprint, patience_, rendezvous_.has_abandoned_buffers);
+    if (rendezvous_.has_abandoned_buffers) scratch_buffer.Abandon();
     messages_.clear();
     return status;
   }
@@ -145,7 +147,7 @@ class Exchange {
   absl::Status Reduce(const Slices& slices) {
     int64_t room = 0;
     for (const Slice& slice : slices) room += slice.owner->is_local() ? slice.bytes * remote_members_ : 0;
-    std::byte* scratch = Scratch(room);
+    std::byte* scratch = scratch_buffer.Reserve(room);
     absl::InlinedVector<Inputs, 1> inputs;
     for (const auto& [owner, start, bytes, out_start] : slices) {
       if (owner->is_local()) inputs.emplace_back();

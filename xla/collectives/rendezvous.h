@@ -29,6 +29,9 @@ struct Rendezvous {
 
   Collective collective;
   absl::InlinedVector<Member, 8> members = {};
+  // Of the collective and of the devices that its numbers stand for.
+  uint64_t fingerprint = collective.fingerprint();
+  bool has_abandoned_buffers = false;  // As in Communicator.
 };
 
 // Does all of it, with the processes of the other members. The result has the same bits as within one process.

@@ -7,6 +7,7 @@
 
 #include "xla/base/status.h"
 #include "xla/collectives/communicator.h"
+#include "xla/collectives/fingerprint.h"
 #include "xla/evaluator/indexing.h"
 #include "xla/executable/executable.h"
 #include "xla/ir/participants.h"
@@ -20,11 +21,11 @@ using Literals = std::vector<Literal>;
 const Communicator* CommunicatorOf(const RunContext* context) { return context ? context->communicator : nullptr; }
 
 absl::StatusOr<Literals> Fetch(const Literal& own, const Participants& participants, int64_t members,
-                               const RunContext* context) {
+                               uint32_t fingerprint, const RunContext* context) {
   if (!CommunicatorOf(context)) return Literals{own};
   const int64_t bytes = own.shape().bytes();
   std::vector<std::byte> all(bytes * members);
-  const Ints gather = Collective::Encode(Collective::kGather, participants, bytes);
+  const Ints gather = Collective::Encode(Collective::kGather, participants, bytes, fingerprint);
   RETURN_IF_ERROR(
       context->communicator->Run(Collective(gather), own.untyped_data(), all.data(), *context->thread_pool));
   Literals values;
@@ -88,10 +89,11 @@ absl::StatusOr<Literal> Communicate(const HloInstruction& hlo, Operands operands
   const int64_t position = PositionOf(group, own);
   const int64_t dimension = hlo.integer(Attr::kDimension);
   const std::vector<Shape> shapes = hlo.shape().Leaves();
+  const uint32_t fingerprint = Fingerprint(hlo);
   Literals results;
   Literals received;
   for (int64_t i = 0; i < std::ssize(operands); ++i) {
-    absl::StatusOr<Literals> fetched = Fetch(operands[i], participants, members, context);
+    absl::StatusOr<Literals> fetched = Fetch(operands[i], participants, members, fingerprint, context);
     if (!fetched.ok()) return WithPrefix(fetched.status(), hlo.Where(), ": ");
     Literals& values = *fetched;
     if (hlo.Is(kAllToAll) && dimension == kNoSplitDimension) {

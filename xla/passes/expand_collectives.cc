@@ -4,6 +4,7 @@
 
 #include "xla/base/status.h"
 #include "xla/collectives/collective.h"
+#include "xla/collectives/fingerprint.h"
 #include "xla/ir/participants.h"
 #include "xla/passes/expansions.h"
 #include "xla/passes/formula.h"
@@ -23,7 +24,7 @@ Term OwnNumber(Emitter& e) {
   return {e, e.Make(kCustomCall, Shape(U32, {}), {},
                     Attributes()
                         .SetString(Attr::kTarget, kCollectiveTarget)
-                        .SetInts(Attr::kIntegerConfig, Collective::Encode(Collective::kOwnNumber, {}, 0)))};
+                        .SetInts(Attr::kIntegerConfig, Collective::Encode(Collective::kOwnNumber, {}, 0, 0)))};
 }
 
 Term DeviceId(const HloInstruction& query, Emitter& e) {
@@ -56,8 +57,8 @@ Term Join(Term pieces, int64_t dimension) {
 
 class Expander {
  public:
-  Expander(const HloInstruction& collective, Participants participants)
-      : collective_(collective), participants_(std::move(participants)) {
+  Expander(const HloInstruction& collective, Participants participants, uint32_t fingerprint)
+      : collective_(collective), participants_(std::move(participants)), fingerprint_(fingerprint) {
     for (const Ints& group : participants_.groups) members_ = std::max(members_, std::ssize(group));
   }
 
@@ -91,7 +92,8 @@ class Expander {
 
   Term Call(Collective::Kind kind, Term x, IntSpan dims, int64_t block_elements, HloOpcode opcode = kAdd) const {
     if (x.elements() == 0 || (members_ == 1 && kind != Collective::kPermute)) return Reshape(x, dims);
-    const Ints config = Collective::Encode(kind, participants_, block_elements * ByteWidth(x.type()), opcode, x.type());
+    const Ints config =
+        Collective::Encode(kind, participants_, block_elements * ByteWidth(x.type()), fingerprint_, opcode, x.type());
     return x.With(
         x.emitter().Make(kCustomCall, Shape(x.type(), dims), {x.get()},
                          Attributes()
@@ -136,6 +138,7 @@ class Expander {
 
   const HloInstruction& collective_;
   const Participants participants_;
+  const uint32_t fingerprint_;
   const int64_t dimension_ = collective_.integer(Attr::kDimension);
   int64_t members_ = 1;  // Of the largest group.
 };
@@ -147,7 +150,7 @@ bool KnowsOfDevices(const HloInstruction& x) {
 absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
   if (!HasTrait(x.opcode(), kCollective)) return DeviceId(x, e).get();
   ASSIGN_OR_RETURN(Participants participants, FindParticipants(x, e.module().grid()));
-  return Expander(x, std::move(participants)).Run(e);
+  return Expander(x, std::move(participants), Fingerprint(x, e.module().name())).Run(e);
 }
 
 }  // namespace
