@@ -8,34 +8,27 @@
 #include "python/bindings/errors.h"
 #include "python/bindings/gil.h"
 #include "xla/base/status.h"
-#include "xla/text/parse.h"
+#include "xla/builder/xla_computation.h"
 
 namespace xla::python {
 namespace {
 
-// Adds (label, element type, dimensions) for each array in `shape`.
-void AddArrays(const Shape& shape, std::string_view label, py::list& arrays) {
+// (element type, dimensions) for each array in `shape`.
+py::list Arrays(const Shape& shape) {
+  py::list arrays;
   for (const Shape& leaf : shape.Leaves()) {
     if (leaf.IsToken()) continue;
     py::list dimensions;
     for (const int64_t size : leaf.dimensions()) dimensions.append(size);
-    arrays.append(py::make_tuple(py::bytes(label), TypeName(leaf.element_type()), dimensions));
+    arrays.append(py::make_tuple(TypeName(leaf.element_type()), dimensions));
   }
+  return arrays;
 }
 
-py::dict ExportProgram(std::string_view text, std::string_view function, const std::string& instruction_set,
+py::dict ExportProgram(const XlaComputation& program, std::string_view function, const std::string& instruction_set,
                        bool flush_subnormals, std::string_view runtime) {
-  std::unique_ptr<HloModule> module;
-  WithoutGil([&]() -> absl::Status {
-    ASSIGN_OR_RETURN(module, ParseProgram(text));
-    return absl::OkStatus();
-  });
-  py::list arguments, results;
-  const HloComputation& entry = *module->entry_computation();
-  for (const HloInstruction* parameter : entry.parameters())
-    AddArrays(parameter->shape(), parameter->name(), arguments);
-  AddArrays(entry.root()->shape(), "", results);
-
+  const std::unique_ptr<HloModule> module = program.module()->Clone();
+  const ProgramShape shape = module->entry_computation()->program_shape();
   ExportedLibrary library;
   WithoutGil([&]() -> absl::Status {
     const CompileOptions options = {.instruction_set = instruction_set, .flush_subnormals = flush_subnormals};
@@ -44,8 +37,8 @@ py::dict ExportProgram(std::string_view text, std::string_view function, const s
   });
   return py::dict(py::arg("archive") = py::bytes(library.archive), py::arg("module") = py::bytes(module->name()),
                   py::arg("instruction_set") = library.instruction_set,
-                  py::arg("workspace_bytes") = library.workspace_bytes, py::arg("arguments") = arguments,
-                  py::arg("results") = results);
+                  py::arg("workspace_bytes") = library.workspace_bytes,
+                  py::arg("arguments") = Arrays(Shape(shape.parameters)), py::arg("results") = Arrays(shape.result));
 }
 
 }  // namespace

@@ -94,6 +94,7 @@ pytest_test(
     name = "cli_test",
     srcs = [
         "cli_test.py",
+        "inputs_test.py",
         "profile_test.py",
     ],
     deps = [":command_line"],

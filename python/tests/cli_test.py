@@ -84,7 +84,7 @@ def test_bad_usage(words, message):
         ("run m.hlo --platform=tpu", "tpu"),
         ("run m.hlo f32.npy", "takes is 2, but the files hold 1"),
         ("run m.hlo f32.npy f64.npy", "f64.npy is float64[2], but the parameter y is float32[2]"),
-        ("run m.mlir f64.npy", "but the parameter number 0 is float32[2]"),
+        ("run m.mlir f64.npy", "but the parameter x is float32[2]"),
         ("run m.hlo f32.npy none.npy", "cannot read none.npy"),
         ("run m.hlo f32.npy cut.npy", "cut.npy is not a whole"),
         ("run m.hlo cut.npz", "cut.npz is not a whole"),
@@ -156,7 +156,7 @@ def test_inputs_go_by_order_or_by_name(platform):
     x, y = np.float32([5, 7]), np.float32([1, 2])
     np.save("x.npy", x.astype(">f4"))
     np.save("y.npy", y)
-    np.savez("ordered.npz", b=x, a=y)
+    np.savez("ordered.npz", x, y)
     np.savez("named.npz", y=y, x=x)
     for inputs in (["x.npy", "y.npy"], ["ordered.npz"], ["named.npz"]):
         assert succeed("run", write(SUBTRACT), *inputs, f"--platform={platform}") == "result 0: float32[2]\n[4. 5.]\n"

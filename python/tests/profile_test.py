@@ -13,7 +13,8 @@ import pytest
 from command_line import MIXED, child_environment, ferrule_command, succeed
 from ferrule import _core
 from ferrule._profile import limits, recording, summary
-from ferrule.cli._arrays import call, make_arguments
+from ferrule.cli._arrays import call
+from ferrule.cli._inputs import make_arguments
 
 LIMITS = limits.Limits(100e9, 10e9, [(1 << 10, 100e9), (1 << 20, 10e9)])
 

@@ -85,6 +85,7 @@ class SyntaxReader {
   struct Argument {
     Name name;
     const Shape* type;
+    size_t location = 0;
   };
 
   void ReadAlias() {
@@ -175,7 +176,7 @@ class SyntaxReader {
       in_.Expect(':');
       arguments.push_back({name, ReadSharedType()});
       if (attributes) attributes->push_back(SkipDictionary());
-      SkipLocation();
+      arguments.back().location = SkipLocation();
     });
     return arguments;
   }
@@ -191,9 +192,10 @@ class SyntaxReader {
       in_.Expect(':');
     }
     region.first_argument = static_cast<ValueId>(value_types_.size());
-    for (const auto& [name, type] : arguments) {
+    for (const auto& [name, type, location] : arguments) {
       Define(name, {type});
       region.argument_types.push_back(type);
+      region.argument_labels.push_back({name.text, location});
     }
     in_.Nested([&] {
       while (in_.ok() && !in_.Take('}')) ReadOperation(region.operations.emplace_back());

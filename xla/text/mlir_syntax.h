@@ -16,10 +16,16 @@ using Types = absl::InlinedVector<const Shape*, 2>;
 
 struct Operation;
 
+struct ArgumentLabel {
+  std::string_view name;  // "%arg0".
+  size_t location = 0;    // The offset of its "loc(...)", or 0.
+};
+
 // Has one block.
 struct Region {
   ValueId first_argument = 0;
   Types argument_types;
+  std::vector<ArgumentLabel> argument_labels;
   std::vector<Operation> operations;
   std::vector<ValueId> captures;  // What it uses from outside, at any depth. Sorted.
 };

@@ -200,6 +200,10 @@ class ModuleReader {
     std::vector<AliasText> aliases;
     std::vector<Ints> donors;
     for (int64_t i = 0; i < argument_lists.size(); ++i) {
+      const auto& [name, location] = op.regions[0].argument_labels[i];
+      Origin origin = {.name = std::string(name.substr(1)), .line = op.line, .column = op.column};
+      if (location != 0) mlir::ReadLocation(in_, location, program_.aliases, origin);
+      entry.parameter(i)->set_origin(std::make_shared<const Origin>(std::move(origin)));
       const AttributeReader attributes(in_, argument_lists[i], op.offset);
       entry.parameter(i)->set_shape(WithLayoutMode(entry.parameter(i)->shape(), attributes));
       if (attributes.Integer("jax.buffer_donor", false)) donors.push_back({i});

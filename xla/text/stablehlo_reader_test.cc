@@ -342,7 +342,7 @@ TEST(StableHloReader, EffectsAndCustomCallsKeepTheirAttributes) {
       testing::AllOf(
           HasSubstr(R"(((f32[3]), token[]) infeed(_t), infeed_config="q\n")"),
           HasSubstr(
-              R"(() custom-call(parameter), custom_call_target="print", custom_call_has_side_effect=true, api_version=API_VERSION_ORIGINAL, backend_config="a\"")"),
+              R"(() custom-call(x), custom_call_target="print", custom_call_has_side_effect=true, api_version=API_VERSION_ORIGINAL, backend_config="a\"")"),
           HasSubstr("distribution=rng_normal"), HasSubstr("epsilon=0.5, feature_index=1"),
           HasSubstr("(f32[2,3]{0,1}, s32[]) custom-call(_b), custom_call_target=\"solve\", "
                     "operand_layout_constraints={f32[2,3]{0,1}}, output_to_operand_aliasing={{0}: (0, {})}, "
@@ -376,6 +376,8 @@ TEST(StableHloReader, KeepsLocationsDonationsAndLayouts) {
   const auto pretty = ParseOrDie(Typed(R"(
     func.func public @f(%v: $V {jax.buffer_donor = true} loc("v"), %m: $M {mhlo.layout_mode = "{0,1}", tf.aliasing_output = 0 : i32})
         -> ($M {mhlo.layout_mode = "{0,1}"}, $V {mhlo.layout_mode = "default"}) { return %m, %v : $M, $V })"));
+  EXPECT_EQ(FindInstruction(*pretty, "v")->origin()->op_name, "v");
+  EXPECT_EQ(FindInstruction(*pretty, "m")->origin()->op_name, "");
   for (const HloModule* form : {module.get(), pretty.get()}) {
     EXPECT_THAT(form->aliases(), ElementsAre(InputOutputAlias{0, 1}, InputOutputAlias{1, 0}));
     EXPECT_EQ(form->entry_computation()->parameter(1)->shape().ToString(), "f32[2,3]{0,1}");

@@ -20,18 +20,18 @@ _ONE_BYTE = "uint8_t"  # Every other type.
 
 
 class Array(NamedTuple):
-    label: bytes
+    label: str
     type: str
     dimensions: Sequence[int]
 
 
-def _quoted(name: bytes) -> str:
+def _quoted(name: str) -> str:
     """In ASCII, with nothing that could end a comment, start one or be a trigraph."""
-    return re.sub(r"[*?]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(name.decode(errors="replace")))
+    return re.sub(r"[*?]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(name))
 
 
 def write_header(
-    name: str, module: bytes, instruction_set: str, workspace_bytes: int, arguments: list[Array], results: list[Array]
+    name: str, module: str, instruction_set: str, workspace_bytes: int, arguments: list[Array], results: list[Array]
 ) -> str:
     """`name` is a C identifier. The structure and the codes are those of xla/export/format.h."""
     macro = name.upper()

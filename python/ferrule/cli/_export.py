@@ -21,6 +21,7 @@ from absl import flags
 from ferrule import Error, _core
 from ferrule._files import write_atomically
 from ferrule.cli._c_header import Array, write_header
+from ferrule.cli._parameters import list_parameters
 from ferrule.cli._programs import read_text
 from ferrule.cli._terminal import UsageError, progress
 
@@ -49,21 +50,29 @@ def _name_for(program: Path) -> str:
     return name
 
 
+def _export(program: _core.Computation, name: str) -> tuple[bytes, str]:
+    """The library and its header."""
+    options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
+    made = _core.export(program, *options)
+    arguments = [Array(x.name, *array) for x, array in zip(list_parameters(program), made["arguments"], strict=True)]
+    results = [Array("", *array) for array in made["results"]]
+    module = made["module"].decode(errors="replace")
+    header = write_header(name, module, made["instruction_set"], made["workspace_bytes"], arguments, results)
+    return made["archive"], header
+
+
 def main(arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise UsageError(f"it takes one program, not {len(arguments)}")
     name = _name_for(Path(arguments[0]))
-    options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
     with progress("Compiling"):
-        made = read_text(arguments[0], lambda text: _core.export(text, *options))
-    arrays = ([Array(*array) for array in made[side]] for side in ("arguments", "results"))
-    header = write_header(name, made["module"], made["instruction_set"], made["workspace_bytes"], *arrays)
+        archive, header = read_text(arguments[0], lambda text: _export(_core.parse(text), name))
 
     folder = Path(_OUTPUT.value)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"cannot make the folder {folder}: {error.strerror}") from error
-    for path, contents in [(folder / f"lib{name}.a", made["archive"]), (folder / f"{name}.h", header.encode())]:
+    for path, contents in [(folder / f"lib{name}.a", archive), (folder / f"{name}.h", header.encode())]:
         write_atomically(path, contents)
         print(path)

@@ -20,7 +20,7 @@ import ferrule
 from ferrule import _core
 from ferrule._files import write_atomically
 from ferrule._profile import limits, page, recording, summary, text, trace
-from ferrule.cli import _arrays
+from ferrule.cli import _arrays, _inputs
 from ferrule.cli._programs import TargetFlags, check_destination, read_program, refuse_feeds
 from ferrule.cli._terminal import progress, say
 
@@ -33,7 +33,7 @@ _RUNS = flags.DEFINE_integer(
     "runs", None, "How many runs to profile. The default is for a second.", lower_bound=1, flag_values=FLAGS
 )
 _TOP = flags.DEFINE_integer("top", 10, "How many rows of each table to print.", lower_bound=1, flag_values=FLAGS)
-_SEED = _arrays.define_seed(FLAGS)
+_SEED = _inputs.define_seed(FLAGS)
 _TARGET = TargetFlags(FLAGS, "cpu, cuda, cuda_sim or interpreter. Only cpu has times by kernel")
 
 
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> None:
     program = read_program(arguments)
     refuse_feeds(program)
     with progress("Preparing the inputs"):
-        inputs = _arrays.make_arguments(program.computation, arguments[1:], _SEED.value)
+        inputs = _inputs.make_arguments(program.computation, arguments[1:], _SEED.value)
     with progress("Compiling"):
         _core.set_profiling(True)
         profiled = _TARGET.compile(program.text)

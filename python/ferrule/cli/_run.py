@@ -3,7 +3,8 @@
 Usage: ferrule run PROGRAM [INPUTS...] [FLAGS...]
 
 PROGRAM is a file of HLO or StableHLO text, or - for the standard input. INPUTS are .npy and .npz
-files, with an array for each of the program's, in order. Without any, the inputs are random.
+files, with an array for each of the program's. Those with names go by name, and the others in
+order. Without any, the inputs are random.
 
 Examples:
   ferrule run model.hlo
@@ -16,7 +17,7 @@ from absl import flags
 
 import ferrule
 from ferrule._listing import printable
-from ferrule.cli import _arrays
+from ferrule.cli import _array_files, _arrays, _inputs
 from ferrule.cli._check import Checker
 from ferrule.cli._programs import Program, TargetFlags, check_destination, read_program, refuse_feeds
 from ferrule.cli._terminal import UsageError, progress
@@ -38,7 +39,7 @@ _TOLERANCE = flags.DEFINE_float(
     lower_bound=0,
     flag_values=FLAGS,
 )
-_SEED = _arrays.define_seed(FLAGS)
+_SEED = _inputs.define_seed(FLAGS)
 _TARGET = TargetFlags(FLAGS, "cpu, cuda, cuda_sim or interpreter")
 
 
@@ -72,7 +73,7 @@ def main(arguments: list[str]) -> None:
     if _CHECK.value and "rng" in program.opcodes():
         raise ferrule.Error(f"{program.name} cannot be checked, because its rng gives other numbers on every run")
     with progress("Preparing the inputs"):
-        inputs = _arrays.make_arguments(program.computation, arguments[1:], _SEED.value)
+        inputs = _inputs.make_arguments(program.computation, arguments[1:], _SEED.value)
     with progress("Compiling"):
         executable = _TARGET.compile(program.computation)
     with progress("Running"):
@@ -80,7 +81,7 @@ def main(arguments: list[str]) -> None:
     arrays = list(_arrays.leaves(results))
     if _OUTPUT.value:
         with progress("Saving the results"):
-            _arrays.save(_OUTPUT.value, arrays)
+            _array_files.save(_OUTPUT.value, arrays)
     for number, array in enumerate(arrays):
         print(f"result {number}: {_arrays.type_text(array.dtype, array.shape)}")
         if not _OUTPUT.value and not _CHECK.value:
