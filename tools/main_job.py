@@ -59,7 +59,7 @@ def main() -> None:
     # The report needs the package's files that are not Python.
     command("profile", "layer.hlo", "--runs=2", "--html=layer.html")
     assert "layer" in Path("layer.html").read_text()
-    print(f"ferrule {importlib.metadata.version('ferrule')} works on Python {sys.version.split()[0]}")
+    print(f"ferrule {ferrule.__version__} works on Python {sys.version.split()[0]}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ result = numpy.asarray(executable(x, y))
 """
 
 import os as _os
+import typing as _typing
 
 from ferrule import builder
 from ferrule._compile import compile
@@ -54,7 +55,19 @@ __all__ = [
     "set_stream",
 ]
 
+if _typing.TYPE_CHECKING:
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> str:
+        if name != "__version__":
+            raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
+        import importlib.metadata  # Which would slow every start.
+
+        return importlib.metadata.version("ferrule")
+
+
 if _os.environ.get("FERRULE_PROFILE"):
-    from ferrule._profile import profile_process as _profile_process
+    from ferrule._profile.process import profile_process as _profile_process
 
     _profile_process(_os.environ["FERRULE_PROFILE"])

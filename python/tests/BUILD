@@ -97,7 +97,19 @@ pytest_test(
         "inputs_test.py",
         "profile_test.py",
     ],
+    data = ["//:pyproject.toml"],
     deps = [":command_line"],
+)
+
+pytest_test(
+    name = "profile_process_test",
+    deps = [":command_line"],
+)
+
+pytest_test(
+    name = "jax_libraries_test",
+    env = {"JAX_PLATFORMS": "ferrule"},
+    deps = ["//python/ferrule"],
 )
 
 pytest_test(

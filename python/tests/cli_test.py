@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import ferrule
@@ -14,6 +15,7 @@ import pytest
 from command_line import MIXED, child_environment, ferrule_command, succeed
 from ferrule import cli
 
+PYPROJECT = Path("pyproject.toml").resolve()
 SUBTRACT = "x = f32[2] parameter(0)  y = f32[2] parameter(1)  ROOT d = f32[2] subtract(x, y)"
 
 # In `cancelled`, 8193 * 8197 - 8195 * 8195 is -4, which the interpreter gets by summing in f64. Neither product is an
@@ -51,6 +53,11 @@ def test_help_has_examples_that_use_only_its_flags(name):
     text, flags = succeed(name, "--help").split("\nFlags:\n")
     used = re.findall(r"--\w+", text.split("Example")[1])
     assert used and set(used) <= set(re.findall(r"--\w+", flags))
+
+
+def test_the_version_is_the_projects():
+    version = tomllib.loads(PYPROJECT.read_text())["project"]["version"]
+    assert (succeed("--version"), ferrule.__version__) == (f"ferrule {version}\n", version)
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,12 @@
 
 import dataclasses
 import json
-import os
 import re
-import subprocess
-import sys
 
 import ferrule
 import numpy as np
 import pytest
-from command_line import MIXED, child_environment, ferrule_command, succeed
+from command_line import MIXED, ferrule_command, succeed
 from ferrule import _core
 from ferrule._profile import limits, recording, summary
 from ferrule.cli._arrays import call
@@ -201,16 +198,3 @@ def test_a_platform_without_kernels_still_has_its_totals(tmp_path, platform):
     )
     out = succeed("profile", tmp_path / "m.hlo", f"--platform={platform}", "--runs=2", f"--html={tmp_path / 'r.html'}")
     assert f"of 2\n  {platform} has no times by kernel" in out
-
-
-def test_the_variable_writes_nothing_for_a_process_without_programs(tmp_path):
-    environment = child_environment(FERRULE_PROFILE="r.html")
-    subprocess.run([sys.executable, "-c", "import ferrule"], env=environment, cwd=tmp_path, check=True)
-    assert os.listdir(tmp_path) == []
-
-
-def test_the_variable_does_not_wait_for_a_program_that_still_runs(tmp_path):
-    text = "HloModule m ENTRY e { t = token[] after-all()  ROOT i = (f32[9], token[]) infeed(t) }"
-    command = [sys.executable, "-c", f"import ferrule; ferrule.compile({text!r})()"]
-    subprocess.run(command, env=child_environment(FERRULE_PROFILE="r.html"), cwd=tmp_path, check=True, timeout=120)
-    assert sorted(os.listdir(tmp_path)) == ["r.html", "r.trace.json"]

@@ -9,8 +9,8 @@ import numpy as np
 
 import ferrule
 
-_SECONDS_PER_RATE = 0.08
-_LEAST_TRIES = 3
+_SECONDS_PER_RATE = 0.03  # There are eight, and a process waits for them when it exits.
+_MIN_TRIES = 3
 _LARGE_ARRAY_BYTES = 16 << 20
 # For the levels of a usual CPU's caches.
 _SMALL_ARRAY_BYTES = 16 << 10
@@ -18,12 +18,13 @@ _MIDDLING_ARRAY_BYTES = [256 << 10, 2 << 20]
 
 
 def _best_seconds(work: Callable[[], object]) -> float:
-    times: list[float] = []
-    while len(times) < _LEAST_TRIES or sum(times) < _SECONDS_PER_RATE:
+    best, tries = math.inf, 0
+    deadline = time.perf_counter() + _SECONDS_PER_RATE
+    while tries < _MIN_TRIES or time.perf_counter() < deadline:
         start = time.perf_counter()
         work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        best, tries = min(best, time.perf_counter() - start), tries + 1
+    return best
 
 
 def _best_run(text: str, shape: tuple[int, ...], *scalars: np.int32) -> float:

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from ferrule import Error
+import ferrule
 from ferrule.cli._terminal import UsageError, describe_flags, say
 
 __all__ = ["main"]
@@ -35,7 +35,7 @@ def _overview() -> str:
     rows = "".join(f"  {name:10}{summary}\n" for name, summary in _COMMANDS.items())
     return (
         "Compiles, runs and explains HLO and StableHLO programs.\n\n"
-        f"Usage: ferrule COMMAND [ARGUMENTS...]\n\nCommands:\n{rows}\n"
+        f"Usage: ferrule COMMAND [ARGUMENTS...]\n       ferrule --version\n\nCommands:\n{rows}\n"
         "`ferrule COMMAND --help` gives a command's flags and examples."
     )
 
@@ -60,6 +60,8 @@ def _exit_status(words: list[str]) -> int:
             _dispatch(name, words[1:])
         elif name in _HELP_FLAGS:
             print(_overview())
+        elif name == "--version":
+            print(f"ferrule {ferrule.__version__}")
         else:
             problem = f"there is no command {name!r}" if words else "a command is needed"
             raise UsageError(f"{problem}; the commands are {', '.join(_COMMANDS)}")
@@ -67,7 +69,7 @@ def _exit_status(words: list[str]) -> int:
     except UsageError as error:
         say(f"{title}: {error}\nTry `{title} --help`.")
         return _BAD_USAGE
-    except (Error, MemoryError) as error:
+    except (ferrule.Error, MemoryError) as error:
         say(f"{title}: {str(error) or 'out of memory'}")
         return _FAILURE
     except KeyboardInterrupt:
