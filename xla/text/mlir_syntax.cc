@@ -86,6 +86,7 @@ class SyntaxReader {
   struct Argument {
     Name name;
     const Shape* type;
+    size_t location = 0;
   };
 
   void ReadAlias() {
@@ -176,7 +177,7 @@ class SyntaxReader {
       in_.Expect(':');
       arguments.push_back({name, ReadSharedType()});
       if (attributes) attributes->push_back(SkipDictionary());
-      SkipLocation();
+      arguments.back().location = SkipLocation();
     });
     return arguments;
   }
@@ -192,9 +193,10 @@ class SyntaxReader {
       in_.Expect(':');
     }
     region.first_argument = static_cast<ValueId>(value_types_.size());
-    for (const auto& [name, type] : arguments) {
+    for (const auto& [name, type, location] : arguments) {
       Define(name, {type});
       region.argument_types.push_back(type);
+      region.argument_labels.push_back({name.text, location});
     }
     in_.NestedRegion([&] {
       while (in_.ok() && !in_.Take('}')) ReadOperation(region.operations.emplace_back());

@@ -11,7 +11,7 @@
 
 namespace xla {
 
-struct Meeting {
+struct Rendezvous {
   struct Member {
     int64_t number = 0;
     int process = -1;  // As in DevicePlace.
@@ -29,9 +29,12 @@ struct Meeting {
 
   Collective collective;
   absl::InlinedVector<Member, 8> members = {};
+  // Of the collective and of the devices that its numbers stand for.
+  uint64_t fingerprint = collective.fingerprint();
+  bool has_abandoned_buffers = false;  // As in Communicator.
 };
 
 // Does all of it, with the processes of the other members. The result has the same bits as within one process.
-absl::Status WorkAcrossProcesses(Meeting& meeting, const Patience& patience);
+absl::Status WorkAcrossProcesses(Rendezvous& rendezvous, const Patience& patience);
 
 }  // namespace xla
