@@ -57,7 +57,7 @@ TEST(HloParser, ReadsGroupsOfAMeshAndCountsDevicesThatTheHeaderLeavesOut) {
 }
 
 TEST(HloParser, RefusesAttributesThatItCannotHonour) {
-  const std::string dot = "x = s8[2] parameter(0)  y = dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}, ";
+  const std::string dot = "x = s8[2] parameter(0)  y = s8[] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}, ";
   EXPECT_THAT(EntryRefusal(dot + "operand_precision={packed_nibble,packed_nibble}"), HasSubstr("packed_nibble"));
   EXPECT_THAT(EntryRefusal(dot + "algorithm=quick"), HasSubstr("unknown algorithm"));
   EXPECT_THAT(EntryRefusal(dot + "algorithm=dot_f16_f16_f32_x3"), HasSubstr("3, 6 or 9 products of bf16 or tf32"));

@@ -246,7 +246,8 @@ TEST_F(GpuKernelTilingTest, AnUnknownReducerIsSharedOutOnlyIfItsRowsAreLong) {
     return absl::Substitute(R"(
       widen {
         a = f32[] parameter(0)  b = f32[] parameter(1)  c = f32[] parameter(2)  d = f32[] parameter(3)
-        low = minimum(a, c)
+        less = compare(a, c), direction=LT
+        low = select(less, a, c)
         high = maximum(b, d)
         ROOT both = tuple(low, high) }
       ENTRY main {
