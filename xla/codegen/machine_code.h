@@ -25,7 +25,7 @@ enum class CodeFormat : uint8_t { kObject, kAssembly };  // PTX is assembly.
 // Changes the module. Threads may call at once, with modules of different LLVM contexts.
 absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Target& target, CodeFormat format);
 
-// Object files, mapped as executable memory until this is destroyed.
+// Object files, mapped as executable memory until this is destroyed. Their data is read-only.
 class LoadedCode {
  public:
   static absl::StatusOr<std::unique_ptr<LoadedCode>> Load(absl::Span<const std::string> objects);
