@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "xla_library")
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 xla_library(
     name = "base",
@@ -15,4 +15,16 @@ xla_library(
     srcs = ["interruption.cc"],
     hdrs = ["interruption.h"],
     visibility = ["//visibility:public"],
+)
+
+xla_library(
+    name = "stack",
+    srcs = ["stack.cc"],
+    hdrs = ["stack.h"],
+    visibility = ["//xla:internal"],
+)
+
+xla_cc_test(
+    name = "stack_test",
+    deps = [":stack"],
 )

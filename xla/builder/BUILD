@@ -6,7 +6,10 @@ xla_library(
     name = "xla_computation",
     srcs = ["xla_computation.cc"],
     hdrs = ["xla_computation.h"],
-    implementation_deps = ["//xla/ir:printer"],
+    implementation_deps = [
+        "//xla/base:stack",
+        "//xla/ir:printer",
+    ],
     visibility = ["//visibility:public"],
     deps = ["//xla/ir:shape"],
 )
@@ -15,6 +18,7 @@ xla_library(
     name = "graph",
     srcs = ["graph.cc"],
     hdrs = ["graph.h"],
+    implementation_deps = ["//xla/base:stack"],
     deps = [
         ":xla_computation",
         "//xla/ir:verifier",

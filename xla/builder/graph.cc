@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/ir/attribute_syntax.h"
 #include "xla/ir/limits.h"
@@ -73,7 +74,7 @@ absl::StatusOr<int64_t> Graph::Add(Operation operation, IntSpan operands) {
     if (!instruction.ok()) return blame(instruction.status());
     found.push_back(*instruction);
   }
-  const absl::StatusOr<HloInstruction*> added = Expand(operation, std::move(found));
+  const absl::StatusOr<HloInstruction*> added = WithLargeStack([&] { return Expand(operation, std::move(found)); });
   if (!added.ok()) return blame(added.status());
   return (*added)->id();
 }
@@ -172,14 +173,16 @@ absl::StatusOr<HloInstruction*> Graph::Append(Operation operation, InstructionSp
 
 absl::StatusOr<XlaComputation> Graph::Build(int64_t root) const {
   RETURN_IF_ERROR(WithPrefix(Find(root).status(), name(), ": the root: "));
-  auto module = std::make_shared<HloModule>(name());
-  HloComputation* entry = module->AddDeepCopy(*computation_);
-  entry->set_root(entry->instructions()[root]);
-  entry->RemoveDeadInstructions();
-  module->set_entry_computation(entry);
-  module->RemoveDeadComputations();
-  RETURN_IF_ERROR(WithPrefix(Verify(*module), name(), ": "));
-  return XlaComputation(std::move(module));
+  return WithLargeStack([&]() -> absl::StatusOr<XlaComputation> {
+    auto module = std::make_shared<HloModule>(name());
+    HloComputation* entry = module->AddDeepCopy(*computation_);
+    entry->set_root(entry->instructions()[root]);
+    entry->RemoveDeadInstructions();
+    module->set_entry_computation(entry);
+    module->RemoveDeadComputations();
+    RETURN_IF_ERROR(WithPrefix(Verify(*module), name(), ": "));
+    return XlaComputation(std::move(module));
+  });
 }
 
 }  // namespace xla

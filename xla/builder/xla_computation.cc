@@ -1,5 +1,6 @@
 #include "xla/builder/xla_computation.h"
 
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/ir/printer.h"
 
@@ -10,6 +11,8 @@ absl::StatusOr<ProgramShape> XlaComputation::GetProgramShape() const {
   return module_->entry_computation()->program_shape();
 }
 
-std::string XlaComputation::ToString() const { return IsNull() ? "" : xla::ToString(*module_); }
+std::string XlaComputation::ToString() const {
+  return IsNull() ? "" : WithLargeStack([&] { return xla::ToString(*module_); });
+}
 
 }  // namespace xla
