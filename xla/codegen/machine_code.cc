@@ -204,6 +204,7 @@ void SetModuleTarget(llvm::Module& module, const Target& target) {
 }
 
 absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Target& target, CodeFormat format) {
+  const ForkBlocker no_fork;  // LLVM's registries of targets and passes have locks.
   RETURN_IF_ERROR(PrepareFunctions(module, target));
   std::unique_ptr<llvm::TargetMachine> machine = MachinePool::Get().Take(target);
   llvm::SmallString<0> code;

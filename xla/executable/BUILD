@@ -48,6 +48,7 @@ xla_library(
     implementation_deps = [
         ":byte_stream",
         "//xla/ir:printer",
+        "//xla/runtime:threads",
         "//xla/text",
     ],
     linkopts = ["-Wl,--build-id=sha1"],

@@ -6,6 +6,7 @@
 
 #include "absl/types/span.h"
 #include "xla/base/integers.h"
+#include "xla/runtime/threads.h"
 
 namespace xla {
 namespace {
@@ -42,6 +43,7 @@ int VisitLibrary(dl_phdr_info* library, size_t /*size*/, void* found) {
 }  // namespace
 
 std::string_view BuildId() {
+  const ForkBlocker no_fork;  // The loader holds a lock that every exception needs.
   std::string_view id;
   dl_iterate_phdr(VisitLibrary, &id);
   return id;

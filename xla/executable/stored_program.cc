@@ -33,6 +33,9 @@ absl::Status Damaged(std::string_view why) {
 
 int64_t Checksum(std::string_view bytes) { return static_cast<uint32_t>(absl::ComputeCrc32c(bytes)); }
 
+// Abseil makes its tables on first use, under a lock that a fork could catch held. So that use is on loading.
+[[maybe_unused]] const int64_t kFirstChecksum = Checksum(std::string(128, ' '));
+
 // `replacement` gives null to keep an instruction, or else one without operands.
 void ReplaceInstructions(HloModule& module,
                          absl::FunctionRef<std::unique_ptr<HloInstruction>(const HloInstruction&)> replacement) {

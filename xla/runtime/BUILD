@@ -11,9 +11,13 @@ xla_library(
 
 xla_library(
     name = "threads",
-    srcs = ["threads.cc"],
+    srcs = [
+        "static_guards.cc",
+        "threads.cc",
+    ],
     hdrs = ["threads.h"],
     implementation_deps = [":cgroup"],
+    linkopts = ["-Wl,--wrap=__cxa_guard_acquire"],
     deps = ["//xla/base"],
 )
 
@@ -67,7 +71,9 @@ xla_library(
         "stream.h",
         "wait.h",
     ],
-    implementation_deps = [":cgroup"],
+    implementation_deps = [
+        ":cgroup",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":thread_pool",
@@ -90,6 +96,7 @@ xla_cc_test(
         "allocator_test.cc",
         "feed_queue_test.cc",
         "flags_test.cc",
+        "threads_test.cc",
     ],
     deps = [
         ":cgroup",

@@ -34,6 +34,9 @@ void Pause() {
 }
 
 std::atomic<uint32_t> fork_generation{0};
+// Blockers read and a fork writes. The writer goes first, or threads that compile in turn could hold it off for ever.
+pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+thread_local int fork_blockers = 0;
 
 struct Mutexes {
   std::mutex list_mutex;
@@ -46,20 +49,30 @@ Mutexes& AllMutexes() {
   return *all;
 }
 
-void LockAll() {
+void BeforeFork() {
+  pthread_rwlock_wrlock(&fork_gate);
   AllMutexes().list_mutex.lock();
   for (std::mutex* mutex : AllMutexes().list) mutex->lock();
 }
 
-void UnlockAll() {
+void UnlockMutexes() {
   for (std::mutex* mutex : AllMutexes().list) mutex->unlock();
   AllMutexes().list_mutex.unlock();
 }
 
-[[maybe_unused]] const int kForkHandlers = (AllMutexes(), pthread_atfork(LockAll, UnlockAll, [] {
-                                              fork_generation.fetch_add(1, std::memory_order_relaxed);
-                                              UnlockAll();
-                                            }));
+void AfterForkInParent() {
+  UnlockMutexes();
+  pthread_rwlock_unlock(&fork_gate);
+}
+
+void AfterForkInChild() {
+  fork_generation.fetch_add(1, std::memory_order_relaxed);
+  UnlockMutexes();
+  fork_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;  // It counts waiters that are gone.
+}
+
+[[maybe_unused]] const int kForkHandlers =
+    (AllMutexes(), pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild));
 
 }  // namespace
 
@@ -152,6 +165,14 @@ void ForkSafeMutex::lock() {
     Pause();
   }
   mutex_.lock();
+}
+
+ForkBlocker::ForkBlocker() {
+  if (fork_blockers++ == 0) pthread_rwlock_rdlock(&fork_gate);
+}
+
+ForkBlocker::~ForkBlocker() {
+  if (--fork_blockers == 0) pthread_rwlock_unlock(&fork_gate);
 }
 
 }  // namespace xla

@@ -50,8 +50,8 @@ class Notifier {
   std::atomic<int> sleepers_{0};
 };
 
-// A fork waits until it can take all of these, so the child finds what they guard whole. A thread may hold only one at
-// a time, briefly, and may not make or destroy one meanwhile.
+// A fork waits until it can take all of these, so the child finds what they guard whole. A thread may hold one briefly.
+// Meanwhile it may take only those that were made later, and may not make or destroy any.
 class ForkSafeMutex {
  public:
   ForkSafeMutex();
@@ -62,6 +62,17 @@ class ForkSafeMutex {
 
  private:
   std::mutex mutex_;
+};
+
+// Makes a fork wait, while this thread is in a library whose own locks a child would find held. Any number may live at
+// once. Meanwhile the thread may not wait for another, which could be the one that forks.
+class ForkBlocker {
+ public:
+  ForkBlocker();
+  ~ForkBlocker();
+
+  ForkBlocker(const ForkBlocker&) = delete;
+  ForkBlocker& operator=(const ForkBlocker&) = delete;
 };
 
 }  // namespace xla
