@@ -194,6 +194,32 @@ def test_the_example_is_small_and_needs_only_the_c_library(library, folder):
     assert {"c"} <= set(needed) <= {"c", "m", "pthread"}
 
 
+def test_a_small_stack_is_enough_and_unloading_spares_the_workers(tmp_path):
+    archive = export(tmp_path, "wide", traced(lambda x: softmax(softmax(x)), floats(64, 16384))[0])
+    cc("-shared", "-Wl,-u,wide_run", archive, "-o", tmp_path / "wide.so")
+    (tmp_path / "main.c").write_text("""
+        #include <dlfcn.h>
+        #include <pthread.h>
+        static float x[64][16384], y[64][16384];
+        static void *call(void *library) {
+          ((int (*)(float *, float *, void *))dlsym(library, "wide_run"))(*x, *y, 0);
+          return 0;
+        }
+        int main(int count, char **arguments) {
+          void *library = dlopen(arguments[1], RTLD_NOW);
+          pthread_attr_t small;
+          pthread_t thread;
+          pthread_attr_init(&small);
+          pthread_attr_setstacksize(&small, 32 << 10);
+          pthread_create(&thread, &small, call, library);
+          pthread_join(thread, 0);
+          dlclose(library);
+          return y[63][0] != 1.0f / 16384 || !dlopen(arguments[1], RTLD_NOW | RTLD_NOLOAD);
+        }""")
+    cc(tmp_path / "main.c", "-ldl", "-o", tmp_path / "main")
+    subprocess.run([tmp_path / "main", tmp_path / "wide.so"], env=UNSANITIZED, check=True)
+
+
 def test_lack_of_memory_is_a_code(tmp_path):
     huge = programs.module(
         """

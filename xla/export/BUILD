@@ -20,6 +20,7 @@ xla_library(
         ":format",
         "//xla/backends/cpu:library_kernels",
         "//xla/backends/cpu:steps",
+        "//xla/base:stack",
         "//xla/codegen:math_library",
         "//xla/codegen:target",
         "//xla/runtime:float_mode",

@@ -3,13 +3,14 @@
 load("@toolchain//:settings.bzl", "PREFIX")
 
 # The second step hides all but the roots, so this C++ runtime cannot meet the user's. The roots are weak, so that two
-# libraries which both hold the object can be linked whole.
+# libraries which both hold the object can be linked whole. xla/runtime/static_guards.cc explains the wrapping.
 _COMMAND = """
 set -eu
 prefix=$1 output=$2 roots=$3
 shift 3
 gcc=$prefix/bin/x86_64-conda-linux-gnu-gcc
-"$prefix/bin/x86_64-conda-linux-gnu-ld" -r --gc-sections --force-group-allocation $(printf ' -u %s' $roots) "$@" \
+"$prefix/bin/x86_64-conda-linux-gnu-ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire \
+  $(printf ' -u %s' $roots) "$@" \
   "$("$gcc" -print-file-name=libstdc++.a)" "$("$gcc" -print-file-name=libgcc_eh.a)" \
   "$("$gcc" -print-file-name=libgcc.a)" -o "$output"
 "$prefix/bin/llvm-objcopy" $(printf ' --keep-global-symbol=%s' $roots) $(printf ' --weaken-symbol=%s' $roots) "$output"

@@ -1,4 +1,6 @@
 // Takes the steps of an exported program. runtime.bzl makes it and all that it calls into one object for a C linker.
+#include <dlfcn.h>
+
 #include <atomic>
 #include <memory>
 #include <new>
@@ -8,12 +10,17 @@
 #include "xla/backends/cpu/library_kernels.h"
 #include "xla/backends/cpu/steps.h"
 #include "xla/base/integers.h"
+#include "xla/base/stack.h"
 #include "xla/codegen/math_library.h"
 #include "xla/codegen/target.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/export/format.h"
 #include "xla/runtime/float_mode.h"
 #include "xla/runtime/thread_pool.h"
+
+// Weak, so that no program needs libdl. One that lacks it cannot unload a library either.
+#pragma weak dladdr
+#pragma weak dlopen
 
 namespace xla::exported {
 
@@ -94,8 +101,19 @@ bool HostCanRun(int64_t target) {
   return target < count;
 }
 
+// Worker threads never end, so a shared library that holds their code must stay in memory.
+ThreadPool& PinAndStartPool() {
+  Dl_info library{};
+  if (&dladdr && &dlopen && dladdr(&kNeverCancelled, &library))
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  return ThreadPool::Default();
+}
+
 ThreadPool& PoolFor(const Options& options) {
-  if (!options.single_threaded) return ThreadPool::Default();
+  if (!options.single_threaded) {
+    static ThreadPool& pool = PinAndStartPool();
+    return pool;
+  }
   static auto* const without_workers = new ThreadPool(1);
   return *without_workers;
 }
@@ -126,7 +144,7 @@ Outcome Run(const std::byte* block, const CpuFunction* functions, KernelFinder f
             const Options* options) noexcept {
   Call call = {{&kNeverCancelled, &RunStep, &ApplyMath}, block, functions, find_kernel, pointers};
   try {
-    return RunPlan(call, options ? *options : Options{});
+    return WithLargeStack([&] { return RunPlan(call, options ? *options : Options{}); });
   } catch (const std::bad_alloc&) {
     return Outcome::kOutOfMemory;
   }
