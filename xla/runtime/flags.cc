@@ -1,14 +1,30 @@
 #include "xla/runtime/flags.h"
 
-#include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
+#include <memory>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
 namespace xla {
 namespace {
+
+absl::StatusOr<std::string> ReadFlags() {
+  const char* setting = std::getenv("XLA_FLAGS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string_view stripped = absl::StripLeadingAsciiWhitespace(setting ? setting : "");
+  if (stripped.empty() || stripped.starts_with('-')) return std::string(stripped);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(setting, "re"), std::fclose);
+  std::string flags;
+  for (int c = 0; file && (c = std::getc(file.get())) != EOF;) flags += static_cast<char>(c);
+  if (file && !std::ferror(file.get())) return flags;
+  const int error = errno;
+  return absl::ErrnoToStatus(error, absl::StrCat("XLA_FLAGS does not begin with \"--\", so it names a file, but \"",
+                                                 setting, "\" cannot be read"));
+}
 
 // Removes the first word from `text`. Quotes keep white space in it.
 std::string TakeWord(std::string_view& text) {
@@ -27,10 +43,10 @@ std::string TakeWord(std::string_view& text) {
 }
 
 std::optional<std::string> LastValue(std::string_view name, bool may_stand_alone) {
-  const char* flags = std::getenv("XLA_FLAGS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string flags = ReadFlags().value_or("");
   const std::string prefix = absl::StrCat("--", name, "=");
   std::optional<std::string> value;
-  for (std::string_view rest = flags ? flags : ""; !rest.empty();) {
+  for (std::string_view rest = flags; !rest.empty();) {
     const std::string word = TakeWord(rest);
     if (word.starts_with(prefix)) value = word.substr(prefix.size());
     if (may_stand_alone && word + '=' == prefix) value = "true";
@@ -39,6 +55,8 @@ std::optional<std::string> LastValue(std::string_view name, bool may_stand_alone
 }
 
 }  // namespace
+
+absl::Status CheckXlaFlags() { return ReadFlags().status(); }
 
 std::optional<std::string> XlaFlag(std::string_view name) { return LastValue(name, /*may_stand_alone=*/false); }
 std::optional<std::string> XlaSwitch(std::string_view name) { return LastValue(name, /*may_stand_alone=*/true); }

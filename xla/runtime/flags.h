@@ -1,11 +1,16 @@
-// The environment variable XLA_FLAGS, which ferrule shares with XLA.
+// The environment variable XLA_FLAGS, which ferrule shares with XLA. It holds flags, or the path of a file of them.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
+
 namespace xla {
+
+// Fails if the file cannot be read. The functions below then find no flags.
+absl::Status CheckXlaFlags();
 
 // The value of the last --NAME=VALUE in XLA_FLAGS, without the quotes that it may have. Other flags are left alone.
 std::optional<std::string> XlaFlag(std::string_view name);

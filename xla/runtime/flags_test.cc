@@ -1,7 +1,9 @@
 #include "xla/runtime/flags.h"
 
 #include <cstdlib>
+#include <fstream>
 
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
 namespace xla {
@@ -19,6 +21,17 @@ TEST(XlaFlag, FindsTheLastValueAmongOtherFlags) {
   EXPECT_EQ(XlaFlag("b"), std::nullopt);
   unsetenv("XLA_FLAGS");
   EXPECT_EQ(XlaFlag("a"), std::nullopt);
+}
+
+TEST(XlaFlag, ReadsTheFileThatTheVariableNames) {
+  const std::string path = testing::TempDir() + "/some flags";
+  setenv("XLA_FLAGS", path.c_str(), 1);
+  EXPECT_THAT(CheckXlaFlags().message(), testing::HasSubstr("some flags\" cannot be read"));
+  std::ofstream(path) << "--a=1\n--b\n";
+  EXPECT_TRUE(CheckXlaFlags().ok());
+  EXPECT_EQ(XlaFlag("a"), "1");
+  EXPECT_EQ(XlaSwitch("b"), "true");
+  unsetenv("XLA_FLAGS");
 }
 
 }  // namespace

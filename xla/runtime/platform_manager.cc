@@ -39,6 +39,7 @@ class HostPlatform final : public Platform {
 };
 
 absl::StatusOr<std::unique_ptr<Platform>> StartHostPlatform(std::string_view name) {
+  RETURN_IF_ERROR(CheckXlaFlags());
   const std::string setting = XlaFlag("xla_force_host_platform_device_count").value_or("1");
   int count = 0;
   if (!absl::SimpleAtoi(setting, &count) || count < 1 || count > kMaxHostDevices) {
@@ -70,6 +71,7 @@ absl::StatusOr<Platform*> MultiPlatformManager::PlatformWithName(std::string_vie
     Platform* platform = known.instance.load();
     if (platform) return platform;
     if (!known.start) return Unimplemented("platform ", known.name, " is not linked into this program");
+    const ForkBlocker no_fork;  // A driver has locks of its own.
     ASSIGN_OR_RETURN(std::unique_ptr<Platform> fresh, known.start(known.name));
     return known.instance.compare_exchange_strong(platform, fresh.get()) ? fresh.release() : platform;
   }
