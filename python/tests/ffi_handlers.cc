@@ -43,6 +43,18 @@ ffi::Future Count(ffi::ThreadPool pool, Counter* counter, ffi::Result<ffi::Buffe
   return future;
 }
 
+std::atomic<int32_t> runs = 0;
+
+ffi::Error NoteRun(ffi::RemainingArgs /*arguments*/, ffi::RemainingRets /*results*/) {
+  ++runs;
+  return ffi::Error::Success();
+}
+
+ffi::Error ReadRuns(ffi::Result<ffi::Buffer<ffi::S32>> result) {
+  *result->typed_data() = runs;
+  return ffi::Error::Success();
+}
+
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(add_weights, AddWeights,
@@ -56,6 +68,9 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(add_weights, AddWeights,
 XLA_FFI_DEFINE_HANDLER_SYMBOL(make_counter, MakeCounter, ffi::Ffi::BindInstantiate().Attr<int32_t>("start"));
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     count, Count, ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Ctx<ffi::State<Counter>>().Ret<ffi::Buffer<ffi::S32>>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(note_run, NoteRun,
+                              ffi::Ffi::Bind<ffi::ExecutionStage::kPrepare>().RemainingArgs().RemainingRets());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(read_runs, ReadRuns, ffi::Ffi::Bind().Ret<ffi::Buffer<ffi::S32>>());
 
 extern "C" {
 ffi::TypeId* counter_id = &Counter::id;

@@ -3,9 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -41,6 +43,8 @@ struct RunContext {
   DeviceStream* stream = nullptr;        // Where a GPU's work is queued.
   Communicator* communicator = nullptr;  // This device's place among those that run together, if there are others.
   RunObserver* observer = nullptr;       // Is told when each kernel ran.
+  // What custom calls keep until the run ends, each under an address of its own.
+  mutable std::forward_list<std::pair<const void*, std::shared_ptr<void>>> states;
 };
 
 struct ExecutableInfo {
@@ -51,6 +55,8 @@ struct ExecutableInfo {
   DeviceGrid grid;
   // Whether every run ends within some tens of microseconds and calls nothing that can block.
   bool is_brief = false;
+  bool is_short = false;  // The same, within some tens of milliseconds.
+  int64_t code_bytes = 0;
   std::string largest_temporaries;  // For the error when memory runs out.
 };
 

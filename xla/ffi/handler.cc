@@ -32,21 +32,33 @@ class Instance {
 
   absl::Status Run(const RunContext& run, absl::Span<void* const> operand_data,
                    absl::Span<void* const> result_data) const {
+    Buffers operands(operands_, operand_data);
+    Buffers results(results_, result_data);
     XLA_FFI_InvokeContext context = instantiated_;
     context.run = &run;
     context.user_data = ScopedUserData::Current();
-    Buffers operands(operands_, operand_data);
-    Buffers results(results_, result_data);
     XLA_FFI_CallFrame frame = Frame(context, operands, results);
-    frame.stage = XLA_FFI_ExecutionStage_PREPARE;
-    RETURN_IF_ERROR(Invoke(stages_.prepare, frame));
-    frame.stage = XLA_FFI_ExecutionStage_INITIALIZE;
-    RETURN_IF_ERROR(Invoke(stages_.initialize, frame));
+    if (stages_.prepare || stages_.initialize) RETURN_IF_ERROR(InitializeOnce(run, frame));
     frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
     return Invoke(stages_.execute, frame);
   }
 
  private:
+  // Gives the frame's context the states of the two stages that precede a run's first call.
+  absl::Status InitializeOnce(const RunContext& run, XLA_FFI_CallFrame frame) const {
+    for (const auto& [owner, kept] : run.states) {
+      if (owner != this) continue;
+      *frame.ctx = *static_cast<const XLA_FFI_InvokeContext*>(kept.get());
+      return absl::OkStatus();
+    }
+    frame.stage = XLA_FFI_ExecutionStage_PREPARE;
+    RETURN_IF_ERROR(Invoke(stages_.prepare, frame));
+    frame.stage = XLA_FFI_ExecutionStage_INITIALIZE;
+    RETURN_IF_ERROR(Invoke(stages_.initialize, frame));
+    run.states.emplace_front(this, std::make_shared<XLA_FFI_InvokeContext>(*frame.ctx));
+    return absl::OkStatus();
+  }
+
   XLA_FFI_CallFrame Frame(XLA_FFI_InvokeContext& context, Buffers& operands, Buffers& results) const {
     return {.struct_size = XLA_FFI_CallFrame_STRUCT_SIZE,
             .ctx = &context,

@@ -10,8 +10,8 @@
 
 namespace xla::ffi {
 
-// `instantiate` is called when a program is compiled, and the other stages on every call. Only `execute` is required.
-// See CustomCallTarget for `needs_callers_thread`.
+// `instantiate` is called when a program is compiled, and `prepare` and `initialize` once in each run. Only `execute`
+// is required. See CustomCallTarget for `needs_callers_thread`.
 absl::Status RegisterHandler(std::string_view name, const XLA_FFI_Handler_Bundle& stages,
                              bool needs_callers_thread = false);
 

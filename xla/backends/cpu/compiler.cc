@@ -19,7 +19,8 @@
 namespace xla::cpu {
 namespace {
 
-constexpr double kMostBriefCycles = 100'000;
+constexpr double kMaxBriefCycles = 1e5;
+constexpr double kMaxShortCycles = 1e8;
 
 absl::StatusOr<std::vector<ObjectFile>> CachedObjects(const LoweredProgram& program, const Target& target,
                                                       CompileLog& log) {
@@ -71,9 +72,10 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
 
   start = absl::Now();
   program.plan.flush_subnormals = options.flush_subnormals;
-  auto executable = LoadExecutable(
-      std::move(info), {target.kind, program.cycles <= kMostBriefCycles, std::move(program.plan), std::move(objects)},
-      std::move(sites));
+  auto executable = LoadExecutable(std::move(info),
+                                   {target.kind, program.cycles <= kMaxBriefCycles, program.cycles <= kMaxShortCycles,
+                                    std::move(program.plan), std::move(objects)},
+                                   std::move(sites));
   log.Record("load", absl::Now() - start);
   return executable;
 }

@@ -156,6 +156,8 @@ absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, 
   info.temporary_bytes = program.plan.temporary_bytes;
   info.largest_temporaries = program.plan.largest_temporaries;
   info.is_brief = program.is_brief;
+  info.is_short = program.is_short;
+  for (const ObjectFile& object : program.objects) info.code_bytes += std::ssize(object.bytes);
   auto executable = std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(sites));
   RETURN_IF_ERROR(executable->Load());
   return executable;

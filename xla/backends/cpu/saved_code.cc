@@ -24,9 +24,10 @@ void TransferConstant(ByteReader& in, Literal& constant) {
 void Transfer(auto& io, auto& program) {
   const auto integer = [&](auto& value) { io.Integer(value); };
   const auto string = [&](auto& value) { io.String(value); };
-  auto& [target, is_brief, plan, objects] = program;
+  auto& [target, is_brief, is_short, plan, objects] = program;
   integer(target);
   integer(is_brief);
+  integer(is_short);
   io.List(objects, [&](auto& object) {
     auto& [bytes, symbols, functions] = object;
     string(bytes);

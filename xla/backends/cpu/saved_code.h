@@ -21,6 +21,7 @@ struct ObjectFile {
 struct CompiledProgram {
   Target::Kind target = Target::kBaseline;
   bool is_brief = false;
+  bool is_short = false;
   Plan plan;
   std::vector<ObjectFile> objects;
 };

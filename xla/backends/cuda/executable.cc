@@ -346,6 +346,7 @@ absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const Target& target,
   const int ordinal = CurrentDevice(platform).ordinal();
   ASSIGN_OR_RETURN(BoundPlan bound, Bind(std::move(plan), std::move(sites), platform.context(ordinal)));
   info.is_brief = bound.is_brief;
+  info.code_bytes = std::ssize(image);
   auto executable = std::make_unique<GpuExecutable>(std::move(info), platform, std::move(bound), std::move(image));
   // The driver compiles the PTX now, and for any other device when that first runs it.
   RETURN_IF_ERROR(executable->ResidenceOn(ordinal).status());
