@@ -15,6 +15,7 @@ library_for_each_python(
         "//xla/backends/cuda/driver:loader",
         "//xla/backends/cuda/passes",
         "//xla/base:interruption",
+        "//xla/base:stack",
         "//xla/builder:graph",
         "//xla/client:loaded_program",
         "//xla/client:replicated_run",

@@ -63,7 +63,12 @@ Event CopyToHost(py::handle self, py::handle out) {
   absl::StatusOr<HostArray> host = ToHostArray(out);
   if (!host.ok() || !host->writes_through) Raise(InvalidArgument("`out` must be a writable, C-contiguous NumPy array"));
   if (host->shape != array.shape()) Raise(InvalidArgument("`out` must be ", array.shape(), ", but is ", host->shape));
-  return CopyToHostAsync(CurrentStream(array.device()), array.buffer(), host->data, Share(std::move(host->owner)));
+  const Stream stream = CurrentStream(array.device());
+  const BufferRef source = array.buffer();
+  const std::shared_ptr<PyObject> owner = Share(std::move(host->owner));
+  Event copied;
+  QueueOn(stream, [&](const WaitOptions& wait) { copied = CopyToHostAsync(stream, source, host->data, owner, wait); });
+  return copied;
 }
 
 // Never waits for queued work, and never raises.
@@ -150,11 +155,17 @@ void Array::Drop(const char* fate) {
   buffer_ = nullptr;
 }
 
+BufferRef QueueCopy(const Stream& stream, BufferRef source) {
+  BufferRef copy;
+  QueueOn(stream, [&](const WaitOptions& wait) { copy = CopyToDeviceAsync(stream, std::move(source), wait); });
+  return copy;
+}
+
 py::object DevicePut(py::handle value, Device* device, bool non_blocking) {
   if (const Array* array = Array::Find(value)) {
     const BufferRef& source = array->buffer();
     if (!device || device == &array->device()) return py::reinterpret_borrow<py::object>(value);
-    return Array::Make(CopyToDeviceAsync(CurrentStream(*device), source));
+    return Array::Make(QueueCopy(CurrentStream(*device), source));
   }
   Device& target = OrCurrent(device);
   absl::StatusOr<HostArray> host = ToHostArray(value);
@@ -162,7 +173,7 @@ py::object DevicePut(py::handle value, Device* device, bool non_blocking) {
   auto shape = std::make_shared<const Shape>(std::move(host->shape));
   if (non_blocking) {
     auto view = std::make_shared<Buffer>(std::move(shape), target, host->data, Share(std::move(host->owner)));
-    return Array::Make(CopyToDeviceAsync(CurrentStream(target), std::move(view)));
+    return Array::Make(QueueCopy(CurrentStream(target), std::move(view)));
   }
   if (shape->bytes() < kBytesWorthReleasingGil) return Array::Make(Unwrap(CopyToDevice(target, shape, host->data)));
   absl::StatusOr<BufferRef> buffer;

@@ -41,6 +41,9 @@ class Array {
   const char* fate_ = nullptr;
 };
 
+// CopyToDeviceAsync, for a caller with the GIL.
+BufferRef QueueCopy(const Stream& stream, BufferRef source);
+
 // A new array from whatever numpy.asarray takes.
 py::object DevicePut(py::handle value, Device* device, bool non_blocking);
 

@@ -103,7 +103,7 @@ void DefineDevices(py::module_& module) {
           [](Device& self, Timeout limit) {
             WaitForWork(limit, [&](const WaitOptions& wait) { return self.Synchronize(wait); });
           },
-          timeout, "Waits for all of the device's streams, except external ones.")
+          timeout, "As Stream.synchronize, for all of the device's streams except external ones.")
       .def("memory_stats", MemoryStatsOf, "bytes_in_use, peak_bytes_in_use, allocations and bytes_cached.")
       .def(
           "reset_peak_memory", [](const Device& self) { self.platform().allocator().ResetPeak(self.ordinal()); },

@@ -133,6 +133,10 @@ py::object Export(py::handle self, py::handle stream, std::optional<Pair> max_ve
     throw py::buffer_error("an array can be exported only to the host or in place");
   if (goal != home && copy == false) throw py::buffer_error("an array on a GPU cannot reach the host without a copy");
   if (home == kHostDevice && !stream.is_none()) throw py::buffer_error("an array in host memory takes no stream");
+  // Such a capsule cannot say that its memory is read-only, and its consumer may write.
+  const bool is_legacy = !max_version || max_version->first < kVersion.first;
+  if (is_legacy && copy == false)
+    throw py::buffer_error("an array is read-only, so sharing it needs DLPack 1.0; pass max_version");
   // Once it is ready, it is so for every stream.
   BufferRef buffer = goal == home ? array.ReadyBuffer() : array.HostBuffer();
   if (!TypeCode(buffer->shape().element_type())) {
@@ -140,10 +144,10 @@ py::object Export(py::handle self, py::handle stream, std::optional<Pair> max_ve
   }
   if (goal != home) {
     copy = true;
-  } else if (copy == true) {
+  } else if (copy == true || is_legacy) {
     buffer = Unwrap(CopyToDevice(buffer->device(), buffer->shared_shape(), buffer->data()));
   }
-  if (!max_version || max_version->first < kVersion.first) return ToCapsule(std::move(buffer), LegacyTensor{});
+  if (is_legacy) return ToCapsule(std::move(buffer), LegacyTensor{});
   return ToCapsule(
       std::move(buffer),
       VersionedTensor{.major = kVersion.first, .minor = kVersion.second, .flags = copy == true ? kIsCopy : kReadOnly});
@@ -206,7 +210,7 @@ BufferRef ImportFromGpu(const Stream& stream, const Shape& shape, char* data, In
   }
   auto view = std::make_shared<Buffer>(shared_shape, stream.device(), data, Share(std::move(owner)));
   view->set_ready(written);
-  return gpu::DevicePointer(data) % gpu::kParameterAlignment == 0 ? view : CopyToDeviceAsync(stream, std::move(view));
+  return gpu::DevicePointer(data) % gpu::kParameterAlignment == 0 ? view : QueueCopy(stream, std::move(view));
 }
 
 py::object Import(py::handle source, Device* device) {

@@ -10,7 +10,7 @@ py::handle error_type;
 py::handle timeout_type;
 py::handle out_of_memory_type;
 
-thread_local PyObject* kept_exception = nullptr;
+thread_local CallbackExceptions* current_exceptions = nullptr;
 
 py::handle DefineError(py::module_& module, const std::string& name, const char* doc, py::handle bases) {
   const py::handle type = PyErr_NewExceptionWithDoc(("ferrule." + name).c_str(), doc, bases.ptr(), nullptr);
@@ -21,8 +21,7 @@ py::handle DefineError(py::module_& module, const std::string& name, const char*
 
 }  // namespace
 
-void Raise(const absl::Status& status) {
-  auto cause = py::reinterpret_steal<py::object>(std::exchange(kept_exception, nullptr));
+void Raise(const absl::Status& status, py::object cause) {
   if (cause && !py::isinstance(cause, PyExc_Exception)) {
     py::set_error(py::type::handle_of(cause), cause);
     throw py::error_already_set();
@@ -37,12 +36,25 @@ void Raise(const absl::Status& status) {
   throw py::error_already_set();
 }
 
-absl::Status ToStatus(const py::error_already_set& error, bool keep) {
-  if (keep) {
-    if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
-    Py_XDECREF(std::exchange(kept_exception, error.value().inc_ref().ptr()));
+CallbackExceptions::Scope::Scope(CallbackExceptions* target) : outer_(std::exchange(current_exceptions, target)) {}
+CallbackExceptions::Scope::~Scope() { current_exceptions = outer_; }
+
+CallbackExceptions* CallbackExceptions::Current() { return current_exceptions; }
+
+bool CallbackExceptions::Keep(const py::error_already_set& error) {
+  if (!current_exceptions) return false;
+  if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
+  current_exceptions->errors_.push_back(error);
+  return true;
+}
+
+py::object CallbackExceptions::CauseOf(const absl::Status& status) const {
+  py::object cause;
+  for (const py::error_already_set& error : errors_) {
+    if (!error.matches(PyExc_Exception)) return error.value();
+    if (!cause && status.message().ends_with(error.what())) cause = error.value();  // Several devices may have raised.
   }
-  return absl::UnknownError(error.what());
+  return cause;
 }
 
 PyObject* CatchingExceptions(absl::FunctionRef<py::object()> body) {

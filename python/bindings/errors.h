@@ -2,6 +2,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -9,8 +10,8 @@
 
 namespace xla::python {
 
-// Raises ferrule.Error, or the subclass for the status's code.
-[[noreturn]] void Raise(const absl::Status& status);
+// Raises ferrule.Error, or the subclass for the status's code. A `cause` such as KeyboardInterrupt is raised itself.
+[[noreturn]] void Raise(const absl::Status& status, py::object cause = {});
 
 inline void Check(const absl::Status& status) {
   if (!status.ok()) [[unlikely]] {
@@ -24,9 +25,32 @@ T Unwrap(absl::StatusOr<T> value) {
   return *std::move(value);
 }
 
-// For an exception in the user's callback. The status carries its text. If `keep`, this thread's next Raise has the
-// exception itself as its cause, or is that exception if it is of the kind of KeyboardInterrupt.
-absl::Status ToStatus(const py::error_already_set& error, bool keep);
+// The exceptions of the custom calls of one run, whose status carries only their text.
+class CallbackExceptions {
+ public:
+  // While it lives, the calling thread's exceptions go to `target`. Neither this nor Current needs the GIL.
+  class Scope {
+   public:
+    explicit Scope(CallbackExceptions* target);
+    ~Scope();
+
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    CallbackExceptions* outer_;
+  };
+
+  static CallbackExceptions* Current();
+  // False if this thread is in no scope.
+  static bool Keep(const py::error_already_set& error);
+
+  // Null if there is none.
+  py::object CauseOf(const absl::Status& status) const;
+
+ private:
+  std::vector<py::error_already_set> errors_;
+};
 
 // Runs the body of a function that CPython calls directly. Returns its new reference, or null with an exception set.
 PyObject* CatchingExceptions(absl::FunctionRef<py::object()> body);

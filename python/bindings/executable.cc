@@ -9,8 +9,10 @@
 #include "python/bindings/array.h"
 #include "python/bindings/device.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/exit.h"
 #include "python/bindings/numpy.h"
 #include "structmember.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
 #include "xla/client/loaded_program.h"
@@ -43,7 +45,7 @@ class Arguments {
   }
 
   void Add(py::handle value, const Shape& expected, int64_t parameter) {
-    if (expected.IsTuple()) return AddTuple(value, expected, parameter);
+    if (expected.IsTuple()) return WithLargeStack([&] { AddTuple(value, expected, parameter); });
     const size_t leaf = leaves_.size();
     if (const Array* array = Array::Find(value)) {
       if (array->is_deleted()) Refuse(parameter, absl::StrCat("an array that was ", array->fate()));
@@ -82,6 +84,7 @@ class Arguments {
     for (const auto& [array, leaf] : donors_) Array::Of(array).Drop("donated");
   }
 
+  bool donates() const { return !donors_.empty(); }
   void Accept() { accepted_ = true; }
   absl::Span<BufferRef> leaves() { return absl::MakeSpan(leaves_); }
 
@@ -116,7 +119,19 @@ py::object ToArrays(const LoadedProgram& program, Buffers& results) {
   return BuildTree(program.info().shape.result, [&](const Shape&) { return Array::Make(std::move(*next++)); });
 }
 
+OnCtrlC ResponseToCtrlC(bool donates) { return donates ? OnCtrlC::kFinishCall : OnCtrlC::kInterrupt; }
+
+// Follows a run that has been queued, and holds the caller back if it is far ahead.
+void KeepPace(const LoadedProgram& program, const Stream& stream, const Event& queued, bool donates) {
+  if (donates && IsMainThread()) donating_runs::Add(queued);
+  if (program.has_feeds() || stream.queue()->backlog() <= kLongestBacklog) return;
+  WaitForWork(
+      std::nullopt, [&](const WaitOptions& wait) { return stream.Drain(wait); },
+      donates ? OnCtrlC::kEndWait : OnCtrlC::kInterrupt);
+}
+
 py::object Run(const LoadedProgram& program, absl::Span<PyObject* const> values) {
+  if (!program.info().is_brief) NoteThread();  // A brief run never holds up an exit.
   Check(program.CheckArgumentCount(std::ssize(values)));
   Arguments arguments(program);
   for (int64_t i = 0; i < values.size(); ++i) arguments.Add(values[i], program.info().shape.parameters[i], i);
@@ -125,21 +140,29 @@ py::object Run(const LoadedProgram& program, absl::Span<PyObject* const> values)
   Buffers results(program.result_leaves().size());
   arguments.Donate();
   Event queued;
-  if (reads_numpy_memory || program.needs_callers_thread()) {
-    WaitForWork(std::nullopt, [&](const WaitOptions& wait) {
-      return program.Run(stream, arguments.leaves(), absl::MakeSpan(results), {}, wait);
-    });
+  const auto enqueue = [&](const WaitOptions& wait) -> absl::Status {
+    ASSIGN_OR_RETURN(queued, program.Enqueue(stream, arguments.leaves(), absl::MakeSpan(results), {}, wait));
+    return absl::OkStatus();
+  };
+  const auto run = [&](const WaitOptions& wait) {
+    return program.Run(stream, arguments.leaves(), absl::MakeSpan(results), {}, wait);
+  };
+  if (reads_numpy_memory) {
+    WaitForWork(std::nullopt, run, ResponseToCtrlC(arguments.donates()));
+  } else if (program.needs_callers_thread() || stream.queue()->is_shared() ||
+             (arguments.donates() && !program.info().is_brief)) {
+    // The last does not block, but waking the stream's thread can take long enough for Ctrl-C to fall within the call.
+    WaitForWork(std::nullopt, enqueue, ResponseToCtrlC(arguments.donates()));
   } else {
     queued = Unwrap(program.Enqueue(stream, arguments.leaves(), absl::MakeSpan(results)));
   }
   arguments.Accept();
-  if (!queued.HasSucceeded() && !program.has_feeds() && stream.queue()->backlog() > kLongestBacklog) {
-    WaitForWork(std::nullopt, [&](const WaitOptions& wait) { return stream.Synchronize(wait); });
-  }
+  if (!queued.HasSucceeded()) KeepPace(program, stream, queued, arguments.donates());
   return ToArrays(program, results);
 }
 
 py::list RunReplicated(const LoadedProgram& program, py::handle argument_lists, py::handle chosen_devices) {
+  NoteThread();
   const auto items = [](py::handle sequence, std::string_view what) {
     if (!IsSequence(sequence)) Raise(InvalidArgument(what, " must be a list or a tuple"));
     return py::tuple(py::reinterpret_borrow<py::object>(sequence));
@@ -156,27 +179,38 @@ py::list RunReplicated(const LoadedProgram& program, py::handle argument_lists, 
   std::vector<Buffers> results(devices.size(), Buffers(program.result_leaves().size()));
   std::vector<ReplicatedRun::Part> parts;
   bool reads_numpy_memory = false;
+  bool donates = false;
   for (size_t i = 0; i < devices.size(); ++i) {
     const py::tuple values = items(lists[i], "the arguments of each device");
     Check(program.CheckArgumentCount(std::ssize(values)));
     Arguments& own = arguments.emplace_back(program);
     for (size_t k = 0; k < values.size(); ++k) own.Add(values[k], program.info().shape.parameters[k], k);
     reads_numpy_memory |= own.PlaceOn(*devices[i]);
+    donates |= own.donates();
     parts.push_back({devices[i], own.leaves(), absl::MakeSpan(results[i])});
   }
   for (Arguments& own : arguments) own.Donate();
   const Stream stream = CurrentStream(*devices[0]);
-  WaitForWork(std::nullopt, [&](const WaitOptions& wait) -> absl::Status {
-    ASSIGN_OR_RETURN(const Event queued, ReplicatedRun(program, parts).Start(stream, wait));
-    if (reads_numpy_memory) return queued.Wait(wait);
-    return program.has_feeds() || stream.queue()->backlog() <= kLongestBacklog ? absl::OkStatus()
-                                                                               : stream.Synchronize(wait);
-  });
+  Event queued;
+  const auto start = [&](const WaitOptions& wait) -> absl::Status {
+    ReplicatedRun run(program, parts);
+    if (program.needs_callers_thread()) {
+      run.set_wrapper([exceptions = CallbackExceptions::Current()](absl::FunctionRef<absl::Status()> run_device) {
+        const CallbackExceptions::Scope keep(exceptions);
+        return run_device();
+      });
+    }
+    ASSIGN_OR_RETURN(queued, std::move(run).Start(stream, wait));
+    if (!reads_numpy_memory) return absl::OkStatus();
+    absl::Status status = queued.Wait(wait);
+    queued.Cancel();  // If the wait ended early, the caller may change that memory.
+    return status;
+  };
+  WaitForWork(std::nullopt, start, ResponseToCtrlC(donates));
+  for (Arguments& own : arguments) own.Accept();
+  if (!queued.HasSucceeded()) KeepPace(program, stream, queued, donates);
   py::list trees;
-  for (size_t i = 0; i < devices.size(); ++i) {
-    arguments[i].Accept();
-    trees.append(ToArrays(program, results[i]));
-  }
+  for (Buffers& own : results) trees.append(ToArrays(program, own));
   return trees;
 }
 

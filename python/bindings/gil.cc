@@ -6,29 +6,18 @@
 
 #include <atomic>
 #include <cmath>
-#include <csignal>
-#include <cstdio>
-#include <cstdlib>
-#include <thread>
 #include <tuple>
 
 #include "python/bindings/errors.h"
+#include "python/bindings/exit.h"
 #include "xla/base/interruption.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
-#include "xla/pjrt/interrupts.h"
-#include "xla/runtime/host_queue.h"
-#include "xla/runtime/platform_manager.h"
 
 namespace xla::python {
 namespace {
 
-// How long the end of the process waits for cancelled work to stop.
-constexpr std::chrono::milliseconds kPatienceAtExit{500};
-
 std::atomic<pthread_t> main_thread;  // The one that runs signal handlers.
-std::atomic<int> busy_threads{0};    // Those that are compiling or running without the GIL.
-py::handle get_signal_handler;
-py::handle default_interrupt_handler;
 
 bool IsShuttingDown() {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -49,22 +38,21 @@ void SurvivingShutdown(absl::FunctionRef<void()> body) {
 }
 
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> body, bool is_busy) {
-  busy_threads += is_busy;
+  std::optional<BusyThread> busy;
+  if (is_busy) busy.emplace();
   PyThreadState* state = PyEval_SaveThread();
   absl::Status status;
   try {
-    status = body();
+    status = WithLargeStack(body);
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError("out of memory");
   } catch (const std::exception& error) {
     status = absl::InternalError(error.what());
   }
-  busy_threads -= is_busy;
+  busy.reset();
   SurvivingShutdown([&] { PyEval_RestoreThread(state); });
   return status;
 }
-
-bool IsMainThread() { return pthread_equal(pthread_self(), main_thread); }
 
 // For an exception that cannot pass through our caller: the main thread raises it when it is back in the interpreter.
 void RaiseLater(py::error_already_set error) {
@@ -87,6 +75,8 @@ class SignalHandlers {
     return raised_.has_value();
   }
 
+  bool has_exception() const { return raised_.has_value(); }
+
   absl::Status Interrupting(absl::FunctionRef<absl::Status()> work) {
     return IsMainThread() ? Interruption([this] { return HaveRaised(); }).During(work) : work();
   }
@@ -103,57 +93,50 @@ class SignalHandlers {
   std::optional<py::error_already_set> raised_;
 };
 
-// Python's handlers cannot run while the main thread is in compiled code, so for that time SIGINT cancels the code.
-class InterruptOnSigint {
- public:
-  InterruptOnSigint() {
-    if (depth_++ > 0) return;  // Inside a callback.
-    interrupter_.Reset();
-    const py::object handler = get_signal_handler(SIGINT);
-    users_handler_ = PyCallable_Check(handler.ptr()) && !handler.is(default_interrupt_handler);
-    if (!handler.is(default_interrupt_handler)) return;
-    struct sigaction action{};
-    action.sa_sigaction = Handle;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    installed_ = sigaction(SIGINT, &action, &pythons_action_) == 0;
-  }
-
-  ~InterruptOnSigint() {
-    --depth_;
-    if (installed_) sigaction(SIGINT, &pythons_action_, nullptr);
-  }
-
-  // Null if the user's own handler decides what the signal means. The main thread must then stay free to run it.
-  static Interrupter* interrupter() { return users_handler_ ? nullptr : &interrupter_; }
-
- private:
-  static void Handle(int signal, siginfo_t*, void*) {
-    PyErr_SetInterruptEx(signal);  // What Python's own handler does.
-    interrupter_.Interrupt();
-  }
-
-  static inline Interrupter interrupter_;
-  static inline int depth_ = 0;
-  static inline bool users_handler_ = false;
-  struct sigaction pythons_action_{};
-  bool installed_ = false;
-};
-
-void Wait(Timeout timeout, Waiting body, bool for_work) {
-  if (timeout && std::isnan(*timeout)) Raise(InvalidArgument("a timeout must be a number of seconds or None, not nan"));
-  WaitOptions options = timeout ? WaitOptions::Within(std::chrono::duration<double>(*timeout)) : WaitOptions();
-  if (!IsMainThread()) return Check(RunWithoutGil([&] { return body(options); }, for_work));
-
-  std::optional<InterruptOnSigint> sigint;
-  if (for_work && !timeout) options.interrupter = sigint.emplace().interrupter();
+// Returns the body's status, unless a signal handler has raised an exception. `call` is null if it does no work itself.
+absl::Status WaitOnMainThread(WaitOptions options, Waiting body, bool for_work, OnCtrlC response,
+                              const InterruptibleCall* call) {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  const auto cancels = [response] {
+    return response == OnCtrlC::kFinishCall || (response == OnCtrlC::kInterrupt && !donating_runs::MustBeSpared());
+  };
   SignalHandlers handlers;
-  options.cancels_own_work = true;
-  options.is_cancelled = [&handlers] { return handlers.HaveRaised(); };
-  const absl::Status status = RunWithoutGil([&] { return body(options); }, for_work);
+  options.interrupter = call ? call->interrupter() : nullptr;
+  options.spares_queued_work = response != OnCtrlC::kInterrupt || donating_runs::AnyUninterrupted();
+  options.cancels_own_work = cancels();
+  options.is_cancelled = [&] {
+    if (!handlers.HaveRaised()) return call && call->should_end_wait();
+    options.cancels_own_work = cancels();
+    return true;
+  };
+  absl::Status status = RunWithoutGil([&] { return body(options); }, for_work);
+  if (!status.ok()) handlers.HaveRaised();
+  if (handlers.has_exception() || (call && call->is_holding_ctrl_c())) donating_runs::NoteInterrupt();
   handlers.Rethrow();
-  if (!status.ok() && PyErr_CheckSignals() != 0) throw py::error_already_set();
-  Check(status);
+  return call && call->should_end_wait() && absl::IsCancelled(status) ? absl::OkStatus() : status;
+}
+
+void Wait(Timeout timeout, Waiting body, bool for_work, OnCtrlC response) {
+  if (timeout && std::isnan(*timeout)) Raise(InvalidArgument("a timeout must be a number of seconds or None, not nan"));
+  const WaitOptions options = timeout ? WaitOptions::Within(std::chrono::duration<double>(*timeout)) : WaitOptions();
+  CallbackExceptions exceptions;
+  const CallbackExceptions::Scope keep(&exceptions);
+  absl::Status status;
+  if (!IsMainThread()) {
+    status = RunWithoutGil([&] { return body(options); }, for_work);
+  } else if (for_work && !timeout) {
+    // Python's handlers cannot run while the main thread is in compiled code.
+    const ScopedSigintHandler handler;
+    const InterruptibleCall call(response);
+    status = WaitOnMainThread(options, body, for_work, response, &call);
+  } else {
+    status = WaitOnMainThread(options, body, for_work, response, nullptr);
+  }
+  if (absl::IsCancelled(status) && IsAbandoned()) {
+    py::set_error(PyExc_SystemExit, "");  // It ends a thread without a traceback.
+    throw py::error_already_set();
+  }
+  if (!status.ok()) Raise(status, exceptions.CauseOf(status));
 }
 
 absl::Status CompileForPlugin(absl::FunctionRef<absl::Status()> work) {
@@ -163,57 +146,30 @@ absl::Status CompileForPlugin(absl::FunctionRef<absl::Status()> work) {
   return status;
 }
 
-// The plugin is not running when the signal comes, so this handler stays, until signal.signal replaces it.
-bool ListenForPlugin() {
-  constexpr auto kHandler = +[](int signal) {
-    PyErr_SetInterruptEx(signal);
-    pjrt::NoteCtrlC();
-  };
-  struct sigaction action{};
-  if (!IsMainThread() || sigaction(SIGINT, nullptr, &action) != 0) return false;
-  if (action.sa_handler == kHandler) return true;
-  bool is_default = false;
-  WithGil([&] { is_default = get_signal_handler(SIGINT).is(default_interrupt_handler); }).IgnoreError();
-  action = {};
-  action.sa_handler = kHandler;
-  action.sa_flags = SA_ONSTACK;
-  return is_default && sigaction(SIGINT, &action, nullptr) == 0;
-}
-
-// Runs after the interpreter has gone, so no new work can come.
-void StopWork() {
-  for (const Platform* platform : se::MultiPlatformManager::StartedPlatforms()) {
-    for (int i = 0; i < platform->VisibleDeviceCount(); ++i) platform->device(i).Cancel();
-  }
-  for (const auto deadline = Clock::now() + kPatienceAtExit; Clock::now() < deadline;) {
-    if (busy_threads == 0 && HostQueue::TotalBacklog() == 0) return;
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  // The destructors of libraries would free what that work is using, so the process ends before they run.
-  on_exit(
-      [](int status, void*) {
-        std::fflush(nullptr);
-        _exit(status);
-      },
-      nullptr);
+absl::Status RunForPlugin(OnCtrlC response, Waiting start) {
+  NoteThread();
+  if (!IsMainThread()) return start({});
+  CancelOnSecondCtrlC();
+  const InterruptibleCall call(response);
+  return start({.is_cancelled = [&call] { return call.should_end_wait(); },
+                .interrupter = call.interrupter(),
+                .spares_queued_work = true});
 }
 
 }  // namespace
 
 void WatchProcess() {
   main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<pthread_t>();
-  pthread_atfork(nullptr, nullptr, [] {
-    main_thread = pthread_self();
-    busy_threads = 0;
-  });
-  // The `signal` module wraps these in enum conversions that cost microseconds.
-  const py::module_ signals = py::module_::import("_signal");
-  get_signal_handler = py::object(signals.attr("getsignal")).release();
-  default_interrupt_handler = py::object(signals.attr("default_int_handler")).release();
-  Py_AtExit(StopWork);
+  pthread_atfork(nullptr, nullptr, [] { main_thread = pthread_self(); });
+  PrepareForCtrlC();
+  WatchExit();
 }
 
-void InterruptPlugin() { pjrt::SetInterruptHooks({.compile = CompileForPlugin, .listen = ListenForPlugin}); }
+bool IsMainThread() { return pthread_equal(pthread_self(), main_thread); }
+
+void InterruptPlugin() {
+  pjrt::SetInterruptHooks({.compile = CompileForPlugin, .run = RunForPlugin, .is_front_end_calling = IsJaxCalling});
+}
 
 void WithoutGil(absl::FunctionRef<absl::Status()> body) {
   SignalHandlers handlers;
@@ -222,9 +178,18 @@ void WithoutGil(absl::FunctionRef<absl::Status()> body) {
   Check(status);
 }
 
-void WaitForFeed(Timeout timeout, Waiting body) { Wait(timeout, body, /*for_work=*/false); }
+void WaitForFeed(Timeout timeout, Waiting body) { Wait(timeout, body, /*for_work=*/false, OnCtrlC::kInterrupt); }
 
-void WaitForWork(Timeout timeout, Waiting body) { Wait(timeout, body, /*for_work=*/true); }
+void WaitForWork(Timeout timeout, Waiting body, OnCtrlC response) { Wait(timeout, body, /*for_work=*/true, response); }
+
+void QueueOn(const Stream& stream, absl::FunctionRef<void(const WaitOptions&)> body) {
+  NoteThread();
+  if (!stream.queue()->is_shared()) return body({});
+  WaitForWork(std::nullopt, [&](const WaitOptions& wait) {
+    body(wait);
+    return absl::OkStatus();
+  });
+}
 
 absl::Status WithGil(absl::FunctionRef<void()> body, bool keep_exception) {
   if (IsShuttingDown()) return absl::CancelledError("Python is shutting down");
@@ -234,8 +199,9 @@ absl::Status WithGil(absl::FunctionRef<void()> body, bool keep_exception) {
     try {
       body();
     } catch (const py::error_already_set& error) {
-      status = ToStatus(error, keep_exception);
-      if (!keep_exception && IsMainThread() && error.matches(PyExc_KeyboardInterrupt)) RaiseLater(error);
+      status = absl::UnknownError(error.what());
+      const bool is_kept = keep_exception && CallbackExceptions::Keep(error);
+      if (!is_kept && IsMainThread() && error.matches(PyExc_KeyboardInterrupt)) RaiseLater(error);
     } catch (const std::exception& error) {
       status = absl::InternalError(error.what());
     }

@@ -16,9 +16,10 @@
 #include "xla/backends/cuda/compiler.h"
 #include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/base/interruption.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
-#include "xla/client/loaded_program.h"
+#include "xla/client/compile_flags.h"
 #include "xla/inspect/profile.h"
 #include "xla/inspect/stages.h"
 #include "xla/ir/verifier.h"
@@ -131,8 +132,9 @@ class Backend {
       if (pass == passes_.end()) Raise(InvalidArgument("there is no pass named ", name));
       chosen.push_back(*pass);
     }
-    std::unique_ptr<HloModule> module = program.module()->Clone();
+    std::unique_ptr<HloModule> module;
     WithoutGil([&] {
+      module = program.module()->Clone();
       const CompileOptions options = {.verify_passes = true};
       CompileLog log(options, module->name());
       return RunPasses(chosen, *module, options, log);
@@ -241,7 +243,9 @@ void DefineInspection(py::module_& module) {
   module.def("parse", Parse);
   module.def("describe", Describe);
   module.def("parameter_types", ParameterTypes);
-  module.def("extract", Extract);
+  module.def("extract", [](const XlaComputation& program, size_t computation, const std::vector<size_t>& values) {
+    return WithLargeStack([&] { return Extract(program, computation, values); });
+  });
   py::class_<Backend>(module, "Backend")
       .def(py::init<std::string_view, std::string, bool>())
       .def("pass_names", &Backend::PassNames)

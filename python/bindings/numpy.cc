@@ -9,6 +9,7 @@
 #include "numpy/arrayobject.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/gil.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/text/parse.h"
 
@@ -165,7 +166,7 @@ py::object ViewAsNumpy(BufferRef buffer, bool writable) {
 }
 
 HostValue::HostValue(py::handle value) {
-  shape = ShapeOfTree(value, [&](py::handle leaf) {
+  const auto add = [&](py::handle leaf) {
     leaves.push_back(nullptr);
     if (leaf.is_none()) return Shape::Token();
     absl::StatusOr<HostArray> array = ToHostArray(leaf);
@@ -173,7 +174,8 @@ HostValue::HostValue(py::handle value) {
     leaves.back() = array->data;
     owners.push_back(std::move(array->owner));
     return std::move(array->shape);
-  });
+  };
+  shape = WithLargeStack([&] { return ShapeOfTree(value, add); });
 }
 
 py::object BuildTree(const Shape& shape, absl::FunctionRef<py::object(const Shape&)> leaf) {
@@ -186,6 +188,8 @@ py::object BuildTree(const Shape& shape, absl::FunctionRef<py::object(const Shap
   return std::move(tuple);
 }
 
-Shape ToShape(py::handle description) { return ShapeOfTree(description, DescribedLeaf).WithDefaultLayout(); }
+Shape ToShape(py::handle description) {
+  return WithLargeStack([&] { return ShapeOfTree(description, DescribedLeaf).WithDefaultLayout(); });
+}
 
 }  // namespace xla::python

@@ -9,6 +9,7 @@
 #include "pybind11/stl.h"
 #include "python/bindings/device.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/exit.h"
 #include "python/bindings/gil.h"
 #include "xla/backends/cuda/platform.h"
 #include "xla/base/status.h"
@@ -39,9 +40,14 @@ int ToPriority(const py::int_& priority) {
 }
 
 Event AddCallback(const Stream& stream, const py::function& function) {
-  return stream.AddCallback([shared = Share(function)] {
+  return stream.AddCallback([shared = Share(function), is_daemon = IsDaemonThread()] {
+    SetDaemonThread(is_daemon);
     return WithGil([&] { CallPython([&] { return PyObject_CallNoArgs(shared.get()); }); });
   });
+}
+
+void WaitEvent(const Stream& stream, Event event) {
+  QueueOn(stream, [&](const WaitOptions& wait) { stream.WaitFor(event, wait); });
 }
 
 Stream WrapCudaStream(uintptr_t handle, Device* device) {
@@ -55,8 +61,7 @@ Stream WrapCudaStream(uintptr_t handle, Device* device) {
 
 py::object QueueOf(const Stream& stream) {
   if (auto* owned = dynamic_cast<OwnedQueue*>(stream.queue())) return py::cast(owned->shared_from_this());
-  const auto* queue = dynamic_cast<gpu::GpuQueue*>(stream.queue());
-  return queue && queue->is_external() ? py::cast(CudaHandleOf(stream)) : py::none();
+  return stream.queue()->is_shared() ? py::cast(CudaHandleOf(stream)) : py::none();
 }
 
 void DefineEvent(py::module_& module) {
@@ -74,7 +79,8 @@ void DefineEvent(py::module_& module) {
           [](Event self, Timeout timeout) {
             WaitForWork(timeout, [&](const WaitOptions& wait) { return self.Wait(wait); });
           },
-          py::arg("timeout") = py::none(), "Waits for it. Raises the error of the callback or copy that gave it.")
+          py::arg("timeout") = py::none(),
+          "Waits for it. Raises the error of its callback or copy; a recorded one, as Stream.synchronize would.")
       .def(
           "elapsed_time",
           [](const Event& self, const Event& end) {
@@ -131,11 +137,12 @@ void DefineStream(py::class_<Stream>& type) {
           [](const Stream& self, Timeout timeout) {
             WaitForWork(timeout, [&](const WaitOptions& wait) { return self.Synchronize(wait); });
           },
-          py::arg("timeout") = py::none(), "Waits for what is now queued. Its errors go to its own results.")
+          py::arg("timeout") = py::none(),
+          "Waits for what is now queued. Raises the first error that no other wait has raised.")
       .def("record_event", &Stream::Record, "An event that happens when what is now queued has finished.")
-      .def("wait_event", &Stream::WaitFor, py::arg("event"), "Makes later work on this stream wait for the event.")
+      .def("wait_event", WaitEvent, py::arg("event"), "Makes later work on this stream wait for the event.")
       .def(
-          "wait_stream", [](const Stream& self, const Stream& other) { self.WaitFor(other.Record()); },
+          "wait_stream", [](const Stream& self, const Stream& other) { WaitEvent(self, other.Record()); },
           py::arg("stream"), "Makes later work on this stream wait for what is now queued on another.")
       .def("add_callback", AddCallback, py::arg("function"),
            "Calls `function()` in its turn, on the stream's thread. The event reports its exception.")

@@ -1,7 +1,10 @@
 """Connects the PJRT plugin in the core to JAX. Every use of JAX's private API is in this file."""
 
+import os
+import re
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,6 +23,8 @@ _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
 _BUILT_IN_HANDLERS = {"dce_sink": False, "xla_buffer_python_cpu_callback": True}
 _TYPED_FFI = 1
+# XLA has dropped these two, and jaxlib ends the process on a flag that it does not know.
+_FLAGS_UNKNOWN_TO_JAXLIB = re.compile(r"(?<!\S)--xla_gpu_(deterministic_reductions|max_kernel_unroll_factor)\b\S*")
 # Shardy sees through a call, but not through a composite.
 _PROPAGATION = "builtin.module(func.func(stablehlo-legalize-composite-to-call),sdy-propagation-pipeline)"
 
@@ -57,6 +62,10 @@ class _BytecodePrinter:
     _BYTES_PER_CONTEXT = 1 << 18
 
     def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)  # Another thread may have held the lock.
+
+    def _reset(self) -> None:
         self._lock = threading.RLock()
         self._context: Any = None
         self._bytes_read = 0
@@ -79,6 +88,20 @@ def _encode_hlo(text: bytes) -> bytes:
     return proto
 
 
+def _hide_unknown_flags() -> None:
+    """Has jaxlib read XLA_FLAGS, which it does only once, without the flags that it would refuse."""
+    setting = os.environ.get("XLA_FLAGS", "")
+    flags = Path(setting).read_text(errors="surrogateescape") if os.path.isfile(setting) else setting
+    known, unknown_count = _FLAGS_UNKNOWN_TO_JAXLIB.subn("", flags)
+    if not unknown_count:
+        return
+    os.environ["XLA_FLAGS"] = known.strip()
+    try:
+        _ = xla_client.CompileOptions().executable_build_options.debug_options
+    finally:
+        os.environ["XLA_FLAGS"] = setting
+
+
 def _register_target(name: str, handler: Any, platform: str, api_version: int = 0, traits: int = 0) -> None:
     # Only one receiver gets the registrations for "cpu", so XLA's own client needs them passed on.
     jaxlib_core.register_custom_call_target(name, handler, platform, api_version, traits)
@@ -96,6 +119,7 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
 
     Callbacks and DLPack look for a backend registered as "cpu". With `stands_in_for_cpu`, that is ours too.
     """
+    _hide_unknown_flags()
     xla_client.load_pjrt_plugin_with_c_api(name, _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS))
     _core.set_hlo_encoder(_encode_hlo)
     xla_client.register_custom_type_handler("cpu", _register_type)

@@ -33,6 +33,15 @@ pytest_test(
 )
 
 pytest_test(
+    name = "small_stack_test",
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"},
+    deps = [
+        ":command_line",
+        ":programs",
+    ],
+)
+
+pytest_test(
     name = "lapack_test",
     deps = ["//python/ferrule"],
 )

@@ -109,6 +109,21 @@ def test_dlpack_without_versions_and_unused_capsules_free_their_memory():
     assert device.memory_stats()["bytes_in_use"] == before
 
 
+@pytest.mark.parametrize("make", [ferrule.device_put, ferrule.from_dlpack])
+@pytest.mark.parametrize("version", [None, (0, 8)])
+def test_dlpack_without_a_read_only_flag_gets_a_copy(make, version):
+    array = make(np.arange(4.0))
+
+    class Legacy:
+        def __dlpack__(self, **_):
+            return array.__dlpack__(max_version=version)
+
+    exported = np.from_dlpack(Legacy())
+    assert exported.tolist() == [0, 1, 2, 3] and not np.shares_memory(exported, np.asarray(array))
+    with pytest.raises(BufferError, match="read-only"):
+        array.__dlpack__(max_version=version, copy=False)
+
+
 def test_repr_never_blocks():
     with held_up(ferrule.current_stream()):
         array = ferrule.device_put(np.array([1, 2], np.int32), non_blocking=True)

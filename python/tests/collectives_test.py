@@ -360,3 +360,12 @@ def test_stablehlo_with_listed_groups_and_pretty_shardings(platform):
     ]:
         with pytest.raises(ferrule.Error, match=message):
             ferrule.compile(text.replace(old, new), platform)
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_custom_calls_exception_is_the_cause_on_any_device(failing):
+    ferrule.register_custom_call("check", lambda x: x if x != failing else {}[int(x)])
+    body = 'x = s32[] parameter(0)  ROOT y = s32[] custom-call(x), custom_call_target="check"'
+    with pytest.raises(ferrule.Error, match=f"device {failing}") as caught:
+        ferrule.compile(module(body, ", replica_count=2")).run_replicated([[np.int32(0)], [np.int32(1)]])
+    assert repr(caught.value.__cause__) == f"KeyError({failing})"

@@ -256,6 +256,16 @@ def test_an_external_stream_is_its_handle():
         assert external.query() and result.is_ready() and np.array_equal(result, 2 * X)
 
 
+def test_work_reaches_an_external_stream_before_its_call_returns():
+    search, owner = ferrule.compile(SEARCH, PLATFORM), Stream(GPU)
+    with Stream.external(owner.__cuda_stream__()[1], GPU) as external:
+        returned, overtaken = threading.Event(), []
+        external.add_callback(lambda: overtaken.append(returned.wait(0.2)))  # The launch must follow this.
+        found = search(np.uint32(81))
+        returned.set()
+    assert (int(found), overtaken) == (81, [False])
+
+
 def test_an_external_stream_sees_the_work_of_its_owner():
     with Stream(GPU) as owner:
         back, external = np.zeros_like(X), Stream.external(owner.__cuda_stream__()[1])

@@ -3,9 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ferrule
 import numpy as np
 import pytest
-from programs import PLATFORMS, SEARCH, add, held_up, module
+from programs import DONATE_FIRST, PLATFORMS, SEARCH, add, held_up, module
 
-DONATE_FIRST = ", input_output_alias={ {}: (0, {}, may-alias) }"
 SIZES = [4, 1 << 20]  # One runs at once, and one is queued.
 every_platform = pytest.mark.parametrize("platform", PLATFORMS)
 

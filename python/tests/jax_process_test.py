@@ -1,6 +1,7 @@
 """How JAX finds and starts the plugin. Each case has a process of its own."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -32,42 +33,103 @@ def test_alone_it_stands_in_for_cpu_and_exits_with_work_in_flight():
     assert (ended.stdout, ended.stderr) == ("2 ferrule:0\n", "")
 
 
-@pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="it holds signals back from generated code")
-def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
-    run("""
+CTRL_C = """
         import os, signal, threading, time
+        from jax import lax
+
+        def press():
+            os.kill(os.getpid(), signal.SIGINT)
 
         def interrupt(action):
             signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does before each cell.
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.3, press).start()
             try:
                 action()
             except KeyboardInterrupt:
-                assert int(search(SOON)) == 81
-            else:
-                raise SystemExit("it ended by itself")
+                return
+            raise SystemExit("it ended by itself")
 
         NEVER, SOON = np.uint32(2), np.uint32(81)
-        search = jax.jit(lambda goal: jax.lax.while_loop(lambda x: x != goal, lambda x: x * x, np.uint32(3)))
-        with_callback = jax.jit(lambda goal: (jax.debug.callback(lambda: None), search(goal))[1])
-        for function in (search, with_callback):
-            assert int(function(SOON)) == 81
-            interrupt(lambda: (function(NEVER), function(NEVER).block_until_ready()))
-            interrupt(lambda: np.asarray(function(NEVER)))
+        search = jax.jit(lambda goal: lax.while_loop(lambda x: x != goal, lambda x: x * x, np.uint32(3)))
+"""
+needs_signals = pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="it holds signals back")
 
-        interrupt(lambda: jax.block_until_ready(jax.jit(lambda: jax.debug.callback(lambda: time.sleep(30)))()))
 
-        step = jax.jit(lambda x: jax.lax.fori_loop(0, 100_000, lambda i, y: y * y + i.astype(y.dtype), x))
-        state = [step(SOON)]
+@needs_signals
+def test_the_first_ctrl_c_ends_a_wait_and_the_second_cancels():
+    run(
+        CTRL_C
+        + """
+        assert int(search(SOON)) == 81
+        for wait in (jax.block_until_ready, np.asarray, int, jax.device_get, np.from_dlpack):
+            endless = []
+            interrupt(lambda: (endless.append(search(search(NEVER))), wait(endless[0])))
+            later = search(SOON)
+            time.sleep(0.2)
+            assert not endless[0].is_ready()
+            interrupt(lambda: wait(later))
+            assert int(later) == 81
+    """
+    )
 
-        def train():
+
+@needs_signals
+def test_ctrl_c_ends_a_call_with_a_callback_that_takes_no_donation():
+    run(
+        CTRL_C
+        + """
+        impure = jax.jit(lambda goal: (jax.debug.callback(lambda: None), search(goal))[1])
+        pure = jax.jit(lambda goal: search(jax.pure_callback(lambda x: x, goal, goal)))
+        for function in (impure, pure):
+            assert [int(function(SOON)) for _ in range(2)] == [81, 81]
+            interrupt(lambda: function(NEVER))
+        interrupt(jax.jit(lambda: jax.debug.callback(lambda: time.sleep(200))))
+        assert int(search(SOON)) == 81
+    """
+    )
+
+
+@needs_signals
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_training_loop_keeps_its_donated_state(devices):
+    script = """
+        def count(state):
+            return state + 1 + lax.fori_loop(0, 1_000_000, lambda _, y: y * y, state | 1) - 1
+
+        def press_once(state):
+            if state[0] == 3:
+                press()
+            return state
+
+        def train(step):
             while True:
                 state[0] = step(state[0])
-                time.sleep(0.0001)
 
-        interrupt(train)
-        state[0].block_until_ready()
+        def fresh():
+            rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "i"), jax.P("i"))
+            return [jax.device_put(np.zeros(2, np.uint32), rows) + 0]
 
+        step = jax.jit(count, donate_argnums=0)
+        state = [step(step(*fresh()))]
+        interrupt(lambda: train(step))
+        assert state[0].min() > 64
+
+        pure, impure = lambda x: jax.pure_callback(press_once, x, x), lambda x: jax.debug.callback(press_once, x) or x
+        for callback in (pure, impure):
+            state = fresh()
+            try:
+                train(jax.jit(lambda x: count(callback(x)), donate_argnums=0))
+            except KeyboardInterrupt:
+                assert state[0].tolist() == [4, 4]
+    """
+    run(CTRL_C + script, JAX_NUM_CPU_DEVICES=str(devices))
+
+
+@needs_signals
+def test_ctrl_c_ends_a_compilation():
+    run(
+        CTRL_C
+        + """
         if jax.__version_info__ < (0, 12):  # There a compilation goes on, as docs/limits.md says.
             raise SystemExit
         slow = jax.jit(lambda x: jax.lax.sin(x) @ x)
@@ -77,7 +139,68 @@ def test_ctrl_c_ends_endless_loops_and_compilations_but_spares_work_that_ends():
         before = time.process_time()
         interrupt(lowered.compile)
         assert time.process_time() - before < 10, "it went on to the end"
+    """
+    )
+
+
+@pytest.mark.parametrize("platforms", ["ferrule", "ferrule_cuda_sim"])
+@pytest.mark.parametrize("endless_on_main", [True, False])
+def test_a_threads_work_waits_only_for_what_it_reads(platforms, endless_on_main):
+    script = f"""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def start_endless():
+            return search(NEVER)
+
+        def work():
+            doubled = jax.jit(lambda x: x * 2, donate_argnums=0)(search(SOON))
+            return int(jax.jit(lambda x: jax.pure_callback(lambda y: y + 1, x, x))(doubled))
+
+        with ThreadPoolExecutor(1) as other:
+            endless = start_endless() if {endless_on_main} else other.submit(start_endless).result()
+            assert (other.submit(work).result() if {endless_on_main} else work()) == 163
+            assert not other.submit(search, endless).result().is_ready()
+    """
+    run(CTRL_C + script, platforms)
+
+
+def test_a_small_stack_is_enough():
+    run("""
+        import threading
+
+        def chain(x):
+            for _ in range(300):
+                x = jax.lax.sin(jax.lax.tanh(x))
+            return x
+
+        x = np.zeros((256, 256), np.float32)
+        lowered, results = jax.jit(chain).lower(x), []
+        threading.stack_size(128 << 10)
+        thread = threading.Thread(target=lambda: results.append(lowered.compile()(x)))
+        thread.start()
+        thread.join()
+        assert not results[0].any()
     """)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "is_deterministic"),
+    [
+        ("", {}, False),
+        ("--xla_gpu_deterministic_ops", {}, True),
+        ("--xla_gpu_deterministic_reductions --xla_gpu_max_kernel_unroll_factor=2", {}, True),
+        ("", {"xla_gpu_exclude_nondeterministic_ops": True}, True),
+        ("--xla_gpu_exclude_nondeterministic_ops=true", {"xla_gpu_deterministic_ops": False}, False),
+    ],
+)
+def test_a_gpu_takes_its_flags_from_a_file_and_from_compiler_options(flags, options, is_deterministic, tmp_path):
+    (tmp_path / "flags").write_text(f"--xla_dump_to={tmp_path}\n{flags}\n")
+    script = (
+        f"jax.jit(lambda x, i: x.at[i].add(x), compiler_options={options}).lower(np.ones(9), np.arange(9)).compile()"
+    )
+    run(script, "ferrule_cuda_sim", XLA_FLAGS=str(tmp_path / "flags"))
+    (ptx,) = tmp_path.glob("*/*.ptx")
+    assert bool(re.search(r"\b(atom|red)\.", ptx.read_text())) != is_deterministic
 
 
 def test_a_caller_stays_at_most_64_runs_ahead():

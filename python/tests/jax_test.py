@@ -1,6 +1,7 @@
 """JAX on ferrule, beside XLA's own cpu backend, which gives the expected values."""
 
 import ctypes
+import gzip
 import inspect
 import pathlib
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 from ferrule import _core
 from jax import lax
-from jax.experimental import checkify, io_callback, serialize_executable
+from jax.experimental import checkify, io_callback, serialize_executable, topologies, transfer
 
 jax.config.update("jax_enable_x64", True)
 
@@ -170,6 +171,7 @@ def handlers():
     jax.ffi.register_ffi_target(
         "count", {"instantiate": capsule(library.make_counter), "execute": capsule(library.count)}
     )
+    jax.ffi.register_ffi_target("runs", {"prepare": capsule(library.note_run), "execute": capsule(library.read_runs)})
 
 
 def add_weights(x, complaint="", **options):
@@ -200,6 +202,12 @@ def test_a_handler_keeps_its_state_and_may_finish_on_another_thread(handlers):
     call = jax.ffi.ffi_call("count", jax.ShapeDtypeStruct((), np.int32), has_side_effect=True)
     count = jax.jit(lambda: call(start=np.int32(5)))
     assert [int(count()) for _ in range(3)] == [5, 6, 7]
+
+
+def test_a_handler_is_prepared_once_in_each_run(handlers):
+    call = jax.ffi.ffi_call("runs", jax.ShapeDtypeStruct((), np.int32), has_side_effect=True)
+    in_a_loop = jax.jit(lambda: lax.fori_loop(0, 100, lambda *_: call(), np.int32(0)))
+    assert [int(in_a_loop()) for _ in range(2)] == [1, 2]
 
 
 def test_a_compiled_function_describes_itself():
@@ -242,6 +250,39 @@ def test_no_slot_of_the_c_api_is_empty():
     header_words = 5  # The size, the extensions and the version.
     slots = words[header_words : words[0] // 8]
     assert len(slots) > 100 and all(slots)
+
+
+def test_the_memory_profile_has_buffers_and_code():
+    compiled = slow.lower(np.uint32(1)).compile()
+    kept = compiled(np.uint32(1))
+    profile = gzip.decompress(jax.profiler.device_memory_profile())
+    assert b"executable" in profile and str(kept.device).encode() in profile
+    code_bytes = compiled.runtime_executable().size_of_generated_code_in_bytes()
+    assert code_bytes == compiled.memory_analysis().generated_code_size_in_bytes > 0
+
+
+def test_a_topology_survives_serialization_and_can_be_compiled_for():
+    topology = topologies.TopologyDescription([OURS, SECOND])
+    if not hasattr(topology, "serialize"):
+        pytest.skip("this jax cannot serialize one")
+    devices = topologies.TopologyDescription.deserialize(topology.serialize()).devices
+    assert [(device.id, device.device_kind) for device in devices] == [(0, "ferrule"), (1, "ferrule")]
+    rows = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "i"), jax.P("i"))
+    compiled = jax.jit(jnp.negative).lower(jax.ShapeDtypeStruct((8,), np.float32, sharding=rows)).compile()
+    assert compiled.memory_analysis().output_size_in_bytes == 16
+
+
+def test_a_transfer_server_moves_arrays_in_pieces():
+    server = transfer.start_transfer_server(OURS.client, "127.0.0.1:0", transfer_size=4096)
+    arrays = [slow(np.arange(5, dtype=np.uint32)), jnp.arange(5000.0)]
+    server.await_pull(1, arrays)
+    on_second = jax.sharding.SingleDeviceSharding(SECOND)
+    wanted = [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_second) for x in arrays]
+    for got, sent in zip(server.connect(server.address()).pull(1, wanted), arrays, strict=True):
+        assert got.device == SECOND
+        np.testing.assert_array_equal(-got, -sent)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="never came"):
+        (-transfer.make_error_array(wanted[0], "never came")).block_until_ready()
 
 
 def test_a_serialized_executable_runs_again():

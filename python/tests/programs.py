@@ -10,6 +10,7 @@ import ferrule
 PLATFORMS = ["cpu", "interpreter"]
 # The tests of streams and feeds run on this GPU platform instead, if it is set.
 GPU_PLATFORM = os.environ.get("FERRULE_TEST_PLATFORM")
+DONATE_FIRST = ", input_output_alias={ {}: (0, {}, may-alias) }"
 
 
 def module(body: str, header: str = "", computations: str = "") -> str:
@@ -80,6 +81,16 @@ SEARCH = module(
       ROOT again = (u32[], u32[]) tuple(square, goal)
     }""",
 )
+
+
+def add_fed(header: str = "") -> str:
+    """Adds an s32 from the infeed to its argument."""
+    body = """
+        x = s32[] parameter(0)
+        fed = (s32[], token[]) infeed(token[] after-all())
+        y = s32[] get-tuple-element(fed), index=0
+        ROOT sum = s32[] add(x, y)"""
+    return module(body, header)
 
 
 def slow_to_compile(levels: int = 18) -> str:

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,7 @@ import ferrule
 import numpy as np
 import pytest
 from ferrule import HostQueue, Stream
-from programs import GPU_PLATFORM, held_up
+from programs import GPU_PLATFORM, add_fed, held_up
 
 PLATFORM = GPU_PLATFORM or "cpu"
 # On a machine with fewer GPUs, the same one stands for several.
@@ -117,6 +118,71 @@ def test_an_error_reaches_its_own_event_and_the_stream_goes_on():
     with pytest.raises(ferrule.Error, match="its own stream"):
         deadlocked.synchronize()
     assert log == [1]
+
+
+def failing_run():
+    """It is fed the wrong shape."""
+    DEVICES[0].clear_feeds()
+    DEVICES[0].infeed(np.float32(0))
+    return ferrule.compile(add_fed(), PLATFORM)(np.int32(0))
+
+
+def join_and_synchronize(stream):
+    (other := Stream()).wait_stream(stream)
+    try:
+        other.synchronize()
+    finally:
+        with contextlib.suppress(ferrule.Error):  # A summary of several failures does not speak for each.
+            stream.synchronize()
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+@pytest.mark.parametrize(
+    "synchronize",
+    [
+        Stream.synchronize,
+        lambda s: s.device.synchronize(),
+        lambda s: s.record_event().synchronize(),
+        join_and_synchronize,
+    ],
+)
+def test_synchronize_reports_failed_work_once(synchronize, has_ended):
+    with Stream() as stream:
+        failing_run().copy_to_host(np.zeros((), np.int32))
+        last = stream.add_callback(lambda: None)
+    if has_ended:
+        last.synchronize()
+    with pytest.raises(ferrule.Error, match=r"expected s32\[\].*1 more failed"):
+        synchronize(stream)
+    DEVICES[0].synchronize()
+    assert DEVICES[0].clear_feeds() == 1
+
+
+def test_synchronize_leaves_out_what_was_reported_or_cancelled_but_not_what_fails_later():
+    with Stream() as stream:
+        failed = failing_run()
+        stream.add_callback(lambda: None).synchronize()
+        with Stream(), pytest.raises(ferrule.Error):
+            failed.copy_to_host(np.zeros((), np.int32)).synchronize()
+        with held_up(stream):
+            stream.add_callback(print)
+            stream.cancel()
+        stream.synchronize()
+        failed.copy_to_host(np.zeros((), np.int32))
+    with pytest.raises(ferrule.Error, match="expected s32"):
+        stream.synchronize()
+    assert DEVICES[0].clear_feeds() == 1
+
+
+def test_a_device_reports_the_failures_of_all_its_streams_even_after_a_timeout():
+    first, second, slow = Stream(), Stream(), Stream()
+    first.add_callback(lambda: 1 / 0)
+    second.add_callback(lambda: [][0])
+    with held_up(slow), pytest.raises(ferrule.Timeout):
+        DEVICES[0].synchronize(timeout=0.01)
+    with pytest.raises(ferrule.Error) as caught:
+        DEVICES[0].synchronize()
+    assert "ZeroDivisionError" in str(caught.value) and "IndexError" in str(caught.value)
 
 
 @two_devices

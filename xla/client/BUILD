@@ -7,9 +7,11 @@ xla_library(
     srcs = [
         "backends.cc",
         "backends.h",
+        "compile_flags.cc",
         "loaded_program.cc",
     ],
     hdrs = [
+        "compile_flags.h",
         "loaded_program.h",
         "options.h",
     ],
@@ -18,6 +20,7 @@ xla_library(
         "//xla/backends/cuda:compiler",
         "//xla/backends/interpreter",
         "//xla/base:interruption",
+        "//xla/base:stack",
         "//xla/codegen:target",
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",
@@ -34,7 +37,10 @@ xla_library(
     name = "replicated_run",
     srcs = ["replicated_run.cc"],
     hdrs = ["replicated_run.h"],
-    implementation_deps = ["//xla/collectives:processes"],
+    implementation_deps = [
+        "//xla/base:stack",
+        "//xla/collectives:processes",
+    ],
     deps = [
         ":loaded_program",
         "//xla/collectives:communicator",
@@ -50,6 +56,7 @@ xla_library(
     ],
     implementation_deps = [
         ":replicated_run",
+        "//xla/base:stack",
         "//xla/text",
     ],
     visibility = ["//visibility:public"],

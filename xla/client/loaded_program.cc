@@ -1,17 +1,15 @@
 #include "xla/client/loaded_program.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "xla/base/interruption.h"
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/client/backends.h"
+#include "xla/client/compile_flags.h"
 #include "xla/codegen/target.h"
 #include "xla/executable/custom_call.h"
 #include "xla/executable/stored_program.h"
@@ -19,7 +17,7 @@
 #include "xla/inspect/stages.h"
 #include "xla/passes/partition.h"
 #include "xla/runtime/device_stream.h"
-#include "xla/runtime/flags.h"
+#include "xla/runtime/exit.h"
 #include "xla/runtime/platform_manager.h"
 
 namespace xla {
@@ -33,64 +31,31 @@ class DeviceFeeds final : public Feeds {
   DeviceFeeds(Device& device, const std::atomic<bool>& cancelled) : device_(device), cancelled_(cancelled) {}
 
   absl::Status Infeed(const Shape& shape, absl::Span<void* const> leaves) override {
-    return device_.infeed().Pop(shape, leaves, WaitOptions::Unless(cancelled_));
+    return device_.infeed().Pop(shape, leaves, Patience());
   }
   absl::Status Outfeed(const Shape& shape, absl::Span<void* const> leaves) override {
-    return device_.outfeed().Push(shape, {leaves.data(), leaves.size()}, WaitOptions::Unless(cancelled_));
+    return device_.outfeed().Push(shape, {leaves.data(), leaves.size()}, Patience());
   }
 
  private:
+  WaitOptions Patience() const {
+    return {.is_cancelled = [this] { return cancelled_.load(std::memory_order_relaxed) || FeedsAreAbandoned(); }};
+  }
+
   Device& device_;
   const std::atomic<bool>& cancelled_;
 };
-
-CompileOptions WithEnvironment(const ExecutableBuildOptions& options) {
-  const char* verify = std::getenv("FERRULE_VERIFY_PASSES");  // NOLINT(concurrency-mt-unsafe)
-  return {
-      .instruction_set = options.instruction_set(),
-      .flush_subnormals = options.flush_subnormals(),
-      .dump_to = options.dump_to().empty() ? XlaFlag("xla_dump_to").value_or("") : options.dump_to(),
-      .disabled_passes = absl::StrSplit(XlaFlag("xla_disable_hlo_passes").value_or(""), ',', absl::SkipEmpty()),
-      .interruption = Interruption::Current(),
-      .verify_passes = verify && std::string_view(verify) == "1",
-  };
-}
-
-// The CPU needs all of its passes, and leaves these flags alone.
-absl::Status ReadGpuFlags(CompileOptions& options) {
-  for (const auto& [name, value] :
-       {std::pair{"xla_disable_all_hlo_passes", &options.disable_all_passes},
-        {"xla_gpu_ftz", &options.gpu.ftz},
-        {"xla_gpu_deterministic_reductions", &options.gpu.deterministic_reductions},
-        {"xla_gpu_crash_on_verification_failures", &options.gpu.crash_on_verification_failures}}) {
-    if (const std::optional<std::string> text = XlaSwitch(name); text && !absl::SimpleAtob(*text, value)) {
-      return InvalidArgument("--", name, " in XLA_FLAGS must be true or false, but is '", *text, "'");
-    }
-  }
-  int& factor = options.gpu.max_kernel_unroll_factor;
-  if (const auto text = XlaFlag("xla_gpu_max_kernel_unroll_factor"); text && !absl::SimpleAtoi(*text, &factor)) {
-    return InvalidArgument("--xla_gpu_max_kernel_unroll_factor in XLA_FLAGS must be a number, but is '", *text, "'");
-  }
-  factor = std::max(factor, 1);
-  options.only_passes = absl::StrSplit(XlaFlag("xla_enable_hlo_passes_only").value_or(""), ',', absl::SkipEmpty());
-  return absl::OkStatus();
-}
 
 uint64_t FreshSeed() {
   std::random_device source;
   return uint64_t{source()} << 32 | source();
 }
 
-absl::Status AwaitArguments(absl::Span<const BufferRef> arguments, const WaitOptions& wait) {
-  for (const BufferRef& argument : arguments) {
-    if (argument && !argument->ready().HasSucceeded()) RETURN_IF_ERROR(Follow(argument->ready(), wait));
-  }
-  return absl::OkStatus();
-}
-
 bool IsLaunched(const BufferRef& buffer) {
   return !buffer || !buffer->ready().completion() || buffer->ready().completion()->launched();
 }
+
+bool IsReady(const BufferRef& buffer) { return !buffer || buffer->ready().HasSucceeded(); }
 
 absl::Status Allocate(Buffer& buffer, DeviceMemoryAllocator& allocator, DeviceStream* stream) {
   return stream ? stream->Allocate(buffer, allocator) : buffer.Allocate(allocator);
@@ -102,10 +67,8 @@ std::string Abridged(std::string_view text) {
 
 }  // namespace
 
-absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, const ExecutableBuildOptions& options) {
-  CompileOptions all_options = WithEnvironment(options);
-  if (platform.starts_with("cuda")) RETURN_IF_ERROR(ReadGpuFlags(all_options));
-  return all_options;
+LoadedProgram::~LoadedProgram() {
+  WithLargeStack([this] { executable_.reset(); });  // A plan nests as its program does.
 }
 
 absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Compile(Platform& platform,
@@ -115,12 +78,12 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Compile(Plat
   return Make(platform, std::move(module), options, /*code=*/"");
 }
 
-absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Load(std::string_view bytes, Platform* platform) {
+absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Load(std::string_view bytes, Platform* platform,
+                                                                         ExecutableBuildOptions options) {
   ASSIGN_OR_RETURN(StoredProgram stored, ReadStoredProgram(bytes));
   if (!platform) {
     ASSIGN_OR_RETURN(platform, se::MultiPlatformManager::PlatformWithName(stored.platform));
   }
-  ExecutableBuildOptions options;
   options.set_flush_subnormals(stored.flush_subnormals);
   if (platform->has_host_memory() && std::ranges::count(HostInstructionSets(), stored.instruction_set) > 0)
     options.set_instruction_set(stored.instruction_set);
@@ -179,7 +142,7 @@ void LoadedProgram::Describe(const HloModule& module) {
   for (const HloComputation* computation : module.computations()) {
     for (const HloInstruction* instruction : computation->instructions()) {
       has_feeds_ |= instruction->Is(HloOpcode::kInfeed) || instruction->Is(HloOpcode::kOutfeed);
-      has_loops_ |= instruction->Is(HloOpcode::kWhile);
+      has_effects_ |= instruction->Is(HloOpcode::kCustomCall) && instruction->HasSideEffect();
       has_collectives_ |= HasTrait(instruction->opcode(), kCollective);
       needs_seed_ |= instruction->Is(HloOpcode::kRng);
     }
@@ -275,39 +238,43 @@ absl::StatusOr<Event> LoadedProgram::Enqueue(const Stream& stream, absl::Span<Bu
     return Event();
   }
   ASSIGN_OR_RETURN(const Resources resources, Prepare(stream.device(), arguments, results, options));
-  const auto is_ready = [](const BufferRef& argument) { return !argument || argument->ready().HasSucceeded(); };
-  if (info().is_brief && platform_.has_host_memory() && std::ranges::all_of(arguments, is_ready) && stream.Query()) {
+  if (info().is_brief && platform_.has_host_memory() && std::ranges::all_of(arguments, IsReady) && stream.Query()) {
     static constinit const std::atomic<bool> never{false};
-    RETURN_IF_ERROR(Execute(resources, arguments, results, never));
+    RETURN_IF_ERROR(WithLargeStack([&] { return Execute(resources, arguments, results, never); }));
     return Event();
   }
-  return Submit(stream, resources, arguments, results);
+  return Submit(stream, resources, arguments, results, wait);
 }
 
 absl::Status LoadedProgram::Run(const Stream& stream, absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
                                 const ExecutableRunOptions& options, const WaitOptions& wait) const {
   ASSIGN_OR_RETURN(const Resources resources, Prepare(stream.device(), arguments, results, options));
   if (!wait.allows_work() && !needs_callers_thread_) {
-    const Event event = Submit(stream, resources, arguments, results);
+    const Event event = Submit(stream, resources, arguments, results, wait);
     const absl::Status status = event.Wait(wait);
     event.Cancel();
     return status;
   }
-  if (!stream.Query()) RETURN_IF_ERROR(stream.Synchronize(wait));
-  RETURN_IF_ERROR(AwaitArguments(arguments, wait));
+  RETURN_IF_ERROR(stream.Drain(wait));
+  for (const BufferRef& argument : arguments) {
+    if (!IsReady(argument)) RETURN_IF_ERROR(argument->ready().Wait(wait));
+  }
   std::atomic<bool> cancelled{false};
   const Interrupter::Link link(wait.interrupter, cancelled);
   const ScopedJobPriority priority(stream.priority());
-  return Execute(resources, arguments, results, cancelled);
+  return WithLargeStack([&] { return Execute(resources, arguments, results, cancelled); });
 }
 
 Event LoadedProgram::Submit(const Stream& stream, const Resources& resources, absl::Span<BufferRef> arguments,
-                            absl::Span<const BufferRef> results) const {
+                            absl::Span<const BufferRef> results, const WaitOptions& wait) const {
+  const bool is_short = info().is_short && std::ranges::all_of(arguments, IsReady);
   const bool is_brief = info().is_brief && std::ranges::all_of(arguments, IsLaunched);
   auto run = [self = shared_from_this(), resources,
               arguments = std::vector(std::move_iterator(arguments.begin()), std::move_iterator(arguments.end())),
               results = std::vector(results.begin(), results.end())](const std::atomic<bool>& cancelled) mutable {
-    RETURN_IF_ERROR(AwaitArguments(arguments, WaitOptions::Unless(cancelled)));
+    for (const BufferRef& argument : arguments) {
+      if (!IsReady(argument)) RETURN_IF_ERROR(Follow(argument->ready(), WaitOptions::Unless(cancelled)));
+    }
     RETURN_IF_ERROR(self->Execute(resources, absl::MakeSpan(arguments), results, cancelled));
     if (DeviceStream* device_stream = DeviceStream::Current()) {
       for (BufferRef& argument : arguments) device_stream->Hold(std::move(argument));
@@ -316,8 +283,12 @@ Event LoadedProgram::Submit(const Stream& stream, const Resources& resources, ab
     return absl::OkStatus();
   };
   // Whoever queues a program with feeds usually goes on to serve them, so it starts at once.
-  Event event = stream.queue()->Enqueue(
-      {.run = std::move(run), .waiter_may_run = !has_feeds_, .kind = Task::kLaunches, .is_brief = is_brief});
+  Event event = stream.Launch({.run = std::move(run),
+                               .waiter_may_run = !has_feeds_,
+                               .is_short = is_short,
+                               .has_effects = has_effects_,
+                               .is_brief = is_brief},
+                              wait);
   for (const BufferRef& result : results) result->set_ready(event);
   return event;
 }

@@ -16,20 +16,20 @@ namespace xla {
 
 class Profile;
 
-// With what the environment adds.
-absl::StatusOr<CompileOptions> CompileOptionsFor(std::string_view platform, const ExecutableBuildOptions& options);
-
-// Many threads may run it at once, on any devices of its platform.
+// Many threads may run it at once, on any devices of its platform. Compile, Load, Serialize and Optimized need a large
+// stack (xla/base/stack.h); the rest see to that themselves.
 class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
  public:
+  ~LoadedProgram();
+
   // Takes a verified module. One that has shardings is partitioned first, so it takes and gives shards.
   static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Compile(Platform& platform,
                                                                       std::unique_ptr<HloModule> module,
                                                                       const ExecutableBuildOptions& options);
   // Takes what Serialize gave, in this or any earlier release (docs/saving.md). The default platform is the one that it
-  // was compiled for. Damage is DATA_LOSS.
-  static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Load(std::string_view bytes,
-                                                                   Platform* platform = nullptr);
+  // was compiled for. Damage is DATA_LOSS. Of `options`, only the flags count.
+  static absl::StatusOr<std::shared_ptr<const LoadedProgram>> Load(std::string_view bytes, Platform* platform = nullptr,
+                                                                   ExecutableBuildOptions options = {});
   absl::StatusOr<std::string> Serialize() const;
   // The program as the passes left it. It is not kept, so this runs them again.
   absl::StatusOr<std::unique_ptr<HloModule>> Optimized() const;
@@ -46,7 +46,6 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   const std::vector<Leaf>& result_leaves() const { return result_leaves_; }
   bool has_collectives() const { return has_collectives_; }
   bool has_feeds() const { return has_feeds_; }
-  bool has_loops() const { return has_loops_; }
   // If so, Enqueue blocks as Run does.
   bool needs_callers_thread() const { return needs_callers_thread_; }
 
@@ -61,7 +60,8 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   // place if no other reference to it is left when the run starts, and is copied otherwise.
   //
   // Enqueue runs a brief program at once if nothing stands before it. Other work is queued, and its error goes to the
-  // event, which is also that of the results. `wait` is for a program that needs its caller's thread.
+  // event, which is also that of the results. `wait` is for a program that needs its caller's thread, and for
+  // Stream::Launch.
   absl::StatusOr<Event> Enqueue(const Stream& stream, absl::Span<BufferRef> arguments, absl::Span<BufferRef> results,
                                 const ExecutableRunOptions& options = {}, const WaitOptions& wait = {}) const;
   // Run starts after the stream's earlier work and returns when the program has finished. Where `wait` allows, it uses
@@ -94,7 +94,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
                                     absl::Span<BufferRef> results, const ExecutableRunOptions& options,
                                     bool with_others = false) const;
   Event Submit(const Stream& stream, const Resources& resources, absl::Span<BufferRef> arguments,
-               absl::Span<const BufferRef> results) const;
+               absl::Span<const BufferRef> results, const WaitOptions& wait) const;
   absl::Status Execute(const Resources& resources, absl::Span<BufferRef> arguments, absl::Span<const BufferRef> results,
                        const std::atomic<bool>& cancelled) const;
   absl::Status ExplainLackOfMemory(const absl::Status& status) const;
@@ -107,7 +107,7 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
   std::vector<Leaf> parameter_leaves_;
   std::vector<Leaf> result_leaves_;
   bool has_feeds_ = false;
-  bool has_loops_ = false;
+  bool has_effects_ = false;
   bool has_collectives_ = false;
   bool needs_seed_ = false;
   bool needs_callers_thread_ = false;

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/client/loaded_program.h"
 #include "xla/client/replicated_run.h"
@@ -69,7 +70,9 @@ absl::StatusOr<ScopedShapedBuffer> Start(const LoadedProgram& program, std::vect
 
 const ProgramShape& LocalExecutable::program_shape() const { return program_->info().shape; }
 
-absl::StatusOr<std::string> LocalExecutable::Serialize() const { return program_->Serialize(); }
+absl::StatusOr<std::string> LocalExecutable::Serialize() const {
+  return WithLargeStack([&] { return program_->Serialize(); });
+}
 
 absl::StatusOr<ScopedShapedBuffer> LocalExecutable::Run(absl::Span<const ShapedBuffer* const> arguments,
                                                         const ExecutableRunOptions& options,
@@ -117,7 +120,8 @@ absl::StatusOr<std::vector<std::unique_ptr<LocalExecutable>>> LocalClient::Compi
     const XlaComputation& computation, absl::Span<const Shape* const> argument_shapes,
     const ExecutableBuildOptions& options) const {
   if (computation.IsNull()) return InvalidArgument("a null computation cannot be compiled");
-  ASSIGN_OR_RETURN(auto program, LoadedProgram::Compile(platform_, computation.module()->Clone(), options));
+  const auto compile = [&] { return LoadedProgram::Compile(platform_, computation.module()->Clone(), options); };
+  ASSIGN_OR_RETURN(auto program, WithLargeStack(compile));
   RETURN_IF_ERROR(CheckShapes(*program, argument_shapes));
   std::vector<std::unique_ptr<LocalExecutable>> executables;
   executables.push_back(std::make_unique<LocalExecutable>(std::move(program)));
@@ -126,13 +130,15 @@ absl::StatusOr<std::vector<std::unique_ptr<LocalExecutable>>> LocalClient::Compi
 
 absl::StatusOr<std::unique_ptr<LocalExecutable>> LocalClient::Compile(std::string_view text,
                                                                       const ExecutableBuildOptions& options) const {
-  ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ParseProgram(text));
-  ASSIGN_OR_RETURN(auto program, LoadedProgram::Compile(platform_, std::move(module), options));
-  return std::make_unique<LocalExecutable>(std::move(program));
+  return WithLargeStack([&]() -> absl::StatusOr<std::unique_ptr<LocalExecutable>> {
+    ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ParseProgram(text));
+    ASSIGN_OR_RETURN(auto program, LoadedProgram::Compile(platform_, std::move(module), options));
+    return std::make_unique<LocalExecutable>(std::move(program));
+  });
 }
 
 absl::StatusOr<std::unique_ptr<LocalExecutable>> LocalClient::Load(std::string_view bytes) const {
-  ASSIGN_OR_RETURN(auto program, LoadedProgram::Load(bytes, &platform_));
+  ASSIGN_OR_RETURN(auto program, WithLargeStack([&] { return LoadedProgram::Load(bytes, &platform_); }));
   return std::make_unique<LocalExecutable>(std::move(program));
 }
 

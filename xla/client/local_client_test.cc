@@ -1,5 +1,7 @@
 #include "xla/client/local_client.h"
 
+#include <pthread.h>
+
 #include <memory>
 #include <thread>
 #include <vector>
@@ -137,6 +139,34 @@ TEST_P(LocalClientTest, ABlockedRunEndsOnATimeOutOrAnInterrupt) {
   Interrupter interrupter;
   const std::jthread other([&] { interrupter.Interrupt(); });
   EXPECT_TRUE(absl::IsCancelled(executable->Run({}, {}, {.interrupter = &interrupter}).status()));
+}
+
+void BuildAndRunNestedCalls(LocalClient& client) {
+  const Shape pair = ShapeUtil::MakeShape(S32, {2});
+  XlaComputation computation;
+  for (int depth = 0; depth < 1000; ++depth) {
+    XlaBuilder builder("level");
+    const XlaOp x = Parameter(&builder, 0, pair, "x");
+    computation = builder.Build(depth == 0 ? x + x : Call(&builder, computation, {x})).value();
+  }
+  EXPECT_TRUE(client.Compile(computation, {&pair}).ok());
+  const auto loaded = client.Load(client.Compile(computation.ToString()).value()->Serialize().value()).value();
+  const ScopedShapedBuffer x = client.LiteralToShapedBuffer(Pair(1, 2), 0).value();
+  EXPECT_TRUE(client.ShapedBufferToLiteral(loaded->Run({&x}).value()).value() == Pair(2, 4));
+  EXPECT_TRUE(client.ShapedBufferToLiteral(loaded->RunAsync({&x}).value()).value() == Pair(2, 4));
+}
+
+TEST_P(LocalClientTest, ASmallStackIsEnough) {
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, 64 << 10);
+  const auto run = [](void* client) -> void* {
+    return BuildAndRunNestedCalls(*static_cast<LocalClient*>(client)), nullptr;
+  };
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &small, run, &client_), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small);
 }
 
 INSTANTIATE_TEST_SUITE_P(, LocalClientTest, ::testing::Values("cpu", "interpreter"));

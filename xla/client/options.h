@@ -1,6 +1,7 @@
 // How a program is compiled and run.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -29,15 +30,22 @@ class ExecutableBuildOptions {
     dump_to_ = std::move(folder);
     return *this;
   }
+  // Takes the place of --NAME=VALUE in XLA_FLAGS.
+  ExecutableBuildOptions& set_flag(std::string name, std::string value) {
+    flags_[std::move(name)] = std::move(value);
+    return *this;
+  }
 
   const std::string& instruction_set() const { return instruction_set_; }
   bool flush_subnormals() const { return flush_subnormals_; }
   const std::string& dump_to() const { return dump_to_; }
+  const std::map<std::string, std::string>& flags() const { return flags_; }
 
  private:
   std::string instruction_set_;
   bool flush_subnormals_ = false;
   std::string dump_to_;
+  std::map<std::string, std::string> flags_;
 };
 
 // The pool must outlive the run, and the allocator its results.

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <string>
 
+#include "xla/base/stack.h"
 #include "xla/base/status.h"
 #include "xla/collectives/processes.h"
 
@@ -65,7 +66,7 @@ absl::StatusOr<Event> ReplicatedRun::Start(const Stream& stream, const WaitOptio
   }
   std::atomic<bool> stop{false};
   if (program_->needs_callers_thread()) {
-    RETURN_IF_ERROR(stream.Synchronize(wait));
+    RETURN_IF_ERROR(stream.Drain(wait));
     const Interrupter::Link link(wait.interrupter, stop);
     RETURN_IF_ERROR(Execute(/*take_turns=*/false, stop));
   } else if (program_->info().is_brief && is_ready && !TalksToOtherProcesses() && stream.Query()) {
@@ -88,12 +89,14 @@ Event ReplicatedRun::Submit(const Stream& stream) && {
     part = {part.device, {own, arguments}, {own + arguments, results}};
   }
   const bool has_feeds = program_->has_feeds();
+  const bool has_effects = program_->has_effects_;
   auto task = [run = std::move(*this)](const std::atomic<bool>& cancelled) {
     // A device that fails cancels the task, which stops the loops and the feeds of the others too.
     return run.Execute(run.program_->info().is_brief && !run.TalksToOtherProcesses(),
                        const_cast<std::atomic<bool>&>(cancelled));
   };
-  Event event = stream.queue()->Enqueue({std::move(task), /*waiter_may_run=*/!has_feeds});
+  Event event =
+      stream.queue()->Enqueue({.run = std::move(task), .waiter_may_run = !has_feeds, .has_effects = has_effects});
   for (const absl::Span<BufferRef> buffers : callers_results) {
     for (const BufferRef& result : buffers) result->set_ready(event);
   }
@@ -106,20 +109,21 @@ absl::Status ReplicatedRun::Execute(bool take_turns, std::atomic<bool>& stop) co
   for (const Part& part : parts_) {
     for (const BufferRef& argument : part.arguments) {
       if (argument && arguments.ok() && !argument->ready().HasSucceeded())
-        arguments = argument->ready().Wait(WaitOptions::Unless(stop));
+        arguments = argument->ready().WaitAsDependency(WaitOptions::Unless(stop));
     }
   }
   if (!arguments.ok() && !TalksToOtherProcesses()) return arguments;
   ThreadPool& pool = PoolFor(take_turns ? 1 : std::ssize(parts_));
   const TeamOptions options = {program_->info().grid, places_, take_turns, TalksToOtherProcesses(), timeout_};
-  return RunTogether(options, stop, [&](int local, Communicator& communicator) {
+  const auto run_device = [&](int local, Communicator& communicator) {
     const Part& part = parts_[local];
     const auto run = [&] {
       return program_->Execute({*part.device, program_->platform().allocator(), pool, &communicator}, part.arguments,
                                part.results, stop);
     };
     return !arguments.ok() ? arguments : wrapper_ ? wrapper_(run) : run();
-  });
+  };
+  return WithLargeStack([&] { return RunTogether(options, stop, run_device); });
 }
 
 }  // namespace xla

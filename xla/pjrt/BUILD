@@ -18,6 +18,9 @@ xla_library(
         "executable.h",
         "execute.cc",
         "layouts.cc",
+        "topology.cc",
+        "topology.h",
+        "transfer.cc",
     ],
     hdrs = [
         "analysis.h",
@@ -26,6 +29,7 @@ xla_library(
     implementation_deps = [
         ":formats",
         ":interrupts",
+        "//xla/base:stack",
         "//xla/client:loaded_program",
         "//xla/client:replicated_run",
         "//xla/collectives:processes",
@@ -43,7 +47,7 @@ xla_library(
     name = "interrupts",
     srcs = ["interrupts.cc"],
     hdrs = ["interrupts.h"],
-    deps = ["//xla/client:loaded_program"],
+    deps = ["//xla/runtime"],
 )
 
 xla_library(

@@ -121,8 +121,8 @@ absl::Status GetCosts(PJRT_Executable_GetCostAnalysis_Args& args) {
 void SetHloEncoder(HloEncoder encoder) { encode_hlo = new HloEncoder(std::move(encoder)); }
 
 void DefineAnalysis(PJRT_Api& api) {
-  Define(api.PJRT_Executable_OptimizedProgram, [](auto& args) { return GetProgram(args); });
-  Define(api.PJRT_Executable_GetCostAnalysis, [](auto& args) { return GetCosts(args); });
+  DefineWithLargeStack(api.PJRT_Executable_OptimizedProgram, [](auto& args) { return GetProgram(args); });
+  DefineWithLargeStack(api.PJRT_Executable_GetCostAnalysis, [](auto& args) { return GetCosts(args); });
 }
 
 }  // namespace xla::pjrt

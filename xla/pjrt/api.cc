@@ -1,5 +1,6 @@
 #include "xla/pjrt/api.h"
 
+#include <array>
 #include <utility>
 
 #include "xla/base/status.h"
@@ -51,63 +52,52 @@ void DefinePlugin(PJRT_Api& api) {
   });
 }
 
-// A front end calls a slot without looking, so none may be empty.
+// jaxlib ends the process on an error from some entries. All of those are implemented, and it passes on the errors of
+// these.
 void DefineUnsupported(PJRT_Api& api) {
 #define XLA_UNSUPPORTED(name) \
   api.PJRT_##name = [](auto*) { return NewError(absl::UnimplementedError("ferrule does not support PJRT_" #name)); }
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_AddMetadata);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_BufferCount);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_BufferSize);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_Destroy);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_Device);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_RetrieveBuffer);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_SetBufferError);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_TransferData);
-  XLA_UNSUPPORTED(AsyncHostToDeviceTransferManager_TransferLiteral);
-  XLA_UNSUPPORTED(AsyncTrackingEvent_Destroy);
   XLA_UNSUPPORTED(Buffer_Bitcast);
-  XLA_UNSUPPORTED(Buffer_CopyRawToHost);
-  XLA_UNSUPPORTED(Buffer_CopyRawToHostFuture);
   XLA_UNSUPPORTED(Buffer_DonateWithControlDependency);
-  XLA_UNSUPPORTED(Buffer_GetMemoryLayout);
   XLA_UNSUPPORTED(Client_CreateAliasBuffer);
-  XLA_UNSUPPORTED(Client_CreateBuffersForAsyncHostToDevice);
-  XLA_UNSUPPORTED(Client_CreateErrorBuffer);
-  XLA_UNSUPPORTED(Client_DmaMap);
-  XLA_UNSUPPORTED(Client_DmaUnmap);
   XLA_UNSUPPORTED(Client_FulfillAliasBuffer);
-  XLA_UNSUPPORTED(Client_Load);
-  XLA_UNSUPPORTED(Compile);
+  XLA_UNSUPPORTED(Device_PoisonExecution);
+  XLA_UNSUPPORTED(TopologyDescription_MakeCanonicalShapeForMemorySpace);
+  // A plugin makes these streams for a `recv` from the host, which ferrule refuses to compile. So there is none.
   XLA_UNSUPPORTED(CopyToDeviceStream_AddChunk);
   XLA_UNSUPPORTED(CopyToDeviceStream_CurrentBytes);
-  XLA_UNSUPPORTED(CopyToDeviceStream_Destroy);
   XLA_UNSUPPORTED(CopyToDeviceStream_GranuleSize);
   XLA_UNSUPPORTED(CopyToDeviceStream_TotalBytes);
-  XLA_UNSUPPORTED(Device_CreateAsyncTrackingEvent);
-  XLA_UNSUPPORTED(Device_PoisonExecution);
-  XLA_UNSUPPORTED(Executable_SizeOfGeneratedCodeInBytes);
-  XLA_UNSUPPORTED(TopologyDescription_Create);
-  XLA_UNSUPPORTED(TopologyDescription_Deserialize);
-  XLA_UNSUPPORTED(TopologyDescription_Destroy);
-  XLA_UNSUPPORTED(TopologyDescription_GetMemorySpaceKindIds);
-  XLA_UNSUPPORTED(TopologyDescription_MakeCanonicalShapeForMemorySpace);
 #undef XLA_UNSUPPORTED
+  Define(api.PJRT_CopyToDeviceStream_Destroy, [](auto&) {});
 }
 
-PJRT_Api MakeApi(BytecodePrinter printer) {
-  PJRT_Api api = {.struct_size = PJRT_Api_STRUCT_SIZE,
-                  .pjrt_api_version = {PJRT_Api_Version_STRUCT_SIZE, nullptr, PJRT_API_MAJOR, PJRT_API_MINOR}};
+// A newer front end may call a slot past the end of our version's table without looking.
+struct PaddedApi {
+  PJRT_Api api;
+  std::array<PJRT_Error* (*)(void*), 64> later_entries;
+};
+
+PaddedApi MakeApi(BytecodePrinter printer) {
+  PaddedApi padded = {
+      .api = {.struct_size = PJRT_Api_STRUCT_SIZE,
+              .pjrt_api_version = {PJRT_Api_Version_STRUCT_SIZE, nullptr, PJRT_API_MAJOR, PJRT_API_MINOR}}};
+  padded.later_entries.fill(
+      [](void*) { return NewError(Unimplemented("this entry is newer than ferrule's PJRT API")); });
+  PJRT_Api& api = padded.api;
   DefineUnsupported(api);
   DefineErrors(api);
   DefinePlugin(api);
   DefineEvents(api);
   DefineClients(api);
+  DefineTopologies(api);
   DefineBuffers(api);
+  DefineTransfers(api);
   DefineExecutables(api, std::move(printer));
   DefineExecution(api);
   DefineLayouts(api);
   DefineAnalysis(api);
-  return api;
+  return padded;
 }
 
 }  // namespace
@@ -117,8 +107,8 @@ PJRT_Error* NewError(absl::Status status) {
 }
 
 const PJRT_Api* GetApi(BytecodePrinter printer) {
-  static const PJRT_Api api = MakeApi(std::move(printer));
-  return &api;
+  static const PaddedApi padded = MakeApi(std::move(printer));
+  return &padded.api;
 }
 
 }  // namespace xla::pjrt

@@ -1,11 +1,15 @@
 #include "xla/pjrt/buffer.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <utility>
 
 #include "xla/base/status.h"
+#include "xla/ir/limits.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/pjrt/entry.h"
+#include "xla/pjrt/interrupts.h"
 #include "xla/pjrt/strided_copy.h"
 #include "xla/runtime/platform_manager.h"
 
@@ -19,17 +23,6 @@ constexpr PJRT_Buffer_Type kBufferTypes[] = {
     XLA_PRIMITIVE_TYPES(XLA_BUFFER_TYPE)
 #undef XLA_BUFFER_TYPE
 };
-
-absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, const int64_t* sizes, size_t rank) {
-  const auto* found = std::ranges::find(kBufferTypes, type);
-  if (found == std::end(kBufferTypes) || type == PJRT_Buffer_Type_INVALID) {
-    return Unimplemented("ferrule has no element type for PJRT_Buffer_Type ", type, ", such as int1 or a 6-bit float");
-  }
-  const auto element_type = static_cast<PrimitiveType>(found - kBufferTypes);
-  auto shape = std::make_shared<const Shape>(element_type, IntSpan(sizes, element_type == TOKEN ? 0 : rank));
-  RETURN_IF_ERROR(ValidateShape(*shape));
-  return shape;
-}
 
 Ints ByteStrides(const Shape& shape) {
   Ints strides = shape.strides();
@@ -57,11 +50,6 @@ bool IsRowMajor(const Shape& shape, IntSpan byte_strides) {
   return true;
 }
 
-absl::Status CheckRowMajor(const Shape& shape, const PJRT_Buffer_MemoryLayout* layout) {
-  ASSIGN_OR_RETURN(const Ints strides, ByteStrides(shape, layout));
-  return IsRowMajor(shape, strides) ? absl::OkStatus() : InvalidArgument("ferrule keeps every array row-major");
-}
-
 bool IsAligned(const void* data, int64_t alignment) { return reinterpret_cast<uintptr_t>(data) % alignment == 0; }
 
 bool HasSpareBits(const Shape& shape) {
@@ -73,20 +61,24 @@ PJRT_Memory& ChosenMemory(const Args& args) {
   return args.memory ? *args.memory : *args.device->memories[0];
 }
 
+// On `device`, if that has host memory.
+absl::StatusOr<BufferRef> NewHostBuffer(const std::shared_ptr<const Shape>& shape, Device& device) {
+  ASSIGN_OR_RETURN(const Platform* host, se::MultiPlatformManager::PlatformWithName("cpu"));
+  auto contents = std::make_shared<Buffer>(shape, device.platform().has_host_memory() ? device : host->device(0));
+  RETURN_IF_ERROR(contents->Allocate(contents->device().platform().allocator()));
+  return contents;
+}
+
 // `fill` writes the contents into host memory.
 absl::StatusOr<BufferRef> Fill(const std::shared_ptr<const Shape>& shape, Device& device,
                                absl::FunctionRef<void(void* data)> fill) {
-  const bool is_host = device.platform().has_host_memory();
-  ASSIGN_OR_RETURN(const Platform* host, se::MultiPlatformManager::PlatformWithName("cpu"));
-  auto contents = std::make_shared<Buffer>(shape, is_host ? device : host->device(0));
-  RETURN_IF_ERROR(contents->Allocate(contents->device().platform().allocator()));
+  ASSIGN_OR_RETURN(const BufferRef contents, NewHostBuffer(shape, device));
   fill(contents->data());
-  return is_host ? contents : CopyToDevice(device, shape, contents->data());
+  return device.platform().has_host_memory() ? contents : CopyToDevice(device, shape, contents->data());
 }
 
 absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
-  ASSIGN_OR_RETURN(const auto shape, MakeShape(args.type, args.dims, args.num_dims));
-  RETURN_IF_ERROR(CheckRowMajor(*shape, args.device_layout));
+  ASSIGN_OR_RETURN(const auto shape, MakeShape(args.type, args.dims, args.num_dims, args.device_layout));
   const Ints row_major = ByteStrides(*shape);
   const IntSpan strides = args.num_byte_strides == 0 ? IntSpan(row_major) : IntSpan(args.byte_strides, args.num_dims);
   PJRT_Memory& memory = ChosenMemory(args);
@@ -120,8 +112,7 @@ absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
 
 // INVALID_ARGUMENT tells the front end to make a copy instead.
 absl::Status View(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
-  ASSIGN_OR_RETURN(const auto shape, MakeShape(args.element_type, args.dims, args.num_dims));
-  RETURN_IF_ERROR(CheckRowMajor(*shape, args.layout));
+  ASSIGN_OR_RETURN(const auto shape, MakeShape(args.element_type, args.dims, args.num_dims, args.layout));
   if (!IsAligned(args.device_buffer_ptr, DeviceMemoryAllocator::kAlignment)) {
     return InvalidArgument("a view needs data that is aligned to ", DeviceMemoryAllocator::kAlignment, " bytes");
   }
@@ -140,13 +131,38 @@ absl::Status View(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
 }
 
 absl::Status Uninitialized(PJRT_Client_CreateUninitializedBuffer_Args& args) {
-  ASSIGN_OR_RETURN(const auto shape, MakeShape(args.shape_element_type, args.shape_dims, args.shape_num_dims));
-  RETURN_IF_ERROR(CheckRowMajor(*shape, args.shape_layout));
+  ASSIGN_OR_RETURN(const auto shape,
+                   MakeShape(args.shape_element_type, args.shape_dims, args.shape_num_dims, args.shape_layout));
   // Not every byte is a valid boolean or narrow integer.
   const auto clear = [&](void* data) { std::memset(data, 0, shape->bytes()); };
   ASSIGN_OR_RETURN(BufferRef contents, Fill(shape, DeviceOf(ChosenMemory(args)).device, clear));
   args.buffer = new PJRT_Buffer(std::move(contents), ChosenMemory(args));
   return absl::OkStatus();
+}
+
+absl::Status Failed(PJRT_Client_CreateErrorBuffer_Args& args) {
+  ASSIGN_OR_RETURN(const auto shape,
+                   MakeShape(args.shape_element_type, args.shape_dims, args.shape_num_dims, args.shape_layout));
+  const absl::Status error = StatusIn(args);
+  if (error.ok()) return InvalidArgument("an error buffer needs an error");
+  auto contents = std::make_shared<Buffer>(shape, DeviceOf(*args.memory).device);
+  contents->set_ready(Event::Finished(error));
+  args.buffer = new PJRT_Buffer(std::move(contents), *args.memory, Future::Finished(error));
+  return absl::OkStatus();
+}
+
+void GetLayout(PJRT_Buffer_GetMemoryLayout_Args& args) {
+  // Every row-major order is an end of this one.
+  static constexpr auto kDescending = [] {
+    std::array<int64_t, kMaxRank> order{};
+    std::iota(order.rbegin(), order.rend(), 0);
+    return order;
+  }();
+  args.layout = {.struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
+                 .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE},
+                 .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
+  Lend(IntSpan(kDescending).last(args.buffer->shape().dimensions().size()), args.layout.tiled.minor_to_major,
+       args.layout.tiled.minor_to_major_size);
 }
 
 absl::Status Read(const BufferRef& contents, void* destination, IntSpan byte_strides) {
@@ -186,7 +202,7 @@ absl::Status Copy(const PJRT_Buffer& source, PJRT_Memory& memory, PJRT_Buffer*& 
     ASSIGN_OR_RETURN(contents, CopyToDevice(device, contents->shared_shape(), contents->data()));
     copy = new PJRT_Buffer(contents, memory);
   } else {
-    const Stream stream = Stream::Default(device);
+    const Stream stream = ThisThreadsStream(device);
     contents = CopyToDeviceAsync(stream, std::move(contents));
     copy = new PJRT_Buffer(contents, memory, Future::Of(stream, contents->ready()));
   }
@@ -197,10 +213,25 @@ absl::Status Copy(const PJRT_Buffer& source, PJRT_Memory& memory, PJRT_Buffer*& 
 
 PJRT_Buffer_Type ToBufferType(PrimitiveType type) { return kBufferTypes[type]; }
 
+absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, const int64_t* sizes, size_t rank,
+                                                       const PJRT_Buffer_MemoryLayout* layout) {
+  const auto* found = std::ranges::find(kBufferTypes, type);
+  if (found == std::end(kBufferTypes) || type == PJRT_Buffer_Type_INVALID) {
+    return Unimplemented("ferrule has no element type for PJRT_Buffer_Type ", type, ", such as int1 or a 6-bit float");
+  }
+  const auto element_type = static_cast<PrimitiveType>(found - kBufferTypes);
+  auto shape = std::make_shared<const Shape>(element_type, IntSpan(sizes, element_type == TOKEN ? 0 : rank));
+  RETURN_IF_ERROR(ValidateShape(*shape));
+  ASSIGN_OR_RETURN(const Ints strides, ByteStrides(*shape, layout));
+  if (!IsRowMajor(*shape, strides)) return InvalidArgument("ferrule keeps every array row-major");
+  return shape;
+}
+
 void DefineBuffers(PJRT_Api& api) {
   Define(api.PJRT_Client_BufferFromHostBuffer, [](auto& args) { return FromHost(args); });
   Define(api.PJRT_Client_CreateViewOfDeviceBuffer, [](auto& args) { return View(args); });
   Define(api.PJRT_Client_CreateUninitializedBuffer, [](auto& args) { return Uninitialized(args); });
+  Define(api.PJRT_Client_CreateErrorBuffer, [](auto& args) { return Failed(args); });
   Define(api.PJRT_Buffer_ToHostBuffer, [](auto& args) { return ToHost(args); });
   Define(api.PJRT_Buffer_CopyToMemory,
          [](auto& args) { return Copy(*args.buffer, *args.dst_memory, args.dst_buffer); });
@@ -217,6 +248,7 @@ void DefineBuffers(PJRT_Api& api) {
          [](auto& args) { Lend(args.buffer->shape().dimensions(), args.dims, args.num_dims); });
   Define(api.PJRT_Buffer_UnpaddedDimensions,
          [](auto& args) { Lend(args.buffer->shape().dimensions(), args.unpadded_dims, args.num_dims); });
+  Define(api.PJRT_Buffer_GetMemoryLayout, [](auto& args) { GetLayout(args); });
   Define(api.PJRT_Buffer_DynamicDimensionIndices, [](auto& args) { args.num_dynamic_dims = 0; });
   Define(api.PJRT_Buffer_OnDeviceSizeInBytes,
          [](auto& args) { args.on_device_size_in_bytes = args.buffer->shape().bytes(); });
@@ -226,8 +258,7 @@ void DefineBuffers(PJRT_Api& api) {
          [](auto& args) { args.is_on_cpu = DeviceOf(args.buffer->memory()).device.platform().has_host_memory(); });
   Define(api.PJRT_Buffer_ReadyEvent, [](auto& args) {
     const absl::Status usable = args.buffer->Contents().status();
-    args.event = new PJRT_Event{usable.ok() ? args.buffer->ready() : Future::Pending()};
-    if (!usable.ok()) args.event->future.Set(usable);
+    args.event = new PJRT_Event{usable.ok() ? args.buffer->ready() : Future::Finished(usable)};
   });
 
   // A result gets its memory only when its program starts, so these two wait.
@@ -263,8 +294,25 @@ absl::StatusOr<xla::BufferRef> PJRT_Buffer::AwaitContents() const {
   return contents;
 }
 
+absl::StatusOr<void*> PJRT_Buffer::LendLaterCopy(const xla::BufferRef& contents) {
+  ASSIGN_OR_RETURN(xla::BufferRef copy, xla::pjrt::NewHostBuffer(shape_, contents->device()));
+  const std::lock_guard lock(mutex_);
+  if (host_copy_) return host_copy_->data();
+  const auto fill = [contents, copy] {
+    return contents->device().platform().Copy(copy->data(), contents->data(), copy->shape().bytes());
+  };
+  if (external_references_ == 0 || !ready_.BeforeReady(fill)) return nullptr;
+  host_copy_ = std::move(copy);
+  return host_copy_->data();
+}
+
 absl::StatusOr<void*> PJRT_Buffer::LendToHost() {
-  ASSIGN_OR_RETURN(const xla::BufferRef contents, AwaitContents());
+  ASSIGN_OR_RETURN(const xla::BufferRef contents, Contents());
+  if (!contents->ready().Query()) {
+    ASSIGN_OR_RETURN(void* later, LendLaterCopy(contents));
+    if (later) return later;
+  }
+  RETURN_IF_ERROR(contents->ready().Wait());
   if (contents->device().platform().has_host_memory()) return contents->data();
   ASSIGN_OR_RETURN(xla::BufferRef copy, xla::InHostMemory(contents));
   const std::lock_guard lock(mutex_);
@@ -287,6 +335,7 @@ void PJRT_Buffer::Donate() {
 
 absl::Status PJRT_Buffer::AddExternalReference() {
   ASSIGN_OR_RETURN(xla::BufferRef contents, Contents());
+  if (!contents->ready().HasSucceeded()) RETURN_IF_ERROR(xla::pjrt::AwaitOrLeaveToFrontEnd(contents->ready()));
   const std::lock_guard lock(mutex_);
   lent_contents_ = std::move(contents);
   ++external_references_;

@@ -12,6 +12,9 @@
 namespace xla::pjrt {
 
 PJRT_Buffer_Type ToBufferType(PrimitiveType type);
+// `layout` may be null, and must otherwise be row-major.
+absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, const int64_t* sizes, size_t rank,
+                                                       const PJRT_Buffer_MemoryLayout* layout);
 
 }  // namespace xla::pjrt
 
@@ -28,17 +31,20 @@ struct PJRT_Buffer {
   // Also waits until they have been written.
   absl::StatusOr<xla::BufferRef> AwaitContents() const;
   // The front end takes every device for a CPU, so from a GPU it gets a copy, which lasts while it has an external
-  // reference.
+  // reference. So it does if Ctrl-C has ended the wait for the contents, and that copy is written before `ready`.
   absl::StatusOr<void*> LendToHost();
   void Delete();
   // Deletes the buffer, unless something outside is reading its memory.
   void Donate();
 
-  // The memory stays, unchanged, until each reference has been dropped.
+  // The memory stays, unchanged, until each reference has been dropped. The first waits for the contents.
   absl::Status AddExternalReference();
   absl::Status DropExternalReference();
 
  private:
+  // Null if the contents have been written meanwhile.
+  absl::StatusOr<void*> LendLaterCopy(const xla::BufferRef& contents);
+
   const std::shared_ptr<const xla::Shape> shape_;
   PJRT_Memory& memory_;
   const xla::pjrt::Future ready_;

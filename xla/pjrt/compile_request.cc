@@ -53,10 +53,11 @@ absl::Status ApplyOverride(std::string_view serialized, CompileRequest& request)
   ASSIGN_OR_RETURN(const Message value, entry.Child(kValue));
   const std::string_view name = entry.Bytes(kKey);
   if (!name.starts_with("xla_")) return InvalidArgument("No such compile option: '", name, "'");
-  if (name == "xla_dump_to") request.dump_to = value.Bytes(kString);
-  if (name != kFlushOption) return absl::OkStatus();
-  request.flush_subnormals = value.Integer(kBoolean) != 0 || value.Integer(kInteger) != 0;
-  return value.Bytes(kString).empty() ? absl::OkStatus() : SetFlush(value.Bytes(kString), request);
+  const bool is_text = !value.RepeatedBytes(kString).empty();
+  std::string& text = request.flags[std::string(name)];
+  text = is_text ? std::string(value.Bytes(kString))
+                 : absl::StrCat(static_cast<int64_t>(value.Integer(kBoolean) | value.Integer(kInteger)));
+  return name == kFlushOption ? SetFlush(text, request) : absl::OkStatus();
 }
 
 }  // namespace
@@ -66,7 +67,7 @@ absl::StatusOr<CompileRequest> ReadCompileRequest(std::string_view serialized) {
   ASSIGN_OR_RETURN(const Message build, options.Child(kBuildOptions));
   CompileRequest request;
   RETURN_IF_ERROR(ReadDevices(build, request));
-  RETURN_IF_ERROR(SetFlush(XlaFlag(kFlushOption).value_or("true"), request));
+  RETURN_IF_ERROR(SetFlush(XlaSwitch(kFlushOption).value_or("true"), request));
   for (const std::string_view entry : options.RepeatedBytes(kOverrides)) RETURN_IF_ERROR(ApplyOverride(entry, request));
   return request;
 }

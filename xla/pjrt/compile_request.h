@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -12,12 +13,12 @@ namespace xla::pjrt {
 
 struct CompileRequest {
   DeviceGrid grid;
-  Ints device_ids;               // By their numbers in the grid. Empty if the client may choose.
-  bool flush_subnormals = true;  // xla_cpu_ftz, as a compiler option or in XLA_FLAGS.
-  std::string dump_to;           // xla_dump_to
+  Ints device_ids;                           // By their numbers in the grid. Empty if the client may choose.
+  bool flush_subnormals = true;              // xla_cpu_ftz, as a compiler option or in XLA_FLAGS.
+  std::map<std::string, std::string> flags;  // The compiler options, spelt as in XLA_FLAGS.
 };
 
-// Refuses an option that is not XLA's. XLA's other options are ignored.
+// Refuses an option that is not XLA's.
 absl::StatusOr<CompileRequest> ReadCompileRequest(std::string_view serialized);
 
 // A DeviceAssignmentProto.

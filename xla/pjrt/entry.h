@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "xla/base/stack.h"
 #include "xla/pjrt/api.h"
 #include "xla/pjrt/c/pjrt_c_api.h"
 
@@ -16,7 +17,9 @@ namespace xla::pjrt {
 
 void DefineEvents(PJRT_Api& api);
 void DefineClients(PJRT_Api& api);
+void DefineTopologies(PJRT_Api& api);
 void DefineBuffers(PJRT_Api& api);
+void DefineTransfers(PJRT_Api& api);
 void DefineExecutables(PJRT_Api& api, BytecodePrinter printer);
 void DefineExecution(PJRT_Api& api);
 void DefineLayouts(PJRT_Api& api);
@@ -41,6 +44,19 @@ void Define(PJRT_Error* (*&slot)(Args*), Body /*body*/) {
       return NewError(absl::InternalError(exception.what()));
     }
   };
+}
+
+// For an entry that reads, compiles or prints a program.
+template <typename Args, typename Body>
+void DefineWithLargeStack(PJRT_Error* (*&slot)(Args*), Body /*body*/) {
+  Define(slot, [](Args& args) { return WithLargeStack([&] { return Body()(args); }); });
+}
+
+// From the fields in which the front end gives a status.
+template <typename Args>
+absl::Status StatusIn(const Args& args) {
+  if (args.error_code == PJRT_Error_Code_OK) return absl::OkStatus();
+  return {static_cast<absl::StatusCode>(args.error_code), {args.error_message, args.error_message_size}};
 }
 
 // Links in an extension that lives as long as the process.

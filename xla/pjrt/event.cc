@@ -5,6 +5,8 @@
 
 #include "xla/pjrt/entry.h"
 
+struct PJRT_AsyncTrackingEvent {};
+
 namespace xla::pjrt {
 
 Future Future::Pending() {
@@ -13,8 +15,15 @@ Future Future::Pending() {
   return future;
 }
 
+Future Future::Finished(const absl::Status& status) {
+  if (status.ok()) return {};
+  const Future future = Pending();
+  future.Set(status);
+  return future;
+}
+
 Future Future::Of(const Stream& stream, const Event& work) {
-  if (work.HasSucceeded()) return {};
+  if (!work.completion() || work.completion()->done()) return Finished(work.Wait());
   const Future future = Pending();
   // A task is called even when it is cancelled.
   auto announce = [future, work](const std::atomic<bool>&) {
@@ -28,9 +37,16 @@ Future Future::Of(const Stream& stream, const Event& work) {
   return future;
 }
 
-void Future::Set(const absl::Status& status) const {
+void Future::Set(absl::Status status) const {
   std::unique_lock lock(state_->mutex);
-  if (state_->status) return;
+  if (std::exchange(state_->is_set, true)) return;
+  if (!state_->steps.empty()) {
+    lock.unlock();
+    for (auto& step : std::exchange(state_->steps, {})) {
+      if (status.ok()) status = step();
+    }
+    lock.lock();
+  }
   state_->status = status;
   std::vector<Callback> callbacks = std::move(state_->callbacks);
   lock.unlock();
@@ -58,12 +74,18 @@ void Future::OnReady(Callback callback) const {
   callback(*state_->status);
 }
 
+bool Future::BeforeReady(absl::AnyInvocable<absl::Status()> step) const {
+  if (!state_) return false;
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->is_set) state_->steps.push_back(std::move(step));
+  return !state_->is_set;
+}
+
 void DefineEvents(PJRT_Api& api) {
   Define(api.PJRT_Event_Create, [](auto& args) { args.event = new PJRT_Event{Future::Pending()}; });
   Define(api.PJRT_Event_Set, [](auto& args) {
     // A callback may destroy the event.
-    Future(args.event->future)
-        .Set({static_cast<absl::StatusCode>(args.error_code), {args.error_message, args.error_message_size}});
+    Future(args.event->future).Set(StatusIn(args));
   });
   Define(api.PJRT_Event_Destroy, [](auto& args) { delete args.event; });
   Define(api.PJRT_Event_IsReady, [](auto& args) { args.is_ready = args.event->future.IsReady(); });
@@ -74,6 +96,9 @@ void DefineEvents(PJRT_Api& api) {
       callback(NewError(status), data);
     });
   });
+  // A tracking event only labels a span for a profiler, and ferrule's has no use for it.
+  Define(api.PJRT_Device_CreateAsyncTrackingEvent, [](auto& args) { args.event = new PJRT_AsyncTrackingEvent; });
+  Define(api.PJRT_AsyncTrackingEvent_Destroy, [](auto& args) { delete args.event; });
 }
 
 }  // namespace xla::pjrt

@@ -19,19 +19,25 @@ class Future {
 
   Future() = default;  // Has succeeded.
   static Future Pending();
+  static Future Finished(const absl::Status& status);
   // For work that has just been queued on `stream`.
   static Future Of(const Stream& stream, const Event& work);
 
   // Of a pending future. Only the first call counts.
-  void Set(const absl::Status& status) const;
+  void Set(absl::Status status) const;
   bool IsReady() const;
   absl::Status Await() const;
   // Calls back at once, or else on the thread that sets the status.
   void OnReady(Callback callback) const;
+  // Has `step` taken after a success, before anyone hears of that. Its error becomes the status. False if it is too
+  // late.
+  bool BeforeReady(absl::AnyInvocable<absl::Status()> step) const;
 
  private:
   struct State {
     std::mutex mutex;
+    bool is_set = false;
+    std::vector<absl::AnyInvocable<absl::Status()>> steps;
     std::optional<absl::Status> status;
     std::vector<Callback> callbacks;
   };

@@ -45,8 +45,20 @@ absl::Status AssignDevices(const PJRT_Client& client, const CompileRequest& requ
   return absl::OkStatus();
 }
 
-absl::StatusOr<PJRT_LoadedExecutable*> Load(const PJRT_Client& client, const CompileRequest& request,
-                                            Compilation compilation) {
+absl::Status Load(const PJRT_Client& client, PJRT_Executable executable, std::string_view options,
+                  PJRT_LoadedExecutable*& result) {
+  if (const Platform& platform = executable.program().platform(); &platform != &client.platform) {
+    return InvalidArgument("a program for ", platform.Name(), " cannot be loaded on ", client.platform.Name());
+  }
+  ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(options));
+  auto loaded = std::make_unique<PJRT_LoadedExecutable>(std::move(executable));
+  RETURN_IF_ERROR(AssignDevices(client, request, *loaded));
+  result = loaded.release();
+  return absl::OkStatus();
+}
+
+// Adds what the C API lends out.
+PJRT_Executable Describe(Compilation compilation) {
   const LoadedProgram& program = *compilation.program;
   const std::hash<std::string> hash;
   compilation.fingerprint = absl::StrCat(absl::Hex(hash(compilation.source), absl::kZeroPad16),
@@ -68,10 +80,13 @@ absl::StatusOr<PJRT_LoadedExecutable*> Load(const PJRT_Client& client, const Com
     compilation.sharding_data.push_back(sharding.data());
     compilation.sharding_sizes.push_back(sharding.size());
   }
-  auto loaded = std::make_unique<PJRT_LoadedExecutable>(
-      PJRT_Executable{std::make_shared<const Compilation>(std::move(compilation))});
-  RETURN_IF_ERROR(AssignDevices(client, request, *loaded));
-  return loaded.release();
+  return {std::make_shared<const Compilation>(std::move(compilation))};
+}
+
+ExecutableBuildOptions BuildOptions(const CompileRequest& request, const Platform& platform) {
+  ExecutableBuildOptions options;
+  for (const auto& [name, value] : request.flags) options.set_flag(name, value);
+  return options.set_flush_subnormals(request.flush_subnormals && platform.has_host_memory());
 }
 
 absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source) {
@@ -80,22 +95,34 @@ absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source) 
   return ParseProgram(text);
 }
 
-absl::Status Compile(PJRT_Client_Compile_Args& args) {
-  if (const std::string_view format(args.program->format, args.program->format_size); format != kMlirFormat) {
+absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& program, std::string_view options) {
+  if (const std::string_view format(program.format, program.format_size); format != kMlirFormat) {
     return Unimplemented("ferrule takes programs in the format \"", kMlirFormat, "\", not \"", format, "\"");
   }
   const ScopedReading reading;
-  Compilation compilation{.source = {args.program->code, args.program->code_size},
-                          .options = {args.compile_options, args.compile_options_size}};
+  Compilation compilation{.source = {program.code, program.code_size}, .options = std::string(options)};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source));
   ASSIGN_OR_RETURN(const std::vector<Sharding> shardings, Partition(*module));
   std::ranges::transform(shardings, std::back_inserter(compilation.shardings), SerializeSharding);
-  ExecutableBuildOptions options;
-  options.set_flush_subnormals(request.flush_subnormals && args.client->platform.has_host_memory())
-      .set_dump_to(request.dump_to);
-  ASSIGN_OR_RETURN(compilation.program, LoadedProgram::Compile(args.client->platform, std::move(module), options));
-  ASSIGN_OR_RETURN(args.executable, Load(*args.client, request, std::move(compilation)));
+  ASSIGN_OR_RETURN(compilation.program,
+                   LoadedProgram::Compile(platform, std::move(module), BuildOptions(request, platform)));
+  return Describe(std::move(compilation));
+}
+
+template <typename Args>
+std::string_view OptionsIn(const Args& args) {
+  return {args.compile_options, args.compile_options_size};
+}
+
+absl::Status CompileAndLoad(PJRT_Client_Compile_Args& args) {
+  ASSIGN_OR_RETURN(PJRT_Executable executable, Compile(args.client->platform, *args.program, OptionsIn(args)));
+  return Load(*args.client, std::move(executable), OptionsIn(args), args.executable);
+}
+
+absl::Status CompileForTopology(PJRT_Compile_Args& args) {
+  ASSIGN_OR_RETURN(PJRT_Executable executable, Compile(args.topology->platform, *args.program, OptionsIn(args)));
+  args.executable = new PJRT_Executable(std::move(executable));
   return absl::OkStatus();
 }
 
@@ -135,9 +162,11 @@ absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
     compilation.options = {args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size};
   }
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
-  ASSIGN_OR_RETURN(compilation.program, LoadedProgram::Load(envelope->Bytes(kSavedProgram), &args.client->platform));
-  ASSIGN_OR_RETURN(args.loaded_executable, Load(*args.client, request, std::move(compilation)));
-  return absl::OkStatus();
+  Platform& platform = args.client->platform;
+  ASSIGN_OR_RETURN(compilation.program,
+                   LoadedProgram::Load(envelope->Bytes(kSavedProgram), &platform, BuildOptions(request, platform)));
+  const PJRT_Executable executable = Describe(std::move(compilation));
+  return Load(*args.client, executable, executable.compilation->options, args.loaded_executable);
 }
 
 void GetMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
@@ -150,6 +179,7 @@ void GetMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
     args.output_size_in_bytes += leaf.shape->bytes();
     if (leaf.alias >= 0) args.alias_size_in_bytes += leaf.shape->bytes();
   }
+  args.generated_code_size_in_bytes = program.info().code_bytes;
   args.temp_size_in_bytes = program.info().temporary_bytes;
   args.peak_memory_in_bytes =
       args.argument_size_in_bytes + args.output_size_in_bytes - args.alias_size_in_bytes + args.temp_size_in_bytes;
@@ -208,6 +238,8 @@ void DefineDescription(PJRT_Api& api) {
          args.serialized_compile_options, args.serialized_compile_options_deleter);
   });
   Define(api.PJRT_Executable_GetCompiledMemoryStats, [](auto& args) { GetMemoryStats(args); });
+  Define(api.PJRT_Executable_SizeOfGeneratedCodeInBytes,
+         [](auto& args) { args.size_in_bytes = args.executable->program().info().code_bytes; });
 
   auto& shardings = AddExtension<PJRT_Shardings_Extension>(api, PJRT_Extension_Type_Shardings);
   Define(shardings.PJRT_Shardings_PJRT_Executable_ParameterShardings, [](auto& args) {
@@ -248,10 +280,18 @@ void DefineLoaded(PJRT_Api& api) {
 
 void DefineExecutables(PJRT_Api& api, BytecodePrinter printer) {
   print_bytecode = new BytecodePrinter(std::move(printer));
-  Define(api.PJRT_Client_Compile, [](auto& args) { return CompileInterruptibly([&] { return Compile(args); }); });
-  Define(api.PJRT_Executable_Serialize, [](auto& args) { return Serialize(args); });
-  Define(api.PJRT_Executable_DeserializeAndLoad,
-         [](auto& args) { return CompileInterruptibly([&] { return Deserialize(args); }); });
+  DefineWithLargeStack(api.PJRT_Client_Compile,
+                       [](auto& args) { return CompileInterruptibly([&] { return CompileAndLoad(args); }); });
+  DefineWithLargeStack(api.PJRT_Compile,
+                       [](auto& args) { return CompileInterruptibly([&] { return CompileForTopology(args); }); });
+  Define(api.PJRT_Client_Load, [](auto& args) {
+    const std::string_view options = OptionsIn(args);
+    return Load(*args.client, *args.executable, options.empty() ? args.executable->compilation->options : options,
+                args.loaded_executable);
+  });
+  DefineWithLargeStack(api.PJRT_Executable_Serialize, [](auto& args) { return Serialize(args); });
+  DefineWithLargeStack(api.PJRT_Executable_DeserializeAndLoad,
+                       [](auto& args) { return CompileInterruptibly([&] { return Deserialize(args); }); });
   DefineDescription(api);
   DefineLoaded(api);
 }

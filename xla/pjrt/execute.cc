@@ -26,7 +26,7 @@ namespace xla::pjrt {
 namespace {
 
 // Queued runs keep their arguments, so a loop that loads batches faster than they are used must be held back.
-constexpr size_t kMostRunsAhead = 64;
+constexpr size_t kMaxRunsAhead = 64;
 // Short runs end in batches, so that few of them have a caller to wake. Too brief to delay a signal's handler.
 constexpr std::chrono::milliseconds kWaitForBatch{5};
 
@@ -92,15 +92,41 @@ absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const S
   return std::move(run).Start(stream, wait);
 }
 
-// Blocks while the calling thread has too many unfinished runs, of which `latest` is the last.
-void KeepPace(Event latest) {
-  thread_local std::deque<Event> runs;
-  runs.push_back(std::move(latest));
-  if (runs.size() <= kMostRunsAhead) return;
-  const Event oldest = std::move(runs.front());
-  runs.pop_front();
-  if (!oldest.Query()) runs[kMostRunsAhead / 2].Wait(WaitOptions::Within(kWaitForBatch)).IgnoreError();
-  oldest.Wait().IgnoreError();  // Its error goes to its results.
+// Holds a thread back while it has too many unfinished runs.
+class Pacer {
+ public:
+  static Pacer& OfThisThread() {
+    thread_local Pacer pacer;
+    return pacer;
+  }
+
+  bool MayBlock() const { return runs_.size() >= kMaxRunsAhead && !runs_.front().HasSucceeded(); }
+
+  void Add(Event run, const WaitOptions& wait) {
+    runs_.push_back(std::move(run));
+    if (runs_.size() <= kMaxRunsAhead) return;
+    const Event oldest = std::move(runs_.front());
+    runs_.pop_front();
+    if (!oldest.Query()) runs_[kMaxRunsAhead / 2].WaitUntilDone(WaitOptions::Within(kWaitForBatch)).IgnoreError();
+    oldest.WaitUntilDone(wait).IgnoreError();  // The run has started, so the call succeeds however this ends.
+  }
+
+ private:
+  std::deque<Event> runs_;
+};
+
+OnCtrlC ResponseToCtrlC(const LoadedProgram& program) {
+  if (program.info().aliases.empty()) return OnCtrlC::kInterrupt;
+  return program.needs_callers_thread() ? OnCtrlC::kFinishCall : OnCtrlC::kEndWait;
+}
+
+// jaxlib would raise an error in place of the KeyboardInterrupt that is due, so the results fail instead.
+Event FailResults(absl::Span<Call> calls, const absl::Status& status) {
+  Event failed = Event::Finished(status);
+  for (const Call& call : calls) {
+    for (const BufferRef& result : call.results) result->set_ready(failed);
+  }
+  return failed;
 }
 
 absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
@@ -123,24 +149,34 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   for (size_t d = 0; d < devices.size(); ++d)
     RETURN_IF_ERROR(Donate(program, {args.argument_lists[d], args.num_args}, *args.options));
 
+  // Runs that span processes must keep one order, whichever threads start them.
   const bool spans_processes = devices.size() < loaded.places.size();
-  const Stream stream = Stream::Default(spans_processes ? program.platform().device(0) : devices[0]->device);
+  const Stream stream =
+      spans_processes ? Stream::Default(program.platform().device(0)) : ThisThreadsStream(devices[0]->device);
   const PJRT_ExecuteContext* context = args.options->context;
   const ffi::ScopedUserData user_data(context ? context->user_data : absl::Span<const ffi::UserData>());
-  const auto start = [&](const WaitOptions& wait) {
-    if (!is_alone) return StartTogether(loaded, stream, absl::MakeSpan(calls), wait);
-    return program.Enqueue(stream, absl::MakeSpan(calls[0].arguments), absl::MakeSpan(calls[0].results), {}, wait);
+  Pacer& pacer = Pacer::OfThisThread();
+  Future done;
+  const auto start = [&](const WaitOptions& wait) -> absl::Status {
+    absl::StatusOr<Event> event = is_alone ? program.Enqueue(stream, absl::MakeSpan(calls[0].arguments),
+                                                             absl::MakeSpan(calls[0].results), {}, wait)
+                                           : StartTogether(loaded, stream, absl::MakeSpan(calls), wait);
+    if (absl::IsCancelled(event.status()) && wait.interrupter && wait.interrupter->interrupted())
+      event = FailResults(absl::MakeSpan(calls), event.status());
+    RETURN_IF_ERROR(event.status());
+    done = Future::Of(stream, *event);
+    // The caller of a program with feeds must be free to serve them.
+    if (!done.IsReady() && !program.has_feeds()) pacer.Add(*std::move(event), wait);
+    return absl::OkStatus();
   };
-  ASSIGN_OR_RETURN(const Event event, StartInterruptibly(program, start));
+  RETURN_IF_ERROR(program.info().is_brief && !pacer.MayBlock() ? start({})
+                                                               : RunInterruptibly(ResponseToCtrlC(program), start));
 
-  const Future done = Future::Of(stream, event);
   for (size_t d = 0; d < calls.size(); ++d) {
     for (size_t i = 0; i < calls[d].results.size(); ++i)
       args.output_lists[d][i] = new PJRT_Buffer(std::move(calls[d].results[i]), *devices[d]->memories[0], done);
     if (args.device_complete_events) args.device_complete_events[d] = new PJRT_Event{done};
   }
-  // The caller of a program with feeds must be free to serve them.
-  if (!event.HasSucceeded() && !program.has_feeds()) KeepPace(event);
   return absl::OkStatus();
 }
 

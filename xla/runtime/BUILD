@@ -48,6 +48,8 @@ xla_library(
         "buffer.cc",
         "device.cc",
         "event.cc",
+        "exit.cc",
+        "failure_log.cc",
         "feed_queue.cc",
         "flags.cc",
         "host_memory.cc",
@@ -55,6 +57,7 @@ xla_library(
         "platform_manager.cc",
         "stream.cc",
         "wait.cc",
+        "weak_registry.h",
     ],
     hdrs = [
         "allocator.h",
@@ -62,6 +65,8 @@ xla_library(
         "device.h",
         "device_stream.h",
         "event.h",
+        "exit.h",
+        "failure_log.h",
         "feed_queue.h",
         "flags.h",
         "host_memory.h",
@@ -73,6 +78,7 @@ xla_library(
     ],
     implementation_deps = [
         ":cgroup",
+        "//xla/base:stack",
     ],
     visibility = ["//visibility:public"],
     deps = [

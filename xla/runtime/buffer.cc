@@ -54,7 +54,7 @@ absl::StatusOr<BufferRef> CopyToDevice(Device& device, std::shared_ptr<const Sha
   return buffer;
 }
 
-BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source) {
+BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source, const WaitOptions& wait) {
   auto copy = std::make_shared<Buffer>(source->shared_shape(), stream.device());
   Platform& copier = stream.platform().has_host_memory() ? source->device().platform() : stream.platform();
   auto run = [copy, &copier, source = std::move(source)](const std::atomic<bool>& cancelled) {
@@ -65,16 +65,17 @@ BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source) {
     RETURN_IF_ERROR(AwaitSource(*source, cancelled));
     return Fill(*copy, copier, source->data());
   };
-  copy->set_ready(stream.queue()->Enqueue({.run = std::move(run), .kind = Task::kLaunches}));
+  copy->set_ready(stream.Launch({.run = std::move(run)}, wait));
   return copy;
 }
 
-Event CopyToHostAsync(const Stream& stream, BufferRef source, void* destination, std::shared_ptr<const void> owner) {
+Event CopyToHostAsync(const Stream& stream, BufferRef source, void* destination, std::shared_ptr<const void> owner,
+                      const WaitOptions& wait) {
   auto run = [source = std::move(source), destination, owner = std::move(owner)](const std::atomic<bool>& cancelled) {
     RETURN_IF_ERROR(AwaitSource(*source, cancelled));
     return source->device().platform().Copy(destination, source->data(), source->shape().bytes());
   };
-  return stream.queue()->Enqueue({.run = std::move(run), .kind = Task::kLaunches});
+  return stream.Launch({.run = std::move(run), .has_effects = true}, wait);  // The destination may be a mapped file.
 }
 
 absl::StatusOr<BufferRef> InHostMemory(BufferRef buffer) {

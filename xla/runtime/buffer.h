@@ -61,9 +61,9 @@ absl::StatusOr<BufferRef> InHostMemory(BufferRef buffer);
 
 // These are queued on `stream`, after the work that writes `source`, whose error they pass on. The host memory must
 // stay until the copy has finished, which `owner` can see to. A view (see Buffer) is the source of a copy from the
-// host.
-BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source);
+// host. `wait` is for Stream::Launch.
+BufferRef CopyToDeviceAsync(const Stream& stream, BufferRef source, const WaitOptions& wait = {});
 Event CopyToHostAsync(const Stream& stream, BufferRef source, void* destination,
-                      std::shared_ptr<const void> owner = nullptr);
+                      std::shared_ptr<const void> owner = nullptr, const WaitOptions& wait = {});
 
 }  // namespace xla

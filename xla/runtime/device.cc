@@ -52,7 +52,12 @@ absl::Status Device::Synchronize(const WaitOptions& options) {
     if (Queue* queue = slot.load()) marks.push_back(queue->Mark());
   }
   absl::Status status;
-  for (const Event& mark : marks) status.Update(mark.Wait(options));  // Each may have work to cancel.
+  for (const Event& mark : marks) status.Update(mark.WaitUntilDone(options));  // Each may have work to cancel.
+  RETURN_IF_ERROR(status);
+  for (const Event& mark : marks) {
+    const absl::Status failure = mark.Wait();
+    if (!failure.ok()) status = status.ok() ? failure : WithPrefix(failure, status.message(), "; on another stream: ");
+  }
   return status;
 }
 

@@ -61,7 +61,7 @@ class Device {
   FeedQueue& outfeed() { return outfeed_; }
   MemoryStats memory_stats() const { return platform_.allocator().stats(ordinal_); }
 
-  // Waits for what is now queued on the default stream and the pools. External streams are never touched.
+  // As Stream::Synchronize, for the default stream and the pools. External streams are never touched.
   absl::Status Synchronize(const WaitOptions& options = {});
   // Cancels that same work.
   void Cancel();

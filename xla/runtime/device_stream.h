@@ -47,7 +47,7 @@ class DeviceStream {
 // For a task of kind kLaunches, on any platform: what it does next comes after `event`.
 inline absl::Status Follow(const Event& event, const WaitOptions& options) {
   DeviceStream* stream = DeviceStream::Current();
-  return stream ? stream->Follow(event, options) : event.Wait(options);
+  return stream ? stream->Follow(event, options) : event.WaitAsDependency(options);
 }
 
 }  // namespace xla

@@ -6,8 +6,9 @@
 
 namespace xla {
 
-void Completion::Finish(absl::Status status) {
+void Completion::Finish(absl::Status status, std::function<void()> on_report) {
   status_ = std::move(status);
+  on_report_ = std::move(on_report);
   time_ = Clock::now();
   done_.store(true);
 }
@@ -24,17 +25,27 @@ bool Event::Query() const {
   return completion_->done();
 }
 
-absl::Status Event::Wait(const WaitOptions& options) const {
+absl::Status Event::WaitUntilDone(const WaitOptions& options) const {
   if (!completion_) return absl::OkStatus();
   Completion& work = *completion_;
-  if (!work.done() && options.allows_work()) work.RunHere(options.interrupter);
-  if (!work.done()) {
-    RETURN_IF_ERROR(work.Hasten());
-    const absl::Status waited = WaitUntil([&] { return work.done(); }, work.finished_, options, "queued work");
-    if (absl::IsCancelled(waited) && options.cancels_own_work) work.CancelOwnWork();
-    RETURN_IF_ERROR(waited);
-  }
-  return work.status_;
+  if (!work.done() && options.deadline == Clock::time_point::max()) work.RunHere(options);
+  if (work.done()) return absl::OkStatus();
+  RETURN_IF_ERROR(work.Hasten());
+  absl::Status waited = WaitUntil([&] { return work.done(); }, work.finished_, options, "queued work");
+  if (absl::IsCancelled(waited) && options.cancels_own_work) work.CancelOwnWork();
+  return waited;
+}
+
+absl::Status Event::WaitAsDependency(const WaitOptions& options) const {
+  RETURN_IF_ERROR(WaitUntilDone(options));
+  return completion_ ? completion_->status_ : absl::OkStatus();
+}
+
+absl::Status Event::Wait(const WaitOptions& options) const {
+  RETURN_IF_ERROR(WaitUntilDone(options));
+  if (!completion_) return absl::OkStatus();
+  if (completion_->on_report_) completion_->on_report_();
+  return completion_->status_;
 }
 
 void Event::Cancel() const {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -16,14 +17,16 @@ class Completion {
   virtual ~Completion() = default;
 
   bool done() const { return done_.load(); }
-  // Called once, and followed by Announce.
-  void Finish(absl::Status status);
+  // Called once, and followed by Announce. `on_report` is called whenever Event::Wait hands out the status.
+  void Finish(absl::Status status, std::function<void()> on_report = nullptr);
   void Announce() { finished_.Notify(); }
 
   // Whether the work has ended, or a device has been given all of it.
   virtual bool launched() const { return done(); }
-  // Does on this thread whatever it can of the work up to here.
-  virtual void RunHere(Interrupter* /*interrupter*/) {}
+  // Does on this thread whatever the options allow of the work up to here.
+  virtual void RunHere(const WaitOptions& /*options*/) {}
+  // Blocks until the work is `launched`, unless the calling thread is what it waits for.
+  virtual void AwaitLaunch(const WaitOptions& /*options*/) {}
   // Makes sure that the work is under way. Fails if the calling thread itself is what it waits for.
   virtual absl::Status Hasten() { return absl::OkStatus(); }
   virtual void Cancel() {}
@@ -35,6 +38,7 @@ class Completion {
 
   std::atomic<bool> done_{false};
   absl::Status status_;
+  std::function<void()> on_report_;
   Clock::time_point time_;
   Notifier finished_;
 };
@@ -51,8 +55,13 @@ class Event {
   bool Query() const;
   bool HasSucceeded() const { return !completion_ || (completion_->done() && completion_->status_.ok()); }
 
-  // Blocks until the work has ended, and returns its status.
+  // Blocks until the work has ended, and returns its status. A failure then counts as reported (see
+  // Stream::Synchronize).
   absl::Status Wait(const WaitOptions& options = {}) const;
+  // The same for other queued work, which passes a failure on. That is not yet a report.
+  absl::Status WaitAsDependency(const WaitOptions& options) const;
+  // Fails only if the wait itself does.
+  absl::Status WaitUntilDone(const WaitOptions& options = {}) const;
 
   // The work, if it has not finished, ends soon after its turn comes, with CANCELLED.
   void Cancel() const;

@@ -13,7 +13,10 @@
 
 #include "absl/debugging/leak_check.h"
 #include "absl/strings/str_cat.h"
+#include "xla/base/stack.h"
+#include "xla/runtime/failure_log.h"
 #include "xla/runtime/threads.h"
+#include "xla/runtime/weak_registry.h"
 
 namespace xla {
 namespace {
@@ -23,7 +26,10 @@ constexpr std::chrono::microseconds kGrace{100};
 // The longest that a task can go unnoticed. Each check takes a processor from a kernel for about 10 microseconds.
 constexpr std::chrono::milliseconds kNap{2};
 
-constinit std::atomic<int64_t> total_backlog{0};
+// How long a waiter that cannot stop its tasks goes on taking short ones.
+constexpr std::chrono::milliseconds kMaxUninterruptedWork{20};
+
+thread_local bool thread_is_daemon = false;
 
 }  // namespace
 
@@ -31,15 +37,37 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
  public:
   explicit State(int priority) : priority_(std::clamp(priority, kGreatestPriority, kLeastPriority)) {}
 
+  // Calls `visit` with each queue's lock held. A queue from before a fork is left asleep, since its tasks are the
+  // parent's.
+  static void VisitAll(absl::FunctionRef<void(const State&)> visit) {
+    for (const std::shared_ptr<State>& state : WeakRegistry<State>::All()) {
+      const std::lock_guard lock(state->mutex_);
+      if (state->generation_ == ForkGeneration()) visit(*state);
+    }
+  }
+
+  void AppendPending(std::vector<PendingTask>& tasks) const {
+    const bool is_stalled = running() && runner_is_waiting_->load(std::memory_order_relaxed);
+    for (const std::shared_ptr<Entry>& entry : entries_) {
+      tasks.push_back(
+          {Event(entry), entry->owner, entry->queued, entry->is_from_daemon, entry->task.has_effects, is_stalled});
+    }
+  }
+
   int priority() const { return priority_; }
+  FailureLog& failures() const { return *failures_; }
 
   Event Enqueue(Task task) {
     auto entry = std::make_shared<Entry>(shared_from_this(), std::move(task));
     {
-      const auto lock = Lock();
-      if (absl::Status started = StartThreadOnce(); !started.ok()) return Event::Finished(std::move(started));
+      auto lock = Lock();
+      if (absl::Status started = StartThreadOnce(); !started.ok()) {
+        failures_->Finish(*entry, entry->task, std::move(started), /*was_cancelled=*/false);
+        lock.unlock();
+        entry->task.run = nullptr;
+        return Event(std::move(entry));
+      }
       entries_.push_back(entry);
-      total_backlog.fetch_add(1, std::memory_order_relaxed);
       has_new_work_ = true;
       if (napping_ && CanBeLeftToWaiter()) return Event(std::move(entry));
     }
@@ -66,7 +94,7 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
   struct Entry final : Completion {
     Entry(std::shared_ptr<State> queue, Task task) : queue(std::move(queue)), task(std::move(task)) {}
 
-    void RunHere(Interrupter* interrupter) override { queue->RunHere(*this, interrupter); }
+    void RunHere(const WaitOptions& options) override { queue->RunHere(*this, options); }
     absl::Status Hasten() override { return queue->Hasten(*this); }
     void Cancel() override { cancelled = true; }
     void CancelOwnWork() override { queue->CancelOwnWork(*this); }
@@ -75,6 +103,7 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
     Task task;
     const std::thread::id owner = std::this_thread::get_id();
     const Clock::time_point queued = Clock::now();
+    const bool is_from_daemon = thread_is_daemon;
     std::atomic<bool> cancelled{false};
     bool awaited = false;  // By a thread that will not run it.
   };
@@ -115,14 +144,15 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
 
   std::shared_ptr<Entry> Claim(bool by_waiter) {
     runner_ = std::this_thread::get_id();
+    runner_is_waiting_ = &ThisThreadIsWaiting();
     waiter_ran_last_ = by_waiter;
     return entries_.front();
   }
 
   void FinishFront(absl::Status status) {
-    entries_.front()->Finish(std::move(status));
+    Entry& front = *entries_.front();
+    failures_->Finish(front, front.task, std::move(status), front.cancelled);
     entries_.pop_front();
-    total_backlog.fetch_sub(1, std::memory_order_relaxed);
     runner_ = {};
   }
 
@@ -138,7 +168,7 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
       const ScopedJobPriority priority(priority_);
       const Interrupter::Link link(interrupter, entry.cancelled);
       try {
-        status = entry.task.run(entry.cancelled);
+        WithLargeStack([&] { status = entry.task.run(entry.cancelled); });
       } catch (const std::bad_alloc&) {
         status = absl::ResourceExhaustedError("out of memory");
       } catch (const std::exception& exception) {  // From a user's callback. The queue must go on.
@@ -182,15 +212,19 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
   }
 
   // Only the caller's own tasks, so that an interrupt harms nobody else's.
-  void RunHere(const Entry& goal, Interrupter* interrupter) {
+  void RunHere(const Entry& goal, const WaitOptions& options) {
+    const bool only_short = !options.allows_work() || options.spares_queued_work;
+    const Clock::time_point end = only_short ? Clock::now() + kMaxUninterruptedWork : Clock::time_point::max();
     bool more = false;
-    while (!goal.done()) {
+    while (!goal.done() && (!only_short || Clock::now() < end)) {
       auto lock = Lock();
       if (goal.done() || running()) break;
-      if (!entries_.front()->task.waiter_may_run || entries_.front()->owner != std::this_thread::get_id()) break;
+      const Entry& front = *entries_.front();
+      if (!front.task.waiter_may_run || front.owner != std::this_thread::get_id()) break;
+      if (only_short && !front.task.is_short) break;
       const std::shared_ptr<Entry> entry = Claim(/*by_waiter=*/true);
       lock.unlock();
-      more = Execute(*entry, interrupter);
+      more = Execute(*entry, only_short ? nullptr : options.interrupter);
     }
     if (more || closed_) Wake();
   }
@@ -223,9 +257,11 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
   std::atomic<uint32_t> wake_ups_{0};
   Notifier notifier_;
 
-  ForkSafeMutex mutex_;                         // Guards the rest.
-  std::deque<std::shared_ptr<Entry>> entries_;  // A task stays at the front while it runs.
+  ForkSafeMutex mutex_;                                              // Guards the rest.
+  std::deque<std::shared_ptr<Entry>> entries_;                       // A task stays at the front while it runs.
+  const std::shared_ptr<FailureLog> failures_ = FailureLog::Make();  // Its lock must be made after ours.
   std::thread::id runner_;
+  const std::atomic<bool>* runner_is_waiting_ = nullptr;
   uint32_t generation_ = ForkGeneration();
   bool has_thread_ = false;
   bool napping_ = false;       // The thread will look again soon without being woken.
@@ -235,15 +271,31 @@ class HostQueue::State : public std::enable_shared_from_this<State> {
 
 HostQueue::HostQueue(int priority) {
   // Handles have a count of their own, apart from the thread's and the events' references.
-  auto state = std::make_shared<State>(priority);
+  auto state = WeakRegistry<State>::Add(std::make_shared<State>(priority));
   state_ = std::shared_ptr<State>(state.get(), [state](State*) { state->Close(); });
 }
 
-int64_t HostQueue::TotalBacklog() { return total_backlog.load(std::memory_order_relaxed); }
+std::vector<PendingTask> HostQueue::AllPending() {
+  std::vector<PendingTask> tasks;
+  State::VisitAll([&](const State& state) { state.AppendPending(tasks); });
+  return tasks;
+}
+
+std::vector<absl::Status> HostQueue::AllFailures() {
+  std::vector<absl::Status> summaries;
+  State::VisitAll([&](const State& state) {
+    if (absl::Status summary = state.failures().Summary(); !summary.ok()) summaries.push_back(std::move(summary));
+  });
+  return summaries;
+}
+
+void HostQueue::SetThreadIsDaemon(bool is_daemon) { thread_is_daemon = is_daemon; }
 
 int HostQueue::priority() const { return state_->priority(); }
 Event HostQueue::Enqueue(Task task) { return state_->Enqueue(std::move(task)); }
 int64_t HostQueue::backlog() { return state_->backlog(); }
 void HostQueue::Cancel() { state_->Cancel(); }
+bool HostQueue::MayHaveFailures() { return !state_->failures().empty(); }
+FailureLog& HostQueue::failures() { return state_->failures(); }
 
 }  // namespace xla

@@ -15,6 +15,12 @@ struct Task {
   absl::AnyInvocable<absl::Status(const std::atomic<bool>& cancelled)> run;
   // Whether the thread that queued it may run it, if that thread waits for it before it has started.
   bool waiter_may_run = true;
+  // It waits for nothing and ends within tens of milliseconds, so even a waiter that could not stop it may run it.
+  bool is_short = false;
+  // It does more than make arrays, so the process should not end before it has (see exit.h).
+  bool has_effects = false;
+  // Its event takes on the earlier failures that nobody has been told of (see failure_log.h).
+  bool reports_failures = false;
 
   // These two matter where a device works by itself (see device_stream.h).
   enum Kind : uint8_t {
@@ -26,7 +32,7 @@ struct Task {
   bool is_brief = false;  // It launches a little and waits for nothing, so Enqueue may run it at once.
 };
 
-// Any thread may call, and no call blocks. A task's failure goes to its own event and to nothing else.
+// Any thread may call, and no call blocks. A task's failure does not stop those after it.
 class Queue {
  public:
   virtual ~Queue() = default;
@@ -38,15 +44,24 @@ class Queue {
   // Cancels them all.
   virtual void Cancel() = 0;
 
-  // An event that happens once all that is now queued has finished. It fails only if the device itself has.
+  // False only if each task that has failed has been reported.
+  virtual bool MayHaveFailures() { return false; }
+  // Whether another library puts work on the same stream of a device.
+  virtual bool is_shared() const { return false; }
+
+  // An event that happens once all that is now queued has finished. It fails if some of that work, or of earlier work,
+  // has failed and has not been reported.
   Event Mark() {
-    if (backlog() == 0) return Event::Finished();
-    return EnqueueMark();
+    if (backlog() == 0 && !MayHaveFailures()) return Event::Finished();
+    return EnqueueMark(/*reports_failures=*/true);
   }
-  // The same, but it also follows what others have put on a device's stream.
-  Event EnqueueMark() {
-    return Enqueue(
-        {.run = [](const std::atomic<bool>&) { return absl::OkStatus(); }, .kind = Task::kLaunches, .is_brief = true});
+  // It also follows what others have put on a device's stream. By default it fails only if the device itself has.
+  Event EnqueueMark(bool reports_failures = false) {
+    return Enqueue({.run = [](const std::atomic<bool>&) { return absl::OkStatus(); },
+                    .is_short = true,
+                    .reports_failures = reports_failures,
+                    .kind = Task::kLaunches,
+                    .is_brief = true});
   }
 };
 

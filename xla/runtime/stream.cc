@@ -23,18 +23,33 @@ Stream Stream::FromPool(Device& device, int priority) {
   return External(device, &device.NextPooledQueue(std::clamp(priority, kGreatestPriority, kLeastPriority)));
 }
 
-void Stream::WaitFor(const Event& event) const {
-  if (event.Query()) return;
-  auto run = [event](const std::atomic<bool>& cancelled) { return Follow(event, WaitOptions::Unless(cancelled)); };
-  const bool is_launched = event.completion()->launched();
-  queue_->Enqueue({.run = std::move(run), .kind = Task::kLaunches, .is_brief = is_launched});
+absl::Status Stream::Drain(const WaitOptions& options) const {
+  return Query() ? absl::OkStatus() : queue_->EnqueueMark().WaitUntilDone(options);
+}
+
+Event Stream::Launch(Task task, const WaitOptions& wait) const {
+  const bool blocks = task.waiter_may_run && queue_->is_shared();
+  task.kind = Task::kLaunches;
+  Event event = queue_->Enqueue(std::move(task));
+  if (blocks && event.completion()) event.completion()->AwaitLaunch(wait);
+  return event;
+}
+
+void Stream::WaitFor(const Event& event, const WaitOptions& wait) const {
+  if (event.Query() && event.HasSucceeded()) return;
+  const auto run = [event](const std::atomic<bool>& cancelled) {
+    return Follow(event, WaitOptions::Unless(cancelled));
+  };
+  Launch({.run = run, .is_brief = event.completion()->launched()}, wait);
+  // A device follows the event by itself, so the host learns only later how that ended.
+  if (!platform().has_host_memory()) queue_->Enqueue({.run = run, .kind = Task::kWatches});
 }
 
 Event Stream::AddCallback(absl::AnyInvocable<absl::Status()> callback) const {
   auto run = [callback = std::move(callback)](const std::atomic<bool>& cancelled) mutable {
     return cancelled ? absl::CancelledError("the callback was cancelled") : callback();
   };
-  return queue_->Enqueue({std::move(run), /*waiter_may_run=*/false});
+  return queue_->Enqueue({.run = std::move(run), .waiter_may_run = false, .has_effects = true});
 }
 
 Device& CurrentDevice(const Platform& platform) {

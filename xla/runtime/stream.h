@@ -12,7 +12,7 @@
 
 namespace xla {
 
-// A cheap handle to an in-order queue of a device. Any thread may use it. Only Synchronize blocks.
+// A cheap handle to an in-order queue of a device. Any thread may use it.
 class Stream {
  public:
   // {least, greatest}: {1, -1}.
@@ -42,12 +42,18 @@ class Stream {
 
   // Whether all queued work has finished.
   bool Query() const { return queue_->backlog() == 0; }
-  // Waits for what is now queued. The errors of that work go to its own results and events.
+  // Waits for what is now queued. Fails if any work so far has, unless it was cancelled or an earlier wait has returned
+  // its error. The stream goes on.
   absl::Status Synchronize(const WaitOptions& options = {}) const { return Record().Wait(options); }
-  // An event that happens once what is now queued has finished.
+  // Waits as Synchronize does, but leaves the failures of that work to be reported later.
+  absl::Status Drain(const WaitOptions& options = {}) const;
+  // An event that happens once what is now queued has finished. It fails as Synchronize would.
   Event Record() const { return queue_->Mark(); }
-  // Later work on this stream starts after `event`, whether that succeeds or fails.
-  void WaitFor(const Event& event) const;
+  // Queues a task of kind kLaunches. The owner of a shared stream relies on the order of calls, so there this blocks
+  // until the device has been given the work, unless that needs the caller to serve a feed.
+  Event Launch(Task task, const WaitOptions& wait = {}) const;
+  // Later work on this stream starts after `event`, even if that fails. Synchronize then reports the failure.
+  void WaitFor(const Event& event, const WaitOptions& wait = {}) const;
   // Calls `callback` in its turn, on the stream's thread. The event gets its status.
   Event AddCallback(absl::AnyInvocable<absl::Status()> callback) const;
   // What is now queued or running ends soon, with CANCELLED.

@@ -199,6 +199,20 @@ TEST(Stream, AnErrorReachesItsOwnEventAndTheStreamGoesOn) {
   EXPECT_TRUE(stream.Synchronize().ok());
 }
 
+TEST(Stream, SynchronizeReportsOnceWhatNoOtherWaitHas) {
+  const Stream stream = Stream::FromPool(DeviceAt(0));
+  const auto fail = [&](const char* message) { return stream.AddCallback([=] { return InvalidArgument(message); }); };
+  const Event seen = fail("seen");
+  fail("unseen");
+  EXPECT_EQ(seen.Wait().message(), "seen");
+  EXPECT_TRUE(stream.Drain().ok());
+  const Event mark = stream.Record();
+  fail("later");
+  EXPECT_EQ(mark.Wait().message(), "unseen");
+  EXPECT_EQ(DeviceAt(0).Synchronize().message(), "later");
+  EXPECT_TRUE(stream.Synchronize().ok());
+}
+
 TEST(Stream, CancellingEndsOnlyWhatIsQueued) {
   const Stream stream = Stream::FromPool(DeviceAt(0));
   const Stream other = Stream::FromPool(DeviceAt(0));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 namespace xla {
@@ -18,6 +19,8 @@ constexpr int kSpinRounds = 4;
 constexpr int kMostWaitsWithoutSpinning = 127;
 // Beyond this a deadline would overflow the clock.
 constexpr std::chrono::years kForever{100};
+
+constinit thread_local std::atomic<bool> is_waiting{false};
 
 // Spinning is wasted when the wait is long, or when the thread waited for needs this very processor. So a thread that
 // spins in vain goes straight to sleep for its next few waits.
@@ -78,6 +81,8 @@ WaitOptions WaitOptions::Unless(const std::atomic<bool>& cancelled) {
 absl::Status WaitUntil(absl::FunctionRef<bool()> done, Notifier& notifier, const WaitOptions& options,
                        const char* what) {
   if (done() || SpinIfItHasPaid(done)) return absl::OkStatus();
+  is_waiting.store(true, std::memory_order_relaxed);
+  const absl::Cleanup wake = [] { is_waiting.store(false, std::memory_order_relaxed); };
   while (!done()) {
     const Clock::time_point now = Clock::now();
     if (now >= options.deadline) return absl::DeadlineExceededError(absl::StrCat("timed out waiting for ", what));
@@ -91,5 +96,7 @@ absl::Status WaitUntil(absl::FunctionRef<bool()> done, Notifier& notifier, const
   }
   return absl::OkStatus();
 }
+
+const std::atomic<bool>& ThisThreadIsWaiting() { return is_waiting; }
 
 }  // namespace xla

@@ -54,10 +54,15 @@ struct WaitOptions {
   Interrupter* interrupter = nullptr;
   // Whether cancelling a wait for queued work also cancels whatever part of that work the waiting thread queued.
   bool cancels_own_work = false;
+  // Whether queued work must outlast an interrupt. The waiter then leaves all but short tasks to the queue's thread.
+  bool spares_queued_work = false;
 };
 
 // Spins briefly and then sleeps until `done`, whose changes `notifier` announces. `what` is for errors.
 absl::Status WaitUntil(absl::FunctionRef<bool()> done, Notifier& notifier, const WaitOptions& options,
                        const char* what);
+
+// Is true while the calling thread sleeps in WaitUntil. Any thread may read it while that one lives.
+const std::atomic<bool>& ThisThreadIsWaiting();
 
 }  // namespace xla

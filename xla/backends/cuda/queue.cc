@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "xla/backends/cuda/stream.h"
 #include "xla/base/status.h"
+#include "xla/runtime/failure_log.h"
 #include "xla/runtime/host_queue.h"
 
 namespace xla::gpu {
@@ -26,11 +27,16 @@ class Work final : public GpuCompletion {
   void Cancel() override { launch.Cancel(); }
   void CancelOwnWork() override { launch.completion()->CancelOwnWork(); }
 
-  void RunHere(Interrupter* interrupter) override {
+  void RunHere(const WaitOptions& options) override {
     if (!context.CheckProcess().ok()) return;
-    launch.completion()->RunHere(interrupter);
+    launch.completion()->RunHere(options);
     // Nothing could interrupt the wait for a launch that another thread is making.
-    if (launched()) finish.completion()->RunHere(interrupter);
+    if (launched()) finish.completion()->RunHere(options);
+  }
+
+  void AwaitLaunch(const WaitOptions& options) override {
+    // A callback runs on the finisher, which refuses to hasten what stands behind it.
+    if (!launched() && finish.completion()->Hasten().ok()) launch.WaitUntilDone(options).IgnoreError();
   }
 
   absl::Status Hasten() override {
@@ -61,6 +67,7 @@ class Work final : public GpuCompletion {
   Event finish;
   int64_t stream_id = -1;
   int64_t batch = -1;
+  bool was_cancelled = false;
 
   std::mutex mutex;  // Guards the rest, which stops changing once there is no marker.
   Marker marker;     // While the work is on the device.
@@ -104,27 +111,34 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
     finisher_.Cancel();
   }
 
+  // The finisher's log serves the whole queue. A task leaves our backlog just before it gets there.
+  bool MayHaveFailures() { return finisher_.backlog() > 0 || finisher_.MayHaveFailures(); }
+
  private:
   Event EnqueueLaunch(Task task) {
     const bool is_brief = task.is_brief;
-    const bool waiter_may_run = task.waiter_may_run;
     auto work = std::make_shared<Work>(context_, std::move(task));
     std::unique_lock lock(order_mutex_);
     const bool launches_now = ++backlog_ <= kMostTasksOnDevice && is_brief && launcher_.backlog() == 0;
-    work->launch = launcher_.Enqueue({[self = shared_from_this(), work](const std::atomic<bool>& cancelled) {
-                                        return self->Launch(work, cancelled);
-                                      },
-                                      waiter_may_run});
-    work->finish = finisher_.Enqueue({[self = shared_from_this(), work](const std::atomic<bool>&) {
+    auto launch = [self = shared_from_this(), work](const std::atomic<bool>& cancelled) {
+      absl::Status status = self->Launch(work, cancelled);
+      work->was_cancelled = cancelled;
+      return status;
+    };
+    auto finish = [self = shared_from_this(), work](const std::atomic<bool>&) {
       self->Finish(*work);
       return absl::OkStatus();
-    }});
+    };
+    const bool has_effects = work->task.has_effects;
+    work->launch = launcher_.Enqueue(
+        {.run = std::move(launch), .waiter_may_run = work->task.waiter_may_run, .has_effects = has_effects});
+    work->finish = finisher_.Enqueue({.run = std::move(finish), .has_effects = has_effects});
     lock.unlock();
     if (work->finish.completion()->done() && !work->done()) {  // The finisher has no thread.
       work->Cancel();
       Finish(*work);
     } else if (launches_now) {
-      work->launch.completion()->RunHere(nullptr);
+      work->launch.completion()->RunHere({});
     }
     return Event(std::move(work));
   }
@@ -137,16 +151,18 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
       return run(cancelled);
     };
     const std::lock_guard lock(order_mutex_);
-    Event event = finisher_.Enqueue({std::move(run), /*waiter_may_run=*/false});
+    Event event = finisher_.Enqueue({.run = std::move(run), .waiter_may_run = false, .has_effects = task.has_effects});
     if (task.kind == Task::kHost) {
-      launcher_.Enqueue({[event](const std::atomic<bool>&) { return event.Wait(); }, /*waiter_may_run=*/false});
+      launcher_.Enqueue({.run = [event](const std::atomic<bool>&) { return event.WaitUntilDone(); },
+                         .waiter_may_run = false,
+                         .has_effects = task.has_effects});
     }
     return event;
   }
 
   absl::Status Launch(const std::shared_ptr<Work>& work, const std::atomic<bool>& cancelled) {
     while (!on_device_.empty() && (on_device_.front()->done() || on_device_.size() >= kMostTasksOnDevice)) {
-      Event(on_device_.front()).Wait().IgnoreError();
+      Event(on_device_.front()).WaitUntilDone().IgnoreError();
       on_device_.pop_front();
     }
     ASSIGN_OR_RETURN(GpuStream * target, stream());
@@ -176,7 +192,7 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
     work.task.run = nullptr;
     if (work.batch >= 0) stream_->Retire(work.batch);
     --backlog_;
-    work.Finish(std::move(status));
+    finisher_.failures().Finish(work, work.task, std::move(status), work.was_cancelled);
     work.Announce();
   }
 
@@ -196,20 +212,20 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
 GpuQueue::GpuQueue(Context& context, int priority, std::optional<CUstream> external)
     : state_(std::make_shared<State>(context, priority, external)) {}
 
-bool GpuQueue::is_external() const { return state_->is_external(); }
-
 absl::StatusOr<CUstream> GpuQueue::handle() {
   ASSIGN_OR_RETURN(const GpuStream* stream, state_->stream());
   return stream->handle();
 }
 
 Event GpuQueue::Enqueue(Task task) {
-  if (task.kind == Task::kHost && is_external()) EnqueueMark();  // It follows the owner's work too.
+  if (task.kind == Task::kHost && is_shared()) EnqueueMark();  // It follows the owner's work too.
   return state_->Enqueue(std::move(task));
 }
 
 int GpuQueue::priority() const { return state_->priority(); }
 int64_t GpuQueue::backlog() { return state_->backlog(); }
 void GpuQueue::Cancel() { state_->Cancel(); }
+bool GpuQueue::MayHaveFailures() { return state_->MayHaveFailures(); }
+bool GpuQueue::is_shared() const { return state_->is_external(); }
 
 }  // namespace xla::gpu

@@ -19,7 +19,6 @@ class GpuQueue final : public Queue {
   // that queue work or ask for the backlog touch it.
   GpuQueue(Context& context, int priority, std::optional<CUstream> external = std::nullopt);
 
-  bool is_external() const;
   absl::StatusOr<CUstream> handle();
 
   int priority() const override;
@@ -27,6 +26,8 @@ class GpuQueue final : public Queue {
   // What the owner of an external stream has put on it counts as one task.
   int64_t backlog() override;
   void Cancel() override;
+  bool MayHaveFailures() override;
+  bool is_shared() const override;  // Whether it is external.
 
  private:
   class State;

@@ -93,7 +93,7 @@ absl::Status GpuStream::Synchronize() {
 
 absl::Status GpuStream::Follow(const Event& event, const WaitOptions& options) {
   auto* launched = dynamic_cast<GpuCompletion*>(event.completion());
-  return launched && !launched->done() ? launched->Precede(*this, options) : event.Wait(options);
+  return launched && !launched->done() ? launched->Precede(*this, options) : event.WaitAsDependency(options);
 }
 
 BufferRef GpuStream::TakeUnused(int64_t bytes, const DeviceMemoryAllocator& allocator) {
