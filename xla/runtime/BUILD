@@ -11,9 +11,13 @@ xla_library(
 
 xla_library(
     name = "threads",
-    srcs = ["threads.cc"],
+    srcs = [
+        "static_guards.cc",
+        "threads.cc",
+    ],
     hdrs = ["threads.h"],
     implementation_deps = [":cgroup"],
+    linkopts = ["-Wl,--wrap=__cxa_guard_acquire"],
     deps = ["//xla/base"],
 )
 
@@ -44,6 +48,8 @@ xla_library(
         "buffer.cc",
         "device.cc",
         "event.cc",
+        "exit.cc",
+        "failure_log.cc",
         "feed_queue.cc",
         "flags.cc",
         "host_memory.cc",
@@ -51,6 +57,7 @@ xla_library(
         "platform_manager.cc",
         "stream.cc",
         "wait.cc",
+        "weak_registry.h",
     ],
     hdrs = [
         "allocator.h",
@@ -58,6 +65,8 @@ xla_library(
         "device.h",
         "device_stream.h",
         "event.h",
+        "exit.h",
+        "failure_log.h",
         "feed_queue.h",
         "flags.h",
         "host_memory.h",
@@ -67,7 +76,10 @@ xla_library(
         "stream.h",
         "wait.h",
     ],
-    implementation_deps = [":cgroup"],
+    implementation_deps = [
+        ":cgroup",
+        "//xla/base:stack",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":thread_pool",
@@ -91,6 +103,7 @@ xla_cc_test(
         "cgroup_test.cc",
         "feed_queue_test.cc",
         "flags_test.cc",
+        "threads_test.cc",
     ],
     deps = [
         ":cgroup",
