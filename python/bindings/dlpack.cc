@@ -9,7 +9,7 @@
 #include "python/bindings/device.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/numpy.h"
-#include "xla/backends/cuda/platform.h"
+#include "xla/backends/cuda/runtime/platform.h"
 #include "xla/base/status.h"
 
 namespace xla::python {

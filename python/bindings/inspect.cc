@@ -12,7 +12,7 @@
 #include "python/bindings/gil.h"
 #include "python/bindings/numpy.h"
 #include "xla/backends/cpu/compiler.h"
-#include "xla/backends/cpu/pipeline.h"
+#include "xla/backends/cpu/passes/pipeline.h"
 #include "xla/backends/cuda/compiler.h"
 #include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/base/interruption.h"
@@ -24,8 +24,8 @@
 #include "xla/inspect/stages.h"
 #include "xla/ir/verifier.h"
 #include "xla/passes/driver.h"
-#include "xla/passes/expand_lapack.h"
-#include "xla/passes/partition.h"
+#include "xla/passes/expand/lapack.h"
+#include "xla/passes/sharding/partition.h"
 #include "xla/text/parse.h"
 
 namespace xla::python {

@@ -11,7 +11,7 @@
 #include "python/bindings/errors.h"
 #include "python/bindings/exit.h"
 #include "python/bindings/gil.h"
-#include "xla/backends/cuda/platform.h"
+#include "xla/backends/cuda/runtime/platform.h"
 #include "xla/base/status.h"
 #include "xla/runtime/host_queue.h"
 
@@ -36,7 +36,7 @@ class OwnedQueue final : public HostQueue, public std::enable_shared_from_this<O
 
 int ToPriority(const py::int_& priority) {
   if (PyBool_Check(priority.ptr())) return priority.ptr() == Py_True ? kGreatestPriority : kDefaultPriority;
-  return std::clamp(priority, py::int_(kGreatestPriority), py::int_(kLeastPriority)).cast<int>();
+  return std::clamp(priority, py::int_(kGreatestPriority), py::int_(kMinPriority)).cast<int>();
 }
 
 Event AddCallback(const Stream& stream, const py::function& function) {

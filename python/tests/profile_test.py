@@ -73,7 +73,6 @@ def test_each_kernel_has_its_calls_work_and_source():
     ],
 )
 def test_only_the_elements_that_a_kernel_touches_count(entry, flops, moved, monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "--xla_disable_hlo_passes=use-generic-kernels")
     donation = ", input_output_alias={{}: (0, {})}" if "update" in entry else ""
     recorded = record(f"""HloModule m{donation}
         plus {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }}

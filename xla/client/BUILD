@@ -17,19 +17,18 @@ xla_library(
     ],
     implementation_deps = [
         "//xla/backends/cpu",
-        "//xla/backends/cuda:compiler",
         "//xla/backends/interpreter",
         "//xla/base:interruption",
         "//xla/base:stack",
-        "//xla/codegen:target",
         "//xla/collectives:communicator",
         "//xla/executable:custom_call",
         "//xla/executable:stored_program",
         "//xla/inspect",
-        "//xla/passes:partition",
     ],
     deps = [
+        "//xla/backends/cuda",
         "//xla/executable",
+        "//xla/passes/sharding",
         "//xla/runtime",
     ],
 )

@@ -4,13 +4,6 @@ load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 package(default_visibility = ["//xla:internal"])
 
 xla_library(
-    name = "target",
-    srcs = ["target.cc"],
-    hdrs = ["target.h"],
-    deps = ["//xla/base"],
-)
-
-xla_library(
     name = "machine_code",
     srcs = [
         "loaded_code.cc",
@@ -22,8 +15,8 @@ xla_library(
         "//xla/runtime:threads",
     ],
     deps = [
-        ":target",
         "//xla/base",
+        "//xla/machine",
     ],
 )
 
@@ -40,9 +33,9 @@ xla_library(
     hdrs = ["elementwise.h"],
     implementation_deps = ["//third_party/llvm"],
     deps = [
-        ":target",
         "//xla/executable:calling_convention",
         "//xla/ir",
+        "//xla/machine",
     ],
 )
 
@@ -70,9 +63,9 @@ xla_library(
         "//third_party/llvm",
     ],
     deps = [
-        ":target",
         "//xla/executable:calling_convention",
-        "//xla/loops:loop_ir",
+        "//xla/loop_ir",
+        "//xla/machine",
     ],
 )
 
@@ -100,7 +93,10 @@ xla_library(
         "//third_party/llvm",
         "//xla/ir",
     ],
-    deps = [":machine_code"],
+    deps = [
+        ":machine_code",
+        "//xla/passes:pass",
+    ],
 )
 
 xla_library(

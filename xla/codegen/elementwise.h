@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/types/span.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 #include "xla/ir/attributes.h"
 #include "xla/ir/opcode.h"
 #include "xla/ir/primitive_type.h"

@@ -24,7 +24,8 @@
 #include "xla/base/integers.h"
 #include "xla/base/status.h"
 #include "xla/codegen/ptx_arithmetic.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu_on_host {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/types/span.h"
-#include "xla/loops/loop_ir.h"
+#include "xla/loop_ir/loop_ir.h"
 
 namespace llvm {
 class Function;

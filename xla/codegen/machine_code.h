@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 
 namespace llvm {
 class Module;

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 #include "xla/ir/opcode.h"
 
 namespace llvm {

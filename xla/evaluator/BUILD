@@ -32,9 +32,10 @@ xla_library(
         "scalar_function.h",
     ],
     hdrs = ["evaluator.h"],
-    implementation_deps = ["//xla/collectives:communicator", "//xla/passes:plain_reducer"],
+    implementation_deps = ["//xla/collectives:communicator"],
     deps = [
         ":leaves",
+        "//xla/analysis",
         "//xla/executable",
         "//xla/executable:custom_call",
         "//xla/ir",

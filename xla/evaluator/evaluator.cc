@@ -13,7 +13,7 @@
 #include "xla/executable/custom_call.h"
 #include "xla/executable/executable.h"
 #include "xla/runtime/float_mode.h"
-#include "xla/passes/plain_reducer.h"
+#include "xla/analysis/reducers.h"
 
 namespace xla::evaluator {
 namespace {

@@ -24,7 +24,7 @@ constexpr int64_t kVersion = 1;
 constexpr size_t kChecksumBytes = sizeof(int64_t);
 
 // Text costs a hundred times more than a copy, so a larger constant is stored as it lies in memory.
-constexpr int64_t kMostElementsInText = 16;
+constexpr int64_t kMaxElementsInText = 16;
 constexpr std::string_view kDataTarget = "__data";
 
 absl::Status Damaged(std::string_view why) {
@@ -55,7 +55,7 @@ void ReplaceInstructions(HloModule& module,
 std::vector<Literal> TakeLargeConstants(HloModule& module) {
   std::vector<Literal> taken;
   ReplaceInstructions(module, [&](const HloInstruction& op) -> std::unique_ptr<HloInstruction> {
-    if (!op.Is(HloOpcode::kConstant) || op.shape().elements() <= kMostElementsInText) return nullptr;
+    if (!op.Is(HloOpcode::kConstant) || op.shape().elements() <= kMaxElementsInText) return nullptr;
     Attributes attributes;
     attributes.SetString(Attr::kTarget, kDataTarget).SetString(Attr::kBackendConfig, absl::StrCat(taken.size()));
     taken.push_back(op.literal());

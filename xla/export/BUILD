@@ -13,16 +13,15 @@ xla_library(
     name = "runtime",
     srcs = [
         "runtime.cc",
-        "stand_ins.cc",
+        "stubs.cc",
     ],
     visibility = ["//python/ferrule:__pkg__"],
     deps = [
         ":format",
-        "//xla/backends/cpu:library_kernels",
-        "//xla/backends/cpu:steps",
+        "//xla/backends/cpu/runtime:steps",
         "//xla/base:stack",
         "//xla/codegen:math_library",
-        "//xla/codegen:target",
+        "//xla/machine",
         "//xla/runtime:float_mode",
     ],
 )
@@ -36,8 +35,10 @@ xla_library(
         "//xla/backends/cpu:generate_objects",
         "//xla/base:interruption",
         "//xla/codegen:static_library",
-        "//xla/passes:expand",
-        "//xla/passes:partition",
     ],
-    deps = ["//xla/executable"],
+    deps = [
+        "//xla/backends/cpu/passes",
+        "//xla/executable",
+        "//xla/passes/sharding",
+    ],
 )

@@ -11,21 +11,21 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "xla/backends/cpu/generate_objects.h"
-#include "xla/backends/cpu/lower_program.h"
-#include "xla/backends/cpu/pipeline.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
+#include "xla/backends/cpu/passes/pipeline.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/codegen/static_library.h"
 #include "xla/export/format.h"
 #include "xla/passes/driver.h"
-#include "xla/passes/expand_lapack.h"
-#include "xla/passes/partition.h"
+#include "xla/passes/expand/lapack.h"
+#include "xla/passes/sharding/partition.h"
 
 namespace xla {
 namespace {
 
 // A C compiler's code reaches data within 2 GiB, which the rest of the user's program needs some of.
-constexpr int64_t kMostConstantBytes = int64_t{1} << 30;
+constexpr int64_t kMaxConstantBytes = int64_t{1} << 30;
 
 absl::Status RefuseCallsToTheOutside(const HloModule& module) {
   for (const HloComputation* computation : module.computations()) {
@@ -70,7 +70,7 @@ class BlockWriter {
   absl::StatusOr<std::string> Write(const cpu::Plan& plan, const Target& target, int64_t workspace_bytes) && {
     for (const Literal& constant : plan.constants) {
       const absl::Span<const std::byte> bytes(constant.untyped_data(), constant.shape().bytes());
-      if (block_.size() + bytes.size() > kMostConstantBytes) {
+      if (block_.size() + bytes.size() > kMaxConstantBytes) {
         return Unimplemented("an exported program holds at most 1 GiB of constants; pass the largest as parameters");
       }
       constants_.push_back(Append(bytes, exported::kAlignment).offset);
@@ -166,8 +166,6 @@ absl::StatusOr<ExportedLibrary> Export(HloModule& module, std::string_view funct
                                        std::string_view runtime) {
   if (options.instruction_set.empty()) options.instruction_set = HostInstructionSets().back();
   options.interruption = Interruption::Current();
-  // That pass saves compile time, which is not spent where the program runs.
-  options.disabled_passes.emplace_back("use-generic-kernels");
   CompileLog log(options, module.name());
   absl::StatusOr<ExportedLibrary> library = ExportWithLog(module, function, options, runtime, log);
   const absl::Status written = log.Finish();

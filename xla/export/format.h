@@ -1,4 +1,4 @@
-// What an exported program's library holds for its runtime: the plan (backends/cpu/plan.h) and the constants, as one
+// What an exported program's library holds for its runtime: the plan (backends/cpu/runtime/plan.h) and the constants, as one
 // block of bytes that has no pointers. The library has both sides, so this may change freely.
 #pragma once
 

@@ -7,12 +7,12 @@
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
-#include "xla/backends/cpu/library_kernels.h"
-#include "xla/backends/cpu/steps.h"
+#include "xla/backends/cpu/runtime/library_kernels.h"
+#include "xla/backends/cpu/runtime/steps.h"
 #include "xla/base/integers.h"
 #include "xla/base/stack.h"
 #include "xla/codegen/math_library.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/export/format.h"
 #include "xla/runtime/float_mode.h"

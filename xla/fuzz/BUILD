@@ -28,7 +28,6 @@ xla_library(
     deps = [
         "//xla/backends/cpu",
         "//xla/client:loaded_program",
-        "//xla/codegen:target",
         "//xla/executable:byte_stream",
         "//xla/executable:stored_program",
         "//xla/ir:printer",

@@ -9,7 +9,7 @@
 #include "xla/backends/cpu/compiler.h"
 #include "xla/base/status.h"
 #include "xla/client/loaded_program.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 #include "xla/executable/build_id.h"
 #include "xla/executable/byte_stream.h"
 #include "xla/executable/stored_program.h"
@@ -21,7 +21,7 @@ namespace xla::fuzz {
 namespace {
 
 // A product or a window takes up to the square of this.
-constexpr double kMostElementsRun = 1 << 13;
+constexpr double kMaxElementsRun = 1 << 13;
 
 absl::Status UnlessRefusal(const absl::Status& status) {
   // A pass may go further past the limits than the verifier allows.
@@ -40,8 +40,8 @@ bool IsWorthRunning(const HloModule& module) {
                              Attr::kPadLow, Attr::kPadHigh}) {
         for (const int64_t size : hlo->ints(key)) window *= std::max(1.0, static_cast<double>(size));
       }
-      const auto is_large = [](const Shape& leaf) { return static_cast<double>(leaf.elements()) > kMostElementsRun; };
-      if (window > kMostElementsRun || std::ranges::any_of(hlo->shape().Leaves(), is_large)) return false;
+      const auto is_large = [](const Shape& leaf) { return static_cast<double>(leaf.elements()) > kMaxElementsRun; };
+      if (window > kMaxElementsRun || std::ranges::any_of(hlo->shape().Leaves(), is_large)) return false;
     }
   }
   return true;

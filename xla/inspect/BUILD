@@ -15,14 +15,15 @@ xla_library(
         "stages.h",
     ],
     implementation_deps = [
-        "//xla/backends/cpu:library_calls",
         "//xla/backends/cuda/passes:library_calls",
         "//xla/executable:run_observer",
-        "//xla/passes:buffer_plan",
     ],
     deps = [
+        "//xla/backends/cpu/runtime:plan",
+        "//xla/backends/cuda/runtime:library_calls",
         "//xla/executable",
         "//xla/passes:compile_observer",
+        "//xla/passes/memory",
         "//xla/runtime:threads",
     ],
 )

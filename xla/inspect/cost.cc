@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "xla/backends/cpu/library_calls.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cpu/runtime/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 
 namespace xla {
 namespace {
@@ -133,11 +133,7 @@ Cost CostModel::Arithmetic(const HloInstruction& x, double needed) const {
           x.type(),
           2 * needed * static_cast<double>(Product(Pick(x.operand(1)->dims(), x.ints(Attr::kKernelDims).subspan(1)))));
     case kCustomCall:
-      if (TargetOf(x) == cpu::kMapTarget) return applied(needed);
       if (TargetOf(x) == cpu::kScanTarget) return Flops(x.type(), needed);
-      if (TargetOf(x) == cpu::kArithmeticTarget) return Flops(x.type(), needed);
-      if (TargetOf(x) == cpu::kFoldTarget) return Flops(x.type(), Elements(*x.operand(0)));
-      if (TargetOf(x) == cpu::kScatterTarget) return Flops(x.type(), Elements(*x.operand(2)));
       if (TargetOf(x) == cpu::kFourierTarget)
         return FourierFlops(x.type(), config[2] != 0, static_cast<double>(config[3]), config.subspan(4));
       return GpuLibraryFlops(x);
@@ -213,7 +209,7 @@ Cost CostModel::Of(const HloInstruction& x) const {
   cost = Arithmetic(x, Elements(x));
   cost.bytes = Bytes(x.shape());
   const bool only_moves =
-      HasTrait(x.opcode(), kMovesData) || TargetOf(x) == cpu::kMoveTarget || TargetOf(x) == cpu::kGatherTarget;
+      HasTrait(x.opcode(), kMovesData);
   for (const HloInstruction* operand : x.operands()) {
     cost.bytes += only_moves ? std::min(Bytes(operand->shape()), Bytes(x.shape())) : Bytes(operand->shape());
   }

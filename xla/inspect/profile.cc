@@ -14,7 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/executable/run_observer.h"
-#include "xla/passes/buffer_plan.h"
+#include "xla/passes/memory/buffer_assignment.h"
 
 namespace xla {
 namespace {
@@ -23,9 +23,9 @@ namespace {
 constexpr std::chrono::microseconds kSamplingPeriod(200);
 constexpr int kIdleSamplesBeforeExit = 1000;
 // These bound a profile's memory, and keep its timeline small enough for a browser. The totals have no limit.
-constexpr size_t kMostEventsInRun = 5'000;
-constexpr size_t kMostKeptEvents = 20'000;
-constexpr size_t kMostKeptRuns = 500;
+constexpr size_t kMaxEventsInRun = 5'000;
+constexpr size_t kMaxKeptEvents = 20'000;
+constexpr size_t kMaxKeptRuns = 500;
 
 constinit std::atomic<bool> is_enabled{false};
 constinit thread_local int64_t reading_start = 0;
@@ -46,7 +46,7 @@ class Recorder final : public RunObserver {
   }
 
   void BeginStep(int64_t step) override {
-    run.has_all_events = run.events.size() < kMostEventsInRun;
+    run.has_all_events = run.events.size() < kMaxEventsInRun;
     Frame& frame = frames_.emplace_back(Frame{step, run.events.size()});
     if (run.has_all_events) run.events.push_back({step, static_cast<int>(frames_.size()) - 1, {}});
     SetMark(~step);
@@ -200,7 +200,7 @@ void Profile::OnPhase(std::string_view name, absl::Duration time, std::string_vi
 }
 
 void Profile::OnPlan(const HloModule& module, absl::Span<const PlannedKernel> kernels, int64_t steps,
-                     const BufferPlan& buffers, absl::Span<const int> temporaries) {
+                     const BufferAssignment& buffers, absl::Span<const int> temporaries) {
   const int64_t start = Now();
   data_.module = module.Clone();
   const Twins twins = MatchInstructions(module, *data_.module);
@@ -213,7 +213,7 @@ void Profile::OnPlan(const HloModule& module, absl::Span<const PlannedKernel> ke
   }
   data_.steps.resize(steps);
   for (int number : temporaries) {
-    const PlannedBuffer& buffer = buffers.buffers[number];
+    const AssignedBuffer& buffer = buffers.buffers[number];
     data_.buffers.push_back({buffer.maker ? twins.at(buffer.maker) : nullptr, buffer.index, buffer.bytes,
                              buffer.first_time, buffer.last_time});
   }
@@ -244,9 +244,9 @@ absl::Status Profile::Run(const Executable& executable, RunContext context, absl
   }
   data_.run_time += run.span.duration;
   if (data_.run_count++ == 0 || run.span.duration < data_.fastest_run.span.duration) data_.fastest_run = run;
-  if (data_.first_runs.size() < kMostKeptRuns) {
+  if (data_.first_runs.size() < kMaxKeptRuns) {
     kept_events_ += run.events.size();
-    if (kept_events_ > kMostKeptEvents) run = {run.span, run.thread, {}, false};
+    if (kept_events_ > kMaxKeptEvents) run = {run.span, run.thread, {}, false};
     data_.first_runs.push_back(std::move(run));
   }
   return status;

@@ -93,7 +93,7 @@ class Profile final : public CompileObserver {
 
   void OnPhase(std::string_view name, absl::Duration time, std::string_view note) override;
   void OnPlan(const HloModule& module, absl::Span<const PlannedKernel> kernels, int64_t steps,
-              const BufferPlan& buffers, absl::Span<const int> temporaries) override;
+              const BufferAssignment& buffers, absl::Span<const int> temporaries) override;
 
  private:
   mutable ForkSafeMutex mutex_;

@@ -1,6 +1,6 @@
 // How arrays are spread over the partitions of a program that is written for whole arrays.
 //
-// Such a program says so with three custom calls, which Partition (passes/partition.h) removes. Their
+// Such a program says so with three custom calls, which Partition (passes/sharding/partition.h) removes. Their
 // Attr::kIntegerConfig holds a sharding for each leaf of the operands, and then for each leaf of the result.
 #pragma once
 

@@ -24,36 +24,91 @@ xla_library(
     ],
 )
 
-[
-    (
-        per_instruction_set_library(
-            name = name + "_loops",
-            srcs = [
-                name + "_loops.cc",
-                name + "_loops.h",
-            ],
-            deps = [":instruction_set"],
-        ),
-        xla_library(
-            name = name,
-            srcs = [name + ".cc"],
-            hdrs = [name + ".h"],
-            implementation_deps = uses,
-            deps = [
-                ":machine",
-                ":%s_loops" % name,
-                "//xla/base",
-            ],
-        ),
-    )
-    for name, uses in {
-        "contraction": [],
-        "fft": [],
-        "scan": [],
-        "sort": [":word_sort"],
-        "word_sort": [],
-    }.items()
-]
+per_instruction_set_library(
+    name = "contraction_ukernel",
+    srcs = ["contraction_ukernel.cc"],
+    hdrs = ["contraction_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "contraction",
+    srcs = ["contraction.cc"],
+    hdrs = ["contraction.h"],
+    deps = [
+        ":contraction_ukernel",
+        ":machine",
+    ],
+)
+
+per_instruction_set_library(
+    name = "fft_ukernel",
+    srcs = ["fft_ukernel.cc"],
+    hdrs = ["fft_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "fft",
+    srcs = ["fft.cc"],
+    hdrs = ["fft.h"],
+    deps = [
+        ":fft_ukernel",
+        ":machine",
+    ],
+)
+
+per_instruction_set_library(
+    name = "scan_ukernel",
+    srcs = ["scan_ukernel.cc"],
+    hdrs = ["scan_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "scan",
+    srcs = ["scan.cc"],
+    hdrs = ["scan.h"],
+    deps = [
+        ":machine",
+        ":scan_ukernel",
+    ],
+)
+
+per_instruction_set_library(
+    name = "sort_ukernel",
+    srcs = ["sort_ukernel.cc"],
+    hdrs = ["sort_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "sort",
+    srcs = ["sort.cc"],
+    hdrs = ["sort.h"],
+    deps = [
+        ":machine",
+        ":sort_ukernel",
+        ":word_sort",
+    ],
+)
+
+per_instruction_set_library(
+    name = "word_sort_ukernel",
+    srcs = ["word_sort_ukernel.cc"],
+    hdrs = ["word_sort_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "word_sort",
+    srcs = ["word_sort.cc"],
+    hdrs = ["word_sort.h"],
+    deps = [
+        ":machine",
+        ":word_sort_ukernel",
+    ],
+)
 
 xla_library(
     name = "test_support",
@@ -82,6 +137,5 @@ xla_cc_test(
         ":scan",
         ":sort",
         ":test_support",
-        ":word_sort",
     ],
 )

@@ -11,7 +11,7 @@
 
 #include "xla/base/integers.h"
 #include "xla/base/status.h"
-#include "xla/kernels/contraction_loops.h"
+#include "xla/kernels/contraction_ukernel.h"
 
 namespace xla::kernels {
 namespace {

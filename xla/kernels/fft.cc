@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "xla/base/status.h"
-#include "xla/kernels/fft_loops.h"
+#include "xla/kernels/fft_ukernel.h"
 
 namespace xla::kernels {
 namespace {

@@ -6,12 +6,12 @@ _X86_FLAGS = {
     "Baseline": [],
 }
 
-def per_instruction_set_library(name, srcs, deps):
+def per_instruction_set_library(name, srcs, hdrs, deps):
     """A library of `srcs`, which include simd.h. On other processors than x86, every copy is a baseline one."""
     for instruction_set, flags in _X86_FLAGS.items():
         native.cc_library(
             name = "%s_%s" % (name, instruction_set.lower()),
-            srcs = srcs + ["simd.h"],
+            srcs = srcs + hdrs + ["simd.h"],
             copts = select({":x86": flags, "//conditions:default": []}),
             local_defines = ["XLA_INSTRUCTION_SET=k" + instruction_set],
             deps = deps,
@@ -19,6 +19,7 @@ def per_instruction_set_library(name, srcs, deps):
         )
     native.cc_library(
         name = name,
+        hdrs = hdrs,
         deps = [":%s_%s" % (name, instruction_set.lower()) for instruction_set in _X86_FLAGS],
         visibility = ["//visibility:private"],
     )

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "xla/kernels/machine.h"
-#include "xla/kernels/scan_loops.h"
+#include "xla/kernels/scan_ukernel.h"
 
 namespace xla::kernels {
 

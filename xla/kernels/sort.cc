@@ -13,7 +13,7 @@
 
 #include "xla/base/integers.h"
 #include "xla/base/status.h"
-#include "xla/kernels/sort_loops.h"
+#include "xla/kernels/sort_ukernel.h"
 #include "xla/kernels/word_sort.h"
 
 namespace xla::kernels {

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "xla/kernels/machine.h"
-#include "xla/kernels/word_sort_loops.h"
+#include "xla/kernels/word_sort_ukernel.h"
 
 namespace xla::kernels {
 

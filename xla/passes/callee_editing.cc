@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "xla/passes/match.h"
+#include "xla/analysis/match.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla {
 

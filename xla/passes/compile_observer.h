@@ -10,7 +10,7 @@
 
 namespace xla {
 
-struct BufferPlan;
+struct BufferAssignment;
 
 // A piece of a run's work: a fusion, a call, a feed, or copies that the buffer plan asks for.
 struct PlannedKernel {
@@ -45,7 +45,7 @@ class CompileObserver {
   virtual void OnModule(const HloModule& /*module*/) {}
   // For kProfile, from a backend that reports its steps. `temporaries` are the buffers that lie in the arena.
   virtual void OnPlan(const HloModule& /*module*/, absl::Span<const PlannedKernel> /*kernels*/, int64_t /*steps*/,
-                      const BufferPlan& /*buffers*/, absl::Span<const int> /*temporaries*/) {}
+                      const BufferAssignment& /*buffers*/, absl::Span<const int> /*temporaries*/) {}
 
  private:
   Goal goal_;

@@ -22,7 +22,7 @@ int64_t SizeOf(const HloComputation& computation) {
 }  // namespace
 
 absl::Status CheckCopyBudget(const HloModule& module, bool (*copies_callees)(const HloInstruction&)) {
-  constexpr int64_t kMostAddedInstructions = int64_t{1} << 21;  // They take about half a gigabyte.
+  constexpr int64_t kMaxAddedInstructions = int64_t{1} << 21;  // They take about half a gigabyte.
   constexpr int64_t kSaturated = int64_t{1} << 40;              // Far past that, and safe to add up.
   absl::flat_hash_set<const HloComputation*> staying = {module.entry_computation()};
   absl::flat_hash_map<const HloComputation*, int64_t> expanded_size;
@@ -44,10 +44,10 @@ absl::Status CheckCopyBudget(const HloModule& module, bool (*copies_callees)(con
   for (const HloComputation* computation : module.computations()) {
     if (staying.contains(computation)) added = std::min(added + expanded_size.at(computation), kSaturated);
   }
-  if (added <= kMostAddedInstructions) return absl::OkStatus();
+  if (added <= kMaxAddedInstructions) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the program is too large: copying its computations to each place that calls them would add more than ",
-      kMostAddedInstructions, " instructions; use a while loop for repeated work"));
+      kMaxAddedInstructions, " instructions; use a while loop for repeated work"));
 }
 
 }  // namespace xla

@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "gmock/gmock.h"
-#include "xla/passes/flatten_tuples.h"
-#include "xla/passes/inline_calls.h"
+#include "xla/passes/simplify/flatten_tuples.h"
+#include "xla/passes/simplify/inline_calls.h"
 #include "xla/testing/hlo_test_base.h"
 
 namespace xla {

@@ -37,7 +37,6 @@ xla_library(
         "//xla/ffi",
         "//xla/inspect",
         "//xla/ir:printer",
-        "//xla/passes:partition",
         "//xla/passes:pass",
         "//xla/text",
     ],

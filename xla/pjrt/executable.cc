@@ -8,7 +8,7 @@
 #include "absl/crc/crc32c.h"
 #include "xla/base/status.h"
 #include "xla/inspect/profile.h"
-#include "xla/passes/partition.h"
+#include "xla/passes/sharding/partition.h"
 #include "xla/pjrt/buffer.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 #include "xla/pjrt/compile_request.h"

@@ -216,7 +216,7 @@ int DefaultSize() {
 }  // namespace
 
 ScopedJobPriority::ScopedJobPriority(int priority) : saved_(job_priority) {
-  job_priority = std::clamp(priority, kGreatestPriority, kLeastPriority);
+  job_priority = std::clamp(priority, kGreatestPriority, kMinPriority);
 }
 
 ScopedJobPriority::~ScopedJobPriority() { job_priority = saved_; }

@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kCancellationPeriod{50};
 constexpr std::chrono::microseconds kSpinRound{15};
 constexpr int kSpinRounds = 4;
 // Brings the cost of vain spins below a microsecond a wait.
-constexpr int kMostWaitsWithoutSpinning = 127;
+constexpr int kMaxWaitsWithoutSpinning = 127;
 // Beyond this a deadline would overflow the clock.
 constexpr std::chrono::years kForever{100};
 
@@ -38,7 +38,7 @@ bool SpinIfItHasPaid(absl::FunctionRef<bool()> done) {
     }
   }
   waits_to_skip = penalty;
-  penalty = std::min(2 * penalty + 1, kMostWaitsWithoutSpinning);
+  penalty = std::min(2 * penalty + 1, kMaxWaitsWithoutSpinning);
   return false;
 }
 

@@ -32,7 +32,6 @@ xla_library(
         ":literal_matchers",
         "//xla/evaluator",
         "//xla/evaluator:leaves",
-        "//xla/passes:analysis",
         "//xla/passes:pass",
     ],
 )

@@ -8,7 +8,7 @@
 #include "xla/evaluator/leaves.h"
 #include "xla/ir/printer.h"
 #include "xla/ir/verifier.h"
-#include "xla/passes/match.h"
+#include "xla/analysis/match.h"
 
 namespace xla {
 namespace {

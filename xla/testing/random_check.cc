@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/printer.h"
-#include "xla/passes/make.h"
+#include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
 #include "xla/testing/excerpt.h"
 #include "xla/testing/run_module.h"

@@ -35,7 +35,6 @@ xla_library(
     deps = [
         ":backend_test",
         "//xla/backends/cpu",
-        "//xla/codegen:target",
     ],
     alwayslink = True,
 )

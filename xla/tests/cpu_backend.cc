@@ -1,5 +1,5 @@
 #include "xla/backends/cpu/compiler.h"
-#include "xla/codegen/target.h"
+#include "xla/machine/machine.h"
 #include "xla/tests/backend_test.h"
 
 namespace xla {

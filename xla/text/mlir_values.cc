@@ -15,7 +15,7 @@ namespace xla::text::mlir {
 namespace {
 
 // The longest list of integers that any operation takes: a padding.
-constexpr int64_t kMostIntegers = int64_t{2} * kMaxRank;
+constexpr int64_t kMaxIntegers = int64_t{2} * kMaxRank;
 
 Shape ReadTensorType(Scanner& in) {
   in.Expect('<');
@@ -186,11 +186,11 @@ Ints ReadIntegers(Scanner& in) {
     if (!IsInteger(shape.element_type()) && shape.element_type() != PRED) {
       in.FailAt(start, InvalidArgument("expected integers, but found a constant of shape ", shape));
     }
-    for (int64_t i = 0; in.ok() && i < std::min(shape.elements(), kMostIntegers + 1); ++i) {
+    for (int64_t i = 0; in.ok() && i < std::min(shape.elements(), kMaxIntegers + 1); ++i) {
       values.push_back(literal.GetInteger(literal.shape().rank() == 0 ? 0 : i));
     }
   }
-  if (values.size() > kMostIntegers) in.FailAt(start, InvalidArgument("the list has too many dimensions"));
+  if (values.size() > kMaxIntegers) in.FailAt(start, InvalidArgument("the list has too many dimensions"));
   return in.ok() ? values : Ints();
 }
 

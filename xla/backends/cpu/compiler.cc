@@ -6,33 +6,20 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "xla/backends/cpu/code_cache.h"
-#include "xla/backends/cpu/executable.h"
+#include "xla/backends/cpu/runtime/executable.h"
 #include "xla/backends/cpu/generate_objects.h"
-#include "xla/backends/cpu/lower_program.h"
-#include "xla/backends/cpu/pipeline.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
+#include "xla/backends/cpu/passes/pipeline.h"
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
 #include "xla/passes/driver.h"
-#include "xla/passes/sites.h"
+#include "xla/passes/host_calls.h"
 
 namespace xla::cpu {
 namespace {
 
 constexpr double kMaxBriefCycles = 1e5;
 constexpr double kMaxShortCycles = 1e8;
-
-absl::StatusOr<std::vector<ObjectFile>> CachedObjects(const LoweredProgram& program, const Target& target,
-                                                      CompileLog& log) {
-  const absl::Time start = absl::Now();
-  std::vector<ObjectFile> objects;
-  for (const loops::Function& function : program.functions) {
-    ASSIGN_OR_RETURN(std::string bytes, CodeCache::Default().ObjectFor(function, target));
-    objects.push_back({std::move(bytes), {std::string(CodeCache::kSymbol)}, {std::ssize(objects)}});
-  }
-  log.Record("llvm", absl::Now() - start, "code that serves any shape, and is cached");
-  return objects;
-}
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, const CompileOptions& options,
                                                            Temporaries temporaries, CompileLog& log) {
@@ -42,9 +29,9 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
     return InvalidArgument("this CPU cannot run ", options.instruction_set, " code");
   }
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log));
+  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log));
   // A program that will not run needs no targets, but its calls must not pass for those that the passes make.
-  for (const HloInstruction* site : FindSites(module)) {
+  for (const HloInstruction* site : FindHostCalls(module)) {
     if (site->attributes().string(Attr::kTarget).starts_with("__"))
       return InvalidArgument(site->Where(), ": custom-call targets that begin with \"__\" are the compiler's own");
   }
@@ -64,10 +51,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
     log.Dump("plan.txt", ToString(program.plan));
     log.Dump("loops.txt", text);
   }
-  // A dump shows the code, so it is made anew.
-  ASSIGN_OR_RETURN(std::vector<ObjectFile> objects, program.is_generic && !log.enabled()
-                                                        ? CachedObjects(program, target, log)
-                                                        : GenerateObjects(program, target, options.interruption, log));
+  ASSIGN_OR_RETURN(std::vector<ObjectFile> objects, GenerateObjects(program, target, options.interruption, log));
   if (!WillRun(options.observer)) return nullptr;
 
   start = absl::Now();
@@ -105,12 +89,12 @@ absl::StatusOr<std::unique_ptr<Executable>> Restore(std::unique_ptr<HloModule> m
   ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
   std::optional<CompiledProgram> program = FromBytes(code);
   if (!program || program->target != target.kind) return nullptr;
-  const Instructions found = FindSites(*module);
-  std::vector<Site> sites(found.size());
+  const Instructions found = FindHostCalls(*module);
+  std::vector<HostCallTarget> sites(found.size());
   for (const Step& step : program->plan.steps) {
     if (step.kind != Step::kCustomCall && step.kind != Step::kInfeed && step.kind != Step::kOutfeed) continue;
     if (step.config[0] >= std::ssize(found)) return nullptr;
-    ASSIGN_OR_RETURN(sites[step.config[0]], BindSite(*found[step.config[0]]));
+    ASSIGN_OR_RETURN(sites[step.config[0]], BindHostCall(*found[step.config[0]]));
   }
   return LoadExecutable(InterfaceOf(*module), *std::move(program), std::move(sites));
 }

@@ -15,7 +15,7 @@ namespace xla::cpu {
 namespace {
 
 // LLVM cannot be interrupted, and takes a few tenths of a second for this many.
-constexpr size_t kMostModuleOps = 4'000;
+constexpr size_t kMaxModuleOps = 4'000;
 
 // Shares the functions among modules of about equal size, to be compiled side by side.
 std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads) {
@@ -25,7 +25,7 @@ std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads
   std::ranges::stable_sort(order, std::greater(), size_of);
   size_t total = 0;
   for (int64_t function : order) total += size_of(function);
-  std::vector<Ints> modules(std::min(order.size(), threads * (1 + total / (threads * kMostModuleOps))));
+  std::vector<Ints> modules(std::min(order.size(), threads * (1 + total / (threads * kMaxModuleOps))));
   std::vector<size_t> sizes(modules.size());
   for (int64_t function : order) {
     const auto smallest = std::ranges::min_element(sizes);

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "xla/backends/cpu/lower_program.h"
-#include "xla/backends/cpu/saved_code.h"
-#include "xla/codegen/target.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
+#include "xla/backends/cpu/runtime/saved_code.h"
+#include "xla/machine/machine.h"
 #include "xla/passes/driver.h"
 
 namespace xla::cpu {

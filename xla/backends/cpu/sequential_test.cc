@@ -12,8 +12,8 @@
 #include "absl/strings/str_replace.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cpu/compiler.h"
-#include "xla/backends/cpu/lower_program.h"
-#include "xla/backends/cpu/pipeline.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
+#include "xla/backends/cpu/passes/pipeline.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/printer.h"
 #include "xla/testing/filecheck.h"
@@ -138,15 +138,15 @@ constexpr std::string_view kRotation = R"(
   turned = concatenate(y, m), dimensions={1}  w = f32[300,2] broadcast(shift), dimensions={0}  next = add(turned, w)
   total = reduce(a, nothing), dimensions={1}, to_apply=sum)";
 
-TEST(SplitEnsembles, MakesATaskOfEachBlockOfMembers) {
+TEST(TileBatchedLoops, MakesATaskOfEachBlockOfMembers) {
   const Outcome outcome =
       Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " shift = minimum(b, total)"), "next, b", 40},
-            "split-ensembles");
+            "tile-batched-loops");
   EXPECT_TRUE(outcome.applies);
   EXPECT_EQ(std::ranges::count(outcome.program.plan.steps, 5, &Step::tasks), 1);
 }
 
-TEST(SplitEnsembles, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
+TEST(TileBatchedLoops, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
   for (const std::string_view shift : {
            "shift = reverse(total), dimensions={0}",
            "shift = f32[300] iota(), iota_dimension=0",
@@ -157,13 +157,13 @@ TEST(SplitEnsembles, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
            "p = f32[2,300] reshape(a)  q = reduce(p, nothing), dimensions={0}, to_apply=sum  shift = sign(q)",
        }) {
     EXPECT_FALSE(
-        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " ", shift), "next, b", 40}, "split-ensembles")
+        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " ", shift), "next, b", 40}, "tile-batched-loops")
             .applies)
         << shift;
   }
 }
 
-TEST(SplitEnsembles, EndsABlockEarlyOnlyIfFinishedMembersRest) {
+TEST(TileBatchedLoops, EndsABlockEarlyOnlyIfFinishedMembersRest) {
   const auto splits = [](std::string_view next) {
     const std::string active = "active = compare(a, b), direction=LT\n";
     return Check(
@@ -174,7 +174,7 @@ TEST(SplitEnsembles, EndsABlockEarlyOnlyIfFinishedMembersRest) {
                 .condition =
                     active + "no = pred[] constant(false)  ROOT r = reduce(active, no), dimensions={0}, to_apply=any",
                 .counting = "j = copy(i)"},
-               "split-ensembles")
+               "tile-batched-loops")
         .applies;
   };
   EXPECT_TRUE(splits("masked"));
@@ -303,7 +303,7 @@ TEST(DistributeLoops, KeepsTheValuesOfRandomScans) {
   EXPECT_GT(applied, kRandomLoops / 3);
 }
 
-TEST(SplitEnsembles, KeepsTheValuesOfRandomLoops) {
+TEST(TileBatchedLoops, KeepsTheValuesOfRandomLoops) {
   int applied = 0;
   for (int seed = 0; seed < kRandomLoops; ++seed) {
     RandomBody body(seed);
@@ -319,21 +319,21 @@ TEST(SplitEnsembles, KeepsTheValuesOfRandomLoops) {
     body.AddOperations(body.Below(3));
     const std::string all = body.Damped(first) + ", " + next;
     applied += Check({{RandomBody::Type(first), RandomBody::Type(second), RandomBody::Type(fixed)}, body.text, all, 33},
-                     "split-ensembles")
+                     "tile-batched-loops")
                    .applies;
   }
   EXPECT_GT(applied, kRandomLoops / 8);
   EXPECT_LT(applied, kRandomLoops);
 }
 
-TEST(AlternateBuffers, SparesTheCopyOfAStateThatCannotBeOverwritten) {
+TEST(DoubleBuffer, SparesTheCopyOfAStateThatCannotBeOverwritten) {
   for (const int trips : {40, 41}) {
     for (const std::string_view next : {"mixed, b", "mixed, a"}) {
       const Outcome outcome = Check({{"f32[70,70]", "f32[70,70]"},
                                      "t = transpose(a), dimensions={1,0}  mixed = subtract(t, b)",
                                      std::string(next),
                                      trips},
-                                    "alternate-buffers");
+                                    "double-buffer");
       EXPECT_TRUE(FileCheck(LoopText(outcome.program), "CHECK: while\nCHECK-NOT: copy\nCHECK: {{^  }}}"));
     }
   }

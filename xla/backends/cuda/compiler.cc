@@ -10,17 +10,17 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "xla/backends/cuda/conv_algorithm_picker.h"
-#include "xla/backends/cuda/executable.h"
-#include "xla/backends/cuda/lower_program.h"
+#include "xla/backends/cuda/runtime/executable.h"
+#include "xla/backends/cuda/schedule/lower_program.h"
 #include "xla/backends/cuda/passes/convolution_rewriter.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/backends/cuda/passes/row_fusion.h"
 #include "xla/backends/cuda/sim/module_image.h"
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
-#include "xla/passes/sites.h"
+#include "xla/passes/host_calls.h"
 
 namespace xla::gpu {
 namespace {
@@ -99,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
     present = Target{.has_cublas = true, .has_cudnn = true};
   ASSIGN_OR_RETURN(Target target, ChooseTarget(present, options.instruction_set));
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<Site> sites, BindSites(module, options, log, IsLibraryCall));
+  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log, IsLibraryCall));
   // Only cuDNN knows which convolutions it takes. If the picker finds no algorithm for one, they all stay loops.
   const std::unique_ptr<HloModule> spare = target.platform && target.has_cudnn ? module.Clone() : nullptr;
   absl::StatusOr<GeneratedProgram> generated = GenerateProgram(module, target, options, log, log.enabled());

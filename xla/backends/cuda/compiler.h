@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "xla/backends/cuda/plan.h"
-#include "xla/backends/cuda/target.h"
+#include "xla/backends/cuda/runtime/plan.h"
+#include "xla/backends/cuda/runtime/target.h"
 #include "xla/codegen/ptx.h"
 #include "xla/executable/executable.h"
 #include "xla/passes/driver.h"

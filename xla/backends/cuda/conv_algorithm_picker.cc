@@ -15,8 +15,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
-#include "xla/backends/cuda/libraries.h"
-#include "xla/backends/cuda/platform.h"
+#include "xla/backends/cuda/runtime/libraries.h"
+#include "xla/backends/cuda/runtime/platform.h"
 #include "xla/base/status.h"
 #include "xla/passes/rewriter.h"
 #include "xla/runtime/stream.h"
@@ -31,7 +31,7 @@ constexpr unsigned char kGuardByte = 0xff;
 // An algorithm that wants more of the device's memory than this would crowd out the program's own arrays.
 constexpr int kMemoryPerScratchByte = 16;
 constexpr int kTimedRuns = 2;
-constexpr size_t kMostRememberedChoices = 4096;
+constexpr size_t kMaxRememberedChoices = 4096;
 
 // As a part of the largest element. Transforms such as Winograd's lose digits, but a fault is wrong in the first.
 double Tolerance(PrimitiveType type) { return type == F64 ? 1e-8 : type == F32 ? 2e-3 : 5e-2; }
@@ -275,7 +275,7 @@ absl::StatusOr<Choice> Choose(GpuPlatform& platform, const HloInstruction& call,
     ASSIGN_OR_RETURN(choice, Contest(call, problem, *convolution, options, device, stream).Run());
     return absl::OkStatus();
   }));
-  if (choices->size() == kMostRememberedChoices) choices->clear();
+  if (choices->size() == kMaxRememberedChoices) choices->clear();
   return (*choices)[key] = choice;
 }
 

@@ -1,7 +1,7 @@
 // Chooses the algorithm of each cuDNN call by running them all.
 #pragma once
 
-#include "xla/backends/cuda/target.h"
+#include "xla/backends/cuda/runtime/target.h"
 #include "xla/executable/compile_options.h"
 #include "xla/passes/pass.h"
 

@@ -4,8 +4,6 @@ package(default_visibility = ["//xla:internal"])
 
 xla_library(
     name = "library_calls",
-    srcs = ["library_calls.cc"],
-    hdrs = ["library_calls.h"],
     implementation_deps = [
         "//xla/ir:shape_inference",
         "//xla/ir:verifier",
@@ -38,16 +36,17 @@ xla_library(
     ],
     implementation_deps = [
         "//xla/ir:attribute_syntax",
-        "//xla/passes:analysis",
         "//xla/passes:driver",
-        "//xla/passes:expand",
-        "//xla/passes:simplify",
     ],
     deps = [
         ":library_calls",
+        "//xla/backends/cuda/runtime:library_calls",
         "//xla/executable",
-        "//xla/loops:fusion",
+        "//xla/fusion",
         "//xla/passes:pass",
+        "//xla/passes/memory",
+        "//xla/passes/types",
+        "//xla/passes/while",
     ],
 )
 
@@ -57,7 +56,7 @@ xla_library(
     hdrs = ["row_fusion.h"],
     implementation_deps = [
         ":passes",
-        "//xla/backends/cuda/kernels:fusion_kernels",
+        "//xla/backends/cuda/schedule:fusion_kernels",
     ],
     deps = ["//xla/passes:pass"],
 )

@@ -6,8 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "xla/backends/cuda/passes/library_calls.h"
-#include "xla/passes/make.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/emit/make.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {

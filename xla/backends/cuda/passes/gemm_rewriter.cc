@@ -9,8 +9,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "xla/backends/cuda/passes/library_calls.h"
-#include "xla/passes/match.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/analysis/match.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
@@ -20,8 +20,8 @@ using enum HloOpcode;
 
 // cuBLAS gives each product a block, whose smallest tile is 32 x 32. With a thread for each result instead, many tiny
 // products run at the speed of memory.
-constexpr int64_t kLeastBatchForLoops = 1024;
-constexpr int64_t kMostTinyProduct = 8 * 8 * 8;
+constexpr int64_t kMinBatchForLoops = 1024;
+constexpr int64_t kMaxTinyProduct = 8 * 8 * 8;
 
 bool IsWorthACall(const HloInstruction& dot) {
   const HloInstruction &lhs = *dot.operand(0), &rhs = *dot.operand(1);
@@ -34,7 +34,7 @@ bool IsWorthACall(const HloInstruction& dot) {
   const int64_t m = lhs.shape().elements() / batch / k;
   const int64_t n = rhs.shape().elements() / batch / k;
   return std::min({m, n, k}) > 1 && std::max({m, n, k, batch}) <= std::numeric_limits<int32_t>::max() &&
-         (batch < kLeastBatchForLoops || m * n > kMostTinyProduct / k);
+         (batch < kMinBatchForLoops || m * n > kMaxTinyProduct / k);
 }
 
 class Rewriter {

@@ -9,10 +9,11 @@
 #include "xla/backends/cuda/passes/layouts.h"
 #include "xla/base/status.h"
 #include "xla/ir/attribute_syntax.h"
-#include "xla/loops/nest.h"
-#include "xla/passes/expand.h"
-#include "xla/passes/make.h"
-#include "xla/passes/match.h"
+#include "xla/fusion/nest.h"
+#include "xla/passes/expand/expand.h"
+#include "xla/emit/make.h"
+#include "xla/analysis/match.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {
@@ -148,7 +149,7 @@ bool BringToSlices(Emitter& e) {
   const auto is_plain = [](const HloInstruction* x) {
     if (x->Is(kConstant)) return x->shape().elements() == 1;
     return x->Is(kParameter) || x->Is(kTuple) ||
-           (IsComputedByLoops(*x) && !loops::IsReduction(*x) && !loops::IsUpdate(*x));
+           (IsComputedByLoops(*x) && !IsReduction(*x) && !IsUpdate(*x));
   };
   const auto is_self_contained = [&](const loops::Stage& stage) {
     return std::ranges::all_of(stage.reads, [](const auto& read) { return read.first->Is(kParameter); });

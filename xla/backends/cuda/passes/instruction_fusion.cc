@@ -7,9 +7,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "xla/backends/cuda/passes/layouts.h"
-#include "xla/loops/fuse_loops.h"
-#include "xla/loops/nest.h"
-#include "xla/passes/make.h"
+#include "xla/fusion/fuse_loops.h"
+#include "xla/fusion/nest.h"
+#include "xla/emit/make.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {
@@ -23,14 +24,14 @@ constexpr double kOperationsPerLaunch = 10e6;
 // A load from the cache, with its address, costs as much.
 constexpr int kFreeCost = 3;
 // Every copy is compiled, so long formulas are stored however few their elements.
-constexpr int kMostRepeatedCost = 48;
+constexpr int kMaxRepeatedCost = 48;
 // Beyond this, a kernel takes longer than its launch, and an unrelated one only adds to its registers.
-constexpr int64_t kMostUnrelatedIterations = 1 << 19;
+constexpr int64_t kMaxUnrelatedIterations = 1 << 19;
 
 // A concatenate in a fusion computes every piece for each element.
-constexpr int64_t kMostPiecesAtAnySize = 3;
-constexpr int64_t kMostElementsOfManyPieces = 1 << 20;
-constexpr int64_t kMostPieces = 128;
+constexpr int64_t kMaxPiecesAtAnySize = 3;
+constexpr int64_t kMaxElementsOfManyPieces = 1 << 20;
+constexpr int64_t kMaxPieces = 128;
 constexpr size_t kPiecesInGroup = 32;
 
 class FuseByCost : public loops::FusionRules {
@@ -42,12 +43,12 @@ class FuseByCost : public loops::FusionRules {
     const double repeats = recomputation.evaluations - static_cast<double>(shape.elements());
     if (recomputation.is_stored) return false;
     if (repeats <= 0) return true;
-    if (!may_duplicate_ || recomputation.cost > kMostRepeatedCost) return false;
+    if (!may_duplicate_ || recomputation.cost > kMaxRepeatedCost) return false;
     const double storing = kOperationsPerLaunch + 2 * kOperationsPerByte * static_cast<double>(shape.bytes());
     return recomputation.cost <= kFreeCost || repeats * recomputation.cost <= storing;
   }
   bool JoinsUnrelated(const loops::Stage& stage) const override {
-    return !loops::IsReduction(*stage.root) && Product(stage.space.extents) <= kMostUnrelatedIterations;
+    return !IsReduction(*stage.root) && Product(stage.space.extents) <= kMaxUnrelatedIterations;
   }
   std::optional<size_t> MostBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
 
@@ -66,15 +67,15 @@ bool CanFuse(const HloComputation& computation) {
 }
 
 bool IsTooWide(const HloInstruction* x) {
-  constexpr int kMostViewsFollowed = 8;
+  constexpr int kMaxViewsFollowed = 8;
   if (!x->Is(kConcatenate) || x->operand_count() < kMaxOperandsAndOutputsPerFusion) return false;
   absl::flat_hash_set<const HloInstruction*> sources;
   for (const HloInstruction* piece : x->operands()) {
-    for (int i = 0; i < kMostViewsFollowed && loops::IsView(*piece) && piece->operand_count() == 1; ++i)
+    for (int i = 0; i < kMaxViewsFollowed && loops::IsView(*piece) && piece->operand_count() == 1; ++i)
       piece = piece->operand(0);
     sources.insert(piece);
   }
-  return x->operand_count() > kMostPieces || sources.size() >= kMaxOperandsAndOutputsPerFusion;
+  return x->operand_count() > kMaxPieces || sources.size() >= kMaxOperandsAndOutputsPerFusion;
 }
 
 HloInstruction* ConcatenateInGroups(const HloInstruction& concatenate, Emitter& e) {
@@ -91,14 +92,14 @@ HloInstruction* ConcatenateInGroups(const HloInstruction& concatenate, Emitter& 
 }
 
 // The fusion takes its origin from its last output, and keeps the place of that in the source.
-void NameIfSeveral(const loops::Cluster& cluster) {
-  HloInstruction& last = *cluster.outputs.back();
+void NameIfSeveral(const loops::FusionGroup& group) {
+  HloInstruction& last = *group.outputs.back();
   const auto is_another = [&](const HloInstruction* x) {
     const bool is_trivial = x->Is(kConstant) || x->Is(kGetTupleElement) || x->Is(kBitcast) ||
                             (x->Is(kBroadcast) && x->operand(0)->Is(kConstant));
     return x != &last && !is_trivial && (!x->origin() || x->origin() != last.origin());
   };
-  if (std::ranges::none_of(cluster.members, is_another)) return;
+  if (std::ranges::none_of(group.members, is_another)) return;
   auto origin = std::make_shared<Origin>(last.origin() ? *last.origin() : Origin());
   origin->name = OpcodeName(kFusion);
   last.set_origin(std::move(origin));
@@ -107,8 +108,8 @@ void NameIfSeveral(const loops::Cluster& cluster) {
 }  // namespace
 
 bool IsWrittenInPieces(const HloInstruction& instruction) {
-  return instruction.Is(kConcatenate) && instruction.operand_count() > kMostPiecesAtAnySize &&
-         instruction.shape().elements() > kMostElementsOfManyPieces;
+  return instruction.Is(kConcatenate) && instruction.operand_count() > kMaxPiecesAtAnySize &&
+         instruction.shape().elements() > kMaxElementsOfManyPieces;
 }
 
 bool Fuse(HloModule& module, HloComputation& computation, const loops::FusionRules& rules) {
@@ -118,14 +119,14 @@ bool Fuse(HloModule& module, HloComputation& computation, const loops::FusionRul
     Rewrite(module, computation,
             [](HloInstruction& x, Emitter& e) { return IsTooWide(&x) ? ConcatenateInGroups(x, e) : nullptr; });
   }
-  std::vector<loops::Cluster> clusters = loops::FindNests(computation, rules);
-  if (clusters.empty()) return removed;
-  for (loops::Cluster& cluster : clusters) {
-    const bool reduces = std::ranges::any_of(cluster.members, [](const auto* x) { return loops::IsReduction(*x); });
-    cluster.attributes.SetInt(Attr::kFusionKind, reduces ? FusionKind::kInput : FusionKind::kLoop);
-    NameIfSeveral(cluster);
+  std::vector<loops::FusionGroup> groups = loops::FindNests(computation, rules);
+  if (groups.empty()) return removed;
+  for (loops::FusionGroup& group : groups) {
+    const bool reduces = std::ranges::any_of(group.members, [](const auto* x) { return IsReduction(*x); });
+    group.attributes.SetInt(Attr::kFusionKind, reduces ? FusionKind::kInput : FusionKind::kLoop);
+    NameIfSeveral(group);
   }
-  loops::OutlineClusters(module, computation, std::move(clusters));
+  loops::OutlineGroups(module, computation, std::move(groups));
   return true;
 }
 

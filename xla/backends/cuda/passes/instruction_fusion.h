@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "xla/loops/stages.h"
+#include "xla/fusion/stages.h"
 #include "xla/passes/pass.h"
 
 namespace xla::gpu {

@@ -7,10 +7,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "xla/backends/cuda/passes/layouts.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/base/status.h"
 #include "xla/ir/attribute_syntax.h"
-#include "xla/loops/nest.h"
+#include "xla/fusion/nest.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {
@@ -62,7 +63,7 @@ class LayoutAssigner {
       SetShape(x, x.operand(0)->shape().tuple_shapes(x.integer(Attr::kIndex)));
     } else if (x.Is(kFusion)) {
       AssignFusion(x);
-    } else if (loops::IsUpdate(x)) {
+    } else if (IsUpdate(x)) {
       const std::vector<Shape> results = x.shape().Leaves();
       for (int64_t i = 0; i < std::ssize(results); ++i) Require(x, i, results[i]);
     } else if (!IsComputedByLoops(x)) {
@@ -78,10 +79,10 @@ class LayoutAssigner {
 
   void AssignFusion(HloInstruction& fusion) {
     const InstructionSpan body = fusion.callee()->instructions();
-    const auto* update = std::ranges::find_if(body, [](const HloInstruction* x) { return loops::IsUpdate(*x); });
+    const auto* update = std::ranges::find_if(body, [](const HloInstruction* x) { return IsUpdate(*x); });
     if (update == body.end()) return;
     const std::vector<Shape> results = fusion.shape().Leaves();
-    for (int64_t i = 0; i < std::min(loops::ArrayCount(**update), std::ssize(results)); ++i) {
+    for (int64_t i = 0; i < std::min(ArrayCount(**update), std::ssize(results)); ++i) {
       const HloInstruction& array = *(*update)->operand(i);
       if (array.Is(kParameter) && array.shape().Compatible(results[i]))
         Require(fusion, array.integer(Attr::kIndex), results[i]);

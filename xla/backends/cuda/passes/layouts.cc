@@ -4,10 +4,10 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
-#include "xla/backends/cuda/passes/library_calls.h"
-#include "xla/loops/index_maps.h"
-#include "xla/loops/nest.h"
-#include "xla/passes/match.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/analysis/index_maps.h"
+#include "xla/fusion/nest.h"
+#include "xla/analysis/match.h"
 
 namespace xla::gpu {
 
@@ -56,9 +56,9 @@ HloInstruction* MakeRelayout(Emitter& e, HloInstruction* x, const Shape& model) 
 
 bool IsComputedByLoops(const HloInstruction& instruction) {
   if (instruction.Is(HloOpcode::kBitcast)) return false;
-  return instruction.IsElementwise() || loops::IsView(instruction) || loops::IsUpdate(instruction) ||
+  return instruction.IsElementwise() || loops::IsView(instruction) || IsUpdate(instruction) ||
          instruction.Is(HloOpcode::kConcatenate) || instruction.Is(HloOpcode::kIota) ||
-         (loops::IsReduction(instruction) && !loops::IsScan(instruction));
+         (IsReduction(instruction) && !IsScan(instruction));
 }
 
 }  // namespace xla::gpu

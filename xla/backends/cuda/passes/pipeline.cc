@@ -10,15 +10,20 @@
 #include "xla/backends/cuda/passes/instruction_fusion.h"
 #include "xla/backends/cuda/passes/layout_assignment.h"
 #include "xla/backends/cuda/passes/layouts.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/backends/cuda/passes/reduction_rewriters.h"
-#include "xla/loops/prepare_loops.h"
 #include "xla/passes/driver.h"
-#include "xla/passes/expand.h"
-#include "xla/passes/flatten_tuples.h"
-#include "xla/passes/inline_calls.h"
-#include "xla/passes/simplify.h"
+#include "xla/passes/expand/expand.h"
+#include "xla/passes/simplify/flatten_tuples.h"
+#include "xla/passes/simplify/inline_calls.h"
+#include "xla/passes/simplify/simplify.h"
 #include "xla/base/status.h"
+#include "xla/passes/expand/dots.h"
+#include "xla/passes/memory/pieces_in_place.h"
+#include "xla/passes/while/trip_counts.h"
+#include "xla/passes/simplify/multiply_adds.h"
+#include "xla/passes/types/legalize_types.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {
@@ -55,7 +60,7 @@ PassList Lowering(const Pass& simplify, const PassList& on_source_types, const P
                        on_source_types,
                        LegalizeTypes(),
                        flatten,
-                       {simplify, ExpandConvolutions(), loops::ExpandDots()},
+                       {simplify, ExpandConvolutions(), ExpandDots()},
                        on_loops,
                        {RestoreInput()}});
 }
@@ -123,7 +128,7 @@ Pass WrapInFusions() {
 PassList GpuPasses(const CompileOptions& options) {
   return Concatenated({
       Lowering(SimplifyFor(options), {GemmRewriter(), GpuConvRewriter()},
-               {loops::NoteTripCounts(), loops::WritePiecesInPlace(IsWrittenInPieces), loops::FormMultiplyAdds()}),
+               {NoteTripCounts(), WritePiecesInPlace(IsWrittenInPieces), FormMultiplyAdds()}),
       // Grouping needs the order of memory, and the tree needs the groups.
       {LayoutAssignment(), ReductionDegenerateDimRemover(), ReductionLayoutNormalizer(), ReductionDimensionGrouper()},
       options.gpu.deterministic_reductions ? PassList{GpuTreeReductionRewriter()} : PassList{},

@@ -9,9 +9,10 @@
 #include <vector>
 
 #include "xla/backends/cuda/passes/layouts.h"
-#include "xla/loops/reducers.h"
-#include "xla/passes/make.h"
-#include "xla/passes/match.h"
+#include "xla/analysis/reducers.h"
+#include "xla/emit/make.h"
+#include "xla/analysis/match.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
 namespace {
@@ -22,7 +23,7 @@ using enum HloOpcode;
 constexpr int64_t kLongestRow = 16384;
 constexpr int64_t kLongestColumn = 4096;
 // How many separate rows the block takes on as well.
-constexpr int64_t kMostRowsInOneStep = 8;
+constexpr int64_t kMaxRowsInOneStep = 8;
 
 // A reduce, taken apart.
 struct Reduction {
@@ -32,7 +33,7 @@ struct Reduction {
         reduced(ToInts(reduce.ints(Attr::kDimensions))),
         results(reduce.shape().Leaves()),
         reducer(reduce.callee()),
-        counts_positions(loops::FindsFirstExtreme(reduce).has_value()) {
+        counts_positions(FindsFirstExtreme(reduce).has_value()) {
     std::ranges::sort(reduced);
   }
 
@@ -150,7 +151,7 @@ Instructions GroupDimensions(Emitter& e, Reduction reduction) {
 bool ChoosesFirstExtreme(const Reduction& reduction) {
   if (reduction.arrays.size() != 2) return false;
   HloInstruction positions(kIota, Shape(reduction.arrays[1]->type(), {1}), {});
-  return loops::FindsFirstExtreme(
+  return FindsFirstExtreme(
              HloInstruction(kReduce, Shape(), {reduction.arrays[0], &positions, reduction.inits[0], reduction.inits[1]},
                             Attributes().SetInts(Attr::kDimensions, {0}), {reduction.reducer}))
       .has_value();
@@ -179,7 +180,7 @@ Instructions SplitIntoTree(Emitter& e, Reduction reduction) {
   const bool is_row = dim + 1 == std::ssize(dims);
   const bool is_long = length > (is_row ? kLongestRow : kLongestColumn);
   const Ints leading(reduction.reduced.begin(), reduction.reduced.end() - 1);
-  const bool has_many_rows = Product(Pick(dims, leading)) > kMostRowsInOneStep;
+  const bool has_many_rows = Product(Pick(dims, leading)) > kMaxRowsInOneStep;
   if (!is_long && !has_many_rows) return {};
 
   Reduction first = reduction;

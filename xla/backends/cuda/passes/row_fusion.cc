@@ -5,17 +5,17 @@
 #include <utility>
 #include <vector>
 
-#include "xla/backends/cuda/kernels/fusion_kernels.h"
-#include "xla/backends/cuda/kernels/row_schedule.h"
+#include "xla/backends/cuda/schedule/fusion_kernels.h"
+#include "xla/backends/cuda/schedule/row_schedule.h"
 #include "xla/backends/cuda/passes/instruction_fusion.h"
-#include "xla/loops/clusters.h"
+#include "xla/fusion/fusion_groups.h"
 
 namespace xla::gpu {
 namespace {
 
 // Both bound a thread's registers. The code for an element is also copied for each that a thread holds.
-constexpr int64_t kMostCost = 256;
-constexpr int64_t kMostFullSizeResults = 6;
+constexpr int64_t kMaxCost = 256;
+constexpr int64_t kMaxFullSizeResults = 6;
 
 struct Group {
   int node;
@@ -40,14 +40,14 @@ class RowFuser {
     }
   }
 
-  std::vector<loops::Cluster> Clusters() const {
-    std::vector<loops::Cluster> clusters;
+  std::vector<loops::FusionGroup> Groups() const {
+    std::vector<loops::FusionGroup> groups;
     for (const Group& group : groups_) {
       if (group.nests.size() == 1) continue;
-      clusters.push_back(loops::ClusterOfNests(group.nests, users_));
-      clusters.back().attributes.SetInts(Attr::kIntegerConfig, {group.rows.count, group.rows.length});
+      groups.push_back(loops::GroupOfNests(group.nests, users_));
+      groups.back().attributes.SetInts(Attr::kIntegerConfig, {group.rows.count, group.rows.length});
     }
-    return clusters;
+    return groups;
   }
 
  private:
@@ -72,8 +72,8 @@ class RowFuser {
     }
     group.cost += *cost;
     group.nests.push_back(&fusion);
-    const bool fits = group.cost <= kMostCost && group.buffers <= kMaxOperandsAndOutputsPerFusion &&
-                      group.full_size_results <= kMostFullSizeResults;
+    const bool fits = group.cost <= kMaxCost && group.buffers <= kMaxOperandsAndOutputsPerFusion &&
+                      group.full_size_results <= kMaxFullSizeResults;
     return fits ? std::optional(std::move(group)) : std::nullopt;
   }
 
@@ -98,7 +98,7 @@ class RowFuser {
   }
 
   std::vector<Instructions> users_;
-  loops::ClusterGraph graph_;
+  loops::FusionGraph graph_;
   std::vector<Group> groups_;
   std::vector<int> nodes_;  // This and the next are by instruction.
   std::vector<int> group_of_;
@@ -109,7 +109,7 @@ class RowFuser {
 Pass RowFusion() {
   return {"row-fusion", [](HloModule& module) {
             return loops::OutlineEverywhere(
-                module, [](const HloComputation& computation) { return RowFuser(computation).Clusters(); });
+                module, [](const HloComputation& computation) { return RowFuser(computation).Groups(); });
           }};
 }
 

@@ -12,12 +12,12 @@ xla_library(
 xla_library(
     name = "grid",
     srcs = [
-        "fibre.cc",
-        "fibre.h",
+        "fiber.cc",
+        "fiber.h",
         "grid.cc",
     ],
     hdrs = ["grid.h"],
-    copts = ["-fno-sanitize=all"],  # See fibre.h.
+    copts = ["-fno-sanitize=all"],  # See fiber.h.
     visibility = ["//visibility:private"],
     deps = [
         "//xla/codegen:gpu_on_host",

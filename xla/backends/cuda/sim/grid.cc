@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "xla/backends/cuda/sim/fibre.h"
+#include "xla/backends/cuda/sim/fiber.h"
 #include "xla/runtime/float_mode.h"
 
 namespace xla::gpu::sim {

@@ -17,7 +17,7 @@ constexpr uint64_t kFirstAddress = uint64_t{0x7d} << 56;
 constexpr int64_t kAlignment = 256;  // What cuMemAlloc promises.
 // A real stream also makes the host wait once about this much work is queued.
 constexpr size_t kLongestQueue = 1024;
-constexpr int64_t kMostDevices = 64;
+constexpr int64_t kMaxDevices = 64;
 
 template <typename T>
 void ReadSetting(const char* name, int64_t most, T& setting, Error& error) {
@@ -43,7 +43,7 @@ Machine& Machine::Get() {
 }
 
 Machine::Machine() : next_address_(kFirstAddress) {
-  ReadSetting("FERRULE_SIM_DEVICES", kMostDevices, settings.devices, bad_setting);
+  ReadSetting("FERRULE_SIM_DEVICES", kMaxDevices, settings.devices, bad_setting);
   ReadSetting("FERRULE_SIM_MEMORY_BYTES", int64_t{1} << 40, settings.memory_bytes, bad_setting);
   ReadSetting("FERRULE_SIM_REVERSE", 1, settings.reverse, bad_setting);
   ReadSetting("FERRULE_SIM_LIBRARIES", 1, settings.libraries, bad_setting);

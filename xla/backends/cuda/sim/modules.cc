@@ -54,9 +54,9 @@ absl::StatusOr<std::unique_ptr<gpu_on_host::Module>> Assemble(std::string_view t
     int64_t bytes = 0;
     for (const gpu_on_host::Parameter& parameter : kernel.parameters)
       bytes = RoundUp(bytes, parameter.bytes) + parameter.bytes;
-    if (bytes > kMostParameterBytes)
+    if (bytes > kMaxParameterBytes)
       return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of parameters, over ",
-                             kMostParameterBytes);
+                             kMaxParameterBytes);
     if (bytes = StaticSharedBytes(*module, kernel); bytes > kDefaultSharedBytes)
       return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of shared memory, over ",
                              kDefaultSharedBytes);
@@ -74,7 +74,7 @@ CUresult CheckLaunch(const Launch& launch, const Function& function) {
   for (size_t i = 0; i < 3; ++i) {
     if (launch.blocks[i] == 0 || launch.blocks[i] > kLargestGrid[i]) return refuse("no such grid is possible");
     threads *= launch.threads[i];
-    if (threads == 0 || threads > kMostThreads || launch.threads[i] > kLargestBlock[i])
+    if (threads == 0 || threads > kMaxThreads || launch.threads[i] > kLargestBlock[i])
       return refuse("no such block is possible");
     if (kernel.required_threads[i] != 0 && kernel.required_threads[i] != launch.threads[i])
       return refuse("the kernel requires another size of block");

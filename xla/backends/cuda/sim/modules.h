@@ -9,10 +9,10 @@
 namespace xla::gpu::sim {
 
 inline constexpr int kComputeCapability = 80;
-inline constexpr int kMostThreads = 1024;
+inline constexpr int kMaxThreads = 1024;
 inline constexpr std::array<uint32_t, 3> kLargestBlock = {1024, 1024, 64};
 inline constexpr std::array<uint32_t, 3> kLargestGrid = {0x7fffffff, 65535, 65535};
-inline constexpr int kMostParameterBytes = 4096;
+inline constexpr int kMaxParameterBytes = 4096;
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 
 // They need the machine's mutex held.

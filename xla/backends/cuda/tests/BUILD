@@ -23,7 +23,8 @@ xla_library(
     srcs = ["host_memory_adapter.cc"],
     hdrs = ["host_memory_adapter.h"],
     deps = [
-        "//xla/backends/cuda:compiler",
+        "//xla/backends/cuda",
+        "//xla/executable",
         "//xla/runtime",
     ],
 )
@@ -35,7 +36,6 @@ xla_library(
     hdrs = ["gpu_codegen_test.h"],
     deps = [
         ":host_memory_adapter",
-        "//xla/backends/cuda:compiler",
         "//xla/backends/cuda/passes",
         "//xla/backends/cuda/sim:simulator",
         "//xla/evaluator",
@@ -111,7 +111,7 @@ xla_test(
     backends = GPU_BACKENDS,
     tags = cuda_test_tags(nvidia_only = True) + ["manual"],
     deps = [
-        "//xla/backends/cuda:compiler",
+        "//xla/backends/cuda",
         "//xla/backends/cuda/passes:library_calls",
     ],
 )

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/backends/cuda/sim/simulator.h"
 #include "xla/backends/cuda/tests/gpu_codegen_test.h"
 #include "xla/ir/printer.h"

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cuda/compiler.h"
-#include "xla/backends/cuda/passes/library_calls.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/tests/backend_test.h"
 
 namespace xla::gpu {

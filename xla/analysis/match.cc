@@ -1,0 +1,97 @@
+#include "xla/analysis/match.h"
+
+#include <algorithm>
+
+namespace xla {
+namespace {
+
+bool IsOpaque(const HloInstruction& instruction) {
+  return HasTrait(instruction.opcode(), kSideEffect) || IsControlFlow(instruction) ||
+         instruction.Is(HloOpcode::kCustomCall) || instruction.Is(HloOpcode::kOptimizationBarrier) ||
+         instruction.Is(HloOpcode::kAddDependency) || instruction.Is(HloOpcode::kUninitialized) ||
+         instruction.Is(HloOpcode::kReplicaId) || instruction.Is(HloOpcode::kPartitionId);
+}
+
+}  // namespace
+
+bool IsControlFlow(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kWhile) || instruction.Is(HloOpcode::kConditional);
+}
+
+bool IsPlainFunction(const HloInstruction& instruction) {
+  if (IsOpaque(instruction) || instruction.Is(HloOpcode::kParameter)) return false;
+  return std::ranges::all_of(instruction.callees(), [](const HloComputation* callee) {
+    return std::ranges::none_of(callee->instructions(), [](const HloInstruction* inner) {
+      return IsOpaque(*inner) || !inner->callees().empty();
+    });
+  });
+}
+
+const Literal* SplatValue(const HloInstruction& instruction) {
+  const HloInstruction& source = instruction.Is(HloOpcode::kBroadcast) ? *instruction.operand(0) : instruction;
+  return source.Is(HloOpcode::kConstant) && source.shape().IsArray() && source.dims().empty() ? &source.literal()
+                                                                                              : nullptr;
+}
+
+std::optional<WideInt> SplatInteger(const HloInstruction& instruction) {
+  const Literal* value = SplatValue(instruction);
+  if (!value || !(IsInteger(instruction.type()) || instruction.type() == PRED)) return std::nullopt;
+  return IntegerAt(*value, 0);
+}
+
+std::optional<double> SplatFloat(const HloInstruction& instruction) {
+  const Literal* value = SplatValue(instruction);
+  if (!value || !IsFloat(instruction.type())) return std::nullopt;
+  return value->GetDouble(0);
+}
+
+WideInt IntegerAt(const Literal& literal, int64_t i) {
+  return literal.shape().element_type() == U64 ? WideInt{literal.GetBits(i)} : WideInt{literal.GetInteger(i)};
+}
+
+ComparisonDirection Mirrored(ComparisonDirection direction) {
+  using enum ComparisonDirection;
+  if (direction == kLt || direction == kGt) return direction == kLt ? kGt : kLt;
+  if (direction == kLe || direction == kGe) return direction == kLe ? kGe : kLe;
+  return direction;
+}
+
+int64_t SlotRead(const HloInstruction& instruction) {
+  const bool reads = instruction.Is(HloOpcode::kGetTupleElement) && instruction.operand(0)->Is(HloOpcode::kParameter);
+  return reads ? instruction.integer(Attr::kIndex) : -1;
+}
+
+int64_t ArrayCount(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kDynamicUpdateSlice) ? 1 : instruction.operand_count() / 2;
+}
+
+bool IsReduction(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kReduce) || instruction.Is(HloOpcode::kReduceWindow);
+}
+
+bool IsScan(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kReduceWindow) &&
+         std::ranges::any_of(Joined(instruction.ints(Attr::kPadLow), instruction.ints(Attr::kPadHigh)),
+                             [](int64_t padding) { return padding != 0; });
+}
+
+bool IsUpdate(const HloInstruction& instruction) {
+  return instruction.Is(HloOpcode::kDynamicUpdateSlice) || instruction.Is(HloOpcode::kScatter);
+}
+
+const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i) {
+  return *update.operand(update.Is(HloOpcode::kScatter) ? ArrayCount(update) + 1 + i : 1);
+}
+
+std::vector<HloComputation*> ControlFlowComputations(const HloModule& module) {
+  std::vector<HloComputation*> found = {module.entry_computation()};
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (const HloInstruction* instruction : found[next]->instructions()) {
+      if (!IsControlFlow(*instruction)) continue;
+      found.insert(found.end(), instruction->callees().begin(), instruction->callees().end());
+    }
+  }
+  return found;
+}
+
+}  // namespace xla

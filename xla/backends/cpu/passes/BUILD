@@ -1,0 +1,50 @@
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "passes",
+    srcs = [
+        "assign_layouts.cc",
+        "double_buffer.cc",
+        "fuse_tiles.cc",
+        "library_contractions.cc",
+        "library_rewriter.cc",
+        "library_sorts.cc",
+        "pipeline.cc",
+        "split_reductions.cc",
+    ],
+    hdrs = [
+        "assign_layouts.h",
+        "double_buffer.h",
+        "fuse_tiles.h",
+        "library_rewriter.h",
+        "library_rules.h",
+        "pipeline.h",
+        "split_reductions.h",
+    ],
+    deps = [
+        "//xla/backends/cpu/schedule",
+        "//xla/kernels:contraction",
+        "//xla/kernels:scan",
+        "//xla/kernels:sort",
+        "//xla/machine",
+        "//xla/passes/types",
+        "//xla/passes/while",
+    ],
+)
+
+xla_cc_test(
+    name = "passes_test",
+    srcs = [
+        "fusion_test.cc",
+        "library_rewriter_test.cc",
+    ],
+    deps = [
+        ":passes",
+        "//xla/backends/cpu/runtime:steps",
+        "//xla/kernels:test_support",
+        "//xla/testing:filecheck",
+        "//xla/testing:pass_test_base",
+    ],
+)

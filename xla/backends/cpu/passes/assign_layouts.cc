@@ -1,0 +1,286 @@
+#include "xla/backends/cpu/passes/assign_layouts.h"
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "xla/base/interruption.h"
+#include "xla/fusion/fusion_groups.h"
+#include "xla/fusion/nest.h"
+#include "xla/analysis/loop_analysis.h"
+#include "xla/passes/rewriter.h"
+
+namespace xla::cpu {
+namespace {
+
+constexpr int64_t kMinReuseForCopy = 16;
+constexpr int64_t kMinTouchedShare = 8;  // A nest has a say in the layout of an array if it touches an eighth of it.
+// A large array in a new layout usually just moves the transposition to its other users, out of the cache.
+constexpr int64_t kMaxRelaidBytes = 256 << 10;
+
+// A second copy of a loop's invariant array competes with the first for the first-level cache.
+constexpr int64_t kMaxHoistedCopyBytes = 12 << 10;
+constexpr int64_t kMinTripsForCopy = 4;
+constexpr std::string_view kRelayout = "relayout";
+
+// Arrays that must have one layout: a value, or all the names of one piece of loop state.
+struct LayoutClass {
+  int parent;
+  bool is_settled = false;
+  int64_t minor = -1;  // The dimension that was moved to the minor end, if any.
+};
+
+Shape WithMinor(const Shape& shape, int64_t minor) {
+  if (minor < 0) return shape.WithDefaultLayout();
+  Ints order = shape.WithDefaultLayout().minor_to_major();
+  std::erase(order, minor);
+  order.insert(order.begin(), minor);
+  return shape.WithLayout(order);
+}
+
+// Whether any layout will do, so long as all the arrays have it.
+bool IsIndifferent(const LoopNest& nest) {
+  return nest.reductions().empty() && std::ranges::all_of(nest.accesses(), [&](const Access& access) {
+           if (access.kind == Access::kNumber) return false;
+           const IntSpan dims = nest.ShapeOf(access).dimensions();
+           return Product(dims) == 1 ||
+                  (Product(dims) == nest.iterations() && CoordinatesOf(dims, access.point) == nest.variables());
+         });
+}
+
+HloInstruction* CopyInto(Emitter& emitter, HloInstruction* array, const Shape& shape) {
+  if (array->shape() == shape) return array;
+  HloComputation* fused = emitter.module().AddComputation(std::string(kRelayout));
+  HloInstruction* copy = fused->Add(HloOpcode::kCopy, shape, {fused->AddParameter(array->shape())});
+  fused->Add(HloOpcode::kTuple, Shape(std::vector{shape}), {copy});
+  return emitter.Element(emitter.Make(HloOpcode::kFusion, fused->root()->shape(), {array}, {}, {fused}), 0);
+}
+
+// Makes before the loop the copies that its body makes of invariant arrays, one for each array and layout.
+void HoistCopies(HloInstruction& loop, Emitter& emitter) {
+  HloComputation& body = *loop.callee(1);
+  Instructions state(loop.operand(0)->operands().begin(), loop.operand(0)->operands().end());
+  const int64_t old_count = std::ssize(state);
+  absl::flat_hash_map<std::pair<int64_t, Shape>, int64_t> made;
+  Ints slot_of(body.size(), -1);
+  for (const HloInstruction* x : body.instructions()) {
+    const HloInstruction* copy = x->Is(HloOpcode::kGetTupleElement) ? x->operand(0) : nullptr;
+    if (!copy || !copy->Is(HloOpcode::kFusion) || copy->callee()->name() != kRelayout) continue;
+    const int64_t slot = SlotRead(*copy->operand(0));
+    if (slot < 0 || !IsInvariant(loop, slot)) continue;
+    const auto [place, is_new] = made.try_emplace({slot, x->shape()}, std::ssize(state));
+    if (is_new) state.push_back(CopyInto(emitter, state[slot], x->shape()));
+    slot_of[x->id()] = place->second;
+  }
+  if (made.empty()) return;
+  loop.set_operand(0, emitter.Tuple(state));
+  loop.set_shape(loop.operand(0)->shape());
+  for (HloComputation* callee : loop.callees()) callee->parameter(0)->set_shape(loop.shape());
+  HloInstruction* parameter = body.parameter(0);
+  const HloInstruction* root = body.root();
+  Instructions reads;
+  Rewrite(emitter.module(), body, [&](HloInstruction& x, Emitter& inside) -> HloInstruction* {
+    if (slot_of[x.id()] < 0 && &x != root) return nullptr;
+    for (int64_t slot = old_count + std::ssize(reads); slot < std::ssize(state); ++slot)
+      reads.push_back(inside.Element(parameter, slot));
+    if (&x != root) return reads[slot_of[x.id()] - old_count];
+    Instructions next(x.operands().begin(), x.operands().end());
+    next.insert(next.end(), reads.begin(), reads.end());
+    return inside.Tuple(next);
+  });
+}
+
+class LayoutAssigner {
+ public:
+  LayoutAssigner(HloModule& module, VectorUnit unit)
+      : module_(module), unit_(unit), computations_(ControlFlowComputations(module)) {}
+
+  bool Run() {
+    for (const HloComputation* computation : computations_) Constrain(*computation);
+    std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
+      return std::pair(!IsIndifferent(*entry.second),
+                       runs_.at(entry.first) * static_cast<double>(entry.second->iterations()));
+    });
+    for (const auto& [fusion, nest] : fusions_) Choose(*fusion, *nest);
+    if (!changed_) return false;
+    for (const HloComputation* computation : computations_) {
+      for (HloInstruction* value : computation->instructions()) {
+        if (value->Is(HloOpcode::kFusion)) Apply(*value);
+        if (value->shape().IsArray()) value->set_shape(ShapeOf(*value));
+      }
+    }
+    for (HloComputation* computation : computations_) {
+      Rewrite(module_, *computation, [&](HloInstruction& instruction, Emitter& emitter) -> HloInstruction* {
+        Connect(instruction, emitter);
+        return nullptr;
+      });
+    }
+    for (auto computation = computations_.rbegin(); computation != computations_.rend(); ++computation) {
+      Rewrite(module_, **computation, [](HloInstruction& x, Emitter& emitter) -> HloInstruction* {
+        if (x.Is(HloOpcode::kWhile)) HoistCopies(x, emitter);
+        return nullptr;
+      });
+    }
+    module_.RemoveDeadComputations();
+    return true;
+  }
+
+ private:
+  // An element of a tuple is known by the tuple and its index, so that all its get-tuple-elements agree.
+  using Key = std::pair<const HloInstruction*, int64_t>;
+  static Key KeyOf(const HloInstruction& value) {
+    return value.Is(HloOpcode::kGetTupleElement) ? Key(value.operand(0), value.integer(Attr::kIndex)) : Key(&value, -1);
+  }
+
+  LayoutClass& ClassOf(Key key) {
+    const auto [place, is_new] = numbers_.try_emplace(key, classes_.size());
+    if (is_new)
+      classes_.push_back({place->second, !key.first->Is(HloOpcode::kFusion) &&
+                                             !key.first->Is(HloOpcode::kUninitialized) && !loops_.contains(key.first)});
+    int number = place->second;
+    while (classes_[number].parent != number)
+      number = classes_[number].parent = classes_[classes_[number].parent].parent;
+    return classes_[number];
+  }
+
+  void Union(Key a, Key b) {
+    const LayoutClass other = ClassOf(b);
+    LayoutClass& joint = ClassOf(a);
+    joint.is_settled = joint.is_settled || other.is_settled;
+    classes_[other.parent].parent = joint.parent;
+  }
+
+  Shape ShapeOf(const HloInstruction& value) { return WithMinor(value.shape(), ClassOf(KeyOf(value)).minor); }
+
+  void Constrain(const HloComputation& computation) {
+    const bool is_body = states_.contains(computation.root());
+    const double runs = runs_.try_emplace(computation.root(), 1).first->second;
+    for (const HloInstruction* instruction : computation.instructions()) {
+      runs_[instruction] = runs;
+      if (!instruction->Is(HloOpcode::kWhile)) continue;
+      const IntSpan known = instruction->ints(Attr::kIntegerConfig);
+      const int64_t trips = known.empty() ? kMinReuseForCopy : known[0];
+      for (const HloComputation* callee : instruction->callees())
+        runs_[callee->root()] = runs * static_cast<double>(trips);
+      for (const HloInstruction* x : instruction->callee(1)->instructions()) {
+        if (SlotRead(*x) >= 0 && IsInvariant(*instruction, SlotRead(*x)) && trips >= kMinTripsForCopy)
+          invariants_.insert(x);
+      }
+      states_.insert({instruction->operand(0), instruction->callee(1)->root()});
+      loops_.insert({instruction, instruction->callee(0)->parameter(0), instruction->callee(1)->parameter(0)});
+    }
+    for (HloInstruction* instruction : computation.instructions()) {
+      if (instruction->Is(HloOpcode::kFusion)) {
+        const LoopNest& nest = *fusions_.emplace_back(instruction, std::make_unique<LoopNest>(*instruction)).second;
+        for (int64_t i = 0; nest.update() && i < nest.outputs().size(); ++i) {
+          Union({instruction, i}, KeyOf(*instruction->operand(nest.update()->operand(i)->integer(Attr::kIndex))));
+        }
+      } else if (instruction->Is(HloOpcode::kWhile)) {
+        for (int64_t i = 0; i < instruction->operand(0)->operand_count(); ++i) {
+          Union({instruction, i}, {instruction->callee(0)->parameter(0), i});
+          Union({instruction, i}, {instruction->callee(1)->parameter(0), i});
+        }
+      } else if (is_body && instruction == computation.root()) {
+        for (int64_t i = 0; i < instruction->operand_count(); ++i)
+          Union({computation.parameter(0), i}, KeyOf(*instruction->operand(i)));
+      } else if (!instruction->Is(HloOpcode::kGetTupleElement) && !states_.contains(instruction)) {
+        // A loop's result is worth one copy back to row-major.
+        for (const HloInstruction* operand : instruction->operands()) {
+          if (!KeyOf(*operand).first->Is(HloOpcode::kWhile)) ClassOf(KeyOf(*operand)).is_settled = true;
+        }
+      }
+    }
+  }
+
+  void Choose(HloInstruction& fusion, const LoopNest& nest) {
+    StopIfInterrupted();
+    const auto class_of = [&](const Access& access) -> LayoutClass& {
+      return ClassOf(access.kind == Access::kWrite ? Key(&fusion, access.array) : KeyOf(*fusion.operand(access.array)));
+    };
+    const auto can_change = [&](const Access& access) {
+      return !class_of(access).is_settled && nest.ShapeOf(access).elements() / kMinTouchedShare <= nest.iterations();
+    };
+    const auto repays_copy = [&](const Access& access) {
+      const int64_t elements = nest.ShapeOf(access).elements();
+      if (elements <= nest.iterations() / kMinReuseForCopy) return true;
+      return invariants_.contains(fusion.operand(access.array)) && elements <= nest.iterations() &&
+             nest.ShapeOf(access).bytes() <= kMaxHoistedCopyBytes;
+    };
+    const auto is_free = [&](const Access& access) {
+      return nest.ShapeOf(access).bytes() <= kMaxRelaidBytes &&
+             (can_change(access) || (access.kind == Access::kRead && !nest.update() && repays_copy(access)));
+    };
+    Apply(fusion);
+    const std::optional<int> dim = BestVectorDim(nest, unit_, is_free);
+    for (const Access& access : nest.accesses()) {
+      if (access.kind == Access::kNumber || !dim) continue;
+      const Shape& shape = nest.ShapeOf(access);
+      const int64_t minor = std::ranges::find(access.point, nest.variables()[*dim]) - access.point.begin();
+      if (minor == shape.rank()) continue;
+      if (shape.strides()[minor] != 1 && is_free(access)) {
+        (can_change(access) ? class_of(access).minor : copies_[{&fusion, access.array}]) = minor;
+        changed_ = true;
+      }
+      class_of(access).is_settled = true;
+    }
+  }
+
+  // Shows the fusion the layouts that were chosen so far.
+  void Apply(HloInstruction& fusion) {
+    if (!changed_) return;
+    for (HloInstruction* operand : fusion.operands()) operand->set_shape(ShapeOf(*operand));
+    std::vector<Shape> outputs = fusion.shape().tuple_shapes();
+    for (int64_t i = 0; i < outputs.size(); ++i) outputs[i] = WithMinor(outputs[i], ClassOf({&fusion, i}).minor);
+    fusion.set_shape(Shape(std::move(outputs)));
+  }
+
+  // Copies each operand that is not laid out as its user needs.
+  void Connect(HloInstruction& user, Emitter& emitter) {
+    if (user.Is(HloOpcode::kFusion)) {
+      for (int i = 0; i < user.operand_count(); ++i) {
+        const auto copy = copies_.find({&user, i});
+        if (copy != copies_.end())
+          user.set_operand(i, CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), copy->second)));
+        user.callee()->parameter(i)->set_shape(user.operand(i)->shape());
+      }
+    } else if (user.Is(HloOpcode::kWhile)) {
+      Instructions state(user.operand(0)->operands().begin(), user.operand(0)->operands().end());
+      for (int64_t i = 0; i < state.size(); ++i) {
+        state[i] = CopyInto(emitter, state[i], WithMinor(state[i]->shape(), ClassOf({&user, i}).minor));
+      }
+      user.set_operand(0, emitter.Tuple(state));
+      user.set_shape(user.operand(0)->shape());
+    } else if (!user.Is(HloOpcode::kGetTupleElement) && !states_.contains(&user)) {
+      for (int64_t i = 0; i < user.operand_count(); ++i) {
+        HloInstruction* operand = user.operand(i);
+        if (operand->shape().IsArray())
+          user.set_operand(i, CopyInto(emitter, operand, operand->shape().WithDefaultLayout()));
+      }
+    }
+  }
+
+  HloModule& module_;
+  VectorUnit unit_;
+  std::vector<HloComputation*> computations_;
+  std::vector<std::pair<HloInstruction*, std::unique_ptr<LoopNest>>> fusions_;
+  absl::flat_hash_set<const HloInstruction*> loops_;   // The whiles, and the parameters of their computations.
+  absl::flat_hash_set<const HloInstruction*> states_;  // The tuples that loops start from, and their bodies' roots.
+  absl::flat_hash_set<const HloInstruction*> invariants_;
+  absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
+  absl::flat_hash_map<Key, int> numbers_;
+  std::deque<LayoutClass> classes_;
+  absl::flat_hash_map<std::pair<const HloInstruction*, int>, int64_t> copies_;  // The minor dimension, by operand.
+  bool changed_ = false;
+};
+
+}  // namespace
+
+Pass AssignLayouts(VectorUnit unit) {
+  return {"assign-layouts", [unit](HloModule& module) { return LayoutAssigner(module, unit).Run(); }};
+}
+
+}  // namespace xla::cpu

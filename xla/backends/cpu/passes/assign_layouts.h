@@ -1,0 +1,13 @@
+#pragma once
+
+#include "xla/backends/cpu/schedule/schedule.h"
+#include "xla/passes/pass.h"
+
+namespace xla::cpu {
+
+// Gives the arrays between kLoop fusions, loop state included, the layouts that put each fusion's best vector axis in
+// memory order. The heaviest fusion chooses first. Arrays that anything else sees stay row-major; a fusion that reads
+// such an array many times over gets a copy in the layout that it wants.
+Pass AssignLayouts(VectorUnit unit);
+
+}  // namespace xla::cpu

@@ -1,0 +1,83 @@
+#include "xla/backends/cpu/passes/split_reductions.h"
+
+#include <algorithm>
+
+#include "xla/analysis/reducers.h"
+#include "xla/emit/make.h"
+#include "xla/passes/rewriter.h"
+
+namespace xla::cpu {
+namespace {
+
+// Along memory, 32 lanes each add 128 terms. Across rows, few enough that the hardware prefetches them all.
+constexpr int64_t kChunkAlongMemory = 4096;
+constexpr int64_t kChunkAcrossRows = 32;
+constexpr int64_t kLongestAlongMemory = 16384;
+constexpr int64_t kLongestAcrossRows = 256;
+constexpr int64_t kShortestMinorRun = 16;
+
+// The divisor of `extent` that is nearest to `wanted` within a factor of two, preferring whole vectors; or `wanted`.
+int64_t ChunkSize(int64_t extent, int64_t wanted) {
+  for (int64_t multiple : {32, 8, 1}) {
+    for (int64_t distance = 0; distance <= wanted; ++distance) {
+      for (int64_t size : {wanted + distance, wanted - distance / 2}) {
+        if (size > 1 && size < extent && size % multiple == 0 && extent % size == 0) return size;
+      }
+    }
+  }
+  return wanted;
+}
+
+// Returns null if the reduction is short enough as it is.
+HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init, Ints reduced,
+                            HloComputation* reducer) {
+  std::ranges::sort(reduced);
+  const IntSpan dims = x->dims();
+  int64_t minor_run = 1;
+  for (int64_t dim = x->shape().rank() - 1; dim >= 0 && (dims[dim] == 1 || Contains(reduced, dim)); --dim)
+    minor_run *= dims[dim];
+  const bool along_memory = minor_run >= kShortestMinorRun;
+  if (Product(Pick(dims, reduced)) <= (along_memory ? kLongestAlongMemory : kLongestAcrossRows)) return nullptr;
+
+  const auto reduce = [&](HloInstruction* array, HloInstruction* start, const Ints& over) {
+    HloInstruction* split = SplitReduce(e, array, start, over, reducer);
+    return split ? split : MakeReduce(e, {array, start}, over, reducer);
+  };
+  HloInstruction* identity = MakeConstant(e, IdentityOf(*PlainReducer(*reducer), x->type()));
+  // The chunk is the reduced dimensions in `inner`, and a part of the next one out.
+  const int64_t chunk = along_memory ? kChunkAlongMemory : kChunkAcrossRows;
+  Ints inner;
+  while (Product(Pick(dims, inner)) * dims[reduced.back()] <= 2 * chunk) {
+    inner.insert(inner.begin(), reduced.back());
+    reduced.pop_back();
+  }
+  const int64_t wanted = chunk / Product(Pick(dims, inner));
+  if (wanted <= 2) return reduce(MakeReduce(e, {x, identity}, inner, reducer), init, reduced);
+
+  const int64_t dim = reduced.back();
+  const int64_t size = ChunkSize(dims[dim], wanted);
+  const int64_t whole = dims[dim] / size * size;
+  Ints chunked = ToInts(dims);
+  chunked[dim] = size;
+  chunked.insert(chunked.begin() + dim, whole / size);
+  Ints within = Joined({dim}, inner);
+  for (int64_t& each : within) ++each;
+  HloInstruction* chunks = MakeReshape(e, MakeSliceInDim(e, x, dim, 0, whole), chunked);
+  HloInstruction* result = reduce(MakeReduce(e, {chunks, identity}, within, reducer), init, reduced);
+  if (whole == dims[dim]) return result;
+  HloInstruction* rest = reduce(MakeSliceInDim(e, x, dim, whole, dims[dim]), identity, Joined(reduced, inner));
+  return MakeElementwise(e, *PlainReducer(*reducer), {result, rest});
+}
+
+}  // namespace
+
+Pass SplitLongReductions() {
+  return {"split-long-reductions", [](HloModule& module) {
+            return Rewrite(module, [](HloInstruction& x, Emitter& e) -> HloInstruction* {
+              if (!x.Is(HloOpcode::kReduce) || !PlainReducer(*x.callee())) return nullptr;
+              return SplitReduce(e, x.operand(0), x.operand(1), ToInts(x.ints(Attr::kDimensions)), x.callee());
+            });
+          }};
+}
+
+}  // namespace xla::cpu

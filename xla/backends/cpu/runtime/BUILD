@@ -1,0 +1,55 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "plan",
+    hdrs = [
+        "library_calls.h",
+        "plan.h",
+    ],
+    deps = ["//xla/ir:shape"],
+)
+
+xla_library(
+    name = "steps",
+    srcs = ["library_kernels.cc"],
+    hdrs = [
+        "library_kernels.h",
+        "steps.h",
+    ],
+    deps = [
+        ":plan",
+        "//xla/base",
+        "//xla/executable:calling_convention",
+        "//xla/kernels:contraction",
+        "//xla/kernels:fft",
+        "//xla/kernels:scan",
+        "//xla/kernels:sort",
+        "//xla/runtime:thread_pool",
+    ],
+)
+
+xla_library(
+    name = "runtime",
+    srcs = [
+        "executable.cc",
+        "saved_code.cc",
+    ],
+    hdrs = [
+        "executable.h",
+        "saved_code.h",
+    ],
+    deps = [
+        ":plan",
+        ":steps",
+        "//xla/codegen:machine_code",
+        "//xla/codegen:math_library",
+        "//xla/collectives:communicator",
+        "//xla/executable:byte_stream",
+        "//xla/executable:run_observer",
+        "//xla/machine",
+        "//xla/passes:host_calls",
+        "//xla/runtime:float_mode",
+    ],
+)

@@ -1,0 +1,17 @@
+// Runs a plan and its object code.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "xla/backends/cpu/runtime/saved_code.h"
+#include "xla/executable/executable.h"
+#include "xla/passes/host_calls.h"
+
+namespace xla::cpu {
+
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program,
+                                                           std::vector<HostCallTarget> sites);
+
+}  // namespace xla::cpu

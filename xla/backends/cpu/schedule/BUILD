@@ -1,0 +1,26 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "schedule",
+    srcs = [
+        "kernel.cc",
+        "lower_nest.cc",
+        "lower_program.cc",
+        "schedule.cc",
+    ],
+    hdrs = [
+        "kernel.h",
+        "lower_nest.h",
+        "lower_program.h",
+        "schedule.h",
+    ],
+    deps = [
+        "//xla/backends/cpu/runtime:plan",
+        "//xla/fusion",
+        "//xla/passes:compile_observer",
+        "//xla/passes/expand",
+        "//xla/passes/memory",
+    ],
+)

@@ -1,0 +1,368 @@
+#include "xla/backends/cpu/schedule/lower_nest.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "xla/fusion/accumulators.h"
+
+namespace xla::cpu {
+namespace {
+
+// A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
+// arrays live in registers.
+constexpr int kMaxUnrolledOperations = 40;
+// Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
+constexpr int kMaxUnrolledOuterOperations = 400;
+
+// Reads arrays that are contiguous across the rows of a square tile as whole vectors, and transposes those.
+class TileReader : public ElementEmitter {
+ public:
+  using ElementEmitter::ElementEmitter;
+
+  Index lane = Index::kZero;
+  Index row = Index::kZero;  // A variable that stands for `row_number`.
+  int row_number = 0;
+
+ private:
+  Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
+    IndexPool& pool = b_.pool();
+    const Array& array = parameters_[parameter];
+    const Index offset = array.Offset(pool, at);
+    if (row == Index::kZero) return b_.Load(array.buffer, type, offset);
+    const int64_t stride = pool.Stride(offset, lane).value_or(0);
+    if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
+      return b_.Load(array.buffer, type, pool.Substitute(offset, row, pool.Constant(row_number)));
+    }
+    const int64_t size = pool[lane].range.max + 1;
+    const Index first_column = pool.Add(pool.Add(offset, row, -1), lane, 1 - stride);
+    std::vector<Value> vectors(size);
+    for (int64_t i = 0; i < size; ++i)
+      vectors[i] = b_.Load(array.buffer, type, pool.Affine(first_column, 1, i * stride));
+    // Swaps the off-diagonal blocks of each size. The builder shares this work among the rows.
+    for (int64_t block = size / 2; block >= 1; block /= 2) {
+      Ints upper(size);
+      Ints lower(size);
+      for (int64_t j = 0; j < size; ++j) {
+        upper[j] = j & block ? size + j - block : j;
+        lower[j] = upper[j] + block;
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        if (i & block) continue;
+        const Value a = vectors[i];
+        vectors[i] = b_.Shuffle(a, vectors[i + block], upper);
+        vectors[i + block] = b_.Shuffle(a, vectors[i + block], lower);
+      }
+    }
+    return vectors[row_number];
+  }
+};
+
+class NestLowering {
+ public:
+  NestLowering(Builder& builder, const LoopNest& nest, const Domain& domain, VectorUnit unit, const NestArrays& arrays,
+               std::optional<OwnedRows> owned)
+      : b_(builder),
+        pool_(builder.pool()),
+        nest_(nest),
+        domain_(domain),
+        arrays_(arrays),
+        owned_(owned),
+        schedule_(ChooseSchedule(nest, domain, unit)),
+        width_(unit.bytes / nest.element_bytes()),
+        across_lanes_(schedule_.vector_axis >= 0 && schedule_.axes[schedule_.vector_axis].is_reduced),
+        elements_(builder, arrays.operands),
+        accumulators_(builder, elements_, nest, across_lanes_ || schedule_.chains > 1, unit.has_fma),
+        positions_(schedule_.axes.size()) {
+    overwrites_ = nest.is_scatter() || std::ranges::any_of(nest.accesses(), [&](const Access& access) {
+                    return access.kind == Access::kRead &&
+                           std::ranges::count(arrays.outputs, arrays.operands[access.array].buffer, &Array::buffer) > 0;
+                  });
+    if (overwrites_) schedule_.transposed_axis = -1;
+    schedule_.interleaves &= !overwrites_;
+    int64_t operations = nest.inner_operations() + std::ssize(nest.accesses());
+    int64_t outer_operations = nest.outer_operations();
+    for (first_unrolled_ = AxisCount(); first_unrolled_ > 0 && schedule_.transposed_axis < 0; --first_unrolled_) {
+      const Axis& axis = schedule_.axes[first_unrolled_ - 1];
+      const int step = StepOf(first_unrolled_ - 1);
+      const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
+      operations *= copies;
+      const bool is_even =
+          axis.extent % step == 0 || (schedule_.peels_tail && first_unrolled_ - 1 == schedule_.vector_axis);
+      if (axis.is_dynamic_extent || !is_even || operations > kMaxUnrolledOperations) break;
+      if (axis.is_reduced || copies == 1) continue;
+      outer_operations *= copies;
+      if (outer_operations > kMaxUnrolledOuterOperations) break;
+    }
+  }
+
+  void Lower() {
+    b_.Fence();
+    UseLanes(schedule_.lanes);
+    ParallelLoops(0);
+    b_.Fence();
+  }
+
+ private:
+  using Body = absl::FunctionRef<Values(const Values& carried)>;
+
+  int AxisCount() const { return static_cast<int>(schedule_.axes.size()); }
+  int StepOf(int axis) const {
+    return axis == schedule_.vector_axis || axis == schedule_.transposed_axis ? schedule_.lanes : 1;
+  }
+
+  void UseLanes(int lanes) {
+    lanes_ = lanes;
+    elements_.lane = b_.BeginLanes(lanes, width_);
+  }
+
+  // Calls `visit` with each multiple of `step` below `end`, which is one too.
+  Values EvenLoop(int number, int64_t end, int step, Values carried,
+                  absl::FunctionRef<Values(Index, const Values&)> visit) {
+    if (end == step || number >= first_unrolled_) {
+      for (int64_t first = 0; first < end; first += step) carried = visit(pool_.Constant(first), carried);
+      return carried;
+    }
+    return b_.For(b_.Integer(0), b_.Integer(end), step, carried, [&](Value counter, const Values& values) {
+      return visit(pool_.Affine(b_.Bind({0, end / step - 1}, counter, step), step), values);
+    });
+  }
+
+  // Masks the first lanes, which the vector before has done.
+  void SkipLanes(Value count) {
+    const PrimitiveType type = lanes_ > 127 ? S16 : SignedType(8 * nest_.element_bytes());
+    new_lanes_ = b_.Compare(ComparisonDirection::kGe, b_.Materialize(elements_.lane, type), b_.Convert(count, type));
+  }
+
+  // Runs `body` at each position of an axis.
+  Values Loop(int number, Values carried, Body body) {
+    const Axis& axis = schedule_.axes[number];
+    const int step = StepOf(number);
+    const bool is_vector = number == schedule_.vector_axis;
+    const auto visit = [&](Index first, const Values& values) {
+      positions_[number] = is_vector ? pool_.Add(first, elements_.lane) : first;
+      Values results = body(values);
+      elements_.Forget();
+      return results;
+    };
+    const auto rest = static_cast<int>(axis.extent % step);
+    if (!axis.is_dynamic_extent && (rest == 0 || (is_vector && schedule_.peels_tail))) {
+      carried = EvenLoop(number, axis.extent - rest, step, carried, visit);
+      if (rest == 0) return carried;
+      // A sum has the same order with and without peeling.
+      axis.is_reduced ? SkipLanes(b_.Integer(step - rest)) : UseLanes(rest);
+      carried = visit(pool_.Constant(axis.extent - lanes_), carried);
+      new_lanes_ = kNoValue;
+      if (!axis.is_reduced) UseLanes(step);
+      return carried;
+    }
+    const Index extent = axis.is_dynamic_extent ? pool_.Affine(domain_.dynamic_extent, axis.extent / domain_.extents[domain_.dynamic_dim])
+                                        : pool_.Constant(axis.extent);
+    const int64_t longest = pool_[extent].range.max;
+    const bool is_exact = pool_.Mod(extent, step) == Index::kZero;
+    return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
+      if (is_exact) return visit(pool_.Affine(b_.Bind({0, longest / step - 1}, counter, step), step), values);
+      const Value first = b_.Binary(HloOpcode::kMinimum, counter, b_.Materialize(pool_.Affine(extent, 1, -step)));
+      if (is_vector) SkipLanes(b_.Binary(HloOpcode::kSubtract, counter, first));
+      Values results = visit(b_.Bind({0, longest - step}, first), values);
+      if (is_vector) new_lanes_ = kNoValue;
+      return results;
+    });
+  }
+
+  Point Coordinates() {
+    Point coordinates = domain_.begins;
+    for (int i = 0; i < AxisCount(); ++i) {
+      const Ints& dims = schedule_.axes[i].dims;
+      const Index position = i == schedule_.transposed_axis ? pool_.Add(positions_[i], elements_.row) : positions_[i];
+      const Point parts = pool_.Delinearize(position, Pick(nest_.space().extents, dims));
+      for (size_t j = 0; j < dims.size(); ++j) coordinates[dims[j]] = pool_.Add(coordinates[dims[j]], parts[j]);
+    }
+    return coordinates;
+  }
+
+  void ParallelLoops(int axis) {
+    if (schedule_.interleaves && axis == AxisCount() - 1) {
+      WriteInterleaved(axis);
+    } else if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
+      Loop(axis, {}, [&](const Values&) {
+        ParallelLoops(axis + 1);
+        return Values();
+      });
+    } else if (!nest_.reductions().empty()) {
+      const Values initial = accumulators_.Initial(lanes_);
+      Values running;
+      for (int chain = 0; chain < schedule_.chains; ++chain)
+        running.insert(running.end(), initial.begin(), initial.end());
+      running = ReducedLoops(axis, running);
+      // The first two chains become the last one, until one is left.
+      for (const int64_t size = std::ssize(initial); std::ssize(running) > size;) {
+        const Values merged = accumulators_.Merge(Chain(running, 0, size), Chain(running, 1, size));
+        running.erase(running.begin(), running.begin() + 2 * size);
+        running.insert(running.end(), merged.begin(), merged.end());
+      }
+      if (across_lanes_) running = accumulators_.MergeLanes(running, width_);
+      accumulators_.Publish(running);
+      WriteOutputs(/*inner=*/false, nest_.space().Kept(Coordinates()));
+    } else if (nest_.is_scatter()) {
+      Scatter(Coordinates());
+    } else if (schedule_.transposed_axis >= 0) {
+      for (int row = 0; row < schedule_.lanes; ++row) {
+        elements_.row = b_.Bind({0, schedule_.lanes - 1}, b_.Integer(row));
+        elements_.row_number = row;
+        WriteOutputs(/*inner=*/true, Coordinates());
+      }
+    } else {
+      WriteOutputs(/*inner=*/true, Coordinates());
+    }
+  }
+
+  static Values Chain(const Values& all, int64_t number, int64_t size) {
+    return {all.begin() + number * size, all.begin() + (number + 1) * size};
+  }
+
+  Values ChainedLoop(int number, const Values& running) {
+    const int64_t size = std::ssize(running) / schedule_.chains;
+    const auto take = [&](Index first, int64_t count, Values all) {
+      for (int64_t chain = 0; chain < count; ++chain) {
+        positions_[number] = pool_.Affine(first, 1, chain);
+        std::ranges::copy(ReducedLoops(number + 1, Chain(all, chain, size)), all.begin() + chain * size);
+        elements_.Forget();
+      }
+      return all;
+    };
+    const int64_t extent = schedule_.axes[number].extent;
+    const int64_t rest = extent % schedule_.chains;
+    return take(pool_.Constant(extent - rest), rest,
+                EvenLoop(number, extent - rest, schedule_.chains, running,
+                         [&](Index first, const Values& all) { return take(first, schedule_.chains, all); }));
+  }
+
+  Values ReducedLoops(int axis, const Values& running) {
+    if (schedule_.chains > 1 && axis == AxisCount() - 1) return ChainedLoop(axis, running);
+    if (axis < AxisCount())
+      return Loop(axis, running, [&](const Values& values) { return ReducedLoops(axis + 1, values); });
+    const Point coordinates = Coordinates();
+    Values next = accumulators_.Add(running, coordinates);
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (across_lanes_ && new_lanes_ != kNoValue) next[i] = b_.Select(new_lanes_, next[i], running[i]);
+      next[i] = b_.Splat(next[i], lanes_);
+    }
+    WriteOutputs(/*inner=*/true, coordinates);
+    return next;
+  }
+
+  struct PendingWrite {
+    Value buffer;
+    Index offset;
+    Value value;
+  };
+
+  std::vector<PendingWrite> ComputeOutputs(bool inner, const Point& coordinates) {
+    std::vector<PendingWrite> writes;
+    for (int64_t i = 0; i < nest_.outputs().size(); ++i) {
+      if (nest_.IsInner(*nest_.outputs()[i]) != inner) continue;
+      const HloInstruction& values = nest_.update() ? UpdateValues(*nest_.update(), i) : *nest_.outputs()[i];
+      Point at = PointIn(values.dims(), coordinates);
+      const Value value = elements_.Emit(values, at);
+      Values unused;
+      if (nest_.update()) at = elements_.Destination(*nest_.update(), at, unused);
+      Index offset = arrays_.outputs[i].Offset(pool_, at);
+      if (schedule_.transposed_axis >= 0)
+        offset = pool_.Substitute(offset, elements_.row, pool_.Constant(elements_.row_number));
+      writes.push_back({arrays_.outputs[i].buffer, offset, value});
+    }
+    return writes;
+  }
+
+  void WriteInterleaved(int axis) {
+    const int64_t count = schedule_.axes[axis].extent;
+    std::vector<PendingWrite> whole;
+    for (int64_t position = 0; position < count; ++position) {
+      positions_[axis] = pool_.Constant(position);
+      const std::vector<PendingWrite> writes = ComputeOutputs(/*inner=*/true, Coordinates());
+      if (position == 0) whole = writes;
+      Ints spread(count * lanes_);
+      Ints blend(spread.size());
+      for (int64_t i = 0; i < std::ssize(spread); ++i) {
+        spread[i] = i / count;
+        blend[i] = i % count == position ? std::ssize(spread) + i : i;
+      }
+      for (size_t i = 0; i < writes.size(); ++i) {
+        const Value vector = b_.Splat(writes[i].value, lanes_);
+        const Value wide = b_.Shuffle(vector, vector, spread);
+        whole[i].value = position == 0 ? wide : b_.Shuffle(whole[i].value, wide, blend);
+      }
+    }
+    for (const auto& [buffer, offset, value] : whole) {
+      const Value address = b_.Address(buffer, b_.type(value).element, pool_.Add(offset, elements_.lane, -count));
+      b_.Append({OpKind::kStore, {}, {address, value}, {pool_[offset].constant, 1}});
+    }
+  }
+
+  // Every value is computed before any is stored, since an output may overwrite an operand.
+  void WriteOutputs(bool inner, const Point& coordinates) {
+    for (const auto& [buffer, offset, value] : ComputeOutputs(inner, coordinates)) Write(buffer, offset, value);
+    if (!inner) return;
+    for (const auto& [array, shape] : arrays_.upcoming) {
+      b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)));
+    }
+  }
+
+  void Write(Value buffer, Index offset, Value value) {
+    if (overwrites_ && new_lanes_ != kNoValue)
+      value = b_.Select(new_lanes_, value, b_.Load(buffer, b_.type(value).element, offset));
+    b_.Store(buffer, offset, value);
+  }
+
+  void Scatter(const Point& coordinates) {
+    const HloInstruction& scatter = *nest_.update();
+    const Point at = PointIn(UpdateValues(scatter, 0).dims(), coordinates);
+    Values conditions;
+    const Point destination = elements_.Destination(scatter, at, conditions);
+    if (owned_) {
+      const Value row = b_.Materialize(destination[owned_->dim]);
+      conditions.push_back(b_.Compare(ComparisonDirection::kGe, row, owned_->begin));
+      conditions.push_back(b_.Compare(ComparisonDirection::kLt, row, owned_->end));
+    }
+    Value wanted = conditions.empty() ? b_.Constant({PRED}, 1) : conditions[0];
+    for (size_t i = 1; i < conditions.size(); ++i) wanted = b_.Binary(HloOpcode::kAnd, wanted, conditions[i]);
+    b_.If(wanted, [&] {
+      Values arguments;
+      for (int64_t i = 0; i < ArrayCount(scatter); ++i) {
+        const Array& output = arrays_.outputs[i];
+        arguments.insert(arguments.begin() + i,
+                         b_.Load(output.buffer, scatter.operand(i)->type(), output.Offset(pool_, destination)));
+        arguments.push_back(elements_.Emit(UpdateValues(scatter, i), at));
+      }
+      const Values results = Apply(b_, *scatter.callee(), arguments);
+      for (size_t i = 0; i < results.size(); ++i)
+        Write(arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]);
+    });
+  }
+
+  Builder& b_;
+  IndexPool& pool_;
+  const LoopNest& nest_;
+  const Domain& domain_;
+  const NestArrays& arrays_;
+  std::optional<OwnedRows> owned_;
+  Schedule schedule_;
+  int width_;
+  int lanes_ = 1;      // Of the vector at hand.
+  bool across_lanes_;  // Whether the vector axis is reduced.
+  TileReader elements_;
+  Accumulators accumulators_;
+  Point positions_;  // By axis.
+  bool overwrites_ = false;
+  int first_unrolled_ = 0;
+  Value new_lanes_ = kNoValue;  // Inside a loop whose last vector overlaps: the lanes that were not done before.
+};
+
+}  // namespace
+
+void LowerNest(Builder& builder, const LoopNest& nest, const Domain& domain, VectorUnit unit, const NestArrays& arrays,
+               std::optional<OwnedRows> owned) {
+  NestLowering(builder, nest, domain, unit, arrays, owned).Lower();
+}
+
+}  // namespace xla::cpu

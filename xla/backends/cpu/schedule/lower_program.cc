@@ -1,0 +1,564 @@
+#include "xla/backends/cpu/schedule/lower_program.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "xla/backends/cpu/runtime/library_calls.h"
+#include "xla/base/interruption.h"
+#include "xla/base/status.h"
+#include "xla/collectives/collective.h"
+#include "xla/fusion/fusion_groups.h"
+#include "xla/fusion/elements.h"
+#include "xla/backends/cpu/schedule/kernel.h"
+#include "xla/passes/memory/buffer_assignment.h"
+#include "xla/passes/compile_observer.h"
+#include "xla/passes/expand/expand.h"
+
+namespace xla::cpu {
+namespace {
+
+using loops::OpKind;
+using loops::Value;
+
+// LLVM's time for a function grows faster than its size.
+constexpr int kMaxFunctionOps = 1200;
+constexpr int64_t kMaxInlineBodySize = 2500;  // In HLO instructions.
+constexpr int64_t kMaxStackBufferBytes = 4 << 10;
+constexpr int64_t kMaxStackBytes = 64 << 10;
+constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
+constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
+constexpr int64_t kMaxTaskStackBytes = 256 << 10;
+constexpr int64_t kMinHotTrips = 8;
+constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
+constexpr double kLibraryCyclesPerByte = 8;
+constexpr double kCollectiveCyclesPerByte = 0.25;
+constexpr int64_t kCollectiveOverheadBytes = 8 << 10;  // As long as the devices take to pass a thread on.
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+// A function in the making.
+struct FunctionBuilder {
+  bool is_whole = false;  // Whether it may take no steps, however long it gets.
+  loops::Builder builder{};
+  absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
+  std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
+  std::vector<size_t> marked = {};                  // The kernels that it marks for a profiler.
+
+  Value Buffer(int planned) {
+    auto [place, is_new] = values.try_emplace(planned);
+    if (is_new) {
+      place->second = builder.AddBuffer();
+      slots.emplace_back(planned, builder.op(place->second).numbers[0]);
+    }
+    return place->second;
+  }
+};
+
+// A step, before its buffers have addresses.
+struct PendingStep {
+  Step step;
+  std::vector<int> buffers = {};
+  std::optional<loops::Function> function = {};
+  std::vector<int64_t> slots = {};  // For inline code, the place of each buffer among the function's.
+  std::string name = {};
+  bool is_in_loop = false;
+  int callers = 0;  // For inline code, the functions that are on the stack below it.
+};
+
+// Where code goes: into the function of an enclosing loop or branch, or else into a list of steps.
+struct Sink {
+  FunctionBuilder* enclosing = nullptr;
+  std::unique_ptr<FunctionBuilder> open = nullptr;
+  std::vector<int> steps = {};
+};
+
+std::string FunctionName(std::string_view hint, size_t number) {
+  constexpr size_t kLongestHint = 40;
+  std::string name(hint.substr(0, kLongestHint));
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  return absl::StrCat("f", number, "_", name);
+}
+
+class ProgramLowering : public InPlaceRules {
+ public:
+  ProgramLowering(const HloModule& module, VectorUnit unit, Temporaries temporaries, CompileObserver* profiler)
+      : module_(module), unit_(unit), is_packed_(temporaries == Temporaries::kPacked), profiler_(profiler) {}
+
+  absl::StatusOr<LoweredProgram> Run() {
+    const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
+    FindHotComputations(computations);
+    for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
+      RETURN_IF_ERROR(Survey(**computation));
+    }
+    buffers_ = AssignBuffers(module_, *this);
+    Sink sink;
+    Lower(*module_.entry_computation(), sink);
+    Close(sink);
+    program_.plan.main = std::move(sink.steps);
+    program_.cycles = totals_[module_.entry_computation()].cycles;
+    Link();
+    return std::move(program_);
+  }
+
+ private:
+  struct Totals {
+    int64_t size = 0;  // Of the code that would be inline.
+    double cycles = 0;
+  };
+
+  int UpdatedOperand(const HloInstruction& fusion, int output) const override {
+    return kernels_.at(&fusion)->UpdatedOperand(output);
+  }
+  bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const override {
+    return kernels_.at(&fusion)->CanOverwrite(output, operand);
+  }
+
+  static bool IsOurs(const HloInstruction& call) { return call.attributes().string(Attr::kTarget).starts_with("__"); }
+
+  static double ServiceCycles(const HloInstruction& call) {
+    if (!IsOurs(call)) return kUnbounded;
+    const std::string_view target = call.attributes().string(Attr::kTarget);
+    int64_t bytes = target == kCollectiveTarget ? call.shape().bytes() + kCollectiveOverheadBytes : 0;
+    for (const HloInstruction* operand : call.operands()) bytes += operand->shape().bytes();
+    return (target == kCollectiveTarget ? kCollectiveCyclesPerByte : kLibraryCyclesPerByte) *
+           static_cast<double>(bytes);
+  }
+
+  // Inner loops have the first claim.
+  void FindHotComputations(absl::Span<HloComputation* const> computations) {
+    int64_t budget = kMaxHotInstructions;
+    for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
+      for (const HloInstruction* loop : (*computation)->instructions()) {
+        const IntSpan trips = loop->ints(Attr::kIntegerConfig);
+        if (!loop->Is(HloOpcode::kWhile) || (!trips.empty() && trips[0] < kMinHotTrips)) continue;
+        int64_t size = 0;
+        for (const HloInstruction* x : loop->callee(1)->instructions())
+          size += x->Is(HloOpcode::kFusion) ? x->callee()->size() : 0;
+        if (size > budget) continue;
+        budget -= size;
+        hot_.insert(loop->callees().begin(), loop->callees().end());
+      }
+    }
+  }
+
+  absl::Status Survey(const HloComputation& computation) {
+    VectorUnit unit = unit_;
+    unit.is_hot = hot_.contains(&computation);
+    Totals totals;
+    for (const HloInstruction* instruction : computation.instructions()) {
+      switch (instruction->opcode()) {
+        case HloOpcode::kFusion: {
+          const Kernel& kernel = *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, unit));
+          totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
+          totals.cycles += kernel.cycles();
+          break;
+        }
+        case HloOpcode::kWhile:
+        case HloOpcode::kConditional: {
+          const IntSpan known = instruction->ints(Attr::kIntegerConfig);
+          double trips = 1;
+          if (instruction->Is(HloOpcode::kWhile))
+            trips = known.empty() ? kUnbounded : static_cast<double>(known[0]) + 1;
+          for (const HloComputation* callee : instruction->callees()) {
+            totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
+            totals.cycles += trips * (totals_[callee].cycles + 1);
+          }
+          break;
+        }
+        case HloOpcode::kCustomCall:
+        case HloOpcode::kInfeed:
+        case HloOpcode::kOutfeed:
+          ++totals.size;
+          totals.cycles += ServiceCycles(*instruction);
+          break;
+        case HloOpcode::kParameter:
+        case HloOpcode::kConstant:
+        case HloOpcode::kTuple:
+        case HloOpcode::kGetTupleElement:
+        case HloOpcode::kReshape:
+        case HloOpcode::kOptimizationBarrier:
+        case HloOpcode::kUninitialized:
+        case HloOpcode::kAfterAll:
+          break;
+        default:
+          return Unimplemented(instruction->Where(), ": the cpu backend has no code for ",
+                               OpcodeName(instruction->opcode()), " on ", instruction->shape());
+      }
+    }
+    for (const Shape& leaf : computation.root()->shape().Leaves())
+      totals.cycles += static_cast<double>(leaf.bytes()) / 32;
+    totals_[&computation] = totals;
+    return absl::OkStatus();
+  }
+
+  FunctionBuilder& Inline(Sink& sink) {
+    if (sink.enclosing) return *sink.enclosing;
+    if (sink.open && sink.open->builder.op_count() > kMaxFunctionOps) Close(sink);
+    if (!sink.open) sink.open = std::make_unique<FunctionBuilder>();
+    return *sink.open;
+  }
+
+  void Close(Sink& sink) {
+    if (!sink.open) return;
+    const std::unique_ptr<FunctionBuilder> function = std::move(sink.open);
+    PendingStep pending = {.step = {},
+                           .function = function->builder.Finish(),
+                           .name = "inline",
+                           .is_in_loop = loop_depth_ > 0,
+                           .callers = callers_};
+    for (const auto& [buffer, slot] : function->slots) {
+      pending.buffers.push_back(buffer);
+      pending.slots.push_back(slot);
+    }
+    for (size_t kernel : function->marked) profiled_[kernel].step = std::ssize(steps_);
+    AddStep(sink, std::move(pending));
+  }
+
+  // For a profiler: the kernel is the latest step.
+  void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    if (profiler_) profiled_.push_back({&kernel, copied_bytes, steps_.back().step.tasks, std::ssize(steps_) - 1});
+  }
+
+  // For a profiler: the kernel comes next in the function. Copies in a row count as one.
+  FunctionBuilder& Mark(FunctionBuilder& function, const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    if (!profiler_ || function.is_whole) return function;
+    if (PlannedKernel* last = function.marked.empty() ? nullptr : &profiled_[function.marked.back()];
+        last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
+      last->copied_bytes += copied_bytes;
+      return function;
+    }
+    function.builder.Append({.kind = OpKind::kMark, .numbers = {std::ssize(profiled_)}});
+    function.marked.push_back(profiled_.size());
+    profiled_.push_back({.instruction = &kernel, .copied_bytes = copied_bytes, .is_inlined = true});
+    return function;
+  }
+
+  void AddStep(Sink& sink, PendingStep pending) {
+    Close(sink);
+    const auto number = static_cast<int>(steps_.size());
+    steps_.push_back(std::move(pending));
+    sink.enclosing ? CallStep(*sink.enclosing, number) : sink.steps.push_back(number);
+  }
+
+  // Makes a step of a function that holds all of `kernel` and nothing else.
+  void AddOwnFunction(const HloInstruction& kernel, FunctionBuilder& function, Step step, Sink& sink) {
+    PendingStep pending = {
+        .step = std::move(step), .function = function.builder.Finish(), .name = std::string(kernel.name())};
+    for (const auto& [buffer, slot] : function.slots) pending.buffers.push_back(buffer);
+    AddStep(sink, std::move(pending));
+    NoteStep(kernel);
+  }
+
+  static void CallStep(FunctionBuilder& function, int step) { function.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}}); }
+
+  template <typename Key>
+  void Copy(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies, Key key, const HloInstruction& beside,
+            Sink& sink) {
+    const auto found = copies.find(key);
+    if (found == copies.end()) return;
+    for (const auto [to, from] : found->second) {
+      const int64_t bytes = buffers_.buffers[to].bytes;
+      if (bytes > kMaxInlineCopyBytes) {
+        AddStep(sink, {.step = {.kind = Step::kCopy, .config = {bytes}}, .buffers = {to, from}});
+        NoteStep(beside, bytes);
+      } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
+                 constant && constant->shape().elements() == 1) {
+        FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
+        function.builder.Store(function.Buffer(to), loops::Index::kZero,
+                            function.builder.Constant({constant->type()}, constant->literal().GetBits(0)));
+      } else {
+        FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
+        function.builder.Append({OpKind::kCopy, {}, {function.Buffer(to), function.Buffer(from)}, {bytes}});
+      }
+    }
+  }
+
+  void Lower(const HloComputation& computation, Sink& sink) {
+    for (const HloInstruction* instruction : computation.instructions()) {
+      StopIfInterrupted();
+      Copy(buffers_.copies_before, instruction, *instruction, sink);
+      if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
+      if (instruction->Is(HloOpcode::kWhile) && !LowerAsTasks(*instruction, sink))
+        LowerWhile(*instruction, Inline(sink));
+      if (instruction->Is(HloOpcode::kConditional)) LowerConditional(*instruction, Inline(sink));
+      if (instruction->Is(HloOpcode::kCustomCall) || instruction->Is(HloOpcode::kInfeed) ||
+          instruction->Is(HloOpcode::kOutfeed)) {
+        AddStep(sink, Service(*instruction));
+        NoteStep(*instruction);
+      }
+    }
+    Copy(buffers_.copies_after, &computation, *computation.root(), sink);
+  }
+
+  void LowerInside(const HloComputation& computation, FunctionBuilder& function) {
+    const bool fits = function.is_whole || (totals_[&computation].size < kMaxInlineBodySize &&
+                                         function.builder.op_count() < 8 * kMaxFunctionOps);
+    Sink sink = {fits ? &function : nullptr};
+    callers_ += !fits;
+    Lower(computation, sink);
+    Close(sink);
+    callers_ -= !fits;
+    for (int step : sink.steps) CallStep(function, step);
+  }
+
+  Value LoadScalar(const HloInstruction& scalar, FunctionBuilder& function) {
+    function.builder.Fence();
+    return function.builder.Load(function.Buffer(buffers_.leaves.at(&scalar)[0]), scalar.type(), loops::Index::kZero);
+  }
+
+  void LowerWhile(const HloInstruction& loop, FunctionBuilder& function) {
+    ++loop_depth_;
+    function.builder.While([&] {
+      LowerInside(*loop.callee(0), function);
+      function.builder.Append({OpKind::kBreakUnless, {}, {LoadScalar(*loop.callee(0)->root(), function)}});
+      LowerInside(*loop.callee(1), function);
+    });
+    --loop_depth_;
+  }
+
+  struct Writes {
+    std::set<int> computed;
+    std::set<int> copied;
+  };
+
+  // The buffers that a computation and its loops write. False if it needs a step, whose buffers no thread can own.
+  bool CollectWrites(const HloComputation& computation, Writes& written) const {
+    const auto collect = [&](const auto& copies, auto key) {
+      const auto found = copies.find(key);
+      if (found == copies.end()) return;
+      for (const BufferCopy& copy : found->second) written.copied.insert(copy.to);
+    };
+    collect(buffers_.copies_after, &computation);
+    return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
+      collect(buffers_.copies_before, x);
+      if (x->Is(HloOpcode::kWhile))
+        return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
+      if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized))
+        return x->callees().empty() && !x->Is(HloOpcode::kCustomCall);
+      written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
+      return x->Is(HloOpcode::kUninitialized) || !kernels_.at(x)->needs_own_function();
+    });
+  }
+
+  // Makes each of a loop's trips a task, with all that it writes, but for the loop's results, on its thread's stack.
+  bool LowerAsTasks(const HloInstruction& loop, Sink& sink) {
+    const HloComputation& body = *loop.callee(1);
+    Writes writes;
+    if (!loop.integer(Attr::kIndependentTrips) || !CollectWrites(body, writes)) return false;
+    const std::vector<int>& state = buffers_.leaves.at(&loop);
+    std::set<int> owned = writes.computed;
+    owned.insert(writes.copied.begin(), writes.copied.end());
+    for (size_t slot = 0; slot + 1 < state.size(); ++slot) {
+      if (writes.copied.contains(state[slot])) return false;
+      owned.erase(state[slot]);
+    }
+    int64_t bytes = 0;
+    for (int buffer : owned) bytes += buffers_.buffers[buffer].bytes;
+    if (bytes > kMaxTaskStackBytes) return false;
+
+    FunctionBuilder function = {.is_whole = true};
+    loops::Builder& b = function.builder;
+    for (int buffer : owned) function.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
+    b.For(b.Pure({OpKind::kTaskBound, {S64}, {}, {0}}), b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}), 1, {},
+          [&](Value task, const loops::Values&) {
+            b.Store(function.Buffer(state.back()), loops::Index::kZero,
+                    b.Convert(task, loop.shape().tuple_shapes().back().element_type()));
+            LowerInside(body, function);
+            return loops::Values();
+          });
+    AddOwnFunction(loop, function, {.tasks = loop.ints(Attr::kIntegerConfig)[0]}, sink);
+    return true;
+  }
+
+  void LowerConditional(const HloInstruction& conditional, FunctionBuilder& function) {
+    loops::Builder& b = function.builder;
+    const int64_t last = std::ssize(conditional.callees()) - 1;
+    Value chosen = LoadScalar(*conditional.operand(0), function);
+    if (conditional.operand(0)->type() == PRED) chosen = b.Elementwise(HloOpcode::kNot, PRED, {chosen});
+    // A negative index is a huge unsigned one, and takes the last branch too.
+    chosen = b.Binary(HloOpcode::kMinimum, b.Convert(chosen, U32), b.Constant({U32}, last));
+    for (int64_t branch = 0; branch <= last; ++branch) {
+      b.If(b.Compare(ComparisonDirection::kEq, chosen, b.Constant({U32}, branch)),
+           [&] { LowerInside(*conditional.callee(branch), function); });
+    }
+  }
+
+  std::vector<int> OperandBuffers(const HloInstruction& instruction) const {
+    std::vector<int> all;
+    for (const HloInstruction* operand : instruction.operands()) {
+      all.insert(all.end(), buffers_.leaves.at(operand).begin(), buffers_.leaves.at(operand).end());
+    }
+    return all;
+  }
+
+  void LowerFusion(const HloInstruction& fusion, Sink& sink) {
+    const Kernel& kernel = *kernels_.at(&fusion);
+    const auto lower = [&](FunctionBuilder& function) {
+      std::vector<Value> operands;
+      std::vector<Value> outputs;
+      for (int buffer : OperandBuffers(fusion)) operands.push_back(function.Buffer(buffer));
+      for (int buffer : buffers_.leaves.at(&fusion)) outputs.push_back(function.Buffer(buffer));
+      kernel.Lower(function.builder, operands, outputs);
+    };
+    if (!kernel.needs_own_function()) return lower(Mark(Inline(sink), fusion));
+    FunctionBuilder function;
+    lower(function);
+    AddOwnFunction(fusion, function,
+                   {.tasks = kernel.task_count(), .one_call_per_thread = kernel.wants_one_call_per_thread()}, sink);
+  }
+
+  static loops::Function Comparator(const HloComputation& less) {
+    loops::Builder b;
+    constexpr loops::Range kAnyOffset = {0, int64_t{1} << 56};
+    const std::array positions = {b.Bind(kAnyOffset, b.Pure({OpKind::kTaskBound, {S64}, {}, {0}})),
+                                  b.Bind(kAnyOffset, b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}))};
+    loops::Values arguments;
+    for (int64_t i = 0; i < less.parameters().size(); i += 2) {
+      const Value array = b.AddBuffer();
+      for (loops::Index position : positions) arguments.push_back(b.Load(array, less.parameter(i)->type(), position));
+    }
+    b.Store(b.AddBuffer(), loops::Index::kZero, loops::Apply(b, less, arguments)[0]);
+    return b.Finish();
+  }
+
+  PendingStep Service(const HloInstruction& call) const {
+    PendingStep pending = {
+        .step = {.config = ToInts(call.ints(Attr::kIntegerConfig))}, .buffers = OperandBuffers(call), .name = "less"};
+    Step& step = pending.step;
+    if (!IsOurs(call)) {
+      step.kind = call.Is(HloOpcode::kInfeed)    ? Step::kInfeed
+                  : call.Is(HloOpcode::kOutfeed) ? Step::kOutfeed
+                                                 : Step::kCustomCall;
+      step.config.push_back(std::ssize(pending.buffers));
+    } else if (call.attributes().string(Attr::kTarget) == kCollectiveTarget) {
+      step.kind = Step::kCollective;
+      step.target = call.Where();
+    } else {
+      step.target = call.attributes().string(Attr::kTarget);
+      step.kind = step.target == kSeedTarget ? Step::kSeed : Step::kLibrary;
+      if (!call.callees().empty()) pending.function = Comparator(*call.callee());
+    }
+    pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&call).begin(), buffers_.leaves.at(&call).end());
+    return pending;
+  }
+
+  void MoveBuffersToStack(PendingStep& pending, const std::vector<int>& step_counts) const {
+    std::vector<int> passed;
+    int64_t stack = 0;
+    for (size_t i = 0; i < pending.slots.size(); ++i) {
+      const AssignedBuffer& buffer = buffers_.buffers[pending.buffers[i]];
+      // A stack forgets between calls, so it cannot hold the state of a loop that is outside the function.
+      if (buffer.kind == AssignedBuffer::kTemporary && step_counts[pending.buffers[i]] == 1 && buffer.bytes > 0 &&
+          buffer.bytes <= kMaxStackBufferBytes && stack + buffer.bytes <= kMaxStackBytes &&
+          !(pending.is_in_loop && buffer.is_loop_state)) {
+        stack += pending.function->buffers[pending.slots[i]].stack_bytes = buffer.bytes;
+      } else {
+        passed.push_back(pending.buffers[i]);
+      }
+    }
+    pending.buffers = std::move(passed);
+  }
+
+  int Intern(loops::Function function, std::string_view hint) {
+    std::vector<int>& alike = functions_by_hash_[absl::HashOf(function)];
+    for (int number : alike) {
+      if (program_.functions[number] == function) return number;
+    }
+    alike.push_back(static_cast<int>(program_.functions.size()));
+    program_.plan.function_names.push_back(FunctionName(hint, program_.functions.size()));
+    program_.functions.push_back(std::move(function));
+    return alike.back();
+  }
+
+  void Link() {
+    std::vector<int> step_counts(buffers_.buffers.size());
+    for (const PendingStep& pending : steps_) {
+      for (int buffer : pending.buffers) ++step_counts[buffer];
+    }
+    std::vector<bool> is_passed(buffers_.buffers.size());
+    for (PendingStep& pending : steps_) {
+      if (is_packed_ && !pending.slots.empty() && pending.callers < kMaxFramesWithBuffers)
+        MoveBuffersToStack(pending, step_counts);
+      for (int buffer : pending.buffers) is_passed[buffer] = true;
+    }
+    Plan& plan = program_.plan;
+    std::vector<int> temporaries;
+    for (int number = 0; number < is_passed.size(); ++number) {
+      AssignedBuffer& buffer = buffers_.buffers[number];
+      if (!is_packed_ && buffer.kind == AssignedBuffer::kTemporary) {
+        buffer.kind = AssignedBuffer::kResult;
+        buffer.index = module_.entry_computation()->root()->operand_count() + std::ssize(program_.extra_results);
+        program_.extra_results.push_back(buffer.bytes);
+      }
+      if (is_passed[number] && buffer.kind == AssignedBuffer::kTemporary) temporaries.push_back(number);
+      if (is_passed[number] && buffer.kind == AssignedBuffer::kConstant) {
+        buffer.index = std::ssize(plan.constants);
+        plan.constants.push_back(buffer.constant->literal());
+      }
+    }
+    plan.temporary_bytes = PackTemporaries(buffers_, temporaries);
+    plan.largest_temporaries = DescribeLargest(buffers_, temporaries);
+    if (profiler_) profiler_->OnPlan(module_, profiled_, std::ssize(steps_), buffers_, temporaries);
+    for (PendingStep& pending : steps_) {
+      constexpr std::array kSpaces = {BufferAddress::kTemporary, BufferAddress::kArgument, BufferAddress::kResult,
+                                      BufferAddress::kConstant};
+      for (int buffer : pending.buffers)
+        pending.step.buffers.push_back({kSpaces[buffers_.buffers[buffer].kind], buffers_.buffers[buffer].index});
+      if (pending.function) pending.step.function = Intern(*std::move(pending.function), pending.name);
+      plan.steps.push_back(std::move(pending.step));
+    }
+  }
+
+  const HloModule& module_;
+  VectorUnit unit_;
+  bool is_packed_;
+  CompileObserver* profiler_;  // May be null.
+  std::vector<PlannedKernel> profiled_;
+  absl::flat_hash_map<const HloInstruction*, std::unique_ptr<Kernel>> kernels_;
+  absl::flat_hash_map<const HloComputation*, Totals> totals_;
+  absl::flat_hash_set<const HloComputation*> hot_;
+  BufferAssignment buffers_;
+  std::vector<PendingStep> steps_;
+  absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;
+  int loop_depth_ = 0;
+  int callers_ = 0;
+  LoweredProgram program_;
+};
+
+}  // namespace
+
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, VectorUnit unit, Temporaries temporaries,
+                                            CompileObserver* observer) {
+  CompileObserver* profiler = HasGoal(observer, CompileObserver::Goal::kProfile) ? observer : nullptr;
+  return ProgramLowering(module, unit, temporaries, profiler).Run();
+}
+
+std::string ToString(const Plan& plan) {
+  constexpr std::array kKinds = {"function", "library", "custom-call", "infeed",
+                                 "outfeed",  "seed",    "copy",        "collective"};
+  constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant"};
+  std::string text =
+      absl::StrCat("temporary bytes: ", plan.temporary_bytes, "\nmain: ", absl::StrJoin(plan.main, " "), "\n");
+  for (size_t number = 0; number < plan.steps.size(); ++number) {
+    const Step& step = plan.steps[number];
+    absl::StrAppend(&text, "step ", number, ": ", kKinds[step.kind], " ",
+                    step.kind == Step::kFunction ? plan.function_names[step.function] : step.target, "(",
+                    absl::StrJoin(step.buffers, ", ",
+                                  [&](std::string* out, BufferAddress address) {
+                                    absl::StrAppend(out, kSpaces[address.space], address.index);
+                                  }),
+                    ") tasks=", step.tasks, " config={", absl::StrJoin(step.config, ","), "}\n");
+  }
+  return text;
+}
+
+}  // namespace xla::cpu

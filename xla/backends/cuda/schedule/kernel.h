@@ -1,0 +1,103 @@
+// What the GPU's emitters make of an instruction: launches of loop IR kernels, on grids of one dimension.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "xla/base/integers.h"
+#include "xla/loop_ir/builder.h"
+
+namespace xla::gpu {
+
+// The same on every supported GPU.
+inline constexpr int kWarpSize = 32;
+inline constexpr int kMaxBlockThreads = 1024;
+inline constexpr int64_t kMaxSharedBytes = 48 << 10;
+// An H100 has 132 multiprocessors, and about half of their 2048 threads must be busy to hide the latency of memory.
+// Schedules use this number on every GPU, so that results depend on shapes alone.
+inline constexpr int64_t kBusyThreads = 128 << 10;
+
+// Names memory of the program: an operand, a result or scratch. Equal memory has equal names, and other memory does
+// not overlap it. All of it is aligned to at least 16 bytes.
+enum class BufferId : int {};
+
+struct Kernel {
+  loops::Function function;
+  int64_t blocks = 1;
+  std::vector<BufferId> buffers;  // For the function's pointer arguments.
+  Ints scalars = {};              // For its kScalar arguments, with which one function serves many launches.
+};
+
+// The launches of one instruction, which run in order and are named after it. Equal functions are compiled once.
+struct KernelSequence {
+  // Memory that starts undefined, and lasts until the last of these kernels ends.
+  BufferId AddScratch(int64_t bytes) {
+    scratch_bytes.push_back(bytes);
+    return static_cast<BufferId>(-std::ssize(scratch_bytes));
+  }
+
+  // By leaf. Only a fusion's results can be among its operands.
+  std::vector<BufferId> operands;
+  std::vector<BufferId> results;
+  std::vector<Kernel> kernels = {};
+  Ints scratch_bytes = {};  // Of the buffers -1, -2 and so on.
+};
+
+// Indices take 32 bits wherever their ranges allow, so a variable's range must hold wherever it addresses memory.
+class KernelBuilder : public loops::Builder {
+ public:
+  KernelBuilder(int64_t blocks, int threads);
+
+  // The kernel, with the builder used up.
+  Kernel FinishKernel();
+
+  loops::Index block() const { return block_; }
+  loops::Index thread() const { return thread_; }
+  // block * threads + thread.
+  loops::Index GlobalThread();
+
+  // One argument for each distinct buffer.
+  loops::Value Argument(BufferId buffer);
+  // An s64, from the next position in Kernel::scalars.
+  loops::Value AddScalar();
+  loops::Value AddShared(int64_t bytes) { return AddBuffer(loops::Buffer{.shared_bytes = bytes}); }
+
+  // An s32 if its range allows, or else an s64.
+  loops::Value Number(loops::Index index) { return Materialize(index, loops::IndexType(pool()[index].range)); }
+  // Whether index < limit. It is kNoValue if the range shows that it always is.
+  loops::Value IsBelow(loops::Index index, int64_t limit);
+  // These two take kNoValue for true.
+  loops::Value Both(loops::Value a, loops::Value b);
+  void When(loops::Value condition, absl::FunctionRef<void()> body);
+  // Runs `body` for 0 <= i < count, with count > 0, and returns the carried values. One trip makes no loop.
+  loops::Values Repeat(int64_t count, const loops::Values& initial,
+                       absl::FunctionRef<loops::Values(loops::Index i, const loops::Values& carried)> body);
+
+  // Every thread of the block must reach it. It is a fence.
+  void Barrier();
+  // Every thread of the warp must reach it. `source` is an s32: a distance, a mask or a lane.
+  loops::Value ShuffleInWarp(loops::WarpShuffle mode, loops::Value scalar, loops::Value source);
+
+  // Adds floats or integers, or takes the minimum, maximum, and, or or xor of integers, of 32 or 64 bits, in global or
+  // shared memory. Gives the old value.
+  loops::Value Atomic(HloOpcode opcode, loops::Value buffer, loops::Index offset, loops::Value scalar);
+  void AtomicStore(loops::Value buffer, loops::Index offset, loops::Value scalar);
+  // Replaces an element of any type by `update` of it, and tries again until no other thread has come between.
+  void AtomicUpdate(loops::Value buffer, PrimitiveType type, loops::Index offset,
+                    absl::FunctionRef<loops::Value(loops::Value old)> update);
+
+ private:
+  int64_t blocks_;
+  int threads_;
+  int scalars_ = 0;
+  loops::Index block_;
+  loops::Index thread_;
+  std::vector<BufferId> buffers_;
+  absl::flat_hash_map<BufferId, loops::Value> arguments_;
+};
+
+}  // namespace xla::gpu

@@ -1,0 +1,143 @@
+#include "xla/fusion/nest.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "xla/base/interruption.h"
+#include "xla/fusion/elements.h"
+#include "xla/analysis/reducers.h"
+
+namespace xla::loops {
+namespace {
+
+// Notes what would be read, so that the analysis cannot differ from the code.
+class Tracer : public ElementEmitter {
+ public:
+  Tracer(Builder& builder, std::vector<Access>& accesses) : ElementEmitter(builder, {}), accesses_(accesses) {}
+
+  void Note(Access::Kind kind, int64_t array, const Point& at) {
+    accesses_.push_back({kind, static_cast<int>(array), at, is_inner});
+  }
+  Value Unknown(PrimitiveType type) { return b_.Append({OpKind::kCarried, {type}}); }
+
+  bool is_inner = true;
+
+ private:
+  Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
+    Note(Access::kRead, parameter, at);
+    return Unknown(type);
+  }
+  Value Number(Index index, PrimitiveType type) override {
+    Note(Access::kNumber, 0, {index});
+    return Unknown(type);
+  }
+
+  std::vector<Access>& accesses_;
+};
+
+}  // namespace
+
+int OperationCost(HloOpcode opcode) {
+  if (opcode == HloOpcode::kDivide || opcode == HloOpcode::kSqrt || opcode == HloOpcode::kRsqrt) return 6;
+  return HasTrait(opcode, kCostly) ? 20 : 1;
+}
+
+LoopNest::LoopNest(const HloInstruction& fusion) : fusion_(fusion), builder_(std::make_unique<Builder>()) {
+  StopIfInterrupted();
+  for (HloInstruction* instruction : fusion.callee()->instructions()) {
+    if (IsUpdate(*instruction)) update_ = instruction;
+    if (!IsReduction(*instruction)) continue;
+    reductions_.push_back(instruction);
+    reductions_commute_ = reductions_commute_ && CanReorder(*instruction);
+  }
+  space_ = IterationSpace::Of(update_ ? *update_ : reductions_.empty() ? *outputs()[0] : *reductions_[0]);
+  for (int64_t extent : space_.extents) variables_.push_back(pool().Variable({0, extent - 1}));
+  Trace();
+}
+
+LoopNest::~LoopNest() = default;
+
+bool LoopNest::IsInner(const HloInstruction& output) const {
+  return reductions_.empty() || (!space_.reduced.empty() && WithoutOnes(output.dims()) == space_.extents);
+}
+
+void LoopNest::Trace() {
+  Tracer tracer(*builder_, accesses_);
+  std::array<int, 9> work_by_width = {};
+  Value counted = 0;
+  const auto trace_outputs = [&](const Point& coordinates) {
+    for (int64_t i = 0; i < outputs().size(); ++i) {
+      const HloInstruction& output = *outputs()[i];
+      if (IsInner(output) != tracer.is_inner) continue;
+      const HloInstruction& values = update_ ? UpdateValues(*update_, i) : output;
+      const Point at = PointIn(values.dims(), coordinates);
+      Values in_bounds;
+      tracer.Emit(values, at);
+      tracer.Note(Access::kWrite, i, update_ ? tracer.Destination(*update_, at, in_bounds) : at);
+      ++work_by_width[ByteWidth(output.type())];
+    }
+    int operations = 0;
+    for (; counted < builder_->op_count(); ++counted) {
+      const Op& op = builder_->op(counted);
+      if (op.kind == OpKind::kElementwise) operations += OperationCost(op.opcode);
+      if (op.kind != OpKind::kConstant && op.type.element != PRED)
+        work_by_width[ByteWidth(op.type.element)] += OperationCost(op.opcode);
+    }
+    return operations;
+  };
+
+  for (const HloInstruction* reduction : reductions_) {
+    const Point at = ReducedPoint(pool(), *reduction, variables_);
+    Values arguments;
+    for (int64_t i = 0; i < ArrayCount(*reduction); ++i) {
+      arguments.insert(arguments.begin() + i, tracer.Unknown(reduction->operand(i)->type()));
+      arguments.push_back(tracer.Emit(*reduction->operand(i), at));
+      tracer.Emit(*reduction->operand(ArrayCount(*reduction) + i), {});
+    }
+    tracer.SetResults(*reduction, Apply(*builder_, *reduction->callee(), arguments));
+  }
+  inner_operations_ = trace_outputs(variables_);
+  tracer.is_inner = false;
+  outer_operations_ = trace_outputs(space_.Kept(variables_));
+  element_bytes_ = std::max(1, static_cast<int>(std::ranges::max_element(work_by_width) - work_by_width.begin()));
+}
+
+const Shape& LoopNest::ShapeOf(const Access& access) const {
+  return access.kind == Access::kWrite ? fusion_.shape().tuple_shapes(access.array)
+                                       : fusion_.operand(access.array)->shape();
+}
+
+bool LoopNest::CanVectorize(int dim) const {
+  if (space_.IsReduced(dim)) return reductions_commute_;
+  if (!is_scatter()) return true;
+  // Only within a window, whose elements are distinct and are all written or all dropped.
+  const Point at = PointIn(UpdateValues(*update_, 0).dims(), variables_);
+  return Contains(update_->ints(Attr::kWindowDims), std::ranges::find(at, variables_[dim]) - at.begin());
+}
+
+bool LoopNest::WindowsSlideAlong(int dim) const {
+  if (!is_scatter()) return false;
+  const Point at = PointIn(UpdateValues(*update_, 0).dims(), variables_);
+  const int64_t position =
+      PositionOf(update_->ints(Attr::kWindowDims), std::ranges::find(at, variables_[dim]) - at.begin());
+  const Ints spanned =
+      Complement(update_->operand(0)->shape().rank(),
+                 Joined(update_->ints(Attr::kCollapsedDims), update_->ints(Attr::kOperandBatchingDims)));
+  return position >= 0 && Contains(update_->ints(Attr::kIndexMap), spanned[position]);
+}
+
+bool LoopNest::CanOverwrite(int output, int operand) const {
+  const Shape& from = fusion_.operand(operand)->shape();
+  const Shape& to = fusion_.shape().tuple_shapes(output);
+  if (from.bytes() != to.bytes() || from.elements() != to.elements()) return false;
+  const auto write =
+      std::ranges::find_if(accesses_, [&](const Access& a) { return a.kind == Access::kWrite && a.array == output; });
+  const Index written = pool().Dot(write->point, to.strides());
+  return std::ranges::all_of(accesses_, [&](const Access& access) {
+    return access.kind != Access::kRead || access.array != operand ||
+           (!is_scatter() && pool().Dot(access.point, from.strides()) == written);
+  });
+}
+
+}  // namespace xla::loops

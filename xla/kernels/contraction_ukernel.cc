@@ -1,0 +1,430 @@
+#include "xla/kernels/contraction_ukernel.h"
+
+#include "xla/kernels/simd.h"
+
+namespace xla::kernels {
+namespace {
+
+constexpr int kTileVectors = kVectorBytes == 64 ? 4 : 2;
+template <typename T>
+constexpr int kPanelColumns = kTileVectors * kLanes<T>;
+
+template <typename T>
+constexpr int kLineElements = 64 / sizeof(T);
+// A shorter tile is over before a prefetch arrives.
+constexpr int64_t kMinDepthForPrefetching = 32;
+
+XLA_INLINE bool AreConsecutive(const int64_t* offsets, int64_t count) {
+  for (int64_t i = 1; i < count; ++i) {
+    if (offsets[i] != offsets[0] + i) return false;
+  }
+  return true;
+}
+
+// Shuffles within 16 bytes are the cheap ones in every instruction set.
+template <typename T>
+constexpr int kGroupLanes = 16 / sizeof(T);
+
+template <typename V, int... kLane>
+XLA_INLINE auto Concatenate(V a, V b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, kLane...);
+}
+
+// Group g of the result is the 16 bytes at sources[g * kGroupLanes] + offset.
+template <typename T, int kBytes = kVectorBytes>
+XLA_INLINE Vector<T, kBytes> LoadGroups(const T* const* sources, int64_t offset) {
+  if constexpr (kBytes == 16) {
+    return Load<Vector<T, 16>>(*sources + offset);
+  } else {
+    constexpr int kCount = kBytes / sizeof(T);
+    return Concatenate(LoadGroups<T, kBytes / 2>(sources, offset),
+                       LoadGroups<T, kBytes / 2>(sources + kCount / 2, offset),
+                       std::make_integer_sequence<int, kCount>());
+  }
+}
+
+template <typename T, int kHalf>
+constexpr int Interleaved(int lane) {
+  constexpr int kGroup = kGroupLanes<T>;
+  return lane % 2 * kLanes<T> + lane / kGroup * kGroup + kHalf * kGroup / 2 + lane % kGroup / 2;
+}
+
+// Writes kGroupLanes rows of a panel: lane j of row k is columns[j][offset + k].
+template <typename T>
+XLA_INLINE void PackTransposed(const T* const* columns, int64_t offset, T* to) {
+  constexpr int kGroup = kGroupLanes<T>;
+  Vector<T> rows[kGroup];
+  XLA_UNROLL for (int i = 0; i < kGroup; ++i) rows[i] = LoadGroups<T>(columns + i, offset);
+  XLA_UNROLL for (int round = 0; round < kGroup / 2; ++round) {
+    Vector<T> next[kGroup];
+    XLA_UNROLL for (int i = 0; i < kGroup / 2; ++i) {
+      next[2 * i] = Shuffle<Interleaved<T, 0>>(rows[i], rows[i + kGroup / 2]);
+      next[2 * i + 1] = Shuffle<Interleaved<T, 1>>(rows[i], rows[i + kGroup / 2]);
+    }
+    XLA_UNROLL for (int i = 0; i < kGroup; ++i) rows[i] = next[i];
+  }
+  XLA_UNROLL for (int i = 0; i < kGroup; ++i) Store(to + i * kPanelColumns<T>, rows[i]);
+}
+
+// Packs one vector of columns, of which `count` exist, from any places.
+template <typename T>
+void PackScattered(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t count, T* to) {
+  const T* columns[kLanes<T>];
+  for (int j = 0; j < kLanes<T>; ++j) columns[j] = b + b_columns[Min<int64_t>(j, count - 1)];
+  // An incomplete vector can be loaded whole wherever it ends before another row of it does.
+  const bool consecutive = AreConsecutive(b_columns, count);
+  for (int64_t k = 0; k < depth;) {
+    if (consecutive && b_depth[k] + kLanes<T> <= b_depth[depth - 1] + count) {
+      Store(to + k * kPanelColumns<T>, Load<Vector<T>>(columns[0] + b_depth[k]));
+      ++k;
+    } else if (k + kGroupLanes<T> <= depth && AreConsecutive(b_depth + k, kGroupLanes<T>)) {
+      PackTransposed(columns, b_depth[k], to + k * kPanelColumns<T>);
+      k += kGroupLanes<T>;
+    } else {
+      XLA_UNROLL for (int j = 0; j < kLanes<T>; ++j) to[k * kPanelColumns<T> + j] = columns[j][b_depth[k]];
+      ++k;
+    }
+  }
+}
+
+template <typename T>
+void PackColumns(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t columns,
+                 T* panels) {
+  constexpr int kWidth = kPanelColumns<T>;
+  auto place = [&](int64_t j) { return panels + j / kWidth * kWidth * depth + j % kWidth; };
+  for (int64_t begin = 0; begin < columns;) {
+    int64_t end = begin;
+    while (end + kLanes<T> <= columns && AreConsecutive(b_columns + end, kLanes<T>)) end += kLanes<T>;
+    if (end == begin) {
+      PackScattered(b, b_depth, depth, b_columns + begin, Min<int64_t>(kLanes<T>, columns - begin), place(begin));
+      begin += kLanes<T>;
+      continue;
+    }
+    // A few rows at a time, from end to end, which the hardware's prefetcher can follow.
+    constexpr int64_t kRowsTogether = 8;
+    for (int64_t first = 0; first < depth; first += kRowsTogether) {
+      const int64_t last = Min(first + kRowsTogether, depth);
+      for (int64_t j = begin; j < end; j += kLanes<T>) {
+        const T* from = b + b_columns[j];
+        T* to = place(j);
+        if (first + 2 * kRowsTogether <= depth) {
+          XLA_UNROLL for (int k = 0; k < kRowsTogether; ++k) {
+            if (j % kLineElements<T> == 0) __builtin_prefetch(from + b_depth[last + k], 0, 2);
+            Store(to + (first + k) * kWidth, Load<Vector<T>>(from + b_depth[first + k]));
+          }
+        } else {
+          for (int64_t k = first; k < last; ++k) Store(to + k * kWidth, Load<Vector<T>>(from + b_depth[k]));
+        }
+      }
+    }
+    begin = end;
+  }
+}
+
+template <typename T>
+void PackRows(const T* a, const int64_t* a_depth, int64_t depth, const int64_t* a_rows, int64_t rows, T* strips) {
+  const int64_t whole = AreConsecutive(a_rows, rows) ? rows / kTileRows * kTileRows : 0;
+  for (int64_t k = 0; k < depth; ++k) {
+    const T* from = a + a_rows[0] + a_depth[k];
+    for (int64_t i = 0; i < whole; i += kTileRows) {
+      __builtin_memcpy(strips + i * depth + k * kTileRows, from + i, kTileRows * sizeof(T));
+    }
+  }
+  for (int64_t i = whole; i < rows; ++i) {
+    const T* from = a + a_rows[i];
+    T* to = strips + i / kTileRows * kTileRows * depth + i % kTileRows;
+    for (int64_t k = 0; k < depth; ++k) to[k * kTileRows] = from[a_depth[k]];
+  }
+}
+
+// Stores a tile that is cut short, or whose columns lie apart.
+template <typename T>
+[[gnu::noinline]] void StoreScattered(const BlockProduct<T>& block, int64_t row, int64_t column, const T* tile) {
+  const int64_t rows = Min(kTileRows, block.rows - row);
+  const int64_t columns = Min<int64_t>(kPanelColumns<T>, block.columns - column);
+  const int64_t* c_columns = block.c_columns + column;
+  const bool accumulate = block.accumulate;
+  const int64_t whole = block.panel_is_contiguous[column / kPanelColumns<T>] ? columns / kLanes<T> * kLanes<T> : 0;
+  for (int64_t i = 0; i < rows; ++i, tile += kPanelColumns<T>) {
+    T* c = block.c + block.c_rows[row + i];
+    for (int64_t j = 0; j < whole; j += kLanes<T>) {
+      const auto sum = Load<Vector<T>>(tile + j);
+      Store(c + c_columns[j], accumulate ? Load<Vector<T>>(c + c_columns[j]) + sum : sum);
+    }
+    for (int64_t j = whole; j < columns; ++j) c[c_columns[j]] = accumulate ? c[c_columns[j]] + tile[j] : tile[j];
+  }
+}
+
+// The tiles that start at `row`, for the columns [begin, end). Rows past the block's end repeat its last one.
+// Unless kAStep is 0, it is block.a_step, the depth is whole groups, and b is packed. Constant steps leave a tenth
+// fewer instructions, which counts on a core that another thread shares.
+template <typename T, int kRows, int kVectors, int kAStep = 0>
+void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, uint64_t end) {
+  using V = Vector<T>;
+  const T* a[kRows];
+  T* c[kRows];
+  XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+    a[i] = block.a + block.a_rows[Min(row + i, block.rows - 1)];
+    c[i] = block.c + block.c_rows[Min(row + i, block.rows - 1)];
+  }
+  const uint64_t end_of_whole = row + kRows <= block.rows ? end : 0;
+  const bool prefetches = block.depth >= kMinDepthForPrefetching;
+  int64_t prefetched = row + kTileRows + kRows <= block.rows_to_prefetch ? 0 : block.depth;
+  for (uint64_t column = begin; column < end; column += kPanelColumns<T>) {
+    const uint64_t panel = column / kPanelColumns<T>;
+    const bool whole = column + kVectors * kLanes<T> <= end_of_whole && block.panel_is_contiguous[panel];
+    const int64_t c_column = block.c_columns[column];
+    if (prefetches) {
+      XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+        XLA_UNROLL for (int j = 0; j < kVectors * kLanes<T>; j += kLineElements<T>) {
+          __builtin_prefetch(c[i] + c_column + j, 1);
+        }
+      }
+      // Each tile fetches its share of the next strip, which would otherwise stall that strip's first tile.
+      for (int64_t lines = block.lines_to_prefetch; lines > 0 && prefetched < block.depth; --lines) {
+        const T* next = block.a + block.a_depth[prefetched];
+        XLA_UNROLL for (int i = 0; i < kRows; ++i) __builtin_prefetch(next + block.a_rows[row + kTileRows + i], 0, 2);
+        prefetched += kLineElements<T>;
+      }
+    }
+
+    V sums[kRows][kVectors];
+    XLA_UNROLL for (int i = 0; i < kRows; ++i) { XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = V{}; }
+    const T* b = block.b + panel * block.b_panel_step;
+    const int64_t b_step = kAStep ? kPanelColumns<T> : block.b_step;
+    auto step = [&](int64_t a_offset, int displacement) __attribute__((always_inline)) {
+      V b_row[kVectors];
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = Load<V>(b + j * kLanes<T>);
+      XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+        const V a_element = Splat((a[i] + displacement)[a_offset]);
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = MultiplyAdd(a_element, b_row[j], sums[i][j]);
+      }
+      b += b_step;
+    };
+    const int64_t* offset = block.a_depth;
+    const int64_t* const last = offset + block.depth;
+    if constexpr (kAStep) {
+      do {
+        XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k) step(*offset, k * kAStep);
+        offset += kDepthGroup;
+      } while (offset != last);
+    } else {
+      if (block.depth % 2) step(*offset++, 0);
+      for (; offset != last; offset += 2) {
+        step(offset[0], 0);
+        step(offset[1], 0);
+      }
+    }
+
+    if (whole) {
+      if (block.accumulate) {
+        XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+          XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load<V>(c[i] + c_column + j * kLanes<T>);
+        }
+      }
+      XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) Store(c[i] + c_column + j * kLanes<T>, sums[i][j]);
+      }
+    } else {
+      V tile[kRows][kTileVectors];
+      XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = sums[i][j];
+      }
+      StoreScattered(block, row, column, reinterpret_cast<const T*>(tile));
+    }
+  }
+}
+
+// The last panel, with as few vectors as cover it.
+template <typename T, int kRows, int kVectors = kTileVectors>
+XLA_INLINE void MultiplyLastTile(const BlockProduct<T>& block, int64_t row, int64_t column) {
+  if constexpr (kVectors > 1) {
+    if (block.columns - column <= (kVectors - 1) * kLanes<T>) {
+      return MultiplyLastTile<T, kRows, kVectors - 1>(block, row, column);
+    }
+  }
+  MultiplyTiles<T, kRows, kVectors>(block, row, column, block.columns);
+}
+
+template <typename T, int kRows>
+XLA_INLINE void MultiplyStrip(const BlockProduct<T>& block, int64_t row) {
+  const int64_t whole = block.columns / kPanelColumns<T> * kPanelColumns<T>;
+  if (whole > 0) {
+    auto multiply = MultiplyTiles<T, kRows, kTileVectors>;
+    if (kRows == kTileRows && block.b_step == kPanelColumns<T> && block.depth % kDepthGroup == 0) {
+      if (block.a_step == 1) multiply = MultiplyTiles<T, kTileRows, kTileVectors, 1>;
+      if (block.a_step == kTileRows) multiply = MultiplyTiles<T, kTileRows, kTileVectors, kTileRows>;
+    }
+    multiply(block, row, 0, whole);
+  }
+  if (whole < block.columns) MultiplyLastTile<T, kRows>(block, row, whole);
+}
+
+// A strip of a stays in the level 1 cache while the panels of b stream by from level 2.
+template <typename T>
+void MultiplyBlock(const BlockProduct<T>& block) {
+  for (int64_t row = 0; row < block.rows; row += kTileRows) {
+    const int64_t left = block.rows - row;
+    if (left > 4) {
+      MultiplyStrip<T, kTileRows>(block, row);
+    } else if (left > 2) {
+      MultiplyStrip<T, 4>(block, row);
+    } else {
+      MultiplyStrip<T, 2>(block, row);
+    }
+  }
+}
+
+template <typename T>
+void PackAlongDepth(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t columns,
+                    T* packed) {
+  const int64_t whole = depth / kLanes<T> * kLanes<T>, step = whole < depth ? whole + kLanes<T> : whole;
+  const int64_t copied = AreConsecutive(b_depth, whole) ? whole : 0;
+  for (int64_t j = 0; j < columns; ++j, packed += step) {
+    const T* from = b + b_columns[j];
+    __builtin_memcpy(packed, from + b_depth[0], copied * sizeof(T));
+#pragma GCC unroll 4
+    for (int64_t k = copied; k < whole; ++k) packed[k] = from[b_depth[k]];
+    if (whole < depth) Store(packed + whole, Vector<T>{});
+    for (int64_t k = whole; k < depth; ++k) packed[k + step - depth] = from[b_depth[k]];
+  }
+}
+
+constexpr int kInnerProductRows = 4;
+
+// sums[i] is the sum of the lanes of x[i].
+template <typename T>
+XLA_INLINE void SumLanes(Vector<T> (&x)[kInnerProductRows], T* sums) {
+  SwapLanes<1>(x[0], x[1]);
+  SwapLanes<1>(x[2], x[3]);
+  Vector<T> low = x[0] + x[1], high = x[2] + x[3];
+  if constexpr (kLanes<T> == 2) {
+    Store(sums, low);
+    Store(sums + 2, high);
+  } else {
+    SwapLanes<2>(low, high);
+    Vector<T> all = low + high;
+    if constexpr (kLanes<T> > 8) all += Shuffle<Flipped<8>>(all, all);
+    if constexpr (kLanes<T> > 4) all += Shuffle<Flipped<4>>(all, all);
+    XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) sums[i] = all[i];
+  }
+}
+
+// Rows past the block's end repeat its last one.
+template <typename T, int kColumns>
+XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row, int64_t column,
+                                      Vector<Bits<T>> tail_mask) {
+  using V = Vector<T>;
+  const T* a[kInnerProductRows];
+  V sums[kColumns][kInnerProductRows];
+  XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
+    a[i] = block.a + block.a_rows[Min(row + i, block.rows - 1)];
+    XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = V{};
+  }
+  const T* b = block.b + column * block.b_step;
+  auto step = [&](int64_t k, int64_t a_offset, bool is_tail) __attribute__((always_inline)) {
+    V b_part[kColumns];
+    XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = Load<V>(b + j * block.b_step + k);
+    XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
+      const V a_part =
+          is_tail ? reinterpret_cast<V>(Load<Vector<Bits<T>>>(a[i] + a_offset) & tail_mask) : Load<V>(a[i] + a_offset);
+      XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = MultiplyAdd(a_part, b_part[j], sums[j][i]);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes<T> <= block.depth; k += kLanes<T>) step(k, block.a_depth[k], false);
+  if (k < block.depth) step(k, block.a_depth[block.depth - 1] + 1 - kLanes<T>, true);
+
+  T totals[kColumns][kInnerProductRows];
+  XLA_UNROLL for (int j = 0; j < kColumns; ++j) SumLanes(sums[j], totals[j]);
+  for (int64_t i = 0; i < Min<int64_t>(kInnerProductRows, block.rows - row); ++i) {
+    XLA_UNROLL for (int j = 0; j < kColumns; ++j) {
+      T& result = block.c[block.c_rows[row + i] + block.c_columns[column + j]];
+      result = block.accumulate ? result + totals[j][i] : totals[j][i];
+    }
+  }
+}
+
+template <typename T>
+void MultiplyAlongDepth(const BlockProduct<T>& block) {
+  Vector<Bits<T>> tail_mask = {};
+  for (int64_t lane = kLanes<T> - block.depth % kLanes<T>; lane < kLanes<T>; ++lane) tail_mask[lane] = -1;
+  for (int64_t row = 0; row < block.rows; row += kInnerProductRows) {
+    int64_t column = 0;
+    // Twelve sums fill 16 registers. Four columns go as two and two, since a single one is bound by its loads.
+    for (; column + 3 <= block.columns && column + 4 != block.columns; column += 3)
+      MultiplyInnerProducts<T, 3>(block, row, column, tail_mask);
+    for (; column + 2 <= block.columns; column += 2) MultiplyInnerProducts<T, 2>(block, row, column, tail_mask);
+    if (column < block.columns) MultiplyInnerProducts<T, 1>(block, row, column, tail_mask);
+  }
+}
+
+// Does groups of kVectors vectors from element `i` on, and returns the first element that is left.
+template <typename T, int kVectors, bool kSplatB>
+XLA_INLINE int64_t MultiplyLineVectors(const LineProduct<T>& line, const T* a, const T* b, T* c, int64_t i) {
+  using V = Vector<T>;
+  for (; i + kVectors * kLanes<T> <= line.count; i += kVectors * kLanes<T>) {
+    V sums[kVectors];
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[j] = V{};
+    for (int64_t k = 0; k < line.depth; ++k) {
+      const T* a_line = a + line.a_depth[k] + i;
+      const T* b_line = b + line.b_depth[k];
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const V factor = kSplatB ? Splat(*b_line) : Load<V>(b_line + i + j * kLanes<T>);
+        sums[j] = MultiplyAdd(Load<V>(a_line + j * kLanes<T>), factor, sums[j]);
+      }
+    }
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+      T* to = c + i + j * kLanes<T>;
+      Store(to, line.accumulate ? Load<V>(to) + sums[j] : sums[j]);
+    }
+  }
+  return i;
+}
+
+template <typename T, bool kSplatB>
+int64_t MultiplyContiguousLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    i = MultiplyLineVectors<T, 8, kSplatB>(line, a, b, c, i);
+    i = MultiplyLineVectors<T, 4, kSplatB>(line, a, b, c, i);
+  }
+  return MultiplyLineVectors<T, 1, kSplatB>(line, a, b, c, i);
+}
+
+template <typename T>
+void MultiplyLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
+  int64_t i = 0;
+  if (line.a_step == 1 && line.c_step == 1) {
+    if (line.b_step == 0) i = MultiplyContiguousLine<T, true>(line, a, b, c);
+    if (line.b_step == 1) i = MultiplyContiguousLine<T, false>(line, a, b, c);
+  }
+  for (; i < line.count; ++i) {
+    auto term = [&](int64_t k) { return a[i * line.a_step + line.a_depth[k]] * b[i * line.b_step + line.b_depth[k]]; };
+    T even = 0, odd = 0;  // Two sums hide the latency of an addition.
+    for (int64_t k = 0; k + 1 < line.depth; k += 2) {
+      even += term(k);
+      odd += term(k + 1);
+    }
+    if (line.depth % 2) even += term(line.depth - 1);
+    T& result = c[i * line.c_step];
+    result = line.accumulate ? result + (even + odd) : even + odd;
+  }
+}
+
+template <typename T>
+constexpr TileLoops<T> kTileLoops = {kLanes<T>,        kPanelColumns<T>,  PackColumns<T>,       PackRows<T>,
+                                     MultiplyBlock<T>, PackAlongDepth<T>, MultiplyAlongDepth<T>};
+template <typename T>
+constexpr LineLoops<T> kLineLoops = {kLanes<T>, MultiplyLine<T>};
+
+}  // namespace
+
+XLA_DEFINE_TABLE(TileLoops<float>, kTileLoops<float>);
+XLA_DEFINE_TABLE(TileLoops<double>, kTileLoops<double>);
+XLA_DEFINE_TABLE(LineLoops<float>, kLineLoops<float>);
+XLA_DEFINE_TABLE(LineLoops<double>, kLineLoops<double>);
+XLA_DEFINE_TABLE(LineLoops<uint32_t>, kLineLoops<uint32_t>);
+XLA_DEFINE_TABLE(LineLoops<uint64_t>, kLineLoops<uint64_t>);
+
+}  // namespace xla::kernels

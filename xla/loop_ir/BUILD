@@ -1,0 +1,25 @@
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "loop_ir",
+    srcs = [
+        "builder.cc",
+        "loop_ir.cc",
+    ],
+    hdrs = [
+        "builder.h",
+        "loop_ir.h",
+    ],
+    deps = ["//xla/analysis"],
+)
+
+xla_cc_test(
+    name = "loop_ir_test",
+    srcs = ["builder_test.cc"],
+    deps = [
+        ":loop_ir",
+        "//xla/testing:filecheck",
+    ],
+)

@@ -1,0 +1,55 @@
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "test_base",
+    testonly = True,
+    srcs = ["test_base.cc"],
+    hdrs = ["test_base.h"],
+    deps = [
+        "//xla/evaluator",
+        "//xla/passes/types",
+        "//xla/testing:hlo_test_base",
+        "//xla/testing:literal_matchers",
+    ],
+)
+
+xla_library(
+    name = "expand",
+    srcs = [
+        "batch_norm.cc",
+        "bit_operations.cc",
+        "callees.cc",
+        "collectives.cc",
+        "dots.cc",
+        "expansions.cc",
+        "lapack.cc",
+        "linear_algebra.cc",
+        "normalize_layouts.cc",
+        "random.cc",
+        "reductions.cc",
+        "select_and_scatter.cc",
+        "upcast_operands.cc",
+        "windows.cc",
+    ],
+    hdrs = [
+        "dots.h",
+        "expand.h",
+        "expansions.h",
+        "lapack.h",
+        "matrices.h",
+    ],
+    deps = [
+        "//xla/collectives:collective",
+        "//xla/executable:custom_call",
+        "//xla/passes:pass",
+        "//xla/text:dictionary",
+    ],
+)
+
+xla_cc_test(
+    name = "expand_test",
+    srcs = ["expand_test.cc"],
+    deps = [":test_base"],
+)

@@ -1,0 +1,65 @@
+#include "xla/passes/expand/dots.h"
+
+#include <algorithm>
+
+#include "xla/emit/make.h"
+#include "xla/passes/rewriter.h"
+
+namespace xla {
+namespace {
+
+// Broadcasts `x` so that its dimension i becomes places[i].
+HloInstruction* Spread(Emitter& e, HloInstruction* x, IntSpan dims, const Ints& places) {
+  Ints order = Sequence(std::ssize(places));
+  std::ranges::sort(order, {}, [&](int64_t i) { return places[i]; });
+  return MakeBroadcast(e, MakeTranspose(e, x, order), dims, Pick(places, order));
+}
+
+HloInstruction* ExpandDot(const HloInstruction& dot, Emitter& e) {
+  HloInstruction* lhs = dot.operand(0);
+  HloInstruction* rhs = dot.operand(1);
+  const IntSpan lhs_batch = dot.ints(Attr::kLhsBatchDims);
+  const IntSpan rhs_batch = dot.ints(Attr::kRhsBatchDims);
+  const IntSpan lhs_summed = dot.ints(Attr::kLhsContractingDims);
+  const IntSpan rhs_summed = dot.ints(Attr::kRhsContractingDims);
+  const Ints lhs_free = Complement(lhs->shape().rank(), Joined(lhs_batch, lhs_summed));
+  const Ints rhs_free = Complement(rhs->shape().rank(), Joined(rhs_batch, rhs_summed));
+
+  // The summed dimensions go where they lie in the operands, so that "along memory" means the same for the product.
+  int64_t first_summed = dot.shape().rank();
+  if (!lhs_summed.empty() && !rhs_free.empty() && rhs_summed[0] < rhs_free.back()) first_summed -= std::ssize(rhs_free);
+  if (!lhs_summed.empty() && rhs_free.empty() && !lhs_free.empty() && lhs_summed[0] < lhs_free.back())
+    first_summed -= std::ssize(lhs_free);
+  Ints summed = Sequence(std::ssize(lhs_summed));
+  for (int64_t& dim : summed) dim += first_summed;
+  Ints dims = ToInts(dot.dims());
+  const Ints summed_sizes = Pick(lhs->dims(), lhs_summed);
+  dims.insert(dims.begin() + first_summed, summed_sizes.begin(), summed_sizes.end());
+  const Ints kept = Complement(std::ssize(dims), summed);
+
+  const auto spread = [&](HloInstruction* x, IntSpan batch, IntSpan free, size_t first_free, IntSpan contracted) {
+    const Ints from = Joined(Joined(batch, free), contracted);
+    const Ints to =
+        Joined(Joined(IntSpan(kept).first(batch.size()), IntSpan(kept).subspan(first_free, free.size())), summed);
+    return Spread(e, x, dims, Pick(to, InversePermutation(from)));
+  };
+  HloInstruction* product =
+      MakeElementwise(e, HloOpcode::kMultiply,
+                      {spread(lhs, lhs_batch, lhs_free, lhs_batch.size(), lhs_summed),
+                       spread(rhs, rhs_batch, rhs_free, lhs_batch.size() + lhs_free.size(), rhs_summed)});
+  if (summed.empty()) return product;
+  return MakeReduce(e, {product, MakeConstant(e, Literal::FromInteger(dot.type(), 0))}, summed,
+                    MakeBinaryComputation(e.module(), HloOpcode::kAdd, dot.type()));
+}
+
+}  // namespace
+
+Pass ExpandDots() {
+  return {"expand-dots", [](HloModule& module) {
+            return Rewrite(module, [](HloInstruction& x, Emitter& e) {
+              return x.Is(HloOpcode::kDot) ? ExpandDot(x, e) : nullptr;
+            });
+          }};
+}
+
+}  // namespace xla

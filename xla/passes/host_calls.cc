@@ -1,0 +1,48 @@
+#include "xla/passes/host_calls.h"
+
+#include "xla/base/status.h"
+#include "xla/passes/compile_observer.h"
+#include "xla/passes/expand/lapack.h"
+
+namespace xla {
+
+ExecutableInfo InterfaceOf(const HloModule& module) {
+  return {.name = module.name(),
+          .shape = module.entry_computation()->program_shape(),
+          .aliases = module.aliases(),
+          .grid = module.grid()};
+}
+
+Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in) {
+  Instructions sites;
+  for (const HloComputation* computation : module.computations()) {
+    for (HloInstruction* op : computation->instructions()) {
+      if (is_built_in && is_built_in(*op)) continue;
+      if (op->Is(HloOpcode::kCustomCall) || op->Is(HloOpcode::kInfeed) || op->Is(HloOpcode::kOutfeed))
+        sites.push_back(op);
+    }
+  }
+  return sites;
+}
+
+absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
+  if (site.Is(HloOpcode::kInfeed)) return site.shape().tuple_shapes(0);
+  if (site.Is(HloOpcode::kOutfeed)) return site.operand(0)->shape();
+  return PrepareCustomCall(site);
+}
+
+absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
+                                            IsBuiltIn is_built_in) {
+  int64_t count = 0;
+  for (HloInstruction* site : FindHostCalls(module, is_built_in))
+    site->mutable_attributes().SetInts(Attr::kIntegerConfig, {count++});
+  RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
+  std::vector<HostCallTarget> sites(count);
+  if (!WillRun(options.observer)) return sites;
+  for (const HloInstruction* site : FindHostCalls(module, is_built_in)) {
+    ASSIGN_OR_RETURN(sites[site->ints(Attr::kIntegerConfig)[0]], BindHostCall(*site));
+  }
+  return sites;
+}
+
+}  // namespace xla

@@ -1,0 +1,32 @@
+// The places where a program meets the outside. Passes change element types and tuples, so what the outside must see
+// is noted before they run.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "xla/executable/custom_call.h"
+#include "xla/executable/executable.h"
+#include "xla/passes/driver.h"
+
+namespace xla {
+
+// A custom call, or the shape of a feed, as the input had it.
+using HostCallTarget = std::variant<CustomCall, Shape>;
+
+ExecutableInfo InterfaceOf(const HloModule& module);
+
+// Whether a backend serves a custom call by itself, so that it is no site.
+using IsBuiltIn = bool (*)(const HloInstruction& call);
+
+// The feeds and custom calls. A site's number is its place in this list for the source.
+Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in = nullptr);
+absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site);
+
+// Puts each site's number into its Attr::kIntegerConfig, expands the calls that the compiler answers itself, which
+// need no target, and binds the rest. The result is by number.
+absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
+                                            IsBuiltIn is_built_in = nullptr);
+
+}  // namespace xla

@@ -1,0 +1,16 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "memory",
+    srcs = [
+        "buffer_assignment.cc",
+        "pieces_in_place.cc",
+    ],
+    hdrs = [
+        "buffer_assignment.h",
+        "pieces_in_place.h",
+    ],
+    deps = ["//xla/passes:pass"],
+)

@@ -1,0 +1,54 @@
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "simplify",
+    srcs = [
+        "arithmetic.cc",
+        "conditionals.cc",
+        "constants.cc",
+        "empty.cc",
+        "flatten_tuples.cc",
+        "indexing.cc",
+        "inline_calls.cc",
+        "loops.cc",
+        "multiply_adds.cc",
+        "reductions.cc",
+        "remove_barriers.cc",
+        "shapes.cc",
+        "simplifier.cc",
+        "simplify.cc",
+    ],
+    hdrs = [
+        "control_flow.h",
+        "flatten_tuples.h",
+        "inline_calls.h",
+        "multiply_adds.h",
+        "remove_barriers.h",
+        "simplifier.h",
+        "simplify.h",
+    ],
+    deps = [
+        "//xla/evaluator",
+        "//xla/passes:pass",
+    ],
+)
+
+xla_cc_test(
+    name = "simplify_test",
+    srcs = [
+        "arithmetic_test.cc",
+        "control_flow_test.cc",
+        "flatten_tuples_test.cc",
+        "random_test.cc",
+        "shapes_test.cc",
+        "test_util.cc",
+        "test_util.h",
+    ],
+    deps = [
+        ":simplify",
+        "//xla/testing:pass_test_base",
+        "//xla/testing:random_program",
+    ],
+)

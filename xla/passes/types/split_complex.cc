@@ -1,0 +1,294 @@
+// While the pass runs, a complex array is a tuple instruction of its two parts. Those that only elementwise operations
+// and data movement read are left dead. The others carry the parts through tuples, loops and branches.
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "xla/base/status.h"
+#include "xla/passes/types/complex_math.h"
+#include "xla/passes/expand/expand.h"
+#include "xla/passes/expand/expansions.h"
+#include "xla/emit/make.h"
+#include "xla/analysis/reducers.h"
+#include "xla/emit/scalar_callee.h"
+#include "xla/passes/types/legalize_types.h"
+
+namespace xla {
+namespace {
+
+using formula::Parts;
+using formula::Term;
+using formula::Terms;
+
+Shape PartShape(const Shape& array) { return array.WithType(ComponentType(array.element_type())); }
+
+Shape SplitShape(const Shape& shape) {
+  return MapLeaves(shape, [](const Shape& leaf) {
+    return IsComplex(leaf.element_type()) ? Shape(std::vector<Shape>(2, PartShape(leaf))) : leaf;
+  });
+}
+
+// As it lies in memory that others see.
+Shape PackedShape(const Shape& shape) {
+  return MapLeaves(shape, [](const Shape& leaf) {
+    return IsComplex(leaf.element_type()) ? PartShape(leaf).WithDimensions(Joined(leaf.dimensions(), {2})) : leaf;
+  });
+}
+
+Term Join(Parts z) { return z.re.With(formula::FromResults({z.re, z.im})); }
+
+Parts PartsOf(Term split) {
+  const Terms parts = Results(split);
+  return {parts[0], parts[1]};
+}
+
+// Applies `change` to each part of `value` that stands for a complex leaf of `shape`.
+Term MapComplexLeaves(Term value, const Shape& shape, Term (*change)(Term)) {
+  if (IsComplex(shape.element_type())) return change(value);
+  if (!shape.IsTuple() || SplitShape(shape) == shape) return value;
+  Terms elements = Results(value);
+  for (size_t i = 0; i < elements.size(); ++i)
+    elements[i] = MapComplexLeaves(elements[i], shape.tuple_shapes(i), change);
+  return value.With(value.emitter().Tuple(ToInstructions(elements)));
+}
+
+Term Pack(Term split) {
+  const Terms parts = Results(split);
+  return Stack(parts, parts[0].rank());
+}
+
+Term Unpack(Term packed) {
+  return Join({Unstack(packed, packed.rank() - 1, 0), Unstack(packed, packed.rank() - 1, 1)});
+}
+
+// Puts the leaves of `values` in a row, and takes a value of `shape` back out of such a row.
+void AppendLeaves(Term value, Terms& leaves) {
+  if (value.type() != TUPLE) return leaves.push_back(value);
+  for (const Term& element : Results(value)) AppendLeaves(element, leaves);
+}
+
+Term TakeLeaves(const Shape& shape, const Term*& next) {
+  if (!shape.IsTuple()) return *next++;
+  Terms elements;
+  for (const Shape& element : shape.tuple_shapes()) elements.push_back(TakeLeaves(element, next));
+  return elements[0].With(elements[0].emitter().Tuple(ToInstructions(elements)));
+}
+
+Literal SplitLiteral(const Literal& literal, int part) {
+  Literal result(PartShape(literal.shape()));
+  const int width = ByteWidth(result.shape().element_type());
+  std::byte* bytes = result.mutable_untyped_data();
+  for (int64_t i = 0; i < result.shape().elements(); ++i) {
+    std::memcpy(bytes + i * width, literal.untyped_data() + (2 * i + part) * width, width);
+  }
+  return result;
+}
+
+Term SplitConstant(Emitter& e, const Literal& literal) {
+  Instructions elements;
+  for (const Literal& element : literal.tuple_elements()) elements.push_back(SplitConstant(e, element).get());
+  if (IsComplex(literal.shape().element_type())) {
+    elements = {MakeConstant(e, SplitLiteral(literal, 0)), MakeConstant(e, SplitLiteral(literal, 1))};
+  }
+  return {e, elements.empty() ? MakeConstant(e, literal) : e.Tuple(elements)};
+}
+
+// Writes the next version of one computation, whose callees are done.
+class Splitter {
+ public:
+  using PlainReducers = absl::flat_hash_map<const HloComputation*, std::optional<HloOpcode>>;
+
+  Splitter(HloModule& module, HloComputation& computation, const PlainReducers& plain)
+      : e_(module, computation), is_entry_(&computation == module.entry_computation()), plain_(plain) {}
+
+  absl::Status Run() {
+    HloComputation& computation = e_.computation();
+    const HloInstruction* root = computation.root();
+    const std::vector<std::unique_ptr<HloInstruction>> old = computation.TakeInstructions();
+    for (const std::unique_ptr<HloInstruction>& x : old) {
+      e_.set_origin(x->origin());
+      operands_.clear();
+      for (const HloInstruction* operand : x->operands()) operands_.push_back(versions_[operand->id()]);
+      versions_.push_back(Split(*x));
+      if (!versions_.back().get()) {
+        return Unimplemented(x->Where(), ": ", OpcodeName(x->opcode()), " is not defined for complex numbers");
+      }
+    }
+    const Term result = versions_[root->id()];
+    computation.set_root((is_entry_ ? MapComplexLeaves(result, root->shape(), Pack) : result).get());
+    computation.RemoveDeadInstructions();
+    return absl::OkStatus();
+  }
+
+ private:
+  Term Remake(const HloInstruction& x, Shape shape, const Terms& operands, HloComputation* callee = nullptr) {
+    return {e_, e_.Make(x.opcode(), std::move(shape), ToInstructions(operands), x.attributes(),
+                        callee ? absl::Span<HloComputation* const>(&callee, 1) : x.callees())};
+  }
+
+  // For an operation that treats the two parts alike and apart.
+  Term OnEachPart(const HloInstruction& x, HloComputation* callee = nullptr) {
+    const auto on_part = [&](int part) {
+      Terms operands = operands_;
+      for (Term& operand : operands) operand = operand.type() == TUPLE ? Results(operand)[part] : operand;
+      return Remake(x, PartShape(x.shape()), operands, callee);
+    };
+    return Join({on_part(0), on_part(1)});
+  }
+
+  Term AcrossBoundary(const HloInstruction& x) {
+    for (int64_t i = 0; i < x.operand_count(); ++i)
+      operands_[i] = MapComplexLeaves(operands_[i], x.operand(i)->shape(), Pack);
+    if (!x.Is(HloOpcode::kFft))
+      return MapComplexLeaves(Remake(x, PackedShape(x.shape()), operands_), x.shape(), Unpack);
+    const Ints config = Joined({x.integer(Attr::kFftType)}, x.ints(Attr::kFftLength));
+    HloInstruction* call =
+        e_.Make(HloOpcode::kCustomCall, PackedShape(x.shape()), ToInstructions(operands_),
+                Attributes().SetString(Attr::kTarget, kFftTarget).SetInts(Attr::kIntegerConfig, config));
+    return MapComplexLeaves({e_, call}, x.shape(), Unpack);
+  }
+
+  Term MatrixProduct(const HloInstruction& x) {
+    const Parts a = PartsOf(operands_[0]);
+    const Parts b = PartsOf(operands_[1]);
+    const auto product = [&](Term lhs, Term rhs) { return Remake(x, PartShape(x.shape()), {lhs, rhs}); };
+    return Join({product(a.re, b.re) - product(a.im, b.im), product(a.re, b.im) + product(a.im, b.re)});
+  }
+
+  // The callee of `x` with a parameter and a result for each part.
+  HloComputation* FlatCallee(const HloInstruction& x) {
+    const HloComputation& callee = *x.callee();
+    // A comparator takes each operand twice in a row, so there the parts of its two numbers alternate.
+    const size_t group = x.Is(HloOpcode::kSort) ? 2 : 1;
+    std::vector<PrimitiveType> types;
+    std::vector<Ints> places(callee.parameters().size());
+    for (size_t first = 0; first < places.size(); first += group) {
+      for (const Shape& leaf : callee.parameter(first)->shape().Leaves()) {
+        for (size_t i = first; i < first + group; ++i) {
+          places[i].push_back(static_cast<int64_t>(types.size()));
+          types.push_back(leaf.element_type());
+        }
+      }
+    }
+    return MakeScalarCallee(e_.module(), callee.name(), types, [&](const Terms& parameters) {
+      Terms arguments;
+      for (const Ints& place : places) {
+        arguments.push_back(place.size() == 1 ? parameters[place[0]]
+                                              : Join({parameters[place[0]], parameters[place[1]]}));
+      }
+      Terms leaves;
+      for (const Term& result : MapElements(callee, arguments)) AppendLeaves(result, leaves);
+      return leaves;
+    });
+  }
+
+  // A reduce, reduce-window, scatter or sort takes the parts as arrays of their own.
+  Term WithCallee(const HloInstruction& x) {
+    if (!x.Is(HloOpcode::kSort) && plain_.at(x.callee()) == HloOpcode::kAdd) {
+      return OnEachPart(x, MakeBinaryComputation(e_.module(), HloOpcode::kAdd, ComponentType(x.type())));
+    }
+    Terms leaves;
+    for (const Term& operand : operands_) AppendLeaves(operand, leaves);
+    const Shape shape = SplitShape(x.shape());
+    const Terms results = Results(Remake(x, Shape(shape.Leaves()), leaves, FlatCallee(x)));
+    const Term* next = results.data();
+    return TakeLeaves(shape, next);
+  }
+
+  // Gives no instruction if the operation has no complex form.
+  Term Elementwise(const HloInstruction& x) {
+    const PrimitiveType component = ComponentType(x.type());
+    if (x.Is(HloOpcode::kComplex)) return Join({operands_[0], operands_[1]});
+    if (x.Is(HloOpcode::kSelect)) return OnEachPart(x);
+    if (!IsComplex(x.operand(0)->type())) {
+      const Term real = Convert(operands_[0], component);
+      return Join({real, Like(real, 0)});
+    }
+    std::vector<Parts> parts;
+    for (const Term& operand : operands_) parts.push_back(PartsOf(operand));
+    const Parts z = parts[0];
+    switch (x.opcode()) {
+      case HloOpcode::kReal:
+        return z.re;
+      case HloOpcode::kImag:
+        return z.im;
+      case HloOpcode::kAbs:
+        return Magnitude(z);
+      case HloOpcode::kCompare:
+        return CompareParts(x.as<ComparisonDirection>(Attr::kDirection), z, parts[1]);
+      case HloOpcode::kConvert:
+        if (x.type() == PRED) return (z.re != 0) | (z.im != 0);
+        return IsComplex(x.type()) ? Join({Convert(z.re, component), Convert(z.im, component)})
+                                   : Convert(z.re, x.type());
+      default:
+        const std::optional<Parts> result = ApplyToParts(x.opcode(), parts);
+        return result ? Join(*result) : Term();
+    }
+  }
+
+  Term Split(const HloInstruction& x) {
+    switch (x.opcode()) {
+      case HloOpcode::kParameter:
+        return is_entry_ ? AcrossBoundary(x) : Remake(x, SplitShape(x.shape()), {});
+      case HloOpcode::kCustomCall:
+      case HloOpcode::kFft:
+      case HloOpcode::kInfeed:
+      case HloOpcode::kOutfeed:
+        return AcrossBoundary(x);
+      case HloOpcode::kConstant:
+        return SplitConstant(e_, x.literal());
+      default:
+        break;
+    }
+    const bool takes_complex = std::ranges::any_of(x.operands(), IsComplex, &HloInstruction::type);
+    if (!takes_complex && !IsComplex(x.type())) return Remake(x, SplitShape(x.shape()), operands_);
+    if (x.IsElementwise()) return Elementwise(x);
+    if (HasTrait(x.opcode(), kMovesData)) return OnEachPart(x);
+    switch (x.opcode()) {
+      case HloOpcode::kUninitialized:
+        return OnEachPart(x);
+      case HloOpcode::kIota: {
+        const Term real = Remake(x, PartShape(x.shape()), {});
+        return Join({real, Like(real, 0)});
+      }
+      case HloOpcode::kDot:
+      case HloOpcode::kConvolution:
+        return MatrixProduct(x);
+      case HloOpcode::kReduce:
+      case HloOpcode::kReduceWindow:
+      case HloOpcode::kScatter:
+      case HloOpcode::kSort:
+        return WithCallee(x);
+      case HloOpcode::kTopK:
+        return {};
+      default:
+        return Remake(x, SplitShape(x.shape()), operands_);
+    }
+  }
+
+  Emitter e_;
+  const bool is_entry_;
+  const PlainReducers& plain_;  // What each computation was before it was split.
+  Terms versions_;              // By old id.
+  Terms operands_;              // Of the instruction in hand.
+};
+
+absl::StatusOr<bool> SplitModule(HloModule& module) {
+  if (!UsesType(module, IsComplex)) return false;
+  Splitter::PlainReducers plain;
+  for (size_t i = 0, count = module.computations().size(); i < count; ++i) {
+    HloComputation& computation = *module.computations()[i];
+    plain[&computation] = PlainReducer(computation);
+    RETURN_IF_ERROR(Splitter(module, computation, plain).Run());
+  }
+  module.RemoveDeadComputations();
+  return true;
+}
+
+}  // namespace
+
+Pass SplitComplex() { return {"split-complex", SplitModule}; }
+
+}  // namespace xla

@@ -1,0 +1,24 @@
+load("//tools:rules.bzl", "xla_library")
+
+package(default_visibility = ["//xla:internal"])
+
+xla_library(
+    name = "while",
+    srcs = [
+        "batching.cc",
+        "distribute_loops.cc",
+        "tile_batched_loops.cc",
+        "trip_counts.cc",
+    ],
+    hdrs = [
+        "batching.h",
+        "distribute_loops.h",
+        "tile_batched_loops.h",
+        "trip_counts.h",
+    ],
+    deps = [
+        "//xla/fusion",
+        "//xla/passes:pass",
+        "//xla/passes/simplify",
+    ],
+)
