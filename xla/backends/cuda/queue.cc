@@ -45,8 +45,13 @@ class Work final : public GpuCompletion {
     return finish.completion()->Hasten();
   }
 
+  absl::Status LaunchStatus(const WaitOptions& options) const {
+    RETURN_IF_ERROR(launch.WaitAsDependency(options));
+    return launch_status;
+  }
+
   absl::Status Precede(GpuStream& follower, const WaitOptions& options) override {
-    absl::Status status = launch.Wait(options);
+    absl::Status status = LaunchStatus(options);
     if (!launched()) return status;
     std::unique_lock lock(mutex);
     const Marker end = marker;
@@ -67,6 +72,7 @@ class Work final : public GpuCompletion {
   Event finish;
   int64_t stream_id = -1;
   int64_t batch = -1;
+  absl::Status launch_status;  // Kept from the launcher's log, so that a failure is logged once.
   bool was_cancelled = false;
 
   std::mutex mutex;  // Guards the rest, which stops changing once there is no marker.
@@ -121,9 +127,9 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
     std::unique_lock lock(order_mutex_);
     const bool launches_now = ++backlog_ <= kMostTasksOnDevice && is_brief && launcher_.backlog() == 0;
     auto launch = [self = shared_from_this(), work](const std::atomic<bool>& cancelled) {
-      absl::Status status = self->Launch(work, cancelled);
+      work->launch_status = self->Launch(work, cancelled);
       work->was_cancelled = cancelled;
-      return status;
+      return absl::OkStatus();
     };
     auto finish = [self = shared_from_this(), work](const std::atomic<bool>&) {
       self->Finish(*work);
@@ -181,7 +187,7 @@ class GpuQueue::State : public std::enable_shared_from_this<State> {
   }
 
   void Finish(Work& work) {
-    absl::Status status = work.launch.Wait();
+    absl::Status status = work.LaunchStatus({});
     if (work.marker) {
       const absl::Status waited = context_.Wait(work.marker);
       const std::lock_guard lock(work.mutex);
