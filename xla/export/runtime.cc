@@ -20,7 +20,7 @@
 
 // Weak, so that no program needs libdl. One that lacks it cannot unload a library either.
 #pragma weak dladdr
-#pragma weak dlopen
+#pragma weak dlsym
 
 namespace xla::exported {
 
@@ -103,9 +103,11 @@ bool HostCanRun(int64_t target) {
 
 // Worker threads never end, so a shared library that holds their code must stay in memory.
 ThreadPool& PinAndStartPool() {
-  Dl_info library{};
-  if (&dladdr && &dlopen && dladdr(&kNeverCancelled, &library))
-    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  // Naming dlopen would make the linker warn about a static program.
+  const auto open = &dlsym ? reinterpret_cast<decltype(&dlopen)>(dlsym(RTLD_DEFAULT, "dlopen")) : nullptr;
+  if (Dl_info library{}; open && dladdr(&kNeverCancelled, &library)) {
+    open(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  }
   return ThreadPool::Default();
 }
 
