@@ -111,7 +111,7 @@ class Backend {
                                                       .set_flush_subnormals(flush_subnormals)));
     if (platform == "cpu") {
       compile_ = cpu::Compile;
-      passes_ = cpu::CpuPasses(Unwrap(CpuTarget(options_.instruction_set)), flush_subnormals);
+      passes_ = cpu::CpuPasses(Unwrap(CpuMachine(options_.instruction_set)), flush_subnormals);
     } else if (platform == "cuda" || platform == "cuda_sim") {
       compile_ = platform == "cuda" ? gpu::Compile : gpu::CompileForSimulator;
       passes_ = gpu::GpuPasses(options_);

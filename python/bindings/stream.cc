@@ -36,7 +36,7 @@ class OwnedQueue final : public HostQueue, public std::enable_shared_from_this<O
 
 int ToPriority(const py::int_& priority) {
   if (PyBool_Check(priority.ptr())) return priority.ptr() == Py_True ? kGreatestPriority : kDefaultPriority;
-  return std::clamp(priority, py::int_(kGreatestPriority), py::int_(kMinPriority)).cast<int>();
+  return std::clamp(priority, py::int_(kGreatestPriority), py::int_(kLeastPriority)).cast<int>();
 }
 
 Event AddCallback(const Stream& stream, const py::function& function) {

@@ -266,7 +266,7 @@ def test_opt_shows_the_program_after_any_pass():
     assert succeed("opt", "m.hlo", f"--after={names[0]}") == succeed("opt", "m.hlo", "--stage=input")
     assert succeed("opt", "m.hlo", f"--after={names[-1]}") == succeed("opt", "m.hlo")
     middle = succeed("opt", "m.hlo", "--after=rewrite-library-calls")
-    assert "__cpu$contract" in middle and "fusion(" not in middle
+    assert " contract(" in middle and "fusion(" not in middle
 
 
 @pytest.mark.parametrize(

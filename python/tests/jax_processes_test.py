@@ -197,7 +197,8 @@ def test_memory_that_mpi_may_still_use_is_kept_once():
         mesh = Mesh(np.array(jax.devices()), "i")
         shift = lambda x: jax.lax.ppermute(x, "i", [(0, 1)])
         send = jax.jit(jax.shard_map(shift, mesh=mesh, in_specs=P("i"), out_specs=P("i")))
-        make = lambda: (spread(np.ones(2_000_000, np.float32), mesh, P("i")) + 1).block_until_ready()
+        ones = spread(np.ones(2_000_000, np.float32), mesh, P("i"))
+        make = lambda: (ones + 1).block_until_ready()
         address = lambda x: x.addressable_data(0).unsafe_buffer_pointer()
 
         def is_reused_after_a_failure():

@@ -235,7 +235,7 @@ def test_the_cost_analysis_is_of_the_optimised_program():
     [
         (lambda x: jax.nn.softmax(x @ x), "kind=kCustom"),
         (lambda x: jax.lax.scan(lambda c, row: (c + row, c * row), x[0], x), " while("),
-        (lambda x: jnp.fft.rfft(jnp.sort(x).cumsum(0)), "__cpu$fft"),
+        (lambda x: jnp.fft.rfft(jnp.sort(x).cumsum(0)), "packed-fft"),
         (lambda x: jax.lax.cond(x[0, 0] > 0, jnp.linalg.inv, lambda y: y.at[jnp.arange(3)].add(1), x), "lapack_"),
         (lambda x: (jax.debug.print("{}", x[0, 0], ordered=True), x.astype(jnp.bfloat16) + 1), "callback"),
         (lambda x: jnp.concatenate([x * x + 1, jax.random.normal(jax.random.key(0), x.shape)]), "metadata={op_name"),

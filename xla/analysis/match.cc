@@ -9,7 +9,8 @@ bool IsOpaque(const HloInstruction& instruction) {
   return HasTrait(instruction.opcode(), kSideEffect) || IsControlFlow(instruction) ||
          instruction.Is(HloOpcode::kCustomCall) || instruction.Is(HloOpcode::kOptimizationBarrier) ||
          instruction.Is(HloOpcode::kAddDependency) || instruction.Is(HloOpcode::kUninitialized) ||
-         instruction.Is(HloOpcode::kReplicaId) || instruction.Is(HloOpcode::kPartitionId);
+         instruction.Is(HloOpcode::kReplicaId) || instruction.Is(HloOpcode::kPartitionId) ||
+ instruction.Is(HloOpcode::kDeviceId) || instruction.Is(HloOpcode::kPinnedFusion);
 }
 
 }  // namespace
@@ -67,12 +68,6 @@ int64_t ArrayCount(const HloInstruction& instruction) {
 
 bool IsReduction(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kReduce) || instruction.Is(HloOpcode::kReduceWindow);
-}
-
-bool IsScan(const HloInstruction& instruction) {
-  return instruction.Is(HloOpcode::kReduceWindow) &&
-         std::ranges::any_of(Joined(instruction.ints(Attr::kPadLow), instruction.ints(Attr::kPadHigh)),
-                             [](int64_t padding) { return padding != 0; });
 }
 
 bool IsUpdate(const HloInstruction& instruction) {

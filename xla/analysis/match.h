@@ -14,8 +14,6 @@ using WideInt = __int128;
 // A while or a conditional.
 bool IsControlFlow(const HloInstruction& instruction);
 bool IsReduction(const HloInstruction& instruction);
-// A reduce-window with padding. In the core it is cumulative, and no nest computes it.
-bool IsScan(const HloInstruction& instruction);
 bool IsUpdate(const HloInstruction& instruction);
 // Of a dynamic-update-slice or scatter: the values that it writes into its `i`th array.
 const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i);

@@ -75,6 +75,11 @@ bool ChoosesFirstExtreme(const HloComputation& reducer, ComparisonDirection bett
 
 }  // namespace
 
+Literal StartOfScan(const HloInstruction& scan) {
+  const auto combiner = scan.as<HloOpcode>(Attr::kCombiner);
+  return combiner == HloOpcode::kAdd ? Literal(Shape(scan.type(), {})) : IdentityOf(combiner, scan.type());
+}
+
 std::optional<ComparisonDirection> FindsFirstExtreme(const HloInstruction& reduction) {
   const IntSpan dims = reduction.ints(Attr::kDimensions);
   if (!reduction.Is(HloOpcode::kReduce) || reduction.operand_count() != 4 || dims.size() != 1 ||

@@ -35,6 +35,7 @@ xla_library(
     deps = [
         "//xla/executable:calling_convention",
         "//xla/ir",
+        "//xla/loop_ir",
         "//xla/machine",
     ],
 )
@@ -121,6 +122,7 @@ xla_cc_test(
     ],
     deps = [
         ":elementwise",
+        ":generate",
         ":machine_code",
         ":math_library",
         "//third_party/llvm",

@@ -97,7 +97,7 @@ class ElementwiseEmitter {
       if (is_signed_) return b_.CreateBinaryIntrinsic(maximum ? Intrinsic::smax : Intrinsic::smin, x, y);
       return b_.CreateBinaryIntrinsic(maximum ? Intrinsic::umax : Intrinsic::umin, x, y);
     }
-    if (emitter_.target.kind == Target::kPtx) return maximum ? b_.CreateMaximum(x, y) : b_.CreateMinimum(x, y);
+    if (emitter_.target.is_gpu) return maximum ? b_.CreateMaximum(x, y) : b_.CreateMinimum(x, y);
     if (ConstantFloat(x)) std::swap(x, y);
     const llvm::APFloat* bound = ConstantFloat(y);
     if (!bound) return (maximum ? math::Maximum : math::Minimum)(Math(x), Math(y)).ir;
@@ -139,8 +139,7 @@ class ElementwiseEmitter {
     return is_signed_ ? b_.CreateSIToFP(x, type) : b_.CreateUIToFP(x, type);
   }
 
-  // AVX2 converts no vectors of 64-bit integers, and LLVM would take them apart.
-  bool ConvertsByHalves(Value* x) const { return emitter_.target.kind == Target::kAvx2 && x->getType()->isVectorTy(); }
+  bool ConvertsByHalves(Value* x) const { return emitter_.target.converts_by_halves && x->getType()->isVectorTy(); }
 
   // LLVM's own saturating conversions go lane by lane on x86.
   Value* Saturate(math::Value x, llvm::Type* type) {
@@ -165,9 +164,9 @@ class ElementwiseEmitter {
   }
 
   math::Value FloatArithmetic(math::Value x, math::Value y) {
-    if (op_.accuracy != Accuracy::kDefault && emitter_.target.kind != Target::kPtx) return CallExtended(op_.opcode, x);
+    if (op_.accuracy != Accuracy::kDefault && !emitter_.target.is_gpu) return CallExtended(op_.opcode, x);
     // libdevice builds on a GPU's own instructions for exp2, log2 and rsqrt, and so is shorter than our polynomials.
-    if (emitter_.target.kind == Target::kPtx && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide &&
+    if (emitter_.target.is_gpu && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide &&
         op_.opcode != kSqrt && op_.opcode != kLogistic) {
       return CallLibrary(x, y);
     }
@@ -280,7 +279,7 @@ class ElementwiseEmitter {
       return b_.CreateAShr(x, b_.CreateBinaryIntrinsic(Intrinsic::umin, count, last));
     }
     // NVPTX drops the select below, since PTX's shifts saturate. But those read only 32 bits of the count.
-    if (emitter_.target.kind == Target::kPtx && bits_ == 64 && !ConstantInteger(count))
+    if (emitter_.target.is_gpu && bits_ == 64 && !ConstantInteger(count))
       count = b_.CreateBinaryIntrinsic(Intrinsic::umin, count, IntegerLike(x, bits_));
     Value* shifted = op_.opcode == kShiftLeft ? b_.CreateShl(x, count) : b_.CreateLShr(x, count);
     return Select(b_.CreateICmpULE(count, last), shifted, IntegerLike(x, 0));
@@ -296,7 +295,7 @@ class ElementwiseEmitter {
   // For a divisor that cannot trap.
   Value* SafeDivide(Value* x, Value* y) {
     const bool through_floats = x->getType()->isVectorTy() && bits_ <= 32 && !llvm::isa<llvm::Constant>(y) &&
-                                emitter_.target.kind != Target::kPtx;
+                                !emitter_.target.is_gpu;
     if (!through_floats) {
       if (op_.opcode == kDivide) return is_signed_ ? b_.CreateSDiv(x, y) : b_.CreateUDiv(x, y);
       return is_signed_ ? b_.CreateSRem(x, y) : b_.CreateURem(x, y);
@@ -378,7 +377,7 @@ class ElementwiseEmitter {
 
 }  // namespace
 
-Value* EmitElementwise(llvm::IRBuilderBase& builder, const Target& target, Value* context, const ElementwiseOp& op,
+Value* EmitElementwise(llvm::IRBuilderBase& builder, const Machine& target, Value* context, const ElementwiseOp& op,
                        absl::Span<Value* const> operands) {
   const math::Emitter emitter{builder, target, context};
   return ElementwiseEmitter(emitter, op).Emit(operands);

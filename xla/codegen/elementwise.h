@@ -6,6 +6,7 @@
 #include "xla/ir/attributes.h"
 #include "xla/ir/opcode.h"
 #include "xla/ir/primitive_type.h"
+#include "xla/loop_ir/elementwise_loop.h"
 
 namespace llvm {
 class IRBuilderBase;
@@ -14,20 +15,12 @@ class Value;
 
 namespace xla {
 
-// Types are pred (i1), the integers of 8 to 64 bits, f32 and f64.
-struct ElementwiseOp {
-  HloOpcode opcode;
-  PrimitiveType result_type;
-  PrimitiveType operand_type;  // Of the last operand.
-  ComparisonDirection direction = ComparisonDirection::kEq;
-  bool total_order = false;
-  Accuracy accuracy = Accuracy::kDefault;
-};
+using loops::ElementwiseOp;
 
 // Covers every elementwise opcode but complex, real, imag and reduce-precision, which passes expand. The operands are
 // all scalars or all vectors of one length, except that a select may have a scalar condition. `context` is the
 // function's CallContext. The builder is at the end of a block, and may be left at the end of a new one.
-llvm::Value* EmitElementwise(llvm::IRBuilderBase& builder, const Target& target, llvm::Value* context,
+llvm::Value* EmitElementwise(llvm::IRBuilderBase& builder, const Machine& target, llvm::Value* context,
                              const ElementwiseOp& op, absl::Span<llvm::Value* const> operands);
 
 }  // namespace xla

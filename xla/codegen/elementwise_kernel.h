@@ -13,12 +13,11 @@
 namespace xla {
 
 struct ElementwiseKernel {
-  Target target;
+  Machine target;
   ElementwiseOp op;
   int lanes = 1;                    // 1 gives scalar code.
   std::optional<Literal> constant;  // A scalar that the code holds in place of its last operand.
 
-  std::vector<PrimitiveType> OperandTypes() const;
   absl::StatusOr<std::string> Compile(CodeFormat format) const;
   // The operands are vectors whose length is a multiple of `lanes`.
   Literal Run(const std::vector<Literal>& operands, bool flush_subnormals = false) const;

@@ -46,7 +46,7 @@ std::vector<Literal> Edges(PrimitiveType type) {
 
 // Every pair of edge values in the first two operands, and random values elsewhere.
 std::vector<Literal> Operands(const ElementwiseKernel& kernel) {
-  const std::vector<PrimitiveType> types = kernel.OperandTypes();
+  const std::vector<PrimitiveType> types = kernel.op.OperandTypes();
   const int64_t edge_count = Edges(kernel.op.operand_type).size();
   const int64_t pairs = types.size() == 1 || kernel.constant ? edge_count : edge_count * edge_count;
   const int64_t count = (pairs / kCommonMultiple + 4) * kCommonMultiple;
@@ -80,7 +80,7 @@ void ExpectExact(const ElementwiseOp& op, const std::optional<Literal>& constant
   for (std::string_view instruction_set : HostInstructionSets()) {
     for (int lanes : kLaneCounts) {
       if (constant && lanes != kLaneCounts[1]) continue;
-      kernel.target = CpuTarget(instruction_set).value();
+      kernel.target = CpuMachine(instruction_set).value();
       kernel.lanes = lanes;
       EXPECT_TRUE(Equal(expected, kernel.Run(operands)))
           << OpcodeName(op.opcode) << " from " << TypeName(op.operand_type) << " to " << TypeName(op.result_type)
@@ -89,7 +89,7 @@ void ExpectExact(const ElementwiseOp& op, const std::optional<Literal>& constant
     }
   }
   // Whether or not the host can run it.
-  kernel.target = CpuTarget("avx512").value();
+  kernel.target = CpuMachine("avx512").value();
   kernel.lanes = kCommonMultiple / 2;
   EXPECT_EQ(kernel.Compile(CodeFormat::kObject).status(), absl::OkStatus()) << OpcodeName(op.opcode);
 }
@@ -150,7 +150,7 @@ TEST(Elementwise, ConstantOperandsKeepTheMeaning) {
 
 std::string Assembly(std::string_view instruction_set, const ElementwiseOp& op,
                      const std::optional<Literal>& constant = std::nullopt) {
-  const Target target = CpuTarget(instruction_set).value();
+  const Machine target = CpuMachine(instruction_set).value();
   const ElementwiseKernel kernel{target, op, target.vector_bytes / ByteWidth(op.operand_type), constant};
   return kernel.Compile(CodeFormat::kAssembly).value();
 }
@@ -199,7 +199,7 @@ TEST(ElementwiseCode, StaysInVectors) {
 }
 
 TEST(ElementwiseCode, MaximumNeedsNoMaskOnAvx2) {
-  const ElementwiseKernel kernel{CpuTarget("avx2").value(), {kMaximum, F32, F32}, 32};
+  const ElementwiseKernel kernel{CpuMachine("avx2").value(), {kMaximum, F32, F32}, 32};
   EXPECT_TRUE(FileCheck(kernel.Compile(CodeFormat::kAssembly).value(), R"(
     CHECK-NOT: {{vblend|vcmp}}
     CHECK-COUNT-4: vaddps)"));
@@ -208,13 +208,13 @@ TEST(ElementwiseCode, MaximumNeedsNoMaskOnAvx2) {
 TEST(ElementwiseCode, AssemblesForAGpu) {
   for (const ElementwiseOp& op : std::vector<ElementwiseOp>{
            {kMaximum, F32, F32}, {kDivide, S32, S32}, {kConvert, S8, F64}, {kLogistic, F32, F32}}) {
-    const ElementwiseKernel kernel{PtxTarget(80), op, 4};
+    const ElementwiseKernel kernel{NvptxMachine(80), op, 4};
     EXPECT_TRUE(AssemblesAsPtx(kernel.Compile(CodeFormat::kAssembly).value(), 80)) << OpcodeName(op.opcode);
   }
 }
 
 TEST(ElementwiseCode, RefusesLibraryFunctionsOnAGpu) {
-  const ElementwiseKernel kernel{PtxTarget(80), {kAtan2, F32, F32}, 4};
+  const ElementwiseKernel kernel{NvptxMachine(80), {kAtan2, F32, F32}, 4};
   const absl::Status status = kernel.Compile(CodeFormat::kAssembly).status();
   EXPECT_EQ(status.code(), absl::StatusCode::kUnimplemented);
   EXPECT_THAT(status.message(), testing::HasSubstr("atan2f"));

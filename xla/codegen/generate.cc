@@ -48,9 +48,9 @@ int64_t LaneCount(const llvm::Value* value) {
 
 class Translator {
  public:
-  Translator(llvm::Module& module, const Target& target, const NamedFunction& source)
+  Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
       : source_(*source.function), target_(target), b_(module.getContext()), values_(source_.ops.size()) {
-    const bool is_gpu = target.kind == Target::kPtx;
+    const bool is_gpu = target.is_gpu;
     llvm::FunctionType* type = llvm::FunctionType::get(
         b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     function_ = is_gpu ? DeclareKernel(module, source.name, source_)
@@ -205,18 +205,11 @@ class Translator {
   }
 
   llvm::Value* Elementwise(const Op& op, const Piece& piece) {
-    ElementwiseOp operation = {op.opcode, op.type.element, source_.ops[op.operands.back()].type.element};
-    if (op.opcode == HloOpcode::kCompare) {
-      operation.direction = static_cast<ComparisonDirection>(op.numbers[0]);
-      operation.total_order = op.numbers[1];
-    } else if (!op.numbers.empty()) {
-      operation.accuracy = static_cast<Accuracy>(op.numbers[0]);
-    }
     absl::InlinedVector<llvm::Value*, 3> operands;
     for (loops::Value operand : op.operands) operands.push_back(values_[operand][piece.number]);
     const Op& first = source_.ops[op.operands[0]];
     if (op.opcode == HloOpcode::kSelect && first.kind == OpKind::kSplat) operands[0] = Operand(first, 0);
-    return EmitElementwise(b_, target_, context_, operation, operands);
+    return EmitElementwise(b_, target_, context_, ElementwiseOp::Of(source_, op), operands);
   }
 
   llvm::Value* Lane(llvm::Value* value, int64_t lane) {
@@ -278,8 +271,7 @@ class Translator {
     llvm::Type* vector = TypeOf(type, /*in_memory=*/true);
     const llvm::Align alignment(ByteWidth(type.element));
     if (type.lanes == 1) return b_.CreateAlignedLoad(element, b_.CreateGEP(element, base, offsets), alignment);
-    // Before AVX-512, many CPUs gather no faster than they load lane by lane.
-    if (target_.kind == Target::kAvx512 && alignment.value() >= 4)
+    if (target_.has_fast_gather && alignment.value() >= 4)
       return b_.CreateMaskedGather(vector, b_.CreateGEP(element, base, offsets), alignment);
     llvm::Value* result = llvm::PoisonValue::get(vector);
     for (int i = 0; i < type.lanes; ++i) {
@@ -387,7 +379,7 @@ class Translator {
   }
 
   const loops::Function& source_;
-  const Target& target_;
+  const Machine& target_;
   llvm::IRBuilder<> b_;
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
@@ -399,12 +391,12 @@ class Translator {
 
 }  // namespace
 
-void TranslateFunctions(absl::Span<const NamedFunction> functions, const Target& target, llvm::Module& module) {
+void TranslateFunctions(absl::Span<const NamedFunction> functions, const Machine& target, llvm::Module& module) {
   SetModuleTarget(module, target);
   for (const NamedFunction& function : functions) Translator(module, target, function).Run();
 }
 
-absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Target& target,
+absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Machine& target,
                                            bool with_text) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);

@@ -28,10 +28,10 @@ struct GeneratedCode {
 };
 
 // Gives an empty module the target and the functions.
-void TranslateFunctions(absl::Span<const NamedFunction> functions, const Target& target, llvm::Module& module);
+void TranslateFunctions(absl::Span<const NamedFunction> functions, const Machine& target, llvm::Module& module);
 
 // For a CPU. Threads may call at once.
-absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Target& target,
+absl::StatusOr<GeneratedCode> GenerateCode(absl::Span<const NamedFunction> functions, const Machine& target,
                                            bool with_text);
 
 }  // namespace xla

@@ -479,7 +479,7 @@ void MakeEntry(llvm::Function& kernel, const std::string& name) {
   kernel.deleteBody();
 }
 
-void PrepareForHost(llvm::Module& module, const Target& host) {
+void PrepareForHost(llvm::Module& module, const Machine& host) {
   for (llvm::GlobalVariable& global : llvm::make_early_inc_range(module.globals())) global.eraseFromParent();
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
@@ -525,7 +525,7 @@ absl::StatusOr<std::unique_ptr<Module>> Translate(std::string_view bitcode, cons
   }
   for (size_t i = 0; i < kernels.size(); ++i) MakeEntry(*kernels[i], EntryName(i));
 
-  ASSIGN_OR_RETURN(const Target host, CpuTarget(""));
+  ASSIGN_OR_RETURN(const Machine host, CpuMachine(""));
   PrepareForHost(module, host);
   ASSIGN_OR_RETURN(const std::string object, CompileModule(module, host, CodeFormat::kObject));
   ASSIGN_OR_RETURN(result->code, LoadedCode::Load({object}));

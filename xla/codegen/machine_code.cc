@@ -28,15 +28,10 @@
 namespace xla {
 namespace {
 
-llvm::Triple TripleOf(const Target& target) {
-  return llvm::Triple(target.kind == Target::kPtx ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu");
-}
+llvm::Triple TripleOf(const Machine& target) { return llvm::Triple(llvm::StringRef(target.triple)); }
 
-// The x86 names are sets of features, with tuning that suits both Intel and AMD.
-std::string ProcessorOf(const Target& target) {
-  if (target.kind == Target::kPtx) return absl::StrCat("sm_", target.compute_capability);
-  if (target.kind == Target::kAvx512) return "x86-64-v4";
-  return target.kind == Target::kAvx2 ? "x86-64-v3" : "x86-64";
+std::string ProcessorOf(const Machine& target) {
+  return target.is_gpu ? absl::StrCat(target.processor, target.compute_capability) : std::string(target.processor);
 }
 
 // LLVM ends the process when its handler of fatal errors returns, so ours jumps out of LLVM instead.
@@ -94,11 +89,11 @@ class MachinePool {
     return *pool;
   }
 
-  std::unique_ptr<llvm::TargetMachine> Take(const Target& target) {
+  std::unique_ptr<llvm::TargetMachine> Take(const Machine& target) {
     const std::string processor = ProcessorOf(target);
     {
       const std::lock_guard lock(mutex_);
-      if (target.kind == Target::kPtx) PreparePtx();
+      if (target.is_gpu) PreparePtx();
       if (auto entry = idle_.extract(processor)) return std::move(entry.mapped());
     }
     const llvm::Triple triple = TripleOf(target);
@@ -112,7 +107,7 @@ class MachinePool {
                                                                           llvm::CodeGenOptLevel::Less));
   }
 
-  void GiveBack(const Target& target, std::unique_ptr<llvm::TargetMachine> machine) {
+  void GiveBack(const Machine& target, std::unique_ptr<llvm::TargetMachine> machine) {
     const std::lock_guard lock(mutex_);
     idle_.emplace(ProcessorOf(target), std::move(machine));
   }
@@ -179,15 +174,15 @@ class CpuPassManager : public llvm::legacy::PassManager {
   }
 };
 
-absl::Status PrepareFunctions(llvm::Module& module, const Target& target) {
+absl::Status PrepareFunctions(llvm::Module& module, const Machine& target) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) {
-      if (target.kind != Target::kPtx || function.isIntrinsic() || function.use_empty()) continue;
+      if (!target.is_gpu || function.isIntrinsic() || function.use_empty()) continue;
       return Unimplemented("the GPU code needs ", function.getName().str(), ", and libdevice is not linked in");
     }
     function.setDoesNotThrow();
     function.addFnAttr("target-cpu", ProcessorOf(target));
-    if (target.kind == Target::kPtx) continue;
+    if (target.is_gpu) continue;
     const std::string vector_bits = absl::StrCat(8 * target.vector_bytes);
     function.addFnAttr("prefer-vector-width", vector_bits);
     function.addFnAttr("min-legal-vector-width", vector_bits);
@@ -198,21 +193,21 @@ absl::Status PrepareFunctions(llvm::Module& module, const Target& target) {
 
 }  // namespace
 
-void SetModuleTarget(llvm::Module& module, const Target& target) {
+void SetModuleTarget(llvm::Module& module, const Machine& target) {
   module.setTargetTriple(TripleOf(target));
   module.setDataLayout(module.getTargetTriple().computeDataLayout());
 }
 
-absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Target& target, CodeFormat format) {
+absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Machine& target, CodeFormat format) {
   const ForkBlocker no_fork;  // LLVM's registries of targets and passes have locks.
   RETURN_IF_ERROR(PrepareFunctions(module, target));
   std::unique_ptr<llvm::TargetMachine> machine = MachinePool::Get().Take(target);
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
   std::unique_ptr<llvm::legacy::PassManager> passes =
-      target.kind == Target::kPtx ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>();
+      target.is_gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>();
   passes->add(llvm::createSROAPass());
-  const bool as_text = format == CodeFormat::kAssembly || target.kind == Target::kPtx;
+  const bool as_text = format == CodeFormat::kAssembly || target.is_gpu;
   const auto file_type = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
 
   std::string error;

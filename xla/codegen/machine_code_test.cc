@@ -29,7 +29,7 @@ absl::StatusOr<std::string> Compile(std::string_view ir, std::string_view instru
   llvm::SMDiagnostic error;
   const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(ir, error, context);
   if (!module) return InvalidArgument(error.getMessage().str());
-  ASSIGN_OR_RETURN(const Target target, CpuTarget(instruction_set));
+  ASSIGN_OR_RETURN(const Machine target, CpuMachine(instruction_set));
   SetModuleTarget(*module, target);
   return CompileModule(*module, target, format);
 }
@@ -46,11 +46,11 @@ float CallAdder(const LoadedCode& code, std::string_view name, float x) {
   return reinterpret_cast<float (*)(float)>(code.Find(name).value())(x);
 }
 
-TEST(Target, IsChosenByName) {
-  EXPECT_EQ(CpuTarget("avx512")->vector_bytes, 64);
-  EXPECT_FALSE(CpuTarget("baseline")->has_fma);
-  EXPECT_EQ(CpuTarget("")->kind, CpuTarget(HostInstructionSets().back())->kind);
-  EXPECT_THAT(CpuTarget("avx3").status().message(), HasSubstr("\"avx3\"; choose baseline, avx2 or avx512"));
+TEST(Machine, IsChosenByName) {
+  EXPECT_EQ(CpuMachine("avx512")->vector_bytes, 64);
+  EXPECT_FALSE(CpuMachine("baseline")->has_fma);
+  EXPECT_EQ(CpuMachine("")->name, HostInstructionSets().back());
+  EXPECT_THAT(CpuMachine("avx3").status().message(), HasSubstr("\"avx3\"; choose baseline, avx2 or avx512"));
 }
 
 TEST(MachineCode, LoadsSeveralObjects) {

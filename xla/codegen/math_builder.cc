@@ -47,7 +47,7 @@ Value ToFloat(Value x, llvm::Type* element) {
   return Beside(x, BuilderOf(x).CreateFPCast(x.ir, x.ir->getType()->getWithNewType(element)));
 }
 
-// SSE2 has no rounding instruction, and LLVM would call libm for each lane.
+// Without rounding instructions, LLVM would call libm for each lane.
 Value RoundByAddition(Value x, Rounding rounding) {
   const double all_integers = std::ldexp(1.0, x.mantissa_bits());
   const Value size = Abs(x);
@@ -198,14 +198,14 @@ Value AtLeast(Value x, Operand low) { return Select(x < low, low, x); }
 Value AtMost(Value x, Operand high) { return Select(high < x, high, x); }
 
 Value Round(Value x, Rounding rounding) {
-  if (x.emitter->target.kind == Target::kBaseline) return RoundByAddition(x, rounding);
+  if (!x.emitter->target.has_rounding) return RoundByAddition(x, rounding);
   constexpr llvm::Intrinsic::ID kByRounding[] = {llvm::Intrinsic::floor, llvm::Intrinsic::ceil, llvm::Intrinsic::trunc,
                                                  llvm::Intrinsic::roundeven, llvm::Intrinsic::round};
   return Intrinsic(kByRounding[static_cast<int>(rounding)], x);
 }
 
 Value CallLibrary(HloOpcode function, absl::Span<const Value> operands) {
-  if (operands[0].emitter->target.kind == Target::kPtx) return CallLibdevice(function, operands);
+  if (operands[0].emitter->target.is_gpu) return CallLibdevice(function, operands);
   return CallApplyMath(static_cast<int32_t>(function), operands);
 }
 

@@ -17,7 +17,7 @@ namespace xla::math {
 
 struct Emitter {
   llvm::IRBuilderBase& builder;
-  const Target& target;
+  const Machine& target;
   llvm::Value* call_context;
 };
 

@@ -166,7 +166,7 @@ TEST_P(MathFunction, KeepsItsErrorBound) {
       const std::string name =
           absl::StrFormat("%s %s %s", OpcodeName(function.opcode), TypeName(format.type), instruction_set);
       SCOPED_TRACE(name);
-      ElementwiseKernel kernel{CpuTarget(instruction_set).value(), {function.opcode, format.type, format.type}, kLanes};
+      ElementwiseKernel kernel{CpuMachine(instruction_set).value(), {function.opcode, format.type, format.type}, kLanes};
       const Literal result = kernel.Run(inputs);
       const Literal flushed = kernel.Run(inputs, /*flush_subnormals=*/true);
       double worst = 0;
@@ -212,7 +212,7 @@ TEST(MathFunctions, FamiliarValuesAreExact) {
       inputs.resize(OperandCount(opcode));
       for (Literal& input : inputs) input = input.Reinterpreted(Shape(type, {1}));
       for (std::string_view instruction_set : HostInstructionSets()) {
-        const ElementwiseKernel kernel{CpuTarget(instruction_set).value(), {opcode, type, type}};
+        const ElementwiseKernel kernel{CpuMachine(instruction_set).value(), {opcode, type, type}};
         EXPECT_EQ(kernel.Run(inputs).GetDouble(0), result)
             << OpcodeName(opcode) << " of " << TypeName(type) << " " << x << " on " << instruction_set;
       }

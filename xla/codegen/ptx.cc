@@ -100,7 +100,7 @@ void Optimize(llvm::Module& module) {
 }  // namespace
 
 absl::StatusOr<GeneratedPtx> GeneratePtx(absl::Span<const NamedFunction> kernels, const PtxOptions& options) {
-  const Target target = PtxTarget(options.compute_capability);
+  const Machine target = NvptxMachine(options.compute_capability);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("ferrule", context);

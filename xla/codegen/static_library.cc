@@ -11,7 +11,7 @@
 namespace xla {
 
 absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry) {
-  const Target baseline;
+  const Machine& baseline = CpuMachines().front();
   llvm::LLVMContext context;
   llvm::Module module(entry.name, context);
   SetModuleTarget(module, baseline);

@@ -67,7 +67,7 @@ Ints Collective::Encode(Kind kind, const Participants& participants, int64_t blo
                         HloOpcode opcode, PrimitiveType type) {
   int64_t devices = 0;
   for (const Ints& group : participants.groups) devices += std::ssize(group);
-  Ints encoded = {kind, block_bytes, static_cast<int64_t>(opcode), type, instruction};
+  Ints encoded = {static_cast<int64_t>(kind), block_bytes, static_cast<int64_t>(opcode), type, instruction};
   encoded.resize(RowOf(devices), -1);
   Ints positions(devices);
   for (const Ints& group : participants.groups) {
@@ -85,6 +85,17 @@ Ints Collective::Encode(Kind kind, const Participants& participants, int64_t blo
   const std::string_view bytes(reinterpret_cast<const char*>(encoded.data()), encoded.size() * sizeof(int64_t));
   encoded[kFingerprint] = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
   return encoded;
+}
+
+Ints Collective::Encode(const HloInstruction& communicate) {
+  Participants participants = {{}, ToInts(communicate.ints(Attr::kSources))};
+  for (IntSpan members = communicate.ints(Attr::kGroups); const int64_t size : communicate.ints(Attr::kGroupSizes))
+    participants.groups.push_back(ToInts(std::exchange(members, members.subspan(size)).first(size)));
+  const auto kind = communicate.as<Kind>(Attr::kPattern);
+  const Shape& operand = communicate.operand(0)->shape();
+  const int64_t blocks = kind == kExchange || kind == kReduceScatter ? operand.dimensions(0) : 1;
+  return Encode(kind, participants, operand.bytes() / blocks, communicate.integer(Attr::kTag),
+                communicate.as<HloOpcode>(Attr::kCombiner), operand.element_type());
 }
 
 Combiner FindCombiner(HloOpcode opcode, PrimitiveType type) {

@@ -10,25 +10,17 @@
 
 namespace xla {
 
-// The custom call that passes make of collectives. Attr::kIntegerConfig is an encoded Collective.
-inline constexpr std::string_view kCollectiveTarget = "__collective";
-
 // Refers to its integers.
 class Collective {
  public:
-  // Below, `in(j)` is the input of the group's member j, and the output is that of member i.
-  enum Kind : uint8_t {
-    kOwnNumber,      // No input. The output is the device's number, as a u32.
-    kGather,         // out[j] = in(j)
-    kExchange,       // out[j] = in(j)[i]
-    kPermute,        // out = in(source), or zeros
-    kReduce,         // out = (in(0) + in(1)) + in(2)...
-    kReduceScatter,  // out = (in(0)[i] + in(1)[i]) + in(2)[i]...
-  };
+  using Kind = CommunicationPattern;
+  using enum CommunicationPattern;
+
   // `instruction` is the Fingerprint of what this is made for. `opcode` and `type` say what + is, for the last two
   // kinds (see FindCombiner).
   static Ints Encode(Kind kind, const Participants& participants, int64_t block_bytes, uint32_t instruction,
                      HloOpcode opcode = HloOpcode::kAdd, PrimitiveType type = U8);
+  static Ints Encode(const HloInstruction& communicate);
 
   explicit Collective(IntSpan encoded) : encoded_(encoded) {}
 

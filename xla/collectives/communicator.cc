@@ -325,9 +325,7 @@ int64_t Communicator::number() const { return team_.NumberAt(seat_); }
 bool Communicator::HasAbandonedBuffers() const { return team_.has_abandoned_buffers(); }
 
 absl::Status Communicator::Run(Collective collective, const void* in, void* out, ThreadPool& pool) const {
-  if (collective.kind() != Collective::kOwnNumber) return team_.Arrive(seat_, collective, in, out, pool);
-  *static_cast<uint32_t*>(out) = number();
-  return absl::OkStatus();
+  return team_.Arrive(seat_, collective, in, out, pool);
 }
 
 absl::Status RunTogether(const TeamOptions& options, std::atomic<bool>& stop,

@@ -22,6 +22,7 @@ xla_library(
         "gather_scatter.cc",
         "indexing.cc",
         "indexing.h",
+        "internal.cc",
         "movement.cc",
         "numerical.cc",
         "operations.h",

@@ -73,6 +73,7 @@ Literal Concatenated(const Literals& pieces, const Shape& shape, int64_t dimensi
 Literal DeviceId(const HloInstruction& hlo, const RunContext* context) {
   const Communicator* communicator = CommunicatorOf(context);
   if (!communicator) return Literal(hlo.shape());
+  if (hlo.Is(kDeviceId)) return Literal::FromInteger(U32, communicator->number());
   const int64_t partitions = communicator->grid().partitions;
   return Literal::FromInteger(
       U32, hlo.Is(kReplicaId) ? communicator->number() / partitions : communicator->number() % partitions);

@@ -78,6 +78,7 @@ Literal WideSum(const HloInstruction& hlo, Operands operands, int64_t i) {
     case kCopy:
     case kOptimizationBarrier:
     case kReshape:
+    case kReshard:
       return std::move(operands[0]);
     case kBatchNormGrad:
     case kBatchNormInference:
@@ -129,6 +130,14 @@ Literal WideSum(const HloInstruction& hlo, Operands operands, int64_t i) {
       return Literal::Tuple(std::move(operands));
     case kUninitialized:
       return Poison(hlo.shape());
+    case kContract:
+      return Contract(hlo, operands[0], operands[1]);
+    case kPackedFft:
+      return PackedFft(hlo, operands[0]);
+    case kPrefixScan:
+      return PrefixScan(hlo, operands[0]);
+    case kSortByKeys:
+      return SortByKeys(hlo, operands);
     default:
       return hlo.Is(kBitcastConvert) && !hlo.IsElementwise() ? BitcastConvert(hlo, operands[0])
                                                              : Elementwise(hlo, operands);
@@ -189,6 +198,8 @@ class Evaluation {
     switch (hlo.opcode()) {
       case kCall:
       case kFusion:
+      case kPinnedFusion:
+      case kShardedEntry:
         return Call(*hlo.callee(), std::move(operands));
       case kConditional:
         return Conditional(hlo, operands);
@@ -198,6 +209,12 @@ class Evaluation {
       case kInfeed:
       case kOutfeed:
         return CallHost(hlo, operands);
+      case kCommunicate:
+      case kPerShard:
+        return Unimplemented(hlo.Where(), ": ", OpcodeName(hlo.opcode()), " has a meaning only to the compiler");
+      case kSeed:
+        return Literal::FromInteger(U64, (context_ ? context_->seed : 0) + random_counter_++);
+      case kDeviceId:
       case kPartitionId:
       case kReplicaId:
         return DeviceId(hlo, context_);

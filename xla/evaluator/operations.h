@@ -52,6 +52,12 @@ Literal Cholesky(const HloInstruction& hlo, const Literal& operand);
 Literal Fft(const HloInstruction& hlo, const Literal& operand);
 Literal TriangularSolve(const HloInstruction& hlo, const Literal& a, const Literal& b);
 
+// internal.cc
+Literal Contract(const HloInstruction& hlo, const Literal& lhs, const Literal& rhs);
+Literal PackedFft(const HloInstruction& hlo, const Literal& operand);
+Literal PrefixScan(const HloInstruction& hlo, const Literal& operand);
+Literal SortByKeys(const HloInstruction& hlo, Operands operands);
+
 // random.cc. `counter` says how much of the stream of `seed` is used up, and is advanced.
 Literal Rng(const HloInstruction& hlo, const Literal& a, const Literal& b, uint64_t seed, uint64_t& counter);
 Literal RngBitGenerator(const HloInstruction& hlo, const Literal& state);

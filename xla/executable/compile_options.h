@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct GpuOptions {
   int max_kernel_unroll_factor = 4;
 };
 
+// How a CPU runs generated code. The last two are for tests.
+enum class Tier : uint8_t { kAutomatic, kCompiled, kInterpreted };
+
 struct CompileOptions {
   // "avx512", "avx2" or "baseline"; for a GPU, "sm_80" and the like. Empty means the best that the host has.
   std::string instruction_set;
@@ -26,6 +30,7 @@ struct CompileOptions {
   bool disable_all_passes = false;           // --xla_disable_all_hlo_passes
   std::vector<std::string> only_passes;      // --xla_enable_hlo_passes_only; if empty, all.
   GpuOptions gpu;
+  Tier tier = Tier::kAutomatic;
   CompileObserver* observer = nullptr;   // Is shown each stage and its time.
   Interruption* interruption = nullptr;  // Is asked, now and then, whether to give up.
   // Runs the verifier after every pass, so that its error names the pass.

@@ -6,6 +6,7 @@ xla_library(
     name = "format",
     hdrs = ["format.h"],
     visibility = ["//visibility:private"],
+    deps = ["//xla/backends/cpu/runtime:plan"],
 )
 
 # Only for runtime.bzl: its stand-ins would replace Abseil in anything that linked it.

@@ -57,5 +57,5 @@ def export_runtime(name):
     self_contained_object(
         name = name,
         library = "//xla/export:runtime",
-        roots = ["ferrule_run_HASHOFTHERUNTIME", "ferrule_find_kernel_HASHOFTHERUNTIME"],
+        roots = ["ferrule_run_HASHOFTHERUNTIME", "ferrule_call_library_HASHOFTHERUNTIME"],
     )

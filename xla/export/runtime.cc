@@ -24,11 +24,11 @@
 
 namespace xla::exported {
 
-using KernelFinder = cpu::LibraryKernel (*)(std::string_view target);
+using Library = absl::Status (*)(const cpu::Step::Action& action, const cpu::LibraryCall& call);
 
 // A program without library calls does not name the first, so a linker can leave the kernels out.
-cpu::LibraryKernel FindKernel(std::string_view target) asm(XLA_EXPORT_FIND_KERNEL);
-Outcome Run(const std::byte* block, const CpuFunction* functions, KernelFinder find_kernel, void* const* pointers,
+absl::Status CallLibrary(const cpu::Step::Action& action, const cpu::LibraryCall& call) asm(XLA_EXPORT_CALL_LIBRARY);
+Outcome Run(const Header* header, const CpuFunction* functions, Library library, void* const* pointers,
             const Options* options) noexcept asm(XLA_EXPORT_RUN);
 
 namespace {
@@ -36,9 +36,9 @@ namespace {
 constexpr std::atomic<bool> kNeverCancelled{false};
 
 struct Call : CallContext {
-  const std::byte* block;
+  const Header& header;
   const CpuFunction* functions;
-  KernelFinder find_kernel;
+  Library library;
   void* const* pointers;
   std::byte* temporaries = nullptr;
   ThreadPool* pool = nullptr;
@@ -47,11 +47,10 @@ struct Call : CallContext {
   Outcome failure = Outcome::kFailed;
 };
 
-const Plan& PlanOf(const std::byte* block) { return *reinterpret_cast<const Plan*>(block); }
-
-void* Resolve(const Call& call, Address address) {
-  if (address.space == Address::kCaller) return call.pointers[address.index];
-  return (address.space == Address::kTemporary ? call.temporaries : const_cast<std::byte*>(call.block)) + address.index;
+void* Resolve(const Call& call, cpu::BufferAddress address) {
+  if (address.space == cpu::BufferAddress::kTemporary) return call.temporaries + address.index;
+  if (address.space == cpu::BufferAddress::kConstant) return const_cast<char*>(call.header.block()) + address.index;
+  return call.pointers[address.index];
 }
 
 CallStatus Fail(Call& call, Outcome failure) {
@@ -59,28 +58,24 @@ CallStatus Fail(Call& call, Outcome failure) {
   return CallStatus::kFailed;
 }
 
-CallStatus Take(Call& call, const Step& step) {
+CallStatus Take(Call& call, const cpu::Step& step) {
+  const char* block = call.header.block();
   absl::InlinedVector<void*, 32> buffers;
-  for (const Address address : step.buffers.In(call.block)) buffers.push_back(Resolve(call, address));
-  const CpuFunction function = step.function < 0 ? nullptr : call.functions[step.function];
-  const IntSpan config = step.config.In(call.block);
-  switch (step.kind) {
-    case Step::kFunction:
-      return cpu::RunTasks(function, &call, buffers.data(), step.tasks, step.one_call_per_thread, *call.pool);
-    case Step::kLibrary: {
-      const absl::Span<const char> target = step.target.In(call.block);
-      const absl::Status status =
-          call.find_kernel({target.data(), target.size()})({config, buffers, call.pool, &call, function});
-      if (status.ok()) break;
-      return Fail(call,
-                  status.code() == absl::StatusCode::kResourceExhausted ? Outcome::kOutOfMemory : Outcome::kFailed);
-    }
-    case Step::kSeed:
-      *static_cast<uint64_t*>(buffers[0]) = cpu::NthSeed(call.seed, call.seeds_drawn++);
-      break;
-    case Step::kCopy:
-      cpu::CopyInParallel(buffers[0], buffers[1], config[0], *call.pool);
-      break;
+  for (const cpu::BufferAddress address : step.buffers.In(block)) buffers.push_back(Resolve(call, address));
+  const auto call_function = [&](int function, auto... arguments) { return call.functions[function](&call, arguments...); };
+  if (const auto* function = std::get_if<cpu::step::CallFunction>(&step.action)) {
+    return cpu::RunTasks(*function, call, *call.pool, [&](int64_t begin, int64_t end) {
+      return call_function(function->function, buffers.data(), begin, end);
+    });
+  }
+  if (const auto* copy = std::get_if<cpu::step::Copy>(&step.action)) {
+    cpu::CopyInParallel(buffers[0], buffers[1], copy->bytes, *call.pool);
+  } else if (std::holds_alternative<cpu::step::Seed>(step.action)) {
+    *static_cast<uint64_t*>(buffers[0]) = cpu::NthSeed(call.seed, call.seeds_drawn++);
+  } else if (!step.needs_library()) {
+    return Fail(call, Outcome::kFailed);
+  } else if (const absl::Status status = call.library(step.action, {block, buffers, call.pool, call_function}); !status.ok()) {
+    return Fail(call, status.code() == absl::StatusCode::kResourceExhausted ? Outcome::kOutOfMemory : Outcome::kFailed);
   }
   return CallStatus::kOk;
 }
@@ -89,16 +84,10 @@ CallStatus Take(Call& call, const Step& step) {
 CallStatus RunStep(CallContext* context, int64_t number) noexcept {
   Call& call = *static_cast<Call*>(context);
   try {
-    return Take(call, PlanOf(call.block).steps.In(call.block)[number]);
+    return Take(call, call.header.steps.In(call.header.block())[number]);
   } catch (const std::bad_alloc&) {
     return Fail(call, Outcome::kOutOfMemory);
   }
-}
-
-bool HostCanRun(int64_t target) {
-  // A Target::Kind is the place of its instruction set in that list.
-  static const int64_t count = std::ssize(HostInstructionSets());
-  return target < count;
 }
 
 // Worker threads never end, so a shared library that holds their code must stay in memory.
@@ -121,8 +110,8 @@ ThreadPool& PoolFor(const Options& options) {
 }
 
 Outcome RunPlan(Call& call, const Options& options) {
-  const Plan& plan = PlanOf(call.block);
-  if (!HostCanRun(plan.target)) return Outcome::kUnsupportedCpu;
+  const Header& plan = call.header;
+  if (!CpuMachines()[plan.target].runs_on_host()) return Outcome::kUnsupportedCpu;
   std::unique_ptr<std::byte[]> own;
   if (!options.workspace && plan.workspace_bytes > 0) {
     own = std::make_unique_for_overwrite<std::byte[]>(plan.workspace_bytes);
@@ -132,7 +121,7 @@ Outcome RunPlan(Call& call, const Options& options) {
   call.pool = &PoolFor(options);
   call.seed = options.seed;
   const ScopedFloatMode mode(plan.flush_subnormals != 0);
-  for (const int64_t step : plan.main.In(call.block)) {
+  for (const int step : plan.main.In(plan.block())) {
     if (RunStep(&call, step) != CallStatus::kOk) return call.failure;
   }
   return Outcome::kOk;
@@ -140,11 +129,13 @@ Outcome RunPlan(Call& call, const Options& options) {
 
 }  // namespace
 
-cpu::LibraryKernel FindKernel(std::string_view target) { return cpu::FindLibraryKernel(target); }
+absl::Status CallLibrary(const cpu::Step::Action& action, const cpu::LibraryCall& call) {
+  return cpu::CallLibrary(action, call);
+}
 
-Outcome Run(const std::byte* block, const CpuFunction* functions, KernelFinder find_kernel, void* const* pointers,
+Outcome Run(const Header* header, const CpuFunction* functions, Library library, void* const* pointers,
             const Options* options) noexcept {
-  Call call = {{&kNeverCancelled, &RunStep, &ApplyMath}, block, functions, find_kernel, pointers};
+  Call call = {{&kNeverCancelled, &RunStep, &ApplyMath}, *header, functions, library, pointers};
   try {
     return WithLargeStack([&] { return RunPlan(call, options ? *options : Options{}); });
   } catch (const std::bad_alloc&) {

@@ -22,6 +22,7 @@ xla_library(
     ],
     deps = [
         "//xla/loop_ir",
+        "//xla/machine:costs",
         "//xla/passes:pass",
     ],
 )

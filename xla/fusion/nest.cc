@@ -7,6 +7,7 @@
 #include "xla/base/interruption.h"
 #include "xla/fusion/elements.h"
 #include "xla/analysis/reducers.h"
+#include "xla/machine/costs.h"
 
 namespace xla::loops {
 namespace {
@@ -37,11 +38,6 @@ class Tracer : public ElementEmitter {
 };
 
 }  // namespace
-
-int OperationCost(HloOpcode opcode) {
-  if (opcode == HloOpcode::kDivide || opcode == HloOpcode::kSqrt || opcode == HloOpcode::kRsqrt) return 6;
-  return HasTrait(opcode, kCostly) ? 20 : 1;
-}
 
 LoopNest::LoopNest(const HloInstruction& fusion) : fusion_(fusion), builder_(std::make_unique<Builder>()) {
   StopIfInterrupted();

@@ -74,7 +74,4 @@ class LoopNest {
   int element_bytes_ = 1;
 };
 
-// A rough count of the instructions that one element of an elementwise operation takes.
-int OperationCost(HloOpcode opcode);
-
 }  // namespace xla::loops

@@ -8,6 +8,7 @@
 #include "xla/base/interruption.h"
 #include "xla/fusion/nest.h"
 #include "xla/analysis/match.h"
+#include "xla/machine/costs.h"
 
 namespace xla::loops {
 namespace {
@@ -20,7 +21,7 @@ constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
 
 bool IsHero(const HloInstruction& instruction) {
-  return (IsReduction(instruction) && !IsScan(instruction)) || IsUpdate(instruction);
+  return IsReduction(instruction) || IsUpdate(instruction);
 }
 
 bool IsAlias(const HloInstruction& instruction) {

@@ -34,7 +34,7 @@ bool IsWorthRunning(const HloModule& module) {
   using enum HloOpcode;
   for (const HloComputation* computation : module.computations()) {
     for (const HloInstruction* hlo : computation->instructions()) {
-      if (hlo->Is(kWhile) || hlo->Is(kUninitialized) || hlo->Is(kCustomCall) || hlo->HasSideEffect()) return false;
+      if (hlo->Is(kWhile) || hlo->Is(kUninitialized) || hlo->Is(kCustomCall) || HasTrait(hlo->opcode(), kInternal) || hlo->HasSideEffect()) return false;
       double window = 1;
       for (const Attr key : {Attr::kWindowSizes, Attr::kWindowStrides, Attr::kBaseDilations, Attr::kWindowDilations,
                              Attr::kPadLow, Attr::kPadHigh}) {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "xla/backends/cpu/runtime/library_calls.h"
 #include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/analysis/match.h"
 
 namespace xla {
 namespace {
@@ -23,7 +23,6 @@ double Bytes(const Shape& shape) {
 
 Cost Flops(PrimitiveType type, double count) { return {.flops = count, .double_flops = type == F64 ? count : 0}; }
 
-bool IsUpdate(const HloInstruction& x) { return x.Is(kDynamicUpdateSlice) || x.Is(kScatter); }
 // Of an update: how many arrays it changes, and how many elements of each.
 int64_t UpdatedArrays(const HloInstruction& x) { return x.Is(kScatter) ? x.operand_count() / 2 : 1; }
 double UpdatedElements(const HloInstruction& x) {
@@ -38,15 +37,15 @@ double OperandElements(const HloInstruction& x, int64_t operand, double needed) 
 
 // An operand may be a view of part of an array.
 Cost ContractionCost(const HloInstruction& call) {
-  constexpr size_t kPartHeader = 4, kAxisSize = 4;
   Cost cost = {.bytes = Bytes(call.shape())};
   double read[2] = {};
-  for (IntSpan rest = call.ints(Attr::kIntegerConfig).subspan(1); rest.size() >= kPartHeader;) {
-    int64_t axes = rest[kPartHeader - 1];
+  const IntSpan sizes = call.ints(Attr::kSizes), strides[2] = {call.ints(Attr::kLhsStrides), call.ints(Attr::kRhsStrides)};
+  const size_t loops = sizes.size() / call.ints(Attr::kResultOffsets).size();
+  for (size_t first = 0; first < sizes.size(); first += loops) {
     double products = 1, spans[2] = {1, 1};
-    for (rest.remove_prefix(kPartHeader); axes-- > 0 && rest.size() >= kAxisSize; rest.remove_prefix(kAxisSize)) {
-      products *= static_cast<double>(rest[0]);
-      for (int side : {0, 1}) spans[side] *= rest[1 + side] == 0 ? 1 : static_cast<double>(rest[0]);
+    for (size_t i = first; i < first + loops; ++i) {
+      products *= static_cast<double>(sizes[i]);
+      for (int side : {0, 1}) spans[side] *= strides[side][i] == 0 ? 1 : static_cast<double>(sizes[i]);
     }
     cost.Add(Flops(call.type(), 2 * products));
     for (int side : {0, 1}) read[side] += spans[side];
@@ -56,9 +55,10 @@ Cost ContractionCost(const HloInstruction& call) {
 }
 
 // The customary count: 5 n log n for n complex points, and half of that for real ones.
-Cost FourierFlops(PrimitiveType type, bool is_real, double batch, IntSpan lengths) {
-  const auto points = static_cast<double>(Product(lengths));
-  return Flops(ComponentType(type), (is_real ? 2.5 : 5) * batch * points * std::log2(std::max(points, 1.0)));
+Cost FourierFlops(const HloInstruction& fft) {
+  const auto type = fft.as<FftType>(Attr::kFftType);
+  const double reals = Elements(type == FftType::RFFT ? *fft.operand(0) : fft);
+  return Flops(fft.type(), 2.5 * reals * std::log2(std::max<int64_t>(Product(fft.ints(Attr::kFftLength)), 1)));
 }
 
 // Of a call of cuBLAS or cuDNN; nothing for any other.
@@ -76,8 +76,6 @@ Cost GpuLibraryFlops(const HloInstruction& call) {
   return Flops(convolution->element_type, 2 * product(convolution->output.dimensions) *
                                               product(IntSpan(convolution->filter.dimensions).subspan(1)));
 }
-
-std::string_view TargetOf(const HloInstruction& x) { return x.attributes().string(Attr::kTarget); }
 
 }  // namespace
 
@@ -104,7 +102,6 @@ Cost CostModel::Arithmetic(const HloInstruction& x, double needed) const {
     cost.bytes = 0;
     return cost;
   };
-  const IntSpan config = x.ints(Attr::kIntegerConfig);
   switch (x.opcode()) {
     case kBitcastConvert:
       return {};
@@ -132,10 +129,11 @@ Cost CostModel::Arithmetic(const HloInstruction& x, double needed) const {
       return Flops(
           x.type(),
           2 * needed * static_cast<double>(Product(Pick(x.operand(1)->dims(), x.ints(Attr::kKernelDims).subspan(1)))));
+    case kPrefixScan:
+      return Flops(x.type(), needed);
+    case kPackedFft:
+      return FourierFlops(x);
     case kCustomCall:
-      if (TargetOf(x) == cpu::kScanTarget) return Flops(x.type(), needed);
-      if (TargetOf(x) == cpu::kFourierTarget)
-        return FourierFlops(x.type(), config[2] != 0, static_cast<double>(config[3]), config.subspan(4));
       return GpuLibraryFlops(x);
     default:
       if (!x.IsElementwise()) return {};
@@ -191,10 +189,10 @@ Cost CostModel::Of(const HloInstruction& x) const {
     case kCall:
     case kWhile: {
       // A loop over the blocks of an ensemble is not the program's own, so it always counts whole.
-      const IntSpan known = x.ints(Attr::kIntegerConfig);
-      const bool is_whole = !known.empty() && (trips_ == Trips::kKnown || x.integer(Attr::kIndependentTrips));
+      const int64_t known = x.integer(Attr::kTripCount);
+      const bool is_whole = known > 0 && (trips_ == Trips::kKnown || x.integer(Attr::kIndependentTrips));
       for (const HloComputation* callee : x.callees())
-        cost.Add(Of(*callee), is_whole ? static_cast<double>(known[0]) : 1);
+        cost.Add(Of(*callee), is_whole ? static_cast<double>(known) : 1);
       return cost;
     }
     case kConditional:
@@ -202,10 +200,11 @@ Cost CostModel::Of(const HloInstruction& x) const {
         if (Of(*branch).flops + Of(*branch).bytes > cost.flops + cost.bytes) cost = Of(*branch);
       }
       return cost;
+    case kContract:
+      return ContractionCost(x);
     default:
       break;
   }
-  if (TargetOf(x) == cpu::kContractTarget) return ContractionCost(x);
   cost = Arithmetic(x, Elements(x));
   cost.bytes = Bytes(x.shape());
   const bool only_moves =

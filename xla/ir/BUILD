@@ -29,8 +29,8 @@ xla_library(
     ],
     hdrs = [
         "attributes.h",
-        "module.h",
         "libm.h",
+        "module.h",
         "opcode.h",
     ],
     implementation_deps = ["//xla/base:interruption"],
@@ -57,6 +57,7 @@ xla_library(
         "shape_inference.cc",
         "shape_rules.cc",
         "shape_rules_indexing.cc",
+        "shape_rules_internal.cc",
         "shape_rules_numeric.cc",
     ],
     hdrs = [
@@ -98,7 +99,10 @@ xla_library(
         ":program_size",
         "//xla/base:interruption",
     ],
-    deps = [":shape_inference"],
+    deps = [
+        ":shape_inference",
+        ":sharding",
+    ],
 )
 
 xla_library(

@@ -24,6 +24,12 @@ constexpr AttributeWord kApiVersions[] = {{"API_VERSION_UNSPECIFIED", 0},
                                           {"API_VERSION_STATUS_RETURNING", 2},
                                           {"API_VERSION_STATUS_RETURNING_UNIFIED", 3},
                                           {"API_VERSION_TYPED_FFI", 4}};
+constexpr AttributeWord kPatterns[] = {{"gather", 0}, {"exchange", 1}, {"permute", 2}, {"reduce", 3}, {"reduce_scatter", 4}};
+constexpr AttributeWord Combiner(std::string_view text, HloOpcode opcode) { return {text, static_cast<int64_t>(opcode)}; }
+constexpr AttributeWord kCombiners[] = {
+    Combiner("add", HloOpcode::kAdd), Combiner("multiply", HloOpcode::kMultiply), Combiner("maximum", HloOpcode::kMaximum),
+    Combiner("minimum", HloOpcode::kMinimum), Combiner("and", HloOpcode::kAnd), Combiner("or", HloOpcode::kOr),
+    Combiner("xor", HloOpcode::kXor)};
 
 constexpr AttributeSyntax Flag(std::string_view name, Attr key, bool default_value = false) {
   return {name, kWord, key, kOptional, default_value, kBooleans};
@@ -35,7 +41,10 @@ constexpr AttributeSyntax Ignored(std::string_view name) { return {name, kIgnore
 
 constexpr AttributeSyntax kToApply = Callee("to_apply");
 constexpr AttributeSyntax kAnyWindow = {"window", kWindow, {}, kOptional};
-constexpr AttributeSyntax kBackendIntegers = {"integer_config", kList, kIntegerConfig, kOptional};
+constexpr AttributeSyntax kSiteNumber = {"site", kInteger, kSite, kOptional};
+constexpr AttributeSyntax kOldIntegers = Ignored("integer_config");  // A saved executable may hold it.
+constexpr AttributeSyntax kPiecesOfShards = {"pieces", kList, kPieces};
+constexpr AttributeSyntax kPlacementOfShards = {"placement", kList, kPlacement};
 // The list Attr::kGroups is written as a list of lists, which also gives Attr::kGroupSizes.
 constexpr AttributeSyntax kReplicaGroups = {"replica_groups", kList, kGroups, kOptional};
 constexpr AttributeSyntax kChannel = {"channel_id", kInteger, kChannelId, kOptional};
@@ -122,7 +131,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
                   Flag("custom_call_has_side_effect", kHasSideEffect),
                   {"output_to_operand_aliasing", kAliases, kOutputAliases, kOptional},
                   {"api_version", kWord, kApiVersion, kOptional, 0, kApiVersions},
-                  {"backend_config", kString, kBackendConfig, kOptional}, kBackendIntegers,
+                  {"backend_config", kString, kBackendConfig, kOptional}, kSiteNumber, kOldIntegers,
                   {"called_computations", kBranches, {}, kOptional}, Callee("to_apply", 0, kSynonym),
                   Ignored("schedule"))
     case HloOpcode::kDot:
@@ -133,9 +142,10 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kDynamicSlice:
       RETURN_ROWS({"dynamic_slice_sizes", kList, kSliceSizes})
     case HloOpcode::kFft:
+    case HloOpcode::kPackedFft:
       RETURN_ROWS({"fft_type", kWord, kFftType, kRequired, 0, kFftTypes}, {"fft_length", kList, kFftLength})
     case HloOpcode::kFusion:
-      RETURN_ROWS({"kind", kWord, kFusionKind, kRequired, 0, kFusionKinds}, Callee("calls"), kBackendIntegers,
+      RETURN_ROWS({"kind", kWord, kFusionKind, kRequired, 0, kFusionKinds}, Callee("calls"), {"shared_loops", kList, kSharedLoops, kOptional}, kOldIntegers,
                   Ignored("output_to_operand_aliasing"))
     case HloOpcode::kGather:
       RETURN_ROWS({"offset_dims", kList, kWindowDims}, {"collapsed_slice_dims", kList, kCollapsedDims},
@@ -147,13 +157,13 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kGetTupleElement:
       RETURN_ROWS({"index", kInteger, kIndex})
     case HloOpcode::kInfeed:
-      RETURN_ROWS({"infeed_config", kString, kBackendConfig, kOptional})
+      RETURN_ROWS({"infeed_config", kString, kBackendConfig, kOptional}, kSiteNumber)
     case HloOpcode::kIota:
       RETURN_ROWS({"iota_dimension", kInteger, kDimension})
     case HloOpcode::kMap:
       RETURN_ROWS(Ignored("dimensions"), kToApply)
     case HloOpcode::kOutfeed:
-      RETURN_ROWS(Ignored("outfeed_shape"), {"outfeed_config", kString, kBackendConfig, kOptional})
+      RETURN_ROWS(Ignored("outfeed_shape"), {"outfeed_config", kString, kBackendConfig, kOptional}, kSiteNumber)
     case HloOpcode::kPad:
       RETURN_ROWS({"padding", kPadding, {}, kOptional})
     case HloOpcode::kParameter:
@@ -189,7 +199,30 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
       RETURN_ROWS(Flag("left_side", kLeftSide), Flag("lower", kLower), Flag("unit_diagonal", kUnitDiagonal),
                   {"transpose_a", kWord, kTransposeA, kOptional, 0, kTransposes})
     case HloOpcode::kWhile:
-      RETURN_ROWS(Callee("condition", 0), Callee("body", 1))
+      RETURN_ROWS(Callee("condition", 0), Callee("body", 1), {"trip_count", kInteger, kTripCount, kOptional},
+                  Flag("independent_trips", kIndependentTrips))
+    case HloOpcode::kCommunicate:
+      RETURN_ROWS({"pattern", kWord, kPattern, kRequired, 0, kPatterns}, {"groups", kList, kGroups},
+                  {"sources", kList, kSources, kOptional},
+                  {"combiner", kWord, kCombiner, kOptional, kCombiners[0].value, kCombiners}, {"tag", kInteger, kTag})
+    case HloOpcode::kContract:
+      RETURN_ROWS({"sizes", kList, kSizes}, {"lhs_strides", kList, kLhsStrides}, {"rhs_strides", kList, kRhsStrides},
+                  {"result_strides", kList, kResultStrides}, {"lhs_offsets", kList, kLhsOffsets},
+                  {"rhs_offsets", kList, kRhsOffsets}, {"result_offsets", kList, kResultOffsets})
+    case HloOpcode::kPerShard:
+    case HloOpcode::kShardedEntry:
+      RETURN_ROWS(kPiecesOfShards, kPlacementOfShards, kToApply)
+    case HloOpcode::kPinnedFusion:
+      RETURN_ROWS({"kind", kWord, kFusionKind, kRequired, 0, kFusionKinds}, Callee("calls"),
+                  {"result_layouts", kList, kResultLayouts})
+    case HloOpcode::kPrefixScan:
+      RETURN_ROWS({"dimensions", kSingleton, kDimension}, {"combiner", kWord, kCombiner, kRequired, 0, kCombiners},
+                  Flag("reverse", kReverse))
+    case HloOpcode::kReshard:
+      RETURN_ROWS(kPiecesOfShards, kPlacementOfShards)
+    case HloOpcode::kSortByKeys:
+      RETURN_ROWS({"dimensions", kSingleton, kDimension}, {"keys", kList, kKeys}, {"descending", kList, kDescending},
+                  {"total_order", kList, kTotalOrders}, {"payloads", kList, kPayloads})
     default:
       return {};
   }

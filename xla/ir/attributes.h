@@ -85,7 +85,6 @@ enum class Attr : uint8_t {
   kHasSideEffect,  // Boolean: custom-call.
   kApiVersion,     // Integer: custom-call.
   kOutputAliases,  // List of {result leaf, operand leaf} pairs, flattened: custom-call.
-  kIntegerConfig,  // List: the parameters of a custom-call or fusion that a backend made.
   // List: custom-call. The minor-to-major order of each operand leaf, joined. If absent, all are row-major.
   kOperandLayouts,
 
@@ -96,9 +95,34 @@ enum class Attr : uint8_t {
   kChannelId,           // Integer; 0 if there is none.
   kUseGlobalDeviceIds,  // Boolean.
 
-  // Boolean: a while that a backend made. Its last slot counts the trips from 0, and is not used afterwards. The others
-  // are unchanged, or have a block written on each trip and never read; trips that overlap write the same values.
+  // From here on, what passes note.
+  kSite,       // Integer: a feed or custom-call's place among the program's, counted from 1.
+  kTripCount,  // Integer: while; 0 if it is not known.
+  // Boolean: while. Its last slot counts the trips from 0, and is not used afterwards. The others are unchanged, or have
+  // a block written on each trip and never read; trips that overlap write the same values.
   kIndependentTrips,
+  kSharedLoops,    // List: a kTile fusion; the extents of the leading loops that its nests share.
+  kResultLayouts,  // List: pinned-fusion, and an opt-barrier that pins a layout. As kOperandLayouts.
+  kPinsParameter,  // Boolean: such a barrier, if its operand is the entry's parameter.
+
+  kCombiner,  // HloOpcode: prefix-scan, communicate.
+  kReverse,   // Boolean: prefix-scan.
+  kPattern,   // CommunicationPattern.
+  kSources,   // List: communicate.
+  kTag,       // Integer: communicate.
+  kSizes,
+  kLhsStrides,
+  kRhsStrides,
+  kResultStrides,
+  kLhsOffsets,
+  kRhsOffsets,
+  kResultOffsets,  // Lists: contract.
+  kKeys,
+  kDescending,
+  kTotalOrders,
+  kPayloads,  // Lists: sort-by-keys.
+  kPieces,
+  kPlacement,  // Lists: reshard, per-shard, sharded-entry.
 };
 
 enum class ComparisonDirection : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };
@@ -110,6 +134,16 @@ enum class RandomDistribution : uint8_t { kUniform, kNormal };
 enum class RandomAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 // kTile holds kLoop fusions that run together, a block of rows at a time.
 enum class FusionKind : uint8_t { kLoop, kInput, kOutput, kCustom, kTile };
+// `in(j)` is the operand of the group's member j, and the result is that of member i.
+enum class CommunicationPattern : uint8_t {
+  kGather,         // out[j] = in(j)
+  kExchange,       // out[j] = in(j)[i]
+  kPermute,        // out = in(source), or zeros
+  kReduce,         // out = (in(0) + in(1)) + in(2)...
+  kReduceScatter,  // out = (in(0)[i] + in(1)[i]) + in(2)[i]...
+};
+// In Attr::kPayloads, stands for each element's position in its row.
+inline constexpr int64_t kPositions = -1;
 
 class Attributes {
  public:

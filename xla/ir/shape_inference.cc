@@ -38,7 +38,7 @@ absl::Status ValidateNested(const Shape& shape, int depth, int64_t& tuple_elemen
 
 // These operations gather the shapes of their operands, and a short list can name a large tuple many times.
 absl::Status CheckOperandTuples(const HloInstruction& op) {
-  if (!op.Is(kTuple) && !op.Is(kCall) && !op.Is(kFusion) && !op.Is(kCustomCall)) return absl::OkStatus();
+  if (OperandCount(op.opcode()) != kVariadic) return absl::OkStatus();
   int64_t elements = 0;
   for (const HloInstruction* operand : op.operands()) {
     elements += TupleElementsIn(operand->shape());
@@ -178,6 +178,7 @@ Result Conditional(const HloInstruction& op) {
 
 Result While(const HloInstruction& op) {
   const Shape& state = op.operand(0)->shape();
+  REQUIRE(op.integer(Attr::kTripCount) >= 0, "trip_count is negative");
   RETURN_IF_ERROR(CheckSignature("the condition", *op.callee(0), {&state, 1}, Shape(PRED, {})));
   RETURN_IF_ERROR(CheckSignature("the body", *op.callee(1), {&state, 1}, state));
   return state;
@@ -258,19 +259,6 @@ Result CustomCall(const HloInstruction& op) {
   return op.shape();
 }
 
-absl::Status CheckGroups(const HloInstruction& op) {
-  int64_t left = std::ssize(op.ints(Attr::kGroups));
-  for (const int64_t size : op.ints(Attr::kGroupSizes)) {
-    REQUIRE(size > 0 && size <= left, "a group is empty, or lacks its members");
-    REQUIRE(size == 2 || !op.Is(kCollectivePermute), "expected pairs of a source and a target");
-    left -= size;
-  }
-  REQUIRE(left == 0, "the sizes of the groups do not add up");
-  REQUIRE(!op.integer(Attr::kUseGlobalDeviceIds) || op.integer(Attr::kChannelId) > 0,
-          "use_global_device_ids needs a channel_id");
-  return absl::OkStatus();
-}
-
 // The size of a group may depend on the module's grid. So a declared size is taken, and the verifier checks it.
 Result ResizedByGroup(const HloInstruction& op, const Shape& operand, const Shape& declared) {
   const int64_t dimension = op.integer(Attr::kDimension);
@@ -323,6 +311,10 @@ bool TakesOnlyArrays(HloOpcode opcode) {
     case kInfeed:
     case kOptimizationBarrier:
     case kOutfeed:
+    case kPerShard:
+    case kPinnedFusion:
+    case kReshard:
+    case kShardedEntry:
     case kTuple:
     case kWhile:
       return false;
@@ -337,6 +329,8 @@ bool DeclaresArray(HloOpcode opcode) {
     case kBitcast:
     case kBitcastConvert:
     case kBroadcast:
+    case kCommunicate:
+    case kContract:
     case kConvert:
     case kConvolution:
     case kDot:
@@ -392,6 +386,8 @@ Result ApplyRule(const HloInstruction& op) {
       return Broadcast(op);
     case kCall:
     case kFusion:
+    case kPinnedFusion:
+    case kShardedEntry:
       return Call(op);
     case kCholesky:
       return Cholesky(op);
@@ -409,6 +405,7 @@ Result ApplyRule(const HloInstruction& op) {
       return Convolution(op);
     case kCopy:
     case kOptimizationBarrier:
+    case kReshard:
       return first;
     case kCustomCall:
       return CustomCall(op);
@@ -419,7 +416,7 @@ Result ApplyRule(const HloInstruction& op) {
     case kDynamicUpdateSlice:
       return DynamicUpdateSlice(op);
     case kFft:
-      return Fft(op);
+      return Fft(op, first);
     case kGather:
       return Gather(op);
     case kGetDimensionSize:
@@ -446,8 +443,10 @@ Result ApplyRule(const HloInstruction& op) {
     case kPad:
       return Pad(op);
     case kParameter:
+    case kPerShard:
     case kUninitialized:
       return op.shape();
+    case kDeviceId:
     case kPartitionId:
     case kReplicaId:
       return Shape(U32, {});
@@ -488,6 +487,18 @@ Result ApplyRule(const HloInstruction& op) {
       return TupleOfShapes(op.operands());
     case kWhile:
       return While(op);
+    case kCommunicate:
+      return Communicate(op);
+    case kContract:
+      return Contract(op);
+    case kPackedFft:
+      return PackedFft(op);
+    case kPrefixScan:
+      return PrefixScan(op);
+    case kSeed:
+      return Shape(U64, {});
+    case kSortByKeys:
+      return SortByKeys(op);
     default:
       if (HasTrait(op.opcode(), kCollective)) return AnyCollective(op);
       if (!HasTrait(op.opcode(), kElementwise)) return Internal("the operation has no shape rule");

@@ -203,6 +203,19 @@ TEST(ShapeInference, ControlFlowAndEffects) {
        {R"(f32[2] custom-call(v), custom_call_target="f", operand_layout_constraints={f32[2,3]{0,1}})", "layouts"}});
 }
 
+TEST(ShapeInference, InternalOperations) {
+  const std::string loops = "contract(m, v), sizes={2,3}, rhs_strides={0,1}, result_strides={1,0}, rhs_offsets={0}, ";
+  ExpectShapes({{"f32[2] " + loops + "lhs_strides={3,-1}, lhs_offsets={2}, result_offsets={0}", "f32[2]"},
+                {"packed-fft(m), fft_type=RFFT, fft_length={3}", "f32[2,2,2]"},
+                {"f32[2,3] communicate(v), pattern=gather, groups={{1,0}}, tag=1", "f32[2,3]"}});
+  ExpectErrors({{"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={1}, result_offsets={0}", "reach outside f32[2,3]"},
+                {"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={0}, result_offsets={-1}", "reach outside f32[2]"},
+                {"packed-fft(m), fft_type=FFT, fft_length={2}", "must be 2"},
+                {"prefix-scan(z), dimensions={0}, combiner=maximum", "no scan by maximum"},
+                {"f32[3] sort-by-keys(v), dimensions={0}, keys={1}, descending={0}, total_order={0}, payloads={0}", "no key"},
+                {"f32[3] communicate(v), pattern=exchange, groups={{0,1}}, tag=1", "a piece for each member"}});
+}
+
 TEST(ShapeInference, SizesStayWithinTheLimits) {
   EXPECT_TRUE(ValidateShape(Shape(F32, {int64_t{1} << 46})).ok());
   EXPECT_FALSE(ValidateShape(Shape(F32, {(int64_t{1} << 46) + 1})).ok());

@@ -75,4 +75,17 @@ absl::StatusOr<int64_t> PaddedSize(int64_t size, int64_t low, int64_t high, int6
   return low + high + (size == 0 ? 0 : size + (size - 1) * interior);
 }
 
+absl::Status CheckGroups(const HloInstruction& op) {
+  int64_t left = std::ssize(op.ints(Attr::kGroups));
+  for (const int64_t size : op.ints(Attr::kGroupSizes)) {
+    REQUIRE(size > 0 && size <= left, "a group is empty, or lacks its members");
+    REQUIRE(size == 2 || !op.Is(HloOpcode::kCollectivePermute), "expected pairs of a source and a target");
+    left -= size;
+  }
+  REQUIRE(left == 0, "the sizes of the groups do not add up");
+  REQUIRE(!op.integer(Attr::kUseGlobalDeviceIds) || op.integer(Attr::kChannelId) > 0,
+          "use_global_device_ids needs a channel_id");
+  return absl::OkStatus();
+}
+
 }  // namespace xla::shape_rules

@@ -37,6 +37,8 @@ Shape OneForEach(InstructionSpan arrays, IntSpan dimensions);
 // negative.
 absl::StatusOr<int64_t> PaddedSize(int64_t size, int64_t low, int64_t high, int64_t interior);
 
+absl::Status CheckGroups(const HloInstruction& op);
+
 // shape_rules_indexing.cc
 Result Broadcast(const HloInstruction& op);
 Result Concatenate(const HloInstruction& op);
@@ -52,10 +54,17 @@ Result BatchNorm(const HloInstruction& op);
 Result Cholesky(const HloInstruction& op);
 Result Convolution(const HloInstruction& op);
 Result Dot(const HloInstruction& op);
-Result Fft(const HloInstruction& op);
+Result Fft(const HloInstruction& op, const Shape& operand);
 Result Reduce(const HloInstruction& op);
 Result ReduceWindow(const HloInstruction& op);
 Result SelectAndScatter(const HloInstruction& op);
 Result TriangularSolve(const HloInstruction& op);
+
+// shape_rules_internal.cc
+Result Communicate(const HloInstruction& op);
+Result Contract(const HloInstruction& op);
+Result PackedFft(const HloInstruction& op);
+Result PrefixScan(const HloInstruction& op);
+Result SortByKeys(const HloInstruction& op);
 
 }  // namespace xla::shape_rules

@@ -133,8 +133,7 @@ Result Dot(const HloInstruction& op) {
       op, Joined(Pick(lhs.dimensions(), lhs_kept), Pick(rhs.dimensions(), Complement(rhs.rank(), rhs_paired))));
 }
 
-Result Fft(const HloInstruction& op) {
-  const Shape& operand = op.operand(0)->shape();
+Result Fft(const HloInstruction& op, const Shape& operand) {
   const auto kind = op.as<FftType>(Attr::kFftType);
   const IntSpan lengths = op.ints(Attr::kFftLength);
   REQUIRE(!lengths.empty() && lengths.size() <= 3 && lengths.size() <= operand.rank(), "fft_length ", Braced(lengths),

@@ -10,14 +10,14 @@ namespace xla {
 namespace {
 
 // `used` is the combination of the splits that the array has so far.
-absl::StatusOr<Split> TakeSplit(IntSpan& encoded, int64_t partitions, Split& used) {
-  REQUIRE(!encoded.empty(), "a sharding does not have the rank of its array");
-  Split split{encoded[0]};
-  encoded.remove_prefix(1);
+absl::StatusOr<Split> TakeSplit(IntSpan& pieces, IntSpan& placement, int64_t partitions, Split& used) {
+  REQUIRE(!pieces.empty(), "a sharding does not have the rank of its array");
+  Split split{pieces[0]};
+  pieces.remove_prefix(1);
   if (split.is_whole()) return split;
-  REQUIRE(split.pieces > 1 && split.pieces <= partitions && std::ssize(encoded) >= partitions, "a sharding is damaged");
-  split.piece_of = ToInts(encoded.first(partitions));
-  encoded.remove_prefix(partitions);
+  REQUIRE(split.pieces > 1 && split.pieces <= partitions && std::ssize(placement) >= partitions, "a sharding is damaged");
+  split.piece_of = ToInts(placement.first(partitions));
+  placement.remove_prefix(partitions);
   for (const int64_t piece : split.piece_of) REQUIRE(piece >= 0 && piece < split.pieces, "a sharding is damaged");
   used = Combined(used, split);
   REQUIRE(IsEven(used), "a sharding uses an axis twice");
@@ -53,34 +53,34 @@ Split Sharding::Tiles() const {
   return tiles;
 }
 
-Ints EncodeShardings(absl::Span<const Sharding> shardings) {
-  Ints encoded;
+Attributes WithShardings(absl::Span<const Sharding> shardings) {
+  Ints pieces, placement;
   const auto append = [&](const Split& split) {
-    encoded.push_back(split.pieces);
-    encoded.insert(encoded.end(), split.piece_of.begin(), split.piece_of.end());
+    pieces.push_back(split.pieces);
+    placement.insert(placement.end(), split.piece_of.begin(), split.piece_of.end());
   };
   for (const Sharding& sharding : shardings) {
     std::ranges::for_each(sharding.dims, append);
     append(sharding.summands);
   }
-  return encoded;
+  return Attributes().SetInts(Attr::kPieces, pieces).SetInts(Attr::kPlacement, placement);
 }
 
 absl::StatusOr<std::vector<Sharding>> ShardingsOf(const HloInstruction& call, int64_t partitions) {
-  IntSpan encoded = call.ints(Attr::kIntegerConfig);
+  IntSpan pieces = call.ints(Attr::kPieces), placement = call.ints(Attr::kPlacement);
   std::vector<Sharding> shardings;
   for (const Shape& leaf : Shape(std::vector{TupleOfShapes(call.operands()), call.shape()}).Leaves()) {
     Sharding& sharding = shardings.emplace_back();
     Split used;
     for (const int64_t size : leaf.dimensions()) {
-      ASSIGN_OR_RETURN(Split split, TakeSplit(encoded, partitions, used));
+      ASSIGN_OR_RETURN(Split split, TakeSplit(pieces, placement, partitions, used));
       REQUIRE(size % split.pieces == 0, "a dimension of ", leaf, " cannot be cut into ", split.pieces, " equal pieces");
       sharding.dims.push_back(std::move(split));
     }
-    ASSIGN_OR_RETURN(sharding.summands, TakeSplit(encoded, partitions, used));
+    ASSIGN_OR_RETURN(sharding.summands, TakeSplit(pieces, placement, partitions, used));
     REQUIRE(leaf.IsArray() || sharding.summands.is_whole(), "a token cannot be a sum");
   }
-  REQUIRE(encoded.empty(), "there are more shardings than arrays");
+  REQUIRE(pieces.empty() && placement.empty(), "there are more shardings than arrays");
   return shardings;
 }
 

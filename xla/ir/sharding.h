@@ -1,7 +1,11 @@
 // How arrays are spread over the partitions of a program that is written for whole arrays.
 //
-// Such a program says so with three custom calls, which Partition (passes/sharding/partition.h) removes. Their
-// Attr::kIntegerConfig holds a sharding for each leaf of the operands, and then for each leaf of the result.
+// Such a program says so with three operations, which Partition (passes/sharding/partition.h) removes:
+//   sharded-entry   is the entry's root. Its operands are the entry's parameters, and its callee is the program.
+//   per-shard       calls with each partition's shards of the operands, and gives that partition's shards of the results.
+//   reshard         is the identity, and asks for a sharding.
+// Each has a Sharding for each leaf of the operands, and then for each leaf of the result. `pieces` lists the pieces of
+// all their splits, and `placement` joins the splits' `piece_of`.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +16,6 @@
 #include "xla/ir/module.h"
 
 namespace xla {
-
-// The entry's root. Its operands are the entry's parameters, and its callee is the program.
-inline constexpr std::string_view kShardedEntryTarget = "__sharded_entry";
-// Its callee gets each partition's shards of the operands, and gives that partition's shards of the results.
-inline constexpr std::string_view kPerShardTarget = "__per_shard";
-// The identity, which asks for a sharding.
-inline constexpr std::string_view kReshardTarget = "__reshard";
 
 // Cuts something into equal pieces.
 struct Split {
@@ -46,8 +43,8 @@ struct Sharding {
   Split summands = {};  // The array is the sum of these.
 };
 
-Ints EncodeShardings(absl::Span<const Sharding> shardings);
-// Of one of the custom calls. Checks that they fit its shapes.
+Attributes WithShardings(absl::Span<const Sharding> shardings);
+// Of one of the three operations. Checks that they fit its shapes.
 absl::StatusOr<std::vector<Sharding>> ShardingsOf(const HloInstruction& call, int64_t partitions);
 
 // The shape of a shard. It takes a sharding for each leaf from the front of `shardings`.

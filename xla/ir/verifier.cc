@@ -9,6 +9,7 @@
 #include "xla/ir/program_size.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/ir/shape_rules.h"
+#include "xla/ir/sharding.h"
 
 namespace xla {
 namespace {
@@ -62,6 +63,8 @@ absl::Status Verify(const HloModule& module) {
       RETURN_IF_ERROR(Blame(*instruction, size.Add(instruction->shape())));
       if (HasTrait(instruction->opcode(), kCollective))
         RETURN_IF_ERROR(Blame(*instruction, FindParticipants(*instruction, module.grid()).status()));
+      if (!instruction->ints(Attr::kPieces).empty())
+        RETURN_IF_ERROR(Blame(*instruction, ShardingsOf(*instruction, module.grid().partitions).status()));
     }
     depths[computation] = depth;
   }

@@ -11,12 +11,13 @@ config_setting(
 cc_library(
     name = "instruction_set",
     hdrs = ["instruction_set.h"],
+    deps = ["//xla/machine"],
 )
 
 xla_library(
-    name = "machine",
-    srcs = ["machine.cc"],
-    hdrs = ["machine.h"],
+    name = "context",
+    srcs = ["context.cc"],
+    hdrs = ["context.h"],
     deps = [
         ":instruction_set",
         "//xla/base",
@@ -36,8 +37,8 @@ xla_library(
     srcs = ["contraction.cc"],
     hdrs = ["contraction.h"],
     deps = [
+        ":context",
         ":contraction_ukernel",
-        ":machine",
     ],
 )
 
@@ -53,8 +54,8 @@ xla_library(
     srcs = ["fft.cc"],
     hdrs = ["fft.h"],
     deps = [
+        ":context",
         ":fft_ukernel",
-        ":machine",
     ],
 )
 
@@ -70,7 +71,7 @@ xla_library(
     srcs = ["scan.cc"],
     hdrs = ["scan.h"],
     deps = [
-        ":machine",
+        ":context",
         ":scan_ukernel",
     ],
 )
@@ -87,7 +88,7 @@ xla_library(
     srcs = ["sort.cc"],
     hdrs = ["sort.h"],
     deps = [
-        ":machine",
+        ":context",
         ":sort_ukernel",
         ":word_sort",
     ],
@@ -105,7 +106,7 @@ xla_library(
     srcs = ["word_sort.cc"],
     hdrs = ["word_sort.h"],
     deps = [
-        ":machine",
+        ":context",
         ":word_sort_ukernel",
     ],
 )
@@ -116,7 +117,7 @@ xla_library(
     srcs = ["test_support.cc"],
     hdrs = ["test_support.h"],
     deps = [
-        ":machine",
+        ":context",
         "//xla/base",
         "//xla/runtime:thread_pool",
     ],

@@ -146,9 +146,9 @@ struct Method {
 template <typename T>
 class TiledProduct {
  public:
-  TiledProduct(const Machine& machine, const Product<T>& product, Method method)
-      : machine_(machine),
-        loops_(TableFor<TileLoops<T>>(machine.instruction_set)),
+  TiledProduct(const Context& context, const Product<T>& product, Method method)
+      : context_(context),
+        loops_(TableFor<TileLoops<T>>(*context.machine)),
         product_(product),
         cycles_(method.cycles),
         along_depth_(method.kind == Method::kInnerProducts),
@@ -156,7 +156,7 @@ class TiledProduct {
         rows_(Count(product.rows)),
         columns_(Count(product.columns)) {
     // A block of b takes half of the level 2 cache. Its depth decides the order of the sums, so not the threads.
-    const int64_t block_elements = Level2CacheBytes() / 2 / sizeof(T);
+    const int64_t block_elements = context.machine->level2_bytes / 2 / sizeof(T);
     streams_b_ = !along_depth_ && rows_ <= kMaxRowsForStreaming && Innermost(product.columns).b == 1 &&
                  columns_ >= 8 * loops_.lanes;
     const int64_t max_depth = streams_b_ ? (rows_ <= kTileRows ? 16 : 32)
@@ -167,7 +167,7 @@ class TiledProduct {
   }
 
   absl::Status Run() const {
-    return machine_.TryEachRange(batch_ * column_blocks_ * row_ranges_, cycles_,
+    return context_.TryEachRange(batch_ * column_blocks_ * row_ranges_, cycles_,
                                  [&](int64_t begin, int64_t end) { return RunTasks(begin, end); });
   }
 
@@ -186,7 +186,7 @@ class TiledProduct {
     // What packing a column and fetching a row cost, in multiply-adds of a whole tile row or column.
     constexpr int64_t kPackingRows = 8;
     const int64_t fetching_columns = loops_.lanes;
-    const int64_t threads = machine_.ThreadsFor(cycles_);
+    const int64_t threads = context_.ThreadsFor(cycles_);
     block_columns_ = PieceSize(columns_, min_column_blocks, loops_.panel_columns);
     range_rows_ = rows_;
     double best = std::numeric_limits<double>::infinity();
@@ -329,7 +329,7 @@ class TiledProduct {
     }
   }
 
-  const Machine& machine_;
+  const Context& context_;
   const TileLoops<T>& loops_;
   const Product<T>& product_;
   const double cycles_;
@@ -352,7 +352,7 @@ Axes ResultAxes(const Product<T>& product) {
 // Multiplies one line of the result at a time. This suits what has no matrix to reuse, such as a filter for each
 // channel, or a single one.
 template <typename T>
-absl::Status MultiplyByLines(const Machine& machine, Product<T> product, double cycles) {
+absl::Status MultiplyByLines(const Context& context, Product<T> product, double cycles) {
   // Keeps a task's part of a within the cache. A multiple of every group of vectors, as the tail rounds differently.
   constexpr int64_t kTaskElements = 2048;
   if (Innermost(ResultAxes(product)).a != 1) product.SwapOperands();
@@ -360,8 +360,8 @@ absl::Status MultiplyByLines(const Machine& machine, Product<T> product, double 
   const Axis inner = Innermost(outer);
   if (!outer.empty()) outer.pop_back();
   const int64_t pieces = CeilDiv(inner.size, kTaskElements);
-  const auto multiply = TableFor<LineLoops<T>>(machine.instruction_set).multiply;
-  return machine.TryEachRange(Count(outer) * pieces, cycles, [&](int64_t begin, int64_t end) {
+  const auto multiply = TableFor<LineLoops<T>>(*context.machine).multiply;
+  return context.TryEachRange(Count(outer) * pieces, cycles, [&](int64_t begin, int64_t end) {
     int64_t a_depth[kMinBlockDepth], b_depth[kMinBlockDepth];
     LineProduct<T> line = {0, 0, inner.a, inner.b, inner.c, a_depth, b_depth, false};
     for (int64_t k = 0; k == 0 || k < product.depth_count; k += kMinBlockDepth) {
@@ -390,8 +390,8 @@ absl::Status MultiplyByLines(const Machine& machine, Product<T> product, double 
 
 // Picks the cheapest method, and the operand that gives the columns.
 template <typename T>
-Method ChooseMethod(const Machine& machine, const Axes& axes, Product<T>& product) {
-  const int64_t lanes = TableFor<LineLoops<T>>(machine.instruction_set).lanes;
+Method ChooseMethod(const Context& context, const Axes& axes, Product<T>& product) {
+  const int64_t lanes = TableFor<LineLoops<T>>(*context.machine).lanes;
   const double batch = Count(product.batch), results = batch * Count(product.rows) * Count(product.columns);
   // A line loads both factors of every product, a vector or an element at a time.
   double loads_per_product = 2;
@@ -420,16 +420,16 @@ Method ChooseMethod(const Machine& machine, const Axes& axes, Product<T>& produc
 }
 
 template <typename T>
-absl::Status Multiply(const Machine& machine, const Product<T>& product, Method method) {
+absl::Status Multiply(const Context& context, const Product<T>& product, Method method) {
   if constexpr (std::is_floating_point_v<T>) {
-    if (method.kind != Method::kLines) return TiledProduct<T>(machine, product, method).Run();
+    if (method.kind != Method::kLines) return TiledProduct<T>(context, product, method).Run();
   }
-  return MultiplyByLines(machine, product, method.cycles);
+  return MultiplyByLines(context, product, method.cycles);
 }
 
 // Gives each of `parts` ranges of the summed positions its own dense result, and adds those up in order.
 template <typename T>
-absl::Status MultiplyInParts(const Machine& machine, const Product<T>& product, Method method, int64_t parts) {
+absl::Status MultiplyInParts(const Context& context, const Product<T>& product, Method method, int64_t parts) {
   Product<T> dense = product;
   Axes copy;  // From a part's result, as a, to c.
   int64_t elements = 1;
@@ -453,13 +453,13 @@ absl::Status MultiplyInParts(const Machine& machine, const Product<T>& product, 
   Scratch scratch(parts * elements * sizeof(T));
   RETURN_IF_ERROR(scratch.status());
   T* results = scratch.Take<T>(parts * elements);
-  RETURN_IF_ERROR(machine.TryEachRange(parts, method.cycles, [&](int64_t begin, int64_t end) {
+  RETURN_IF_ERROR(context.TryEachRange(parts, method.cycles, [&](int64_t begin, int64_t end) {
     Product<T> part = dense;
     for (int64_t i = begin; i < end; ++i) {
       part.first_depth = i * part_depth;
       part.depth_count = std::min(part_depth, product.depth_count - part.first_depth);
       part.c = results + i * elements;
-      RETURN_IF_ERROR(Multiply(machine.OneThread(), part, method));
+      RETURN_IF_ERROR(Multiply(context.OneThread(), part, method));
     }
     return absl::OkStatus();
   }));
@@ -494,19 +494,19 @@ Axes Simplified(Axes axes) {
 }
 
 template <typename T>
-absl::Status Contract(const Machine& machine, const Axes& axes, const T* a, const T* b, T* c) {
+absl::Status Contract(const Context& context, const Axes& axes, const T* a, const T* b, T* c) {
   Product<T> product(axes, a, b, c);
-  const Method method = ChooseMethod(machine, axes, product);
+  const Method method = ChooseMethod(context, axes, product);
   const int64_t parts = std::min<int64_t>(kMaxParts, std::bit_floor<uint64_t>(product.depth_count / kMinPartDepth));
   if (parts > 1 && Count(product.batch) * Count(product.rows) * Count(product.columns) <= kMaxElementsForSplitSums) {
-    return MultiplyInParts(machine, product, method, parts);
+    return MultiplyInParts(context, product, method, parts);
   }
-  return Multiply(machine, product, method);
+  return Multiply(context, product, method);
 }
 
-template absl::Status Contract(const Machine&, const Axes&, const float*, const float*, float*);
-template absl::Status Contract(const Machine&, const Axes&, const double*, const double*, double*);
-template absl::Status Contract(const Machine&, const Axes&, const uint32_t*, const uint32_t*, uint32_t*);
-template absl::Status Contract(const Machine&, const Axes&, const uint64_t*, const uint64_t*, uint64_t*);
+template absl::Status Contract(const Context&, const Axes&, const float*, const float*, float*);
+template absl::Status Contract(const Context&, const Axes&, const double*, const double*, double*);
+template absl::Status Contract(const Context&, const Axes&, const uint32_t*, const uint32_t*, uint32_t*);
+template absl::Status Contract(const Context&, const Axes&, const uint64_t*, const uint64_t*, uint64_t*);
 
 }  // namespace xla::kernels

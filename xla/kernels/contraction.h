@@ -5,7 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 
 namespace xla::kernels {
 
@@ -24,6 +24,6 @@ Axes Simplified(Axes axes);
 // axis. Different results must not share an element of c. Only summed axes may be empty. Fastest on Simplified axes.
 // T is float, double, uint32_t or uint64_t.
 template <typename T>
-absl::Status Contract(const Machine& machine, const Axes& axes, const T* a, const T* b, T* c);
+absl::Status Contract(const Context& context, const Axes& axes, const T* a, const T* b, T* c);
 
 }  // namespace xla::kernels

@@ -28,20 +28,20 @@ template <typename T>
 void Check(const Axes& axes) {
   Dice dice;
   Guarded<T> a(Extent(axes, &Axis::a)), b(Extent(axes, &Axis::b));
-  auto run = [&](const Machine& machine) {
+  auto run = [&](const Context& context) {
     Guarded<T> c(Extent(axes, &Axis::c));
-    EXPECT_TRUE(Contract(machine, Simplified(axes), a.data(), b.data(), c.data()).ok());
+    EXPECT_TRUE(Contract(context, Simplified(axes), a.data(), b.data(), c.data()).ok());
     return c.Copy();
   };
   for (Guarded<T>* array : {&a, &b}) std::ranges::generate(*array, [&] { return dice.Between(-3, 3); });
   std::vector<T> expected(Extent(axes, &Axis::c));
   AddProducts(axes.data(), axes.data() + axes.size(), a.data(), b.data(), expected.data());
-  for (const Machine& machine : TestMachines()) EXPECT_TRUE(run(machine) == expected) << Describe(machine);
+  for (const Context& context : TestContexts()) EXPECT_TRUE(run(context) == expected) << Describe(context);
   if (std::is_integral_v<T>) return;
   for (T& x : a) x += dice.Real();
-  for (const Machine& machine : TestMachines()) {
-    if (machine.thread_pool) {
-      EXPECT_TRUE(run(machine) == run(machine.OneThread())) << Describe(machine);
+  for (const Context& context : TestContexts()) {
+    if (context.thread_pool) {
+      EXPECT_TRUE(run(context) == run(context.OneThread())) << Describe(context);
     }
   }
 }

@@ -168,7 +168,7 @@ class Plan {
         data.imag[at] = -chirp.imag() / padded_;
       }
     }
-    Steps<double>(padded_).Run(TableFor<FftLoops<double>>(BestHostInstructionSet()), 1, data, spare);
+    Steps<double>(padded_).Run(TableFor<FftLoops<double>>(HostMachine()), 1, data, spare);
     for (int64_t k = 0; k < padded_; ++k) chirp_spectrum_.Append({data.real[k], data.imag[k]});
   }
 
@@ -214,17 +214,17 @@ struct AxisTransform {
   const T* input;
   T* output;
 
-  absl::Status Run(const Machine& machine) const {
-    const FftLoops<T>& loops = TableFor<FftLoops<T>>(machine.instruction_set);
+  absl::Status Run(const Context& context) const {
+    const FftLoops<T>& loops = TableFor<FftLoops<T>>(*context.machine);
     const int64_t lines = outer * inner, padded = PaddedLength(length);
     // A vector holds one element of each of several lines, unless those would overflow the cache, or each line is
     // contiguous and can fill vectors by itself.
-    const bool fits = loops.lanes * padded * sizeof(T) <= Level2CacheBytes();
+    const bool fits = loops.lanes * padded * sizeof(T) <= context.machine->level2_bytes;
     const bool stranded = SplitsIntoStrands(padded) && (inner == 1 || !fits || lines < loops.lanes);
     const int64_t together = !stranded && fits && lines >= loops.lanes ? loops.lanes : 1;
     const std::shared_ptr<const Plan<T>> plan = PlanFor<T>(length, stranded);
     const double cycles = 0.5 * lines * padded * std::bit_width<uint64_t>(length);
-    return machine.TryEachRange(CeilDiv(lines, together), cycles, [&](int64_t begin, int64_t end) {
+    return context.TryEachRange(CeilDiv(lines, together), cycles, [&](int64_t begin, int64_t end) {
       // The extra cache lines keep the four arrays out of each other's cache sets.
       const int64_t elements = padded * together + 80;
       Scratch scratch(4 * elements * sizeof(T));
@@ -298,7 +298,7 @@ struct AxisTransform {
 }  // namespace
 
 template <typename T>
-absl::Status Fft(const Machine& machine, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
+absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
                  T* output) {
   const Form signal = real ? Form::kReal : Form::kComplex, spectrum = real ? Form::kHalfSpectrum : Form::kComplex;
   const IntSpan leading = lengths.first(lengths.size() - 1);
@@ -309,14 +309,14 @@ absl::Status Fft(const Machine& machine, bool inverse, bool real, int64_t batch,
     for (const int64_t length : leading) {
       inner /= length;
       RETURN_IF_ERROR(
-          AxisTransform<T>{inverse, outer, length, inner, Form::kComplex, Form::kComplex, from, to}.Run(machine));
+          AxisTransform<T>{inverse, outer, length, inner, Form::kComplex, Form::kComplex, from, to}.Run(context));
       outer *= length;
       from = to;
     }
     return absl::OkStatus();
   };
   if (!inverse || !real) {
-    RETURN_IF_ERROR(AxisTransform<T>{inverse, lines, lengths.back(), 1, signal, spectrum, input, output}.Run(machine));
+    RETURN_IF_ERROR(AxisTransform<T>{inverse, lines, lengths.back(), 1, signal, spectrum, input, output}.Run(context));
     return transform_leading(output, output);
   }
   const int64_t elements = leading.empty() ? 0 : 2 * lines * stored;
@@ -325,10 +325,10 @@ absl::Status Fft(const Machine& machine, bool inverse, bool real, int64_t batch,
   T* between = scratch.Take<T>(elements);
   RETURN_IF_ERROR(transform_leading(input, between));
   return AxisTransform<T>{true, lines, lengths.back(), 1, spectrum, signal, leading.empty() ? input : between, output}
-      .Run(machine);
+      .Run(context);
 }
 
-template absl::Status Fft(const Machine&, bool, bool, int64_t, IntSpan, const float*, float*);
-template absl::Status Fft(const Machine&, bool, bool, int64_t, IntSpan, const double*, double*);
+template absl::Status Fft(const Context&, bool, bool, int64_t, IntSpan, const float*, float*);
+template absl::Status Fft(const Context&, bool, bool, int64_t, IntSpan, const double*, double*);
 
 }  // namespace xla::kernels

@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "xla/base/integers.h"
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 
 namespace xla::kernels {
 
@@ -13,7 +13,7 @@ namespace xla::kernels {
 // inverse transform divides by the number of points. If `real`, the signal is real and the spectrum's last dimension
 // is cut to length / 2 + 1; an inverse transform then ignores the imaginary parts that symmetry would make zero.
 template <typename T>
-absl::Status Fft(const Machine& machine, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
+absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
                  T* output);
 
 }  // namespace xla::kernels

@@ -50,13 +50,13 @@ void Check(bool real, int64_t batch, const Ints& lengths) {
     Guarded<T> input(from.size());
     std::ranges::copy(from, input.begin());
     std::vector<T> on_one_thread;
-    for (const Machine& machine : TestMachines()) {
+    for (const Context& context : TestContexts()) {
       Guarded<T> output(to.size());
-      ASSERT_TRUE(Fft(machine, inverse, real, batch, lengths, input.data(), output.data()).ok());
+      ASSERT_TRUE(Fft(context, inverse, real, batch, lengths, input.data(), output.data()).ok());
       for (int64_t i = 0; i < to.size(); ++i) {
-        ASSERT_NEAR(output[i], to[i], tolerance) << Describe(machine) << ", inverse " << inverse << ", real " << real;
+        ASSERT_NEAR(output[i], to[i], tolerance) << Describe(context) << ", inverse " << inverse << ", real " << real;
       }
-      if (machine.thread_pool) {
+      if (context.thread_pool) {
         EXPECT_TRUE(output.Copy() == on_one_thread);
       }
       on_one_thread = output.Copy();

@@ -1,24 +1,20 @@
 // The innermost loops of the kernels are compiled once for each instruction set, and reached through tables.
 #pragma once
 
-#include <cstdint>
+#include "xla/machine/machine.h"
 
 namespace xla::kernels {
 
-// Each includes those before it.
-enum class InstructionSet : uint8_t { kBaseline, kAvx2, kAvx512 };
-
-// A source that includes simd.h defines kTable for the instruction set that it is being compiled for.
-template <typename Table, InstructionSet kSet>
+// A source that includes simd.h defines kTable for the build that it is compiled in (Machine::microkernels).
+template <typename Table, int kBuild>
 struct Compiled {
   static const Table kTable;
 };
 
 template <typename Table>
-const Table& TableFor(InstructionSet set) {
-  if (set == InstructionSet::kAvx512) return Compiled<Table, InstructionSet::kAvx512>::kTable;
-  if (set == InstructionSet::kAvx2) return Compiled<Table, InstructionSet::kAvx2>::kTable;
-  return Compiled<Table, InstructionSet::kBaseline>::kTable;
+const Table& TableFor(const Machine& machine) {
+  if (machine.microkernels == 2) return Compiled<Table, 2>::kTable;
+  return machine.microkernels == 1 ? Compiled<Table, 1>::kTable : Compiled<Table, 0>::kTable;
 }
 
 }  // namespace xla::kernels

@@ -1,25 +1,22 @@
 """Compiles the same sources once for each instruction set."""
 
-_X86_FLAGS = {
-    "Avx2": ["-mavx2", "-mfma", "-mbmi", "-mbmi2"],
-    "Avx512": ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma", "-mbmi", "-mbmi2"],
-    "Baseline": [],
-}
+# A Machine's `microkernels` is a position in this list.
+_X86_FLAGS = [["-march=x86-64"], ["-march=x86-64-v3"], ["-march=x86-64-v4"]]
 
 def per_instruction_set_library(name, srcs, hdrs, deps):
     """A library of `srcs`, which include simd.h. On other processors than x86, every copy is a baseline one."""
-    for instruction_set, flags in _X86_FLAGS.items():
+    for instruction_set, flags in enumerate(_X86_FLAGS):
         native.cc_library(
-            name = "%s_%s" % (name, instruction_set.lower()),
+            name = "%s_%d" % (name, instruction_set),
             srcs = srcs + hdrs + ["simd.h"],
             copts = select({":x86": flags, "//conditions:default": []}),
-            local_defines = ["XLA_INSTRUCTION_SET=k" + instruction_set],
+            local_defines = ["XLA_INSTRUCTION_SET=%d" % instruction_set],
             deps = deps,
             visibility = ["//visibility:private"],
         )
     native.cc_library(
         name = name,
         hdrs = hdrs,
-        deps = [":%s_%s" % (name, instruction_set.lower()) for instruction_set in _X86_FLAGS],
+        deps = [":%s_%s" % (name, instruction_set) for instruction_set in range(len(_X86_FLAGS))],
         visibility = ["//visibility:private"],
     )

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 #include "xla/kernels/scan_ukernel.h"
 
 namespace xla::kernels {
@@ -12,7 +12,7 @@ namespace xla::kernels {
 // before it (after it, if `reverse`). `initial` may be combined any number of times. Integers wrap; maxima and minima
 // propagate NaN and put -0 below +0. T is float, double, int32_t or int64_t.
 template <typename T>
-void Scan(const Machine& machine, ScanOperation operation, bool reverse, int64_t outer, int64_t length, int64_t inner,
+void Scan(const Context& context, ScanOperation operation, bool reverse, int64_t outer, int64_t length, int64_t inner,
           T initial, const T* input, T* output);
 
 }  // namespace xla::kernels

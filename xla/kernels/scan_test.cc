@@ -45,10 +45,10 @@ void Check(ScanOperation operation, bool reverse, int64_t outer, int64_t length,
       expected[at] = total = Combine(operation, total, input[at]);
     }
   }
-  for (const Machine& machine : TestMachines()) {
+  for (const Context& context : TestContexts()) {
     Guarded<T> output(input.size());
-    Scan(machine, operation, reverse, outer, length, inner, initial, input.data(), output.data());
-    EXPECT_EQ(std::memcmp(output.data(), expected.data(), expected.size() * sizeof(T)), 0) << Describe(machine);
+    Scan(context, operation, reverse, outer, length, inner, initial, input.data(), output.data());
+    EXPECT_EQ(std::memcmp(output.data(), expected.data(), expected.size() * sizeof(T)), 0) << Describe(context);
   }
 }
 

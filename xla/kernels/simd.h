@@ -23,7 +23,7 @@
 namespace xla::kernels {
 namespace {
 
-constexpr InstructionSet kThisSet = InstructionSet::XLA_INSTRUCTION_SET;
+constexpr int kThisSet = XLA_INSTRUCTION_SET;
 #if defined(__AVX512F__)
 constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)

@@ -33,8 +33,8 @@ KeyCoding<W> CodingOf(const SortKey& key) {
 }
 
 template <typename W>
-const SortLoops<W>& LoopsOf(const Machine& machine) {
-  return TableFor<SortLoops<W>>(machine.instruction_set);
+const SortLoops<W>& LoopsOf(const Context& context) {
+  return TableFor<SortLoops<W>>(*context.machine);
 }
 
 template <typename T, typename Less>
@@ -52,13 +52,13 @@ int64_t RowsTogether(int64_t length) {
   return length <= kMaxShortRow ? RoundUp(CeilDiv(256, length), kShortRowsTogether) : 1;
 }
 
-// Calls body(machine, begin, end) on ranges of rows. The machine has threads if the rows are too few to occupy them.
-absl::Status ForRows(const Machine& machine, int64_t rows, int64_t length, double cycles_each,
-                     absl::FunctionRef<absl::Status(const Machine&, int64_t, int64_t)> body) {
+// Calls body(context, begin, end) on ranges of rows. The context has threads if the rows are too few to occupy them.
+absl::Status ForRows(const Context& context, int64_t rows, int64_t length, double cycles_each,
+                     absl::FunctionRef<absl::Status(const Context&, int64_t, int64_t)> body) {
   const double cycles = cycles_each * rows * length;
-  if (length >= kMinSharedLength && 2 * rows <= machine.ThreadsFor(cycles)) return body(machine, 0, rows);
-  return machine.TryEachRange(rows, cycles,
-                              [&](int64_t begin, int64_t end) { return body(machine.OneThread(), begin, end); });
+  if (length >= kMinSharedLength && 2 * rows <= context.ThreadsFor(cycles)) return body(context, 0, rows);
+  return context.TryEachRange(rows, cycles,
+                              [&](int64_t begin, int64_t end) { return body(context.OneThread(), begin, end); });
 }
 
 // Canonical words lose the bits of zeros and NaNs. Those lie together in `sorted`, and go back in their first order.
@@ -77,9 +77,9 @@ void RestoreZerosAndNans(KeyCoding<W> coding, const W* keys, int64_t count, W* s
 
 // The sort of a key that is also the only payload, which needs no positions.
 template <typename W>
-absl::Status SortKeyRows(const Machine& machine, int64_t begin, int64_t end, int64_t length, const SortKey& key,
+absl::Status SortKeyRows(const Context& context, int64_t begin, int64_t end, int64_t length, const SortKey& key,
                          W* output) {
-  const SortLoops<W>& loops = LoopsOf<W>(machine);
+  const SortLoops<W>& loops = LoopsOf<W>(context);
   const KeyCoding<W> coding = CodingOf<W>(key);
   const W* input = static_cast<const W*>(key.data);
   const int64_t step = RowsTogether(length) * length;
@@ -89,11 +89,11 @@ absl::Status SortKeyRows(const Machine& machine, int64_t begin, int64_t end, int
   for (int64_t first = begin * length; first < end * length; first += step) {
     const int64_t count = std::min(step, end * length - first);
     std::atomic<bool> changed = false;
-    machine.ForEachRange(count, count, [&](int64_t from, int64_t to) {
+    context.ForEachRange(count, count, [&](int64_t from, int64_t to) {
       if (loops.encode(coding, input + first + from, to - from, words + from)) changed = true;
     });
     W* sorted = output + first;
-    SortWords(machine, count / length, length, words, sorted,
+    SortWords(context, count / length, length, words, sorted,
               [&](int64_t from, int64_t to) { loops.decode(coding, sorted + from, to - from, sorted + from); });
     for (int64_t at = first; changed && at < first + count; at += length) {
       RestoreZerosAndNans(coding, input + at, length, output + at);
@@ -110,8 +110,8 @@ class Ranker {
     return length * ((keys + 3) * sizeof(int64_t) + sizeof(int32_t));
   }
 
-  Ranker(const Machine& machine, absl::Span<const SortKey> keys, int64_t length, Scratch& scratch)
-      : machine_(machine), keys_(keys) {
+  Ranker(const Context& context, absl::Span<const SortKey> keys, int64_t length, Scratch& scratch)
+      : context_(context), keys_(keys) {
     for (int64_t i = 0; i < keys.size(); ++i) words_[i] = scratch.Take<std::byte>(length * keys[i].bytes);
     tagged_ = scratch.Take<int64_t>(length);
     spare_ = scratch.Take<int64_t>(length);
@@ -146,7 +146,7 @@ class Ranker {
   template <typename W>
   void EncodeKey(int64_t key, int64_t offset, int64_t count) {
     const W* input = static_cast<const W*>(keys_[key].data) + offset;
-    LoopsOf<W>(machine_).encode(CodingOf<W>(keys_[key]), input, count, words<W>(key));
+    LoopsOf<W>(context_).encode(CodingOf<W>(keys_[key]), input, count, words<W>(key));
   }
 
   int64_t Word(int64_t key, int32_t position) const {
@@ -160,7 +160,7 @@ class Ranker {
   template <typename W>
   void RankByFirstKey(int64_t count) {
     const W* first = words<W>(0);
-    const WordRange<W> range = LoopsOf<W>(machine_).range(first, count);
+    const WordRange<W> range = LoopsOf<W>(context_).range(first, count);
     const int bits = BitsOf(range.min, range.max), index_bits = BitsOf(0, count - 1);
     // The exponent of a 64-bit float would take more of the bits.
     const bool narrow = bits + index_bits <= 32 || index_bits <= kMaxNarrowIndexBits - (sizeof(W) == 8 ? 2 : 0);
@@ -173,16 +173,16 @@ class Ranker {
     const int shift = std::max<int>(0, bits + index_bits - 8 * sizeof(Tag));
     Tag* tagged = reinterpret_cast<Tag*>(tagged_);
     Tag* unsorted = reinterpret_cast<Tag*>(spare_);
-    machine_.ForEachRange(count, count, [&](int64_t begin, int64_t end) {
-      const SortLoops<W>& loops = LoopsOf<W>(machine_);
+    context_.ForEachRange(count, count, [&](int64_t begin, int64_t end) {
+      const SortLoops<W>& loops = LoopsOf<W>(context_);
       if constexpr (sizeof(Tag) == 4) {
         loops.tag_narrow(first, begin, end, min, shift, index_bits, unsorted);
       } else {
         loops.tag_wide(first, begin, end, min, shift, index_bits, unsorted);
       }
     });
-    SortWords(machine_, count / length_, length_, unsorted, tagged, [&](int64_t begin, int64_t end) {
-      LoopsOf<Tag>(machine_).untag(tagged + begin, end - begin, index_bits, order_ + begin);
+    SortWords(context_, count / length_, length_, unsorted, tagged, [&](int64_t begin, int64_t end) {
+      LoopsOf<Tag>(context_).untag(tagged + begin, end - begin, index_bits, order_ + begin);
     });
     index_bits_ = index_bits;
     BreakTies(tagged, 0, count, shift > 0 ? 0 : 1);
@@ -192,7 +192,7 @@ class Ranker {
   template <typename Tag>
   void BreakTies(const Tag* tagged, int64_t begin, int64_t end, int64_t key) {
     if (key == keys_.size()) return;
-    const auto find_tie = LoopsOf<Tag>(machine_).find_tie;
+    const auto find_tie = LoopsOf<Tag>(context_).find_tie;
     while ((begin = find_tie(tagged, begin, end, index_bits_)) < end) {
       const int64_t limit = end <= length_ ? end : std::min(end, RoundUp(begin + 1, length_));
       int64_t run_end = begin + 1;
@@ -213,19 +213,19 @@ class Ranker {
       });
     }
     for (int64_t i = begin; i < end; ++i) spare_[i] = Word(key, order_[i]);
-    const auto [min, max] = LoopsOf<int64_t>(machine_).range(spare_ + begin, end - begin);
+    const auto [min, max] = LoopsOf<int64_t>(context_).range(spare_ + begin, end - begin);
     if (min == max) return key + 1 < keys_.size() ? SortRun(begin, end, key + 1) : void();
     const int shift = std::max(0, BitsOf(min, max) + index_bits_ - 64);
     for (int64_t i = begin; i < end; ++i) {
       spare_[i] = static_cast<int64_t>((static_cast<uint64_t>(spare_[i]) - min) >> shift << index_bits_ | order_[i]) ^
                   std::numeric_limits<int64_t>::min();
     }
-    SortWords(machine_, 1, end - begin, spare_ + begin, runs_ + begin, [](int64_t, int64_t) {});
-    LoopsOf<int64_t>(machine_).untag(runs_ + begin, end - begin, index_bits_, order_ + begin);
+    SortWords(context_, 1, end - begin, spare_ + begin, runs_ + begin, [](int64_t, int64_t) {});
+    LoopsOf<int64_t>(context_).untag(runs_ + begin, end - begin, index_bits_, order_ + begin);
     BreakTies(runs_, begin, end, shift > 0 ? key : key + 1);
   }
 
-  const Machine& machine_;
+  const Context& context_;
   absl::Span<const SortKey> keys_;
   std::array<void*, kMaxSortKeys> words_;
   int64_t *tagged_, *runs_, *spare_;
@@ -252,10 +252,10 @@ void Permute(const SortPayload& payload, int64_t offset, int64_t length, const i
   }
 }
 
-void PermuteRows(const Machine& machine, absl::Span<const SortPayload> payloads, int64_t offset, int64_t length,
+void PermuteRows(const Context& context, absl::Span<const SortPayload> payloads, int64_t offset, int64_t length,
                  const int32_t* order, int64_t count) {
   constexpr std::array kByWidth = {Permute<int8_t>, Permute<int16_t>, Permute<int32_t>, Permute<int64_t>};
-  machine.ForEachRange(count, 2 * count * payloads.size(), [&](int64_t begin, int64_t end) {
+  context.ForEachRange(count, 2 * count * payloads.size(), [&](int64_t begin, int64_t end) {
     for (const SortPayload& payload : payloads) {
       kByWidth[std::countr_zero<uint64_t>(payload.bytes)](payload, offset, length, order, begin, end);
     }
@@ -264,15 +264,15 @@ void PermuteRows(const Machine& machine, absl::Span<const SortPayload> payloads,
 
 // Sorts order[0, count), using as much of `spare`. Every step is bounded by positions, not by what `less` says.
 template <typename Less>
-void MergeSort(const Machine& machine, int32_t* order, int32_t* spare, int64_t count, const Less& less) {
+void MergeSort(const Context& context, int32_t* order, int32_t* spare, int64_t count, const Less& less) {
   constexpr int64_t kMaxInsertionLength = 4;
   if (count <= kMaxInsertionLength) return InsertionSort(order, count, less);
   const int64_t half = count / 2;
   auto sort_halves = [&](int64_t begin, int64_t end) {
-    if (begin == 0) MergeSort(machine, order, spare, half, less);
-    if (end == 2) MergeSort(machine, order + half, spare + half, count - half, less);
+    if (begin == 0) MergeSort(context, order, spare, half, less);
+    if (end == 2) MergeSort(context, order + half, spare + half, count - half, less);
   };
-  count < kMinSharedLength ? sort_halves(0, 2) : machine.ForEachRange(2, count * kComparatorSortCycles, sort_halves);
+  count < kMinSharedLength ? sort_halves(0, 2) : context.ForEachRange(2, count * kComparatorSortCycles, sort_halves);
   std::copy_n(order, half, spare);
   int64_t left = 0, right = half, merged = 0;
   while (left < half && right < count) {
@@ -287,7 +287,7 @@ void MergeSort(const Machine& machine, int32_t* order, int32_t* spare, int64_t c
 // Takes the top k of rows [begin, end).
 template <typename W>
 struct TopKRows {
-  Machine machine;
+  Context context;
   int64_t length;
   SortKey key;
   int64_t k;
@@ -303,7 +303,7 @@ struct TopKRows {
     const int64_t together = RowsTogether(length);
     Scratch scratch(Ranker::ScratchBytes(1, together * length));
     RETURN_IF_ERROR(scratch.status());
-    Ranker ranker(machine, {&key, 1}, together * length, scratch);
+    Ranker ranker(context, {&key, 1}, together * length, scratch);
     for (int64_t first = begin; first < end; first += together) {
       const int64_t rows = std::min(together, end - first);
       ranker.Encode(first * length, rows * length);
@@ -318,7 +318,7 @@ struct TopKRows {
   // The k-th least of the minima of 2k groups bounds the k least words, and in random data lets about 1.4k through.
   absl::Status Run(int64_t begin, int64_t end) const {
     constexpr int64_t kMaxBlock = 8;
-    const SortLoops<W>& loops = LoopsOf<W>(machine);
+    const SortLoops<W>& loops = LoopsOf<W>(context);
     const int64_t group_count = RoundUp(2 * k, loops.lanes);
     const int64_t block = std::min(length / (2 * group_count), kMaxBlock);
     if (block == 0 || length <= kMaxShortRow) return BySorting(begin, end);
@@ -327,7 +327,7 @@ struct TopKRows {
     Scratch scratch(Ranker::ScratchBytes(1, room) + room * sizeof(int32_t) +
                     (length / block + 2 * group_count) * sizeof(W));
     RETURN_IF_ERROR(scratch.status());
-    Ranker ranker(machine, {&key, 1}, room, scratch);
+    Ranker ranker(context, {&key, 1}, room, scratch);
     int32_t* listed = scratch.Take<int32_t>(room);
     W *groups = scratch.Take<W>(group_count), *sorted_groups = scratch.Take<W>(group_count);
     W* minima = scratch.Take<W>(length / block);
@@ -335,7 +335,7 @@ struct TopKRows {
     for (int64_t row = begin; row < end; ++row) {
       const W* keys = static_cast<const W*>(key.data) + row * length;
       loops.find_minima(coding, keys, length, block, minima, group_count, groups);
-      SortWords(machine, 1, group_count, groups, sorted_groups, [](int64_t, int64_t) {});
+      SortWords(context, 1, group_count, groups, sorted_groups, [](int64_t, int64_t) {});
       const int64_t count = loops.list_up_to(coding, keys, length, block, minima, sorted_groups[k - 1], k, room,
                                              ranker.words<W>(0), listed);
       if (count < 0) {
@@ -351,11 +351,11 @@ struct TopKRows {
 
 }  // namespace
 
-absl::Status SortByKeys(const Machine& machine, int64_t rows, int64_t length, absl::Span<const SortKey> keys,
+absl::Status SortByKeys(const Context& context, int64_t rows, int64_t length, absl::Span<const SortKey> keys,
                         absl::Span<const SortPayload> payloads) {
   const bool key_alone = keys.size() == 1 && payloads.size() == 1 && payloads[0].input == keys[0].data &&
                          payloads[0].bytes == keys[0].bytes;
-  return ForRows(machine, rows, length, kKeySortCycles, [&](const Machine& share, int64_t begin, int64_t end) {
+  return ForRows(context, rows, length, kKeySortCycles, [&](const Context& share, int64_t begin, int64_t end) {
     if (key_alone) {
       void* output = payloads[0].output;
       return keys[0].bytes == 4 ? SortKeyRows(share, begin, end, length, keys[0], static_cast<int32_t*>(output))
@@ -374,9 +374,9 @@ absl::Status SortByKeys(const Machine& machine, int64_t rows, int64_t length, ab
   });
 }
 
-absl::Status SortByComparator(const Machine& machine, int64_t rows, int64_t length,
+absl::Status SortByComparator(const Context& context, int64_t rows, int64_t length,
                               absl::FunctionRef<bool(int64_t, int64_t)> less, absl::Span<const SortPayload> payloads) {
-  return ForRows(machine, rows, length, kComparatorSortCycles, [&](const Machine& share, int64_t begin, int64_t end) {
+  return ForRows(context, rows, length, kComparatorSortCycles, [&](const Context& share, int64_t begin, int64_t end) {
     Scratch scratch(2 * length * sizeof(int32_t));
     RETURN_IF_ERROR(scratch.status());
     int32_t* order = scratch.Take<int32_t>(length);
@@ -390,11 +390,11 @@ absl::Status SortByComparator(const Machine& machine, int64_t rows, int64_t leng
   });
 }
 
-absl::Status TopK(const Machine& machine, int64_t rows, int64_t length, const SortKey& key, int64_t k, void* values,
+absl::Status TopK(const Context& context, int64_t rows, int64_t length, const SortKey& key, int64_t k, void* values,
                   int32_t* positions) {
   const double cycles = rows * (length + 4 * k * kKeySortCycles);
-  return machine.TryEachRange(rows, cycles, [&](int64_t begin, int64_t end) {
-    const Machine share = machine.OneThread();
+  return context.TryEachRange(rows, cycles, [&](int64_t begin, int64_t end) {
+    const Context share = context.OneThread();
     return key.bytes == 4
                ? TopKRows<int32_t>{share, length, key, k, static_cast<int32_t*>(values), positions}.Run(begin, end)
                : TopKRows<int64_t>{share, length, key, k, static_cast<int64_t*>(values), positions}.Run(begin, end);

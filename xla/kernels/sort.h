@@ -6,7 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 
 namespace xla::kernels {
 
@@ -34,16 +34,16 @@ struct SortPayload {
 inline constexpr int64_t kMaxSortKeys = 16;
 
 // Each key breaks the ties of those before it.
-absl::Status SortByKeys(const Machine& machine, int64_t rows, int64_t length, absl::Span<const SortKey> keys,
+absl::Status SortByKeys(const Context& context, int64_t rows, int64_t length, absl::Span<const SortKey> keys,
                         absl::Span<const SortPayload> payloads);
 
 // `less` takes the offsets of two elements, and is called from many threads. Whatever it answers, each row comes out as
 // some permutation of itself.
-absl::Status SortByComparator(const Machine& machine, int64_t rows, int64_t length,
+absl::Status SortByComparator(const Context& context, int64_t rows, int64_t length,
                               absl::FunctionRef<bool(int64_t, int64_t)> less, absl::Span<const SortPayload> payloads);
 
 // The first `k` elements of each sorted row, and their positions. The order must not be kNumeric.
-absl::Status TopK(const Machine& machine, int64_t rows, int64_t length, const SortKey& key, int64_t k, void* values,
+absl::Status TopK(const Context& context, int64_t rows, int64_t length, const SortKey& key, int64_t k, void* values,
                   int32_t* positions);
 
 }  // namespace xla::kernels

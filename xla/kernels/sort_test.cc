@@ -73,13 +73,13 @@ void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values
   const std::vector<int32_t> ranked = Ranked(rows, length, {key});
   std::vector<W> sorted;
   for (int64_t i = 0; i < ranked.size(); ++i) sorted.push_back(input[i / length * length + ranked[i]]);
-  for (const Machine& machine : TestMachines()) {
-    SCOPED_TRACE(Describe(machine));
+  for (const Context& context : TestContexts()) {
+    SCOPED_TRACE(Describe(context));
     Guarded<W> alone(input.size()), carried(input.size());
     Guarded<int32_t> positions(input.size());
-    ASSERT_TRUE(SortByKeys(machine, rows, length, {key}, {{input.data(), alone.data(), sizeof(W)}}).ok());
+    ASSERT_TRUE(SortByKeys(context, rows, length, {key}, {{input.data(), alone.data(), sizeof(W)}}).ok());
     EXPECT_TRUE(alone.Copy() == sorted);
-    ASSERT_TRUE(SortByKeys(machine, rows, length, {key},
+    ASSERT_TRUE(SortByKeys(context, rows, length, {key},
                            {{input.data(), carried.data(), sizeof(W)}, {nullptr, positions.data(), 4}})
                     .ok());
     EXPECT_TRUE(carried.Copy() == sorted);
@@ -88,7 +88,7 @@ void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values
     for (const int64_t k : {int64_t{1}, length / 9 + 1, length}) {
       Guarded<W> top(rows * k);
       Guarded<int32_t> top_positions(rows * k);
-      ASSERT_TRUE(TopK(machine, rows, length, key, k, top.data(), top_positions.data()).ok());
+      ASSERT_TRUE(TopK(context, rows, length, key, k, top.data(), top_positions.data()).ok());
       for (int64_t row = 0; row < rows; ++row) {
         EXPECT_TRUE(std::equal(&top[row * k], top.data() + (row + 1) * k, &sorted[row * length])) << k;
         EXPECT_TRUE(std::equal(&top_positions[row * k], top_positions.data() + (row + 1) * k, &ranked[row * length]))
@@ -133,9 +133,9 @@ TEST(Sort, TopKOfARowThatDefeatsItsBound) {
   // The small keys all fall in one lane, and so in too few groups to bound anything.
   std::vector<int32_t> keys(4096, 9000);
   for (int32_t i = 0; i < keys.size(); i += 16) keys[i] = 5000 - i;
-  for (const Machine& machine : TestMachines()) {
+  for (const Context& context : TestContexts()) {
     std::vector<int32_t> values(3), positions(3);
-    ASSERT_TRUE(TopK(machine, 1, 4096, {keys.data(), 4, kSigned, false}, 3, values.data(), positions.data()).ok());
+    ASSERT_TRUE(TopK(context, 1, 4096, {keys.data(), 4, kSigned, false}, 3, values.data(), positions.data()).ok());
     EXPECT_EQ(values, (std::vector{920, 936, 952}));
     EXPECT_EQ(positions, (std::vector{4080, 4064, 4048}));
   }
@@ -153,10 +153,10 @@ TEST(Sort, LaterKeysBreakTies) {
       const std::vector<SortKey> keys = {
           {first.data(), 4, kNumeric, false}, {second.data(), 8, kUnsigned, true}, {third.data(), 4, kSigned, false}};
       const std::vector<int32_t> expected = Ranked(1, length, keys);
-      for (const Machine& machine : TestMachines()) {
+      for (const Context& context : TestContexts()) {
         Guarded<int16_t> positions(length);
-        ASSERT_TRUE(SortByKeys(machine, 1, length, keys, {{nullptr, positions.data(), 2}}).ok());
-        EXPECT_TRUE(std::ranges::equal(positions, expected)) << Describe(machine) << ", length " << length;
+        ASSERT_TRUE(SortByKeys(context, 1, length, keys, {{nullptr, positions.data(), 2}}).ok());
+        EXPECT_TRUE(std::ranges::equal(positions, expected)) << Describe(context) << ", length " << length;
       }
     }
   }
@@ -168,14 +168,14 @@ TEST(Sort, AComparatorSortIsStableAndSurvivesNonsense) {
     Guarded<int32_t> input(rows * length), positions(rows * length);
     Fill(input, Values::kClustered, dice);
     const std::vector<int32_t> expected = Ranked(rows, length, {{input.data(), 4, kSigned, false}});
-    const Machine machine = TestMachines().back();
+    const Context context = TestContexts().back();
     const SortPayload payload = {nullptr, positions.data(), 4};
     auto less = [&](int64_t x, int64_t y) { return input[x] < input[y]; };
-    ASSERT_TRUE(SortByComparator(machine, rows, length, less, {payload}).ok());
+    ASSERT_TRUE(SortByComparator(context, rows, length, less, {payload}).ok());
     EXPECT_TRUE(positions.Copy() == expected);
 
     auto nonsense = [&](int64_t x, int64_t y) { return (input[x] ^ input[y] ^ x) % 3 != 0; };
-    ASSERT_TRUE(SortByComparator(machine, rows, length, nonsense, {payload}).ok());
+    ASSERT_TRUE(SortByComparator(context, rows, length, nonsense, {payload}).ok());
     std::sort(positions.begin(), positions.begin() + length);
     for (int64_t i = 0; i < length; ++i) ASSERT_EQ(positions[i], i);
   }

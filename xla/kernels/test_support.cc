@@ -11,18 +11,18 @@
 
 namespace xla::kernels {
 
-std::vector<Machine> TestMachines() {
+std::vector<Context> TestContexts() {
   static ThreadPool* const pool = new ThreadPool(3);
-  std::vector<Machine> machines;
-  for (const InstructionSet set : {InstructionSet::kBaseline, InstructionSet::kAvx2, InstructionSet::kAvx512}) {
-    if (set <= BestHostInstructionSet()) machines.insert(machines.end(), {{set, nullptr}, {set, pool}});
+  std::vector<Context> contexts;
+  for (const Machine& machine : CpuMachines()) {
+    if (machine.runs_on_host()) contexts.insert(contexts.end(), {{&machine, nullptr}, {&machine, pool}});
   }
-  return machines;
+  return contexts;
 }
 
-testing::Message Describe(const Machine& machine) {
-  return testing::Message() << "instruction set " << static_cast<int>(machine.instruction_set)
-                            << (machine.thread_pool ? ", with threads" : ", one thread");
+testing::Message Describe(const Context& context) {
+  return testing::Message() << "instruction set " << context.machine->name
+                            << (context.thread_pool ? ", with threads" : ", one thread");
 }
 
 GuardedMemory::GuardedMemory(int64_t bytes) {

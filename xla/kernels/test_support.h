@@ -8,13 +8,13 @@
 
 #include "absl/types/span.h"
 #include "gtest/gtest.h"
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 
 namespace xla::kernels {
 
 // Each instruction set that the host has, on one thread and then on three.
-std::vector<Machine> TestMachines();
-testing::Message Describe(const Machine& machine);
+std::vector<Context> TestContexts();
+testing::Message Describe(const Context& context);
 
 // Memory that ends at an unreadable page, and that has another shortly before it. It starts as bytes of 0xFF.
 class GuardedMemory {
@@ -43,7 +43,7 @@ class Guarded : public absl::Span<T> {
   GuardedMemory memory_;
 };
 
-// The same numbers on every machine.
+// The same numbers on every context.
 class Dice {
  public:
   uint64_t Bits() { return engine_(); }

@@ -32,7 +32,7 @@ void Sample(const W* words, int64_t length, W* samples, int64_t count) {
 template <typename W>
 class Quicksort {
  public:
-  explicit Quicksort(const Machine& machine) : loops_(TableFor<WordSortLoops<W>>(machine.instruction_set)) {}
+  explicit Quicksort(const Context& context) : loops_(TableFor<WordSortLoops<W>>(*context.machine)) {}
 
   // `sorted` is one of the other two arrays.
   void Run(W* words, W* spare, W* sorted, int64_t count) const {
@@ -84,10 +84,10 @@ class Quicksort {
 
 // Each thread picks out one range of values, and then sorts it.
 template <typename W>
-void SortTogether(const Machine& machine, int64_t pieces, int64_t length, W* words, W* sorted,
+void SortTogether(const Context& context, int64_t pieces, int64_t length, W* words, W* sorted,
                   absl::FunctionRef<void(int64_t, int64_t)> finish) {
-  const WordSortLoops<W>& loops = TableFor<WordSortLoops<W>>(machine.instruction_set);
-  const Quicksort<W> quicksort(machine);
+  const WordSortLoops<W>& loops = TableFor<WordSortLoops<W>>(*context.machine);
+  const Quicksort<W> quicksort(context);
   std::array<W, kSamplesForThreads> samples, spare;
   Sample(words, length, samples.data(), kSamplesForThreads);
   quicksort.Run(samples.data(), spare.data(), samples.data(), kSamplesForThreads);
@@ -97,7 +97,7 @@ void SortTogether(const Machine& machine, int64_t pieces, int64_t length, W* wor
   std::array<int64_t, kMaxThreadsPerRow + 1> starts;
   starts[pieces] = length;
   const double cycles = length * kCyclesPerWord;
-  machine.ForEachRange(pieces, cycles, [&](int64_t piece, int64_t last) {
+  context.ForEachRange(pieces, cycles, [&](int64_t piece, int64_t last) {
     for (int64_t begin = piece > 0 ? loops.count_below(words, length, least_of(piece)) : 0; piece < last; ++piece) {
       const bool is_last = piece + 1 == pieces;
       const int64_t end = is_last ? length : loops.count_below(words, length, least_of(piece + 1));
@@ -108,7 +108,7 @@ void SortTogether(const Machine& machine, int64_t pieces, int64_t length, W* wor
       starts[piece] = std::exchange(begin, end);
     }
   });
-  machine.ForEachRange(pieces, cycles, [&](int64_t piece, int64_t last) {
+  context.ForEachRange(pieces, cycles, [&](int64_t piece, int64_t last) {
     for (; piece < last; ++piece) {
       const int64_t begin = starts[piece], end = starts[piece + 1];
       quicksort.Run(sorted + begin, words + begin, sorted + begin, end - begin);
@@ -120,28 +120,28 @@ void SortTogether(const Machine& machine, int64_t pieces, int64_t length, W* wor
 }  // namespace
 
 template <typename W>
-void SortWords(const Machine& machine, int64_t rows, int64_t length, W* words, W* sorted,
+void SortWords(const Context& context, int64_t rows, int64_t length, W* words, W* sorted,
                absl::FunctionRef<void(int64_t, int64_t)> finish) {
-  const WordSortLoops<W>& loops = TableFor<WordSortLoops<W>>(machine.instruction_set);
+  const WordSortLoops<W>& loops = TableFor<WordSortLoops<W>>(*context.machine);
   if (length <= kMaxShortRow && (2 * rows >= loops.lanes || length <= 8)) {
     loops.sort_short_rows(words, rows, length, sorted);
     return finish(0, rows * length);
   }
-  const int64_t pieces = std::min(machine.ThreadsFor(length * kCyclesPerWord), kMaxThreadsPerRow);
+  const int64_t pieces = std::min(context.ThreadsFor(length * kCyclesPerWord), kMaxThreadsPerRow);
   for (int64_t at = 0; at < rows * length; at += length) {
     if (pieces > 1 && length >= kSamplesForThreads) {
-      SortTogether(machine, pieces, length, words + at, sorted + at,
+      SortTogether(context, pieces, length, words + at, sorted + at,
                    [&](int64_t begin, int64_t end) { finish(at + begin, at + end); });
     } else {
-      Quicksort<W>(machine).Run(words + at, sorted + at, sorted + at, length);
+      Quicksort<W>(context).Run(words + at, sorted + at, sorted + at, length);
       finish(at, at + length);
     }
   }
 }
 
-template void SortWords(const Machine&, int64_t, int64_t, int32_t*, int32_t*,
+template void SortWords(const Context&, int64_t, int64_t, int32_t*, int32_t*,
                         absl::FunctionRef<void(int64_t, int64_t)>);
-template void SortWords(const Machine&, int64_t, int64_t, int64_t*, int64_t*,
+template void SortWords(const Context&, int64_t, int64_t, int64_t*, int64_t*,
                         absl::FunctionRef<void(int64_t, int64_t)>);
 
 }  // namespace xla::kernels

@@ -25,14 +25,14 @@ void Check(int64_t rows, int64_t length, Pattern pattern) {
   }
   std::vector<W> expected = input;
   for (W* row = expected.data(); row < expected.data() + expected.size(); row += length) std::sort(row, row + length);
-  for (const Machine& machine : TestMachines()) {
+  for (const Context& context : TestContexts()) {
     Guarded<W> words(input.size()), sorted(input.size());
     std::ranges::copy(input, words.begin());
     std::vector<W> finished(input.size());
-    SortWords(machine, rows, length, words.data(), sorted.data(), [&](int64_t begin, int64_t end) {
+    SortWords(context, rows, length, words.data(), sorted.data(), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) finished[i] ^= sorted[i];
     });
-    EXPECT_TRUE(finished == expected) << Describe(machine) << ", " << rows << " x " << length << " x " << sizeof(W)
+    EXPECT_TRUE(finished == expected) << Describe(context) << ", " << rows << " x " << length << " x " << sizeof(W)
                                       << " bytes, pattern " << static_cast<int>(pattern);
   }
 }

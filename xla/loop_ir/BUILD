@@ -6,11 +6,11 @@ xla_library(
     name = "loop_ir",
     srcs = [
         "builder.cc",
-        "loop_ir.cc",
+        "loop_ir.cc", "elementwise_loop.cc",
     ],
     hdrs = [
         "builder.h",
-        "loop_ir.h",
+        "loop_ir.h", "elementwise_loop.h",
     ],
     deps = ["//xla/analysis"],
 )

@@ -4,7 +4,17 @@ package(default_visibility = ["//xla:internal"])
 
 xla_library(
     name = "machine",
-    srcs = ["machine.cc"],
+    srcs = [
+        "machine.cc",
+        "nvptx.cc",
+        "x86.cc",
+    ],
     hdrs = ["machine.h"],
     deps = ["//xla/base"],
+)
+
+xla_library(
+    name = "costs",
+    hdrs = ["costs.h"],
+    deps = ["//xla/ir"],
 )

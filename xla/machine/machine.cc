@@ -1,29 +1,39 @@
 #include "xla/machine/machine.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+
 #include "xla/base/status.h"
 
 namespace xla {
 
-absl::StatusOr<Target> CpuTarget(std::string_view instruction_set) {
-  const std::string_view name = instruction_set.empty() ? HostInstructionSets().back() : instruction_set;
-  if (name == "baseline") return Target{};
-  if (name == "avx2") return Target{.kind = Target::kAvx2, .vector_bytes = 32, .has_fma = true};
-  if (name == "avx512") return Target{.kind = Target::kAvx512, .vector_bytes = 64, .has_fma = true};
-  return InvalidArgument("unknown instruction set \"", name, "\"; choose baseline, avx2 or avx512");
+absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set) {
+  std::string names;
+  for (const Machine& machine : CpuMachines()) {
+    if (machine.name == (instruction_set.empty() ? HostMachine().name : instruction_set)) return machine;
+    absl::StrAppend(&names, names.empty() ? "" : &machine == &CpuMachines().back() ? " or " : ", ", machine.name);
+  }
+  return InvalidArgument("unknown instruction set \"", instruction_set, "\"; choose ", names);
 }
 
-Target PtxTarget(int compute_capability) {
-  // A thread loads at most 16 bytes at once.
-  return {.kind = Target::kPtx, .vector_bytes = 16, .has_fma = true, .compute_capability = compute_capability};
+const Machine& HostMachine() {
+  static const Machine host = [] {
+    Machine best = *std::ranges::find_if(std::views::reverse(CpuMachines()), [](auto& x) { return x.runs_on_host(); });
+    // The bounds stand in where the system does not know, or reports a cache that several cores share.
+    best.level2_bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+    return best;
+  }();
+  return host;
 }
 
 std::vector<std::string_view> HostInstructionSets() {
-  std::vector<std::string_view> names = {"baseline"};
-#ifdef __x86_64__
-  // These levels are sets of feature flags, and include the operating system's support for the registers.
-  if (__builtin_cpu_supports("x86-64-v3")) names.emplace_back("avx2");
-  if (__builtin_cpu_supports("x86-64-v4")) names.emplace_back("avx512");
-#endif
+  std::vector<std::string_view> names;
+  for (const Machine& machine : CpuMachines()) {
+    if (machine.runs_on_host()) names.push_back(machine.name);
+  }
   return names;
 }
 

@@ -1,4 +1,5 @@
-// The machines that code is generated for.
+// The machine model: all that the compiler knows of a target. Every threshold that depends on the hardware is derived
+// from one of these values, and each architecture's file in this folder fills them in.
 #pragma once
 
 #include <cstdint>
@@ -6,21 +7,47 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 
 namespace xla {
 
-struct Target {
-  enum Kind : uint8_t { kBaseline, kAvx2, kAvx512, kPtx };
-  Kind kind = kBaseline;
+// The defaults are those of a modest core. Caches are the nominal ones of the instruction set, not the host's, so that
+// a program gives the same bits wherever it is compiled.
+struct Machine {
+  std::string_view name;       // What users call the instruction set.
+  std::string_view triple;     // This and the next are LLVM's.
+  std::string_view processor;  // On a GPU, the compute capability is appended.
+  bool (*runs_on_host)() = nullptr;
+  bool is_gpu = false;
+  int compute_capability = 0;
+  int microkernels = 0;  // Which build of xla/kernels it runs; see kernels/instruction_sets.bzl.
+
   int vector_bytes = 16;
+  int vector_registers = 16;
   bool has_fma = false;
-  int compute_capability = 0;  // Of kPtx, such as 80.
+  bool has_rounding = false;     // Instructions for floor, ceil and the like.
+  bool has_fast_gather = false;  // Faster than loading lane by lane, for elements of 32 and 64 bits.
+  // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
+  bool converts_by_halves = false;
+
+  int64_t level1_bytes = 32 << 10;  // This and the next are of one core.
+  int64_t level2_bytes = 512 << 10;
+  int cores = 64;  // Work is cut for this many, whatever the host has.
+
+  double instructions_per_cycle = 2;   // Of vector instructions.
+  double written_bytes_per_cycle = 6;  // Of a copy beyond the first-level cache.
+  double fork_cycles = 6'000;          // To hand work to a spinning thread, and to wait for it.
 };
 
-// "baseline", "avx2" or "avx512", whether or not the host has it; "" is the best that the host has.
-absl::StatusOr<Target> CpuTarget(std::string_view instruction_set);
-Target PtxTarget(int compute_capability);
-// The names that the host can run, the best last.
+// The CPUs of the architecture that ferrule was built for, the least capable first.
+absl::Span<const Machine> CpuMachines();
+// Whether or not the host can run it. "" is the best that the host can.
+absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set);
+// The best that the host can run, with the host's own second-level cache.
+const Machine& HostMachine();
+// The names of all that it can run, the best last.
 std::vector<std::string_view> HostInstructionSets();
+
+Machine NvptxMachine(int compute_capability);
 
 }  // namespace xla

@@ -13,6 +13,17 @@ ExecutableInfo InterfaceOf(const HloModule& module) {
           .grid = module.grid()};
 }
 
+absl::Status AdmitProgram(HloModule& module) {
+  for (const HloComputation* computation : module.computations()) {
+    for (HloInstruction* op : computation->instructions()) {
+      if (HasTrait(op->opcode(), kInternal))
+        return InvalidArgument(op->Where(), ": ", OpcodeName(op->opcode()), " is an operation of the compiler's own");
+      if (op->Is(HloOpcode::kWhile)) op->mutable_attributes() = {};
+    }
+  }
+  return absl::OkStatus();
+}
+
 Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in) {
   Instructions sites;
   for (const HloComputation* computation : module.computations()) {
@@ -33,14 +44,15 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
 
 absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
                                             IsBuiltIn is_built_in) {
+  RETURN_IF_ERROR(AdmitProgram(module));
   int64_t count = 0;
   for (HloInstruction* site : FindHostCalls(module, is_built_in))
-    site->mutable_attributes().SetInts(Attr::kIntegerConfig, {count++});
+    site->mutable_attributes().SetInt(Attr::kSite, ++count);
   RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
   std::vector<HostCallTarget> sites(count);
   if (!WillRun(options.observer)) return sites;
   for (const HloInstruction* site : FindHostCalls(module, is_built_in)) {
-    ASSIGN_OR_RETURN(sites[site->ints(Attr::kIntegerConfig)[0]], BindHostCall(*site));
+    ASSIGN_OR_RETURN(sites[site->integer(Attr::kSite) - 1], BindHostCall(*site));
   }
   return sites;
 }

@@ -17,6 +17,9 @@ using HostCallTarget = std::variant<CustomCall, Shape>;
 
 ExecutableInfo InterfaceOf(const HloModule& module);
 
+// Passes trust what earlier ones made, so this refuses internal operations in the input, and drops its trip counts.
+absl::Status AdmitProgram(HloModule& module);
+
 // Whether a backend serves a custom call by itself, so that it is no site.
 using IsBuiltIn = bool (*)(const HloInstruction& call);
 
@@ -24,7 +27,7 @@ using IsBuiltIn = bool (*)(const HloInstruction& call);
 Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in = nullptr);
 absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site);
 
-// Puts each site's number into its Attr::kIntegerConfig, expands the calls that the compiler answers itself, which
+// Admits the program, sets each Attr::kSite, expands the calls that the compiler answers itself, which
 // need no target, and binds the rest. The result is by number.
 absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
                                             IsBuiltIn is_built_in = nullptr);

@@ -45,13 +45,12 @@ absl::StatusOr<const T*> Remembered(std::unique_ptr<const T>& slot, Make make) {
 std::string TextForXla(HloModule& module, absl::Span<const HloOpcode> unknown) {
   Rewrite(module, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
     Attributes& attributes = x.mutable_attributes();
-    if (x.Is(HloOpcode::kCustomCall) && attributes.string(Attr::kTarget).starts_with("__") &&
-        attributes.string(Attr::kBackendConfig).empty())
-      attributes.SetString(Attr::kBackendConfig, absl::StrJoin(x.ints(Attr::kIntegerConfig), ","));
-    attributes.SetInts(Attr::kIntegerConfig, {});
+    for (const Attr note : {Attr::kSite, Attr::kTripCount, Attr::kIndependentTrips}) attributes.SetInt(note, 0);
+    attributes.SetInts(Attr::kSharedLoops, {});
     if (x.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile)
       attributes.SetInt(Attr::kFusionKind, FusionKind::kCustom);
-    if (!x.Is(HloOpcode::kUninitialized) && std::ranges::count(unknown, x.opcode()) == 0) return nullptr;
+    const bool is_ours = x.Is(HloOpcode::kUninitialized) || HasTrait(x.opcode(), kInternal);
+    if (!is_ours && std::ranges::count(unknown, x.opcode()) == 0) return nullptr;
     return e.Make(HloOpcode::kCustomCall, x.shape(), x.operands(),
                   Attributes().SetString(Attr::kTarget, OpcodeName(x.opcode())));
   });

@@ -127,3 +127,10 @@ cc_test(
         "//third_party/gtest:main",
     ],
 )
+
+xla_library(
+    name = "background",
+    srcs = ["background.cc"],
+    hdrs = ["background.h"],
+    deps = [":threads"],
+)

@@ -35,7 +35,7 @@ thread_local bool thread_is_daemon = false;
 
 class HostQueue::State : public std::enable_shared_from_this<State> {
  public:
-  explicit State(int priority) : priority_(std::clamp(priority, kGreatestPriority, kMinPriority)) {}
+  explicit State(int priority) : priority_(std::clamp(priority, kGreatestPriority, kLeastPriority)) {}
 
   // Calls `visit` with each queue's lock held. A queue from before a fork is left asleep, since its tasks are the
   // parent's.

@@ -20,7 +20,7 @@ Stream::Stream(Device& device, std::shared_ptr<Queue> queue)
 Stream Stream::Default(Device& device) { return External(device, &device.DefaultQueue()); }
 
 Stream Stream::FromPool(Device& device, int priority) {
-  return External(device, &device.NextPooledQueue(std::clamp(priority, kGreatestPriority, kMinPriority)));
+  return External(device, &device.NextPooledQueue(std::clamp(priority, kGreatestPriority, kLeastPriority)));
 }
 
 absl::Status Stream::Drain(const WaitOptions& options) const {

@@ -16,7 +16,7 @@ namespace xla {
 class Stream {
  public:
   // {least, greatest}: {1, -1}.
-  static constexpr std::pair<int, int> priority_range() { return {kMinPriority, kGreatestPriority}; }
+  static constexpr std::pair<int, int> priority_range() { return {kLeastPriority, kGreatestPriority}; }
 
   // Where work goes until another stream is made current. It is in no pool.
   static Stream Default(Device& device);

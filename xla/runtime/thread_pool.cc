@@ -216,7 +216,7 @@ int DefaultSize() {
 }  // namespace
 
 ScopedJobPriority::ScopedJobPriority(int priority) : saved_(job_priority) {
-  job_priority = std::clamp(priority, kGreatestPriority, kMinPriority);
+  job_priority = std::clamp(priority, kGreatestPriority, kLeastPriority);
 }
 
 ScopedJobPriority::~ScopedJobPriority() { job_priority = saved_; }

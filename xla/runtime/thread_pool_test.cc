@@ -108,7 +108,7 @@ TEST(ThreadPool, AFreedWorkerTakesTheMostUrgentJob) {
     });
   });
   busy.wait();
-  for (int priority : {kMinPriority, kGreatestPriority}) {
+  for (int priority : {kLeastPriority, kGreatestPriority}) {
     callers.emplace_back([&, priority] {
       const ScopedJobPriority scope(priority);
       pool.ParallelFor(2, [&](int64_t begin, int64_t) {

@@ -84,10 +84,6 @@ HloInstruction* BroadcastLeaves(const Maker& maker, HloInstruction* value, const
   return maker.Make(kTuple, elements);
 }
 
-Attributes Marker(std::string_view target, absl::Span<const Sharding> shardings) {
-  return Attributes().SetString(Attr::kTarget, target).SetInts(Attr::kIntegerConfig, EncodeShardings(shardings));
-}
-
 }  // namespace
 
 HloInstruction* RegionMaker::MakeCollective(const mlir::Operation& op, const OperationSite& site, HloOpcode opcode) {
@@ -129,7 +125,7 @@ HloInstruction* RegionMaker::MakePerShard(const mlir::Operation& op, const Opera
   HloComputation* body =
       MakeComputation("per_shard", site.maker, op.regions[0], {}, Results::kOwn,
                       [&](const Maker& inner) { return Inputs{inner.Parameters(op.regions[0].argument_types), {}}; });
-  return site.maker.MakeAs(site.result, kCustomCall, site.operands, Marker(kPerShardTarget, shardings), {body});
+  return site.maker.MakeAs(site.result, kPerShard, site.operands, WithShardings(shardings), {body});
 }
 
 // It changes no value, so one that cuts nothing, or cannot cut evenly, is dropped.
@@ -143,7 +139,7 @@ HloInstruction* RegionMaker::MakeReshard(const OperationSite& site) const {
     if (x->dims()[i] % sharding.dims[i].pieces != 0) sharding.dims[i] = {};
   }
   if (std::ranges::all_of(sharding.dims, &Split::is_whole)) return x;
-  return site.maker.MakeAs(x->shape(), kCustomCall, {x}, Marker(kReshardTarget, {sharding, sharding}));
+  return site.maker.MakeAs(x->shape(), kReshard, {x}, WithShardings({sharding, sharding}));
 }
 
 // A call that is placed on one partition, as JAX's callbacks are, runs there alone and sends the others its results.
@@ -156,7 +152,7 @@ HloInstruction* RegionMaker::MakePlacedCustomCall(const OperationSite& site,
   // All partitions must take part in gathering the operands.
   HloInstruction* operands = maker.Make(kTuple, site.operands);
   const std::vector<Sharding> whole = Sharding::AllWhole(TupleOfShapes({operands, operands}));
-  operands = maker.MakeAs(operands->shape(), kCustomCall, {operands}, Marker(kReshardTarget, whole));
+  operands = maker.MakeAs(operands->shape(), kReshard, {operands}, WithShardings(whole));
 
   const Maker here = maker.In(*module_.AddComputation("here"));
   HloInstruction* parameter = here.Parameter(operands->shape());
@@ -179,7 +175,7 @@ void MarkShardedEntry(HloModule& module, absl::Span<const Sharding> shardings) {
   HloComputation* program = module.entry_computation();
   HloComputation* entry = module.AddComputation("sharded");
   for (const HloInstruction* parameter : program->parameters()) entry->AddParameter(parameter->shape());
-  entry->Add(kCustomCall, program->root()->shape(), entry->parameters(), Marker(kShardedEntryTarget, shardings),
+  entry->Add(kShardedEntry, program->root()->shape(), entry->parameters(), WithShardings(shardings),
              {program});
   module.set_entry_computation(entry);
 }

@@ -11,8 +11,7 @@ from ferrule._profile.recording import Kernel, Position, Recording
 
 # With fewer, a sampled time is uncertain by over a third, and a rate made from it would mislead.
 _LEAST_SAMPLES_FOR_RATE = 10
-_LIBRARY_PREFIX = "__cpu$"
-_LIBRARY_NAMES = {"contract": "product"}
+_PLAIN_NAMES = {"contract": "product", "packed-fft": "fft", "prefix-scan": "scan", "sort-by-keys": "sort"}
 _COMPOUND = {"fusion", "while"}  # A loop is one kernel if threads share its trips.
 _PLUMBING = {"parameter", "constant", "uninitialized", "tuple", "get-tuple-element"}
 _VIEWS = {"broadcast", "reshape", "bitcast", "iota"}
@@ -98,7 +97,7 @@ class Summary:
 
 def _members(recording: Recording, x: Instruction) -> Iterator[tuple[Instruction, int]]:
     """The operations that a kernel is made of, each with the number of elements that it works on."""
-    if x.opcode not in _COMPOUND and x.target != f"{_LIBRARY_PREFIX}map":
+    if x.opcode not in _COMPOUND:
         yield x, x.elements
         return
     instructions = recording.bodies[x.callees[-1]].instructions
@@ -111,8 +110,7 @@ def _members(recording: Recording, x: Instruction) -> Iterator[tuple[Instruction
 
 
 def _operation_name(x: Instruction) -> str:
-    name = x.target.removeprefix(_LIBRARY_PREFIX)
-    return _LIBRARY_NAMES.get(name, name) or x.opcode
+    return x.target or _PLAIN_NAMES.get(x.opcode, x.opcode)
 
 
 def _describe(recording: Recording, kernel: Kernel, text_name: str) -> Row:

@@ -26,15 +26,15 @@ from ferrule.cli._programs import TargetFlags, check_destination, read_program
 from ferrule.cli._terminal import UsageError, progress, say
 
 # How the name of each stage's text ends in a dump.
-_DUMP_SUFFIXES = {"plan": "plan.txt", "loops": "loops.txt", "llvm": ".ll", "assembly": ".s", "ptx": ".ptx"}
+_DUMP_SUFFIXES = {"schedule": "schedule.txt", "plan": "plan.txt", "loops": "loops.txt", "llvm": ".ll", "assembly": ".s", "ptx": ".ptx"}
 
 FLAGS = flags.FlagValues()
 _STAGE = flags.DEFINE_enum(
     "stage",
     None,
     ["input", "hlo", *_DUMP_SUFFIXES],
-    "What to print: the input as HLO, the optimised HLO (the default), the plan of steps and buffers, the loop IR, "
-    "the LLVM IR, the assembly or the PTX.",
+    "What to print: the input as HLO, the optimised HLO (the default), the schedules, the plan of steps and buffers, "
+    "the loop IR, the LLVM IR, the assembly or the PTX.",
     FLAGS,
 )
 _AFTER = flags.DEFINE_string("after", None, "Print the HLO as the pipeline's last pass of this name leaves it.", FLAGS)

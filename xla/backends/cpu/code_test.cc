@@ -30,16 +30,16 @@ constexpr std::string_view kSoftmax = R"(
   b = f32[512,1024] broadcast(s), dimensions={0}  ROOT r = divide(e, b))";
 
 LoweredProgram Lowered(std::string_view body, std::string_view computations,
-                       const Target& target = *CpuTarget("avx2")) {
+                       const Machine& target = *CpuMachine("avx2")) {
   const std::unique_ptr<HloModule> module = ParseEntryOrDie(body, computations);
   const CompileOptions options = {.verify_passes = true};
   CompileLog log(options, "test");
   EXPECT_EQ(RunPasses(CpuPasses(target, false), *module, options, log), absl::OkStatus());
-  return LowerProgram(*module, VectorUnitOf(target)).value();
+  return LowerProgram(*module, target, {.prints_schedules = true}).value();
 }
 
 std::string Assembly(std::string_view body, std::string_view instruction_set) {
-  const Target target = *CpuTarget(instruction_set);
+  const Machine target = *CpuMachine(instruction_set);
   const LoweredProgram program = Lowered(body, kSum, target);
   std::vector<NamedFunction> functions;
   for (size_t i = 0; i < program.functions.size(); ++i)
@@ -49,8 +49,8 @@ std::string Assembly(std::string_view body, std::string_view instruction_set) {
 
 int64_t LargestCopy(const LoweredProgram& program) {
   int64_t bytes = 0;
-  for (const Step& step : program.plan.steps) {
-    if (step.kind == Step::kCopy) bytes = std::max(bytes, step.config[0]);
+  for (const Step& each : program.plan[program.plan.steps]) {
+    if (const auto* copy = std::get_if<step::Copy>(&each.action)) bytes = std::max(bytes, copy->bytes);
   }
   for (const loops::Function& function : program.functions) {
     for (const loops::Op& op : function.ops) {
@@ -101,13 +101,12 @@ TEST(Plan, StateThatIsReadOutOfOrderAlternatesBetweenTwoBuffers) {
   EXPECT_EQ(reversing.plan.temporary_bytes, 64000);
   EXPECT_LE(LargestCopy(reversing), 4);
   EXPECT_LE(LargestCopy(TableLoop("next = tanh(table)")), 4);
-  EXPECT_LE(LargestCopy(TableLoop("next = tanh(table)")), 4);
 }
 
 TEST(Plan, ASoftmaxIsOneThreadedKernelWithoutTemporaries) {
   const LoweredProgram program = Lowered(kSoftmax, kSum);
-  ASSERT_EQ(program.plan.steps.size(), 1);
-  EXPECT_GE(program.plan.steps[0].tasks, 64);
+  ASSERT_EQ(program.plan.steps.size, 1);
+  EXPECT_GE(std::get<step::CallFunction>(program.plan[program.plan.steps][0].action).tasks, 64);
   EXPECT_EQ(program.plan.temporary_bytes, 0);
 }
 
@@ -236,14 +235,13 @@ TEST(Dump, HoldsEachStageAndThePhases) {
     CHECK: {{[1-9][0-9]*}} LLVM instructions)"));
 }
 
-TEST(Compile, RefusesItsOwnCallsInAProgramThatWillNotRun) {
+TEST(Compile, RefusesItsOwnOperationsInAProgramThatWillNotRun) {
   CompileObserver observer(CompileObserver::Goal::kTexts);
   CompileOptions options;
   options.observer = &observer;
-  for (const std::string_view target : {"__cpu$map", "__fft"}) {
-    const std::string body =
-        absl::StrCat("x = f32[] parameter(0)  ROOT y = f32[] custom-call(x), custom_call_target=\"", target, "\"");
-    EXPECT_EQ(Compile(ParseEntryOrDie(body), options).status().code(), absl::StatusCode::kInvalidArgument) << target;
+  for (const std::string_view operation : {"prefix-scan(x), dimensions={0}, combiner=add", "seed()"}) {
+    const std::string body = absl::StrCat("x = f32[8] parameter(0)  ROOT y = ", operation);
+    EXPECT_EQ(Compile(ParseEntryOrDie(body), options).status().code(), absl::StatusCode::kInvalidArgument) << operation;
   }
 }
 

@@ -23,23 +23,17 @@ constexpr double kMaxShortCycles = 1e8;
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, const CompileOptions& options,
                                                            Temporaries temporaries, CompileLog& log) {
-  ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
-  if (WillRun(options.observer) && !options.instruction_set.empty() &&
-      std::ranges::count(HostInstructionSets(), options.instruction_set) == 0) {
-    return InvalidArgument("this CPU cannot run ", options.instruction_set, " code");
-  }
+  ASSIGN_OR_RETURN(const Machine target, CpuMachine(options.instruction_set));
+  if (WillRun(options.observer) && !target.runs_on_host())
+    return InvalidArgument("this CPU cannot run ", target.name, " code");
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log));
-  // A program that will not run needs no targets, but its calls must not pass for those that the passes make.
-  for (const HloInstruction* site : FindHostCalls(module)) {
-    if (site->attributes().string(Attr::kTarget).starts_with("__"))
-      return InvalidArgument(site->Where(), ": custom-call targets that begin with \"__\" are the compiler's own");
-  }
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
   if (HasGoal(options.observer, CompileObserver::Goal::kModule)) return nullptr;
 
   absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, VectorUnitOf(target), temporaries, options.observer));
+  CompileObserver* profiler = HasGoal(options.observer, CompileObserver::Goal::kProfile) ? options.observer : nullptr;
+  ASSIGN_OR_RETURN(LoweredProgram program, LowerProgram(module, target, {temporaries, log.enabled(), profiler}));
   std::vector<Shape> extra;
   for (int64_t bytes : program.extra_results) extra.emplace_back(U8, Ints{bytes});
   if (!extra.empty()) info.shape.result = Shape(std::vector{info.shape.result, Shape(std::move(extra))});
@@ -48,17 +42,22 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
     std::string text;
     for (size_t i = 0; i < program.functions.size(); ++i)
       text += ToString(program.functions[i], program.plan.function_names[i]);
+    log.Dump("schedule.txt", program.schedules);
     log.Dump("plan.txt", ToString(program.plan));
     log.Dump("loops.txt", text);
   }
-  ASSIGN_OR_RETURN(std::vector<ObjectFile> objects, GenerateObjects(program, target, options.interruption, log));
+  Ints functions = Sequence(std::ssize(program.functions));
+  InterpretedCode interpreted =
+      ChooseInterpreted(program, functions, target, log.enabled() || profiler ? Tier::kCompiled : options.tier);
+  ASSIGN_OR_RETURN(std::vector<ObjectFile> objects,
+                   GenerateObjects(program, functions, target, ThreadPool::Default(), options.interruption, log));
   if (!WillRun(options.observer)) return nullptr;
 
   start = absl::Now();
   program.plan.flush_subnormals = options.flush_subnormals;
   auto executable = LoadExecutable(std::move(info),
-                                   {target.kind, program.cycles <= kMaxBriefCycles, program.cycles <= kMaxShortCycles,
-                                    std::move(program.plan), std::move(objects)},
+                                   {std::string(target.name), program.cycles <= kMaxBriefCycles, program.cycles <= kMaxShortCycles,
+                                    std::move(program.plan), std::move(objects)}, std::move(interpreted),
                                    std::move(sites));
   log.Record("load", absl::Now() - start);
   return executable;
@@ -86,17 +85,18 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithTemporariesAsResults(std:
 
 absl::StatusOr<std::unique_ptr<Executable>> Restore(std::unique_ptr<HloModule> module, const CompileOptions& options,
                                                     std::string_view code) {
-  ASSIGN_OR_RETURN(const Target target, CpuTarget(options.instruction_set));
+  ASSIGN_OR_RETURN(const Machine target, CpuMachine(options.instruction_set));
   std::optional<CompiledProgram> program = FromBytes(code);
-  if (!program || program->target != target.kind) return nullptr;
+  if (!program || program->target != target.name) return nullptr;
   const Instructions found = FindHostCalls(*module);
   std::vector<HostCallTarget> sites(found.size());
-  for (const Step& step : program->plan.steps) {
-    if (step.kind != Step::kCustomCall && step.kind != Step::kInfeed && step.kind != Step::kOutfeed) continue;
-    if (step.config[0] >= std::ssize(found)) return nullptr;
-    ASSIGN_OR_RETURN(sites[step.config[0]], BindHostCall(*found[step.config[0]]));
+  for (const Step& each : program->plan[program->plan.steps]) {
+    const auto* host = std::get_if<step::HostCall>(&each.action);
+    if (!host) continue;
+    if (host->site >= std::ssize(found)) return nullptr;
+    ASSIGN_OR_RETURN(sites[host->site], BindHostCall(*found[host->site]));
   }
-  return LoadExecutable(InterfaceOf(*module), *std::move(program), std::move(sites));
+  return LoadExecutable(InterfaceOf(*module), *std::move(program), {}, std::move(sites));
 }
 
 }  // namespace xla::cpu

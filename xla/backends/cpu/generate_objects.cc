@@ -17,11 +17,17 @@ namespace {
 // LLVM cannot be interrupted, and takes a few tenths of a second for this many.
 constexpr size_t kMaxModuleOps = 4'000;
 
+// LLVM takes about twice this long, so a program that runs only once gains at least half of the time.
+constexpr double kCompileCyclesPerOp = 20'000;
+constexpr double kOverheadInOps = 100;
+constexpr double kInterpreterSlowdown = 12;
+// Compiling in the background delays nobody, so it starts once interpreting has wasted this share of its cost.
+constexpr double kWasteBeforeCompiling = 0.05;
+
 // Shares the functions among modules of about equal size, to be compiled side by side.
-std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads) {
+std::vector<Ints> SplitIntoModules(const LoweredProgram& program, Ints order, size_t threads) {
   constexpr size_t kFunctionOverhead = 30;  // An empty function costs LLVM as much as this many operations.
   const auto size_of = [&](int64_t function) { return program.functions[function].ops.size() + kFunctionOverhead; };
-  Ints order = Sequence(std::ssize(program.functions));
   std::ranges::stable_sort(order, std::greater(), size_of);
   size_t total = 0;
   for (int64_t function : order) total += size_of(function);
@@ -37,11 +43,10 @@ std::vector<Ints> SplitIntoModules(const LoweredProgram& program, size_t threads
 
 }  // namespace
 
-absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& program, const Target& target,
+absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& program, IntSpan functions, const Machine& target, ThreadPool& pool,
                                                         Interruption* interruption, CompileLog& log) {
   const absl::Time start = absl::Now();
-  ThreadPool& pool = ThreadPool::Default();
-  const std::vector<Ints> modules = SplitIntoModules(program, pool.size());
+  const std::vector<Ints> modules = SplitIntoModules(program, ToInts(functions), pool.size());
   std::vector<absl::StatusOr<GeneratedCode>> generated(modules.size(), absl::CancelledError("interrupted"));
   const auto generate = [&](bool with_text) {
     // One at a time, so that this thread, which alone can notice an interruption, is busy to the end.
@@ -69,10 +74,43 @@ absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& pr
     all.assembly += code->assembly;
   }
   log.Record("llvm", time,
-             absl::StrCat(all.llvm_instructions, " LLVM instructions in ", program.functions.size(), " functions"));
+             absl::StrCat(all.llvm_instructions, " LLVM instructions in ", functions.size(), " functions"));
   log.Dump("llvm.ll", all.llvm_ir);
   log.Dump("assembly.s", all.assembly);
   return objects;
+}
+
+InterpretedCode ChooseInterpreted(LoweredProgram& program, Ints& functions, const Machine& target, Tier tier) {
+  const auto own = std::make_shared<LoweredProgram>();
+  own->functions.resize(program.functions.size());
+  InterpretedCode code;
+  code.functions.resize(program.functions.size());
+  Ints taken;
+  double compiling = 0, interpreting = 1;
+  for (const int64_t f : std::exchange(functions, {})) {
+    const double to_compile = kCompileCyclesPerOp * (static_cast<double>(program.functions[f].ops.size()) + kOverheadInOps);
+    const double to_interpret = kInterpreterSlowdown * program.function_cycles[f];
+    if (tier == Tier::kInterpreted || (tier == Tier::kAutomatic && to_interpret < to_compile)) {
+      own->functions[f] = std::move(program.functions[f]);
+      code.functions[f] = LoopInterpreter::For(own->functions[f], target);
+      if (!code.functions[f]) program.functions[f] = std::move(own->functions[f]);
+    }
+    (code.functions[f] ? taken : functions).push_back(f);
+    if (!code.functions[f]) continue;
+    compiling += to_compile;
+    interpreting += to_interpret;
+  }
+  if (taken.empty()) return {};
+  own->plan.function_names = program.plan.function_names;
+  code.runs_before_compiling =
+      tier == Tier::kInterpreted ? INT64_MAX : 2 + static_cast<int64_t>(kWasteBeforeCompiling * compiling / interpreting);
+  code.compile = [own, taken, target] {
+    const CompileOptions options;
+    CompileLog silent(options, "");
+    ThreadPool this_thread(1);
+    return GenerateObjects(*own, taken, target, this_thread, nullptr, silent);
+  };
+  return code;
 }
 
 }  // namespace xla::cpu

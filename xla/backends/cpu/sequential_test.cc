@@ -73,12 +73,12 @@ Outcome Check(const Loop& loop, std::string_view pass_name) {
                    CompileAndRun(Compile, *module, arguments).value(), ErrorSpec{1e-4, 1e-4}))
       << loop.body;
   Outcome outcome;
-  const Target target = *CpuTarget("avx2");
+  const Machine target = *CpuMachine("avx2");
   for (const Pass& pass : CpuPasses(target, false)) {
     const bool changed = pass.run(*module).value();
     if (pass.name == pass_name) outcome = {changed, ToString(*module), {}};
   }
-  outcome.program = LowerProgram(*module, VectorUnitOf(target)).value();
+  outcome.program = LowerProgram(*module, target).value();
   return outcome;
 }
 
@@ -143,7 +143,7 @@ TEST(TileBatchedLoops, MakesATaskOfEachBlockOfMembers) {
       Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " shift = minimum(b, total)"), "next, b", 40},
             "tile-batched-loops");
   EXPECT_TRUE(outcome.applies);
-  EXPECT_EQ(std::ranges::count(outcome.program.plan.steps, 5, &Step::tasks), 1);
+  EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("tasks=5\n"));
 }
 
 TEST(TileBatchedLoops, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {

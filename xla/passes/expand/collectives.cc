@@ -21,10 +21,7 @@ using formula::Terms;
 
 Term OwnNumber(Emitter& e) {
   if (e.module().grid().size() == 1) return formula::Filled(e, U32, {}, 0);
-  return {e, e.Make(kCustomCall, Shape(U32, {}), {},
-                    Attributes()
-                        .SetString(Attr::kTarget, kCollectiveTarget)
-                        .SetInts(Attr::kIntegerConfig, Collective::Encode(Collective::kOwnNumber, {}, 0, 0)))};
+  return {e, e.Make(kDeviceId, Shape(U32, {}))};
 }
 
 Term DeviceId(const HloInstruction& query, Emitter& e) {
@@ -86,26 +83,21 @@ class Expander {
         return Reduce(Split(x, dimension_, members_));
       default:
         if (participants_.sources.size() == 1) return participants_.sources[0] == 0 ? x : Like(x, 0);
-        return Call(Collective::kPermute, x, x.dims(), x.elements());
+        return Call(Collective::kPermute, x, x.dims());
     }
   }
 
-  Term Call(Collective::Kind kind, Term x, IntSpan dims, int64_t block_elements, HloOpcode opcode = kAdd) const {
+  Term Call(Collective::Kind kind, Term x, IntSpan dims, HloOpcode opcode = kAdd) const {
     if (x.elements() == 0 || (members_ == 1 && kind != Collective::kPermute)) return Reshape(x, dims);
-    const Ints config =
-        Collective::Encode(kind, participants_, block_elements * ByteWidth(x.type()), fingerprint_, opcode, x.type());
-    return x.With(
-        x.emitter().Make(kCustomCall, Shape(x.type(), dims), {x.get()},
-                         Attributes()
-                             .SetString(Attr::kTarget, kCollectiveTarget)
-                             .SetString(Attr::kBackendConfig, OpcodeName(collective_.opcode()))  // For readers.
-                             .SetInt(Attr::kHasSideEffect, true)
-                             .SetInts(Attr::kIntegerConfig, config)));
+    Attributes attributes = WithGroups(participants_.groups);
+    attributes.SetInt(Attr::kPattern, kind).SetInts(Attr::kSources, participants_.sources);
+    attributes.SetInt(Attr::kCombiner, opcode).SetInt(Attr::kTag, fingerprint_);
+    return x.With(x.emitter().Make(kCommunicate, Shape(x.type(), dims), {x.get()}, std::move(attributes)));
   }
 
-  Term Gather(Term x) const { return Call(Collective::kGather, x, Joined({members_}, x.dims()), x.elements()); }
+  Term Gather(Term x) const { return Call(Collective::kGather, x, Joined({members_}, x.dims())); }
   Term Exchange(Term pieces) const {
-    return Call(Collective::kExchange, pieces, pieces.dims(), pieces.elements() / members_);
+    return Call(Collective::kExchange, pieces, pieces.dims());
   }
 
   Term Reduce(Term x) const {
@@ -116,7 +108,7 @@ class Expander {
     const PrimitiveType working = plain == kAdd ? WorkingType(x.type()) : x.type();
     if (!plain || !FindCombiner(*plain, working)) return Fold(scatters ? Exchange(x) : Gather(x));
     const Collective::Kind kind = scatters ? Collective::kReduceScatter : Collective::kReduce;
-    return Convert(Call(kind, Convert(x, working), dims, Product(dims), *plain), x.type());
+    return Convert(Call(kind, Convert(x, working), dims, *plain), x.type());
   }
 
   // In the runtime's order. A device of a smaller group leaves out the pieces that nobody wrote.

@@ -142,7 +142,7 @@ std::vector<double> Samples(std::string_view type, std::string_view distribution
       r = $0[4000] rng(a, b), distribution=$1  wide = f64[4000] convert(r))",
                                         type, distribution, a, b));
   Rewrite(*module, [](HloInstruction& x, Emitter& e) -> HloInstruction* {
-    if (x.attributes().string(Attr::kTarget) != kSeedTarget || !x.HasSideEffect()) return nullptr;
+    if (!x.Is(HloOpcode::kSeed)) return nullptr;
     return MakeConstant(e, Literal::FromInteger(U64, 7));
   });
   const Literal samples = Evaluate(*module->entry_computation(), {}).value();

@@ -32,7 +32,7 @@ Pass ExpandRandom();
 Pass ExpandBitOperations();
 // get-dimension-size becomes a constant. So does `uninitialized`, which must show the input nothing of earlier runs.
 Pass ExpandQueries();
-// Collectives, replica-id and partition-id become calls of kCollectiveTarget (collectives/collective.h), which moves
+// Collectives, replica-id and partition-id become device-id and communicate, which moves
 // blocks of bytes and knows the plain reducers. On one device they need no call.
 Pass ExpandCollectives();
 // map becomes its callee's operations on whole arrays, or else a loop.

@@ -123,8 +123,7 @@ absl::StatusOr<HloInstruction*> ExpandRng(const HloInstruction& rng, Emitter& e)
   const PrimitiveType type = rng.type();
   const bool normal = rng.as<RandomDistribution>(Attr::kDistribution) == RandomDistribution::kNormal;
   if (IsComplex(type) || (normal && !IsFloat(type))) return Unimplemented("this rng cannot make ", rng.shape());
-  const Term seed(e, e.Make(HloOpcode::kCustomCall, Shape(U64, {}), {},
-                            Attributes().SetString(Attr::kTarget, kSeedTarget).SetInt(Attr::kHasSideEffect, true)));
+  const Term seed(e, e.Make(HloOpcode::kSeed, Shape(U64, {})));
   const auto draw = [&](int64_t first) { return ThreeFry(seed, formula::Positions(e, U64, rng.dims()) + first); };
   Terms words = draw(0);
   const Term a(e, rng.operand(0));

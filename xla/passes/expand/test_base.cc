@@ -40,14 +40,12 @@ bool IsInCore(const HloInstruction& x) {
   }
   if (x.Is(kReduceWindow)) {
     const bool padded = std::ranges::any_of(Joined(x.ints(Attr::kPadLow), x.ints(Attr::kPadHigh)), std::identity());
-    const bool scan = x.callee()->size() == 3 && x.dims() == x.operand(0)->dims() &&
-                      IsAnyOf(*x.callee()->root(), {kAdd, kMultiply, kMaximum, kMinimum});
-    if ((padded && !scan) || Product(x.ints(Attr::kBaseDilations)) != 1) return false;
+    if (padded || Product(x.ints(Attr::kBaseDilations)) != 1) return false;
   }
   if (IsAnyOf(x, {kReduce, kReduceWindow, kScatter, kSort})) return IsScalarOnly(*x.callee());
   return HasTrait(x.opcode(), kMovesData) ||
          IsAnyOf(x, {kParameter, kConstant, kIota, kTuple, kGetTupleElement, kWhile, kConditional, kTopK, kInfeed,
-                     kOutfeed, kAfterAll, kAddDependency, kOptimizationBarrier, kCustomCall});
+                     kOutfeed, kAfterAll, kAddDependency, kOptimizationBarrier, kCustomCall, kPrefixScan, kSeed, kPackedFft, kCommunicate, kDeviceId});
 }
 
 Literal Retyped(const Literal& literal, const Shape& shape) {

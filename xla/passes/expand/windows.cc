@@ -81,13 +81,8 @@ Term Neutral(const HloComputation& reducer, Term init) {
 }
 
 bool Matches(const HloInstruction& x) {
-  if (!x.Is(HloOpcode::kReduceWindow)) return false;
-  if (AllAre(x.ints(Attr::kPadLow), 0) && AllAre(x.ints(Attr::kPadHigh), 0) &&
-      AllAre(x.ints(Attr::kBaseDilations), 1)) {
-    return false;
-  }
-  return !CumulativeDimension(x) || x.shape().elements() == 0 || !x.operand(1)->Is(HloOpcode::kConstant) ||
-         CoreScanIdentity(*x.callee()) != x.operand(1)->literal();
+  return x.Is(HloOpcode::kReduceWindow) && !(AllAre(x.ints(Attr::kPadLow), 0) && AllAre(x.ints(Attr::kPadHigh), 0) &&
+                                             AllAre(x.ints(Attr::kBaseDilations), 1));
 }
 
 absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
@@ -100,8 +95,16 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
   }
   if (const std::optional<int64_t> dimension = CumulativeDimension(x)) {
     const std::optional<Literal> identity = CoreScanIdentity(*x.callee());
-    const Terms totals =
-        identity ? Terms{{e, e.Copy(x, {x.operand(0), MakeConstant(e, *identity)})}} : Scan(x, *dimension, arrays);
+    Terms totals;
+    if (identity) {
+      Attributes scan;
+      scan.SetInt(Attr::kDimension, *dimension).SetInt(Attr::kCombiner, *PlainReducer(*x.callee()));
+      scan.SetInt(Attr::kReverse, x.ints(Attr::kPadLow)[*dimension] == 0);
+      totals = {{e, e.Make(HloOpcode::kPrefixScan, x.shape(), {x.operand(0)}, std::move(scan))}};
+      if (x.operand(1)->Is(HloOpcode::kConstant) && x.operand(1)->literal() == *identity) return totals[0].get();
+    } else {
+      totals = Scan(x, *dimension, arrays);
+    }
     for (Term& init : inits) init = Broadcast(init, totals[0].dims());
     return FromResults(MapElements(*x.callee(), Concatenated(inits, totals)));
   }

@@ -32,10 +32,6 @@ constexpr int kDeepestRewrittenLoop = 3;
 constexpr int64_t kMaxVisitsOfEachInstruction = 100;
 constexpr int64_t kSpareVisits = 1'000'000;
 
-bool IsMarker(const HloInstruction& op, std::string_view target) {
-  return op.Is(kCustomCall) && op.attributes().string(Attr::kTarget) == target;
-}
-
 // The partitions that differ in `along`, and agree in `apart`. Where several hold the same, the kth holders go
 // together, which keeps a group within one shard of an enclosing per-shard region.
 Attributes GroupsAlong(const Split& along, const Split& apart) {
@@ -218,10 +214,12 @@ class Partitioner {
         return While(op, operands[0]);
       case kConditional:
         return Conditional(op, operands);
+      case kPerShard:
+      case kReshard:
+        return Marker(op, operands);
       default:
         break;
     }
-    if (IsMarker(op, kPerShardTarget) || IsMarker(op, kReshardTarget)) return Marker(op, operands);
     if (const std::optional<Factors> factors = FactorsOf(op)) return OnShards(op, *factors, operands);
     return OnWholeArrays(op, operands);
   }
@@ -303,7 +301,7 @@ class Partitioner {
     Instructions shards;
     for (Value* operand : operands) shards.push_back(TakeToShards(operand, shardings));
     const Shape result = ShapeOfShard(op.shape(), shardings);
-    if (IsMarker(op, kReshardTarget) && shards.size() == 1 && shards[0]->shape().Compatible(result))
+    if (op.Is(kReshard) && shards[0]->shape().Compatible(result))
       return FromShards(shards[0], shardings);
     if (op.callees().size() != 1 || !op.callee()->root()->shape().Compatible(result) ||
         !TupleOfShapes(op.callee()->parameters()).Compatible(TupleOfShapes(shards))) {
@@ -318,23 +316,23 @@ class Partitioner {
   }
 
   // A callee with one parameter, which is written but for its root.
-  struct FunctionBuilder {
+  struct OpenCallee {
     std::unique_ptr<Partitioner> partitioner;
     Value* parameter;
     Value* result;
   };
 
-  absl::StatusOr<FunctionBuilder> Open(const HloComputation& callee, Shardings shardings, bool is_loop) {
+  absl::StatusOr<OpenCallee> Open(const HloComputation& callee, Shardings shardings, bool is_loop) {
     auto inner = std::make_unique<Partitioner>(e_.module(), callee.name(), visits_left_,
                                                Place{place_.loops + is_loop, place_.is_per_shard});
     Value* parameter = inner->AddParameter(callee.parameter(0)->shape(), shardings);
     ASSIGN_OR_RETURN(Value * result, inner->Inline(callee, {parameter}));
-    return FunctionBuilder{std::move(inner), parameter, result};
+    return OpenCallee{std::move(inner), parameter, result};
   }
 
   // State that starts whole takes the sharding that the body gives it. What the body only reads, and gathers, is
   // gathered once before the loop. Returns whether anything changed.
-  static bool LearnFromBody(const FunctionBuilder& body, std::vector<Sharding>& state) {
+  static bool LearnFromBody(const OpenCallee& body, std::vector<Sharding>& state) {
     const Values before = LeavesOf(body.parameter);
     const Values after = LeavesOf(body.result);
     bool changed = false;
@@ -350,12 +348,12 @@ class Partitioner {
 
   absl::StatusOr<Value*> While(const HloInstruction& op, Value* initial) {
     std::vector<Sharding> state = HowCut(initial);
-    ASSIGN_OR_RETURN(FunctionBuilder body, Open(*op.callee(1), state, /*is_loop=*/true));
+    ASSIGN_OR_RETURN(OpenCallee body, Open(*op.callee(1), state, /*is_loop=*/true));
     for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kDeepestRewrittenLoop && LearnFromBody(body, state);
          ++i) {
       ASSIGN_OR_RETURN(body, Open(*op.callee(1), state, /*is_loop=*/true));
     }
-    ASSIGN_OR_RETURN(const FunctionBuilder condition, Open(*op.callee(0), state, /*is_loop=*/true));
+    ASSIGN_OR_RETURN(const OpenCallee condition, Open(*op.callee(0), state, /*is_loop=*/true));
     HloInstruction* shards = ToShards(initial, state);
     return FromShards(e_.Make(kWhile, shards->shape(), {shards}, {},
                               {condition.partitioner->Finish(condition.result, {Sharding::Whole(0)}),
@@ -367,10 +365,10 @@ class Partitioner {
   absl::StatusOr<Value*> Conditional(const HloInstruction& op, const Values& operands) {
     Instructions shards;
     for (Value* operand : operands) shards.push_back(ToShards(operand, HowCut(operand)));
-    std::vector<FunctionBuilder> branches;
+    std::vector<OpenCallee> branches;
     std::vector<Sharding> results = Sharding::AllWhole(op.shape());
     for (size_t i = 1; i < operands.size(); ++i) {
-      ASSIGN_OR_RETURN(FunctionBuilder branch, Open(*op.callees()[i - 1], HowCut(operands[i]), /*is_loop=*/false));
+      ASSIGN_OR_RETURN(OpenCallee branch, Open(*op.callees()[i - 1], HowCut(operands[i]), /*is_loop=*/false));
       const Values leaves = LeavesOf(branch.result);
       for (size_t k = 0; k < leaves.size(); ++k) {
         if (IsWhole(results[k])) results[k] = leaves[k]->sharding();
@@ -378,7 +376,7 @@ class Partitioner {
       branches.push_back(std::move(branch));
     }
     std::vector<HloComputation*> callees;
-    for (const FunctionBuilder& branch : branches) callees.push_back(branch.partitioner->Finish(branch.result, results));
+    for (const OpenCallee& branch : branches) callees.push_back(branch.partitioner->Finish(branch.result, results));
     return FromShards(e_.Make(kConditional, ShapeOfShard(op.shape(), results), shards, {}, callees), results);
   }
 
@@ -404,15 +402,12 @@ void KeepAliasesThatFit(HloModule& module) {
 }  // namespace
 
 absl::StatusOr<std::vector<Sharding>> Partition(HloModule& module) {
-  if (!IsMarker(*module.entry_computation()->root(), kShardedEntryTarget)) return std::vector<Sharding>();
+  if (!module.entry_computation()->root()->Is(kShardedEntry)) return std::vector<Sharding>();
   RETURN_IF_ERROR(InlineCalls().run(module).status());
   const HloInstruction& call = *module.entry_computation()->root();
   if (module.grid().replicas > 1) return Unimplemented("a program with shardings must have one replica");
-  if (call.callees().size() != 1 || call.operands() != module.entry_computation()->parameters() ||
-      !TupleOfShapes(call.operands()).Compatible(TupleOfShapes(call.callee()->parameters())) ||
-      !call.shape().Compatible(call.callee()->root()->shape())) {
-    return InvalidArgument(call.Where(), ": ", kShardedEntryTarget, " must pass the parameters to its callee");
-  }
+  if (call.operands() != module.entry_computation()->parameters())
+    return InvalidArgument(call.Where(), ": a sharded-entry must pass the parameters to its callee");
   ASSIGN_OR_RETURN(std::vector<Sharding> all, ShardingsOf(call, module.grid().partitions));
 
   int64_t visits_left = kSpareVisits;

@@ -32,10 +32,10 @@ Sharding RandomSharding(const Shape& array, std::mt19937& random) {
   return sharding;
 }
 
-HloInstruction* Marker(Emitter& e, std::string_view target, const Shape& shape, InstructionSpan operands,
+HloInstruction* Marker(Emitter& e, HloOpcode opcode, const Shape& shape, InstructionSpan operands,
                        const std::vector<Sharding>& shardings, absl::Span<HloComputation* const> callees = {}) {
-  return e.Make(HloOpcode::kCustomCall, shape, operands,
-                Attributes().SetString(Attr::kTarget, target).SetInts(Attr::kIntegerConfig, EncodeShardings(shardings)),
+  return e.Make(opcode, shape, operands,
+                WithShardings(shardings),
                 callees);
 }
 
@@ -48,14 +48,14 @@ void ShardAtRandom(HloModule& module, int seed) {
       const Shape& shape = op.operand(i)->shape();
       if (shape.rank() == 0 || random() % 4 == 0) continue;
       const Sharding sharding = RandomSharding(shape, random);
-      op.set_operand(i, Marker(e, kReshardTarget, shape, {op.operand(i)}, {sharding, sharding}));
+      op.set_operand(i, Marker(e, HloOpcode::kReshard, shape, {op.operand(i)}, {sharding, sharding}));
     }
     return nullptr;
   });
   const auto [parameters, result] = program->program_shape();
   Emitter e(module, *module.AddComputation("sharded"));
   for (const Shape& parameter : parameters) e.computation().AddParameter(parameter);
-  Marker(e, kShardedEntryTarget, result, e.computation().parameters(),
+  Marker(e, HloOpcode::kShardedEntry, result, e.computation().parameters(),
          Sharding::AllWhole(Shape(std::vector{Shape(parameters), result})), {program});
   module.set_entry_computation(&e.computation());
   module.set_grid(kGrid);

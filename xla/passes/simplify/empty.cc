@@ -85,6 +85,7 @@ HloInstruction* WithoutEmptyOperands(const HloInstruction& instruction, Emitter&
     case HloOpcode::kConvolution:
     case HloOpcode::kDot:
     case HloOpcode::kFft:
+    case HloOpcode::kPackedFft:
       return Zeros(instruction.shape(), e);
     default:
       return nullptr;
@@ -95,7 +96,7 @@ HloInstruction* WithoutEmptyOperands(const HloInstruction& instruction, Emitter&
 
 HloInstruction* RemoveEmptyArrays(const HloInstruction& instruction, Simplifier& s) {
   if (instruction.Is(HloOpcode::kParameter) || instruction.Is(HloOpcode::kConstant) ||
-      instruction.Is(HloOpcode::kTuple) || instruction.Is(HloOpcode::kCustomCall) || IsControlFlow(instruction) ||
+      instruction.Is(HloOpcode::kTuple) || instruction.Is(HloOpcode::kCustomCall) || instruction.Is(HloOpcode::kPinnedFusion) || IsControlFlow(instruction) ||
       (instruction.HasSideEffect() && !instruction.Is(HloOpcode::kRng) && instruction.callees().empty())) {
     return nullptr;
   }

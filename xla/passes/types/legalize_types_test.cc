@@ -166,11 +166,10 @@ TEST(LegalizeTypes, OutsidersSeeOneLeafWithTheSameBytes) {
   EXPECT_EQ(module->entry_computation()->root()->shape().ToString(), "((f32[3,2], u8[5]), f32[4])");
   std::vector<std::string> calls;
   for (const HloInstruction* x : module->entry_computation()->instructions()) {
-    if (!x->Is(kCustomCall)) continue;
-    calls.push_back(Substitute("$0 {$1} $2", x->attributes().string(Attr::kTarget),
-                               absl::StrJoin(x->ints(Attr::kIntegerConfig), ","), x->operands().back()->shape()));
+    if (x->Is(kCustomCall) || x->Is(kPackedFft))
+      calls.push_back(Substitute("$0 $1", OpcodeName(x->opcode()), x->operands().back()->shape()));
   }
-  EXPECT_THAT(calls, testing::ElementsAre("theirs {} u16[2]", "__fft {3,4} f32[3,2]"));
+  EXPECT_THAT(calls, testing::ElementsAre("custom-call u16[2]", "packed-fft f32[3,2]"));
 }
 
 TEST(SplitComplex, ConstantsAndConversions) {

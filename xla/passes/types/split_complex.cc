@@ -141,13 +141,11 @@ class Splitter {
   Term AcrossBoundary(const HloInstruction& x) {
     for (int64_t i = 0; i < x.operand_count(); ++i)
       operands_[i] = MapComplexLeaves(operands_[i], x.operand(i)->shape(), Pack);
-    if (!x.Is(HloOpcode::kFft))
-      return MapComplexLeaves(Remake(x, PackedShape(x.shape()), operands_), x.shape(), Unpack);
-    const Ints config = Joined({x.integer(Attr::kFftType)}, x.ints(Attr::kFftLength));
-    HloInstruction* call =
-        e_.Make(HloOpcode::kCustomCall, PackedShape(x.shape()), ToInstructions(operands_),
-                Attributes().SetString(Attr::kTarget, kFftTarget).SetInts(Attr::kIntegerConfig, config));
-    return MapComplexLeaves({e_, call}, x.shape(), Unpack);
+    const Shape shape = PackedShape(x.shape());
+    const Term packed = x.Is(HloOpcode::kFft)
+                            ? Term(e_, e_.Make(HloOpcode::kPackedFft, shape, ToInstructions(operands_), x.attributes()))
+                            : Remake(x, shape, operands_);
+    return MapComplexLeaves(packed, x.shape(), Unpack);
   }
 
   Term MatrixProduct(const HloInstruction& x) {
@@ -232,6 +230,7 @@ class Splitter {
     switch (x.opcode()) {
       case HloOpcode::kParameter:
         return is_entry_ ? AcrossBoundary(x) : Remake(x, SplitShape(x.shape()), {});
+      case HloOpcode::kCommunicate:
       case HloOpcode::kCustomCall:
       case HloOpcode::kFft:
       case HloOpcode::kInfeed:
@@ -247,6 +246,7 @@ class Splitter {
     if (x.IsElementwise()) return Elementwise(x);
     if (HasTrait(x.opcode(), kMovesData)) return OnEachPart(x);
     switch (x.opcode()) {
+      case HloOpcode::kPrefixScan:
       case HloOpcode::kUninitialized:
         return OnEachPart(x);
       case HloOpcode::kIota: {

@@ -219,6 +219,7 @@ class Widener {
       }
       case HloOpcode::kDot:
       case HloOpcode::kConvolution:
+      case HloOpcode::kPrefixScan:
         return Rounded(Remake(x, Form::kWide), x.type());
       case HloOpcode::kReduce:
       case HloOpcode::kReduceWindow:

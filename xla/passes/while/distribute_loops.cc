@@ -7,12 +7,12 @@
 
 #include "xla/base/status.h"
 #include "xla/passes/while/batching.h"
-#include "xla/fusion/nest.h"
 #include "xla/emit/formula.h"
 #include "xla/analysis/loop_analysis.h"
 #include "xla/emit/make.h"
 #include "xla/passes/simplify/simplify.h"
 #include "xla/passes/rewriter.h"
+#include "xla/machine/costs.h"
 
 namespace xla {
 namespace {
@@ -120,7 +120,7 @@ class LoopDistributor {
       return kReductionLatency + (1 - kBatchedProductShare) * Vectors(x) * static_cast<double>(terms);
     }
     if (x.Is(kReduce)) return kReductionLatency;
-    return x.IsElementwise() ? loops::OperationCost(x.opcode()) * (std::ceil(Vectors(x)) - kBatchedShare * Vectors(x)) : 0;
+    return x.IsElementwise() ? OperationCost(x.opcode()) * (std::ceil(Vectors(x)) - kBatchedShare * Vectors(x)) : 0;
   }
 
   // A few integers that follow from their own last values alone, as a random key does. A short loop of its own can

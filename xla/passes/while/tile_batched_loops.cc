@@ -275,7 +275,7 @@ class BatchTiler {
       }
     });
     Attributes& outer = state[0].get()->operand(0)->mutable_attributes();
-    outer.SetInts(Attr::kIntegerConfig, {blocks}).SetInt(Attr::kIndependentTrips, true);
+    outer.SetInt(Attr::kTripCount, blocks).SetInt(Attr::kIndependentTrips, true);
     Instructions results(initial_.begin(), initial_.end());
     for (size_t slot = 0; slot < next_.size(); ++slot) {
       if (result_of[slot] >= 0) results[slot] = state[result_of[slot]].get();

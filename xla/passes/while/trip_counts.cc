@@ -12,7 +12,7 @@ Pass NoteTripCounts() {
               for (HloInstruction* loop : computation->instructions()) {
                 if (!loop->Is(HloOpcode::kWhile)) continue;
                 const std::optional<int64_t> trips = TripCount(*loop);
-                loop->mutable_attributes().SetInts(Attr::kIntegerConfig, trips ? Ints{*trips} : Ints{});
+                loop->mutable_attributes().SetInt(Attr::kTripCount, trips.value_or(0));
               }
             }
             return false;

@@ -4,7 +4,7 @@
 
 namespace xla {
 
-// Puts the number of trips of each while, where it is known, in Attr::kIntegerConfig. Fusion hides a loop's counter.
+// Puts the number of trips of each while, where it is known, in Attr::kTripCount. Fusion hides a loop's counter.
 Pass NoteTripCounts();
 
 }  // namespace xla

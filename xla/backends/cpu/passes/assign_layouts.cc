@@ -13,17 +13,17 @@
 #include "xla/fusion/nest.h"
 #include "xla/analysis/loop_analysis.h"
 #include "xla/passes/rewriter.h"
+#include "xla/backends/cpu/schedule/scheduler.h"
 
 namespace xla::cpu {
 namespace {
 
+using loops::Access;
+using loops::CoordinatesOf;
+using loops::LoopNest;
+
 constexpr int64_t kMinReuseForCopy = 16;
 constexpr int64_t kMinTouchedShare = 8;  // A nest has a say in the layout of an array if it touches an eighth of it.
-// A large array in a new layout usually just moves the transposition to its other users, out of the cache.
-constexpr int64_t kMaxRelaidBytes = 256 << 10;
-
-// A second copy of a loop's invariant array competes with the first for the first-level cache.
-constexpr int64_t kMaxHoistedCopyBytes = 12 << 10;
 constexpr int64_t kMinTripsForCopy = 4;
 constexpr std::string_view kRelayout = "relayout";
 
@@ -96,8 +96,8 @@ void HoistCopies(HloInstruction& loop, Emitter& emitter) {
 
 class LayoutAssigner {
  public:
-  LayoutAssigner(HloModule& module, VectorUnit unit)
-      : module_(module), unit_(unit), computations_(ControlFlowComputations(module)) {}
+  LayoutAssigner(HloModule& module, const Machine& machine)
+      : module_(module), machine_(machine), computations_(ControlFlowComputations(module)) {}
 
   bool Run() {
     for (const HloComputation* computation : computations_) Constrain(*computation);
@@ -162,8 +162,8 @@ class LayoutAssigner {
     for (const HloInstruction* instruction : computation.instructions()) {
       runs_[instruction] = runs;
       if (!instruction->Is(HloOpcode::kWhile)) continue;
-      const IntSpan known = instruction->ints(Attr::kIntegerConfig);
-      const int64_t trips = known.empty() ? kMinReuseForCopy : known[0];
+      const int64_t known = instruction->integer(Attr::kTripCount);
+      const int64_t trips = known == 0 ? kMinReuseForCopy : known;
       for (const HloComputation* callee : instruction->callees())
         runs_[callee->root()] = runs * static_cast<double>(trips);
       for (const HloInstruction* x : instruction->callee(1)->instructions()) {
@@ -207,15 +207,17 @@ class LayoutAssigner {
     const auto repays_copy = [&](const Access& access) {
       const int64_t elements = nest.ShapeOf(access).elements();
       if (elements <= nest.iterations() / kMinReuseForCopy) return true;
+      // A second copy of a loop's invariant array competes with the first for the first-level cache.
       return invariants_.contains(fusion.operand(access.array)) && elements <= nest.iterations() &&
-             nest.ShapeOf(access).bytes() <= kMaxHoistedCopyBytes;
+             nest.ShapeOf(access).bytes() <= machine_.level1_bytes * 3 / 8;
     };
     const auto is_free = [&](const Access& access) {
-      return nest.ShapeOf(access).bytes() <= kMaxRelaidBytes &&
+      // A large array in a new layout usually just moves the transposition to its other users, out of the cache.
+      return nest.ShapeOf(access).bytes() <= machine_.level2_bytes / 2 &&
              (can_change(access) || (access.kind == Access::kRead && !nest.update() && repays_copy(access)));
     };
     Apply(fusion);
-    const std::optional<int> dim = BestVectorDim(nest, unit_, is_free);
+    const std::optional<int> dim = BestVectorDim(nest, machine_, is_free);
     for (const Access& access : nest.accesses()) {
       if (access.kind == Access::kNumber || !dim) continue;
       const Shape& shape = nest.ShapeOf(access);
@@ -264,7 +266,7 @@ class LayoutAssigner {
   }
 
   HloModule& module_;
-  VectorUnit unit_;
+  const Machine& machine_;
   std::vector<HloComputation*> computations_;
   std::vector<std::pair<HloInstruction*, std::unique_ptr<LoopNest>>> fusions_;
   absl::flat_hash_set<const HloInstruction*> loops_;   // The whiles, and the parameters of their computations.
@@ -279,8 +281,8 @@ class LayoutAssigner {
 
 }  // namespace
 
-Pass AssignLayouts(VectorUnit unit) {
-  return {"assign-layouts", [unit](HloModule& module) { return LayoutAssigner(module, unit).Run(); }};
+Pass AssignLayouts(const Machine& machine) {
+  return {"assign-layouts", [machine](HloModule& module) { return LayoutAssigner(module, machine).Run(); }};
 }
 
 }  // namespace xla::cpu

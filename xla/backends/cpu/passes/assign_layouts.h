@@ -1,6 +1,6 @@
 #pragma once
 
-#include "xla/backends/cpu/schedule/schedule.h"
+#include "xla/machine/machine.h"
 #include "xla/passes/pass.h"
 
 namespace xla::cpu {
@@ -8,6 +8,6 @@ namespace xla::cpu {
 // Gives the arrays between kLoop fusions, loop state included, the layouts that put each fusion's best vector axis in
 // memory order. The heaviest fusion chooses first. Arrays that anything else sees stay row-major; a fusion that reads
 // such an array many times over gets a copy in the layout that it wants.
-Pass AssignLayouts(VectorUnit unit);
+Pass AssignLayouts(const Machine& machine);
 
 }  // namespace xla::cpu

@@ -139,7 +139,7 @@ class TileFuser {
     for (const Tile& tile : tiles_) {
       if (tile.nests.size() < 2) continue;
       groups.push_back(GroupOfNests(tile.nests, users));
-      groups.back().attributes.SetInts(Attr::kIntegerConfig, tile.shared);
+      groups.back().attributes.SetInts(Attr::kSharedLoops, tile.shared);
     }
     return groups;
   }

@@ -97,7 +97,7 @@ TEST(AssignLayouts, TransposesASmallOperandThatIsReadAcrossItsRowsManyTimes) {
     d = f32[ROWS,32] dot(x, c), lhs_contracting_dims={1}, rhs_contracting_dims={1}  ROOT r = tuple(d))";
   const auto laid_out = [&](std::string_view rows) {
     return ToString(
-        *After({ExpandDots(), FuseLoops(), AssignLayouts({32, true})}, absl::StrReplaceAll(program, {{"ROWS", rows}})));
+        *After({ExpandDots(), FuseLoops(), AssignLayouts(*CpuMachine("avx2"))}, absl::StrReplaceAll(program, {{"ROWS", rows}})));
   };
   EXPECT_TRUE(FileCheck(laid_out("40"), "CHECK: f32[32,5]{0,1} copy"));
   EXPECT_TRUE(FileCheck(laid_out("2"), "CHECK-NOT: copy"));

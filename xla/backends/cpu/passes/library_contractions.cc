@@ -1,11 +1,11 @@
 // Dots and convolutions both become loops of strides over their operands (see kernels/contraction.h).
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "xla/backends/cpu/runtime/library_calls.h"
 #include "xla/backends/cpu/passes/library_rules.h"
 #include "xla/kernels/contraction.h"
 #include "xla/emit/make.h"
@@ -21,7 +21,6 @@ using kernels::Axis;
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
-constexpr int64_t kMaxInlineMatrixBytes = 24 << 10;
 // How many operations an operand is read through, which keeps the pass linear.
 constexpr int kMaxViewDepth = 8;
 // A dilated input is split into no more phases than this. Beyond it, the holes are filled with zeros.
@@ -93,11 +92,30 @@ Ints ResultStrides(IntSpan dims, IntSpan permutation) {
   return Pick(Shape(F32, Pick(dims, permutation)).strides(), InversePermutation(permutation));
 }
 
-void AppendPart(Ints& config, int64_t a_offset, int64_t b_offset, int64_t c_offset, const Axes& axes) {
-  const Axes simplified = kernels::Simplified(axes);
-  config.insert(config.end(), {a_offset, b_offset, c_offset, std::ssize(simplified)});
-  for (const Axis& axis : simplified) config.insert(config.end(), {axis.size, axis.a, axis.b, axis.c});
-}
+// The attributes of a contract.
+class Loops {
+ public:
+  void AddPart(int64_t a_offset, int64_t b_offset, int64_t c_offset, const Axes& axes) {
+    for (const auto& [size, a, b, c] : axes) {
+      lists_[Attr::kSizes].push_back(size);
+      lists_[Attr::kLhsStrides].push_back(a);
+      lists_[Attr::kRhsStrides].push_back(b);
+      lists_[Attr::kResultStrides].push_back(c);
+    }
+    lists_[Attr::kLhsOffsets].push_back(a_offset);
+    lists_[Attr::kRhsOffsets].push_back(b_offset);
+    lists_[Attr::kResultOffsets].push_back(c_offset);
+  }
+
+  HloInstruction* Contract(Emitter& e, Shape shape, HloInstruction* a, HloInstruction* b) const {
+    Attributes attributes;
+    for (const auto& [key, list] : lists_) attributes.SetInts(key, list);
+    return e.Make(kContract, std::move(shape), {a, b}, std::move(attributes));
+  }
+
+ private:
+  std::map<Attr, Ints> lists_;
+};
 
 // Evenly spaced positions.
 struct Progression {
@@ -173,7 +191,7 @@ Phases SplitIntoPhases(Emitter& e, const HloInstruction& convolution, HloInstruc
 
 }  // namespace
 
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, bool is_in_loop) {
+HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine, bool is_in_loop) {
   const IntSpan a_dims = dot.operand(0)->dims(), b_dims = dot.operand(1)->dims();
   const IntSpan a_batch = dot.ints(Attr::kLhsBatchDims), a_summed = dot.ints(Attr::kLhsContractingDims);
   const IntSpan b_batch = dot.ints(Attr::kRhsBatchDims), b_summed = dot.ints(Attr::kRhsContractingDims);
@@ -184,7 +202,7 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
   if (!IsFloat(dot.type()) || std::min({m, n, k}) == 1 || m * n <= kMaxInlineProduct / k) return nullptr;
 
   const int64_t b_bytes = dot.operand(1)->shape().bytes();
-  if (is_in_loop && m <= kMaxInlineRows && m <= n && b_bytes <= kMaxInlineMatrixBytes) return nullptr;
+  if (is_in_loop && m <= kMaxInlineRows && m <= n && b_bytes <= machine.level1_bytes * 3 / 4) return nullptr;
 
   const Source a = SourceOf(dot.operand(0)), b = SourceOf(dot.operand(1));
   const Ints c_strides = ResultStrides(dot.dims(), permutation);
@@ -198,10 +216,9 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
   for (int64_t i = 0; i < a_summed.size(); ++i) {
     axes.push_back({a_dims[a_summed[i]], a.strides[a_summed[i]], b.strides[b_summed[i]], 0});
   }
-  Ints config = {dot.type()};
-  AppendPart(config, a.offset, b.offset, 0, axes);
-  return MakeLibraryCall(e, kContractTarget, Shape(dot.type(), Pick(dot.dims(), permutation)), {a.array, b.array},
-                         config);
+  Loops loops;
+  loops.AddPart(a.offset, b.offset, 0, axes);
+  return loops.Contract(e, Shape(dot.type(), Pick(dot.dims(), permutation)), a.array, b.array);
 }
 
 HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution, IntSpan permutation) {
@@ -225,7 +242,7 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
 
   int64_t combinations = 1;
   for (const std::vector<Phase>& list : phases.by_dimension) combinations *= std::ssize(list);
-  Ints config = {type};
+  Loops loops;
   for (int64_t combination = 0; combination < combinations; ++combination) {
     Axes axes = shared;
     int64_t a_offset = input.offset, b_offset = kernel.offset, c_offset = 0;
@@ -241,10 +258,10 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
       a_offset += phase.first_input * a[d];
       b_offset += (reversed ? kernel_dims[d] - 1 - phase.taps.first : phase.taps.first) * b[d];
     }
-    AppendPart(config, a_offset, b_offset, c_offset, axes);
+    loops.AddPart(a_offset, b_offset, c_offset, axes);
   }
   const Shape shape(type, Pick(convolution.dims(), permutation));
-  return MakeConvert(e, MakeLibraryCall(e, kContractTarget, shape, {input.array, kernel.array}, config),
+  return MakeConvert(e, loops.Contract(e, shape, input.array, kernel.array),
                      convolution.type());
 }
 

@@ -1,16 +1,17 @@
 #pragma once
 
 #include "xla/passes/pass.h"
+#include "xla/machine/machine.h"
 
 namespace xla::cpu {
 
-// Replaces operations by custom calls of the precompiled kernels (see library_kernels.h): every convolution, sort, topk
-// and "__fft" call, the float dots that are large matrix products, and the reduce-windows that are scans.
+// Brings operations into the forms that the precompiled kernels take. Every convolution, and each float dot that is a
+// large matrix product, becomes a contract. A sort runs along the last dimension, and by keys if its comparator allows.
 //
-// Needs core types, default layouts and no empty arrays. May put ordinary operations around a call. A product reads its
-// operands through their transposes, slices, reversals, broadcasts and reshapes, and writes through a transpose:
+// Needs core types, default layouts and no empty arrays. A product reads its operands through their transposes, slices,
+// reversals, broadcasts and reshapes, and writes through a transpose:
 //
-//   transpose(dot(slice(x), transpose(y)))   =>   custom-call(x, y), custom_call_target="__cpu$contract"
-Pass RewriteLibraryCalls();
+//   transpose(dot(slice(x), transpose(y)))   =>   contract(x, y)
+Pass RewriteLibraryCalls(const Machine& machine);
 
 }  // namespace xla::cpu

@@ -12,64 +12,17 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "gtest/gtest.h"
-#include "xla/backends/cpu/runtime/library_kernels.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/verifier.h"
-#include "xla/kernels/test_support.h"
 #include "xla/testing/hlo_test_base.h"
 #include "xla/testing/literal_matchers.h"
+#include "xla/kernels/test_support.h"
 
 namespace xla::cpu {
 namespace {
 
-// Stands in for a compiled comparator.
-struct EvaluatedComparator : CallContext {
-  const HloComputation* computation;
-
-  static CallStatus Run(CallContext* context, void* const* buffers, int64_t x, int64_t y) {
-    const HloComputation& computation = *static_cast<EvaluatedComparator*>(context)->computation;
-    std::vector<Literal> arguments;
-    for (const HloInstruction* parameter : computation.parameters()) {
-      const int64_t i = std::ssize(arguments), bytes = parameter->shape().bytes();
-      std::memcpy(arguments.emplace_back(parameter->shape()).mutable_untyped_data(),
-                  static_cast<char*>(buffers[i / 2]) + (i % 2 ? y : x) * bytes, bytes);
-    }
-    *static_cast<uint8_t*>(buffers[arguments.size() / 2]) = Evaluate(computation, arguments)->GetInteger(0);
-    return CallStatus::kOk;
-  }
-};
-
-Literal RunKernel(const HloInstruction& call, const std::vector<Literal>& operands) {
-  std::vector<Literal> arrays = operands;
-  for (const Shape& leaf : call.shape().Leaves()) arrays.emplace_back(leaf);
-  std::deque<kernels::GuardedMemory> memory;
-  std::vector<void*> buffers;
-  for (const Literal& array : arrays) buffers.push_back(memory.emplace_back(array.shape().bytes()).data());
-  for (int64_t i = 0; i < operands.size(); ++i)
-    std::memcpy(buffers[i], operands[i].untyped_data(), operands[i].shape().bytes());
-  EvaluatedComparator comparator = {{}, call.callees().empty() ? nullptr : call.callee()};
-  const absl::Status status = FindLibraryKernel(call.attributes().string(Attr::kTarget))(
-      {call.ints(Attr::kIntegerConfig), buffers, nullptr, &comparator, EvaluatedComparator::Run});
-  EXPECT_TRUE(status.ok()) << status;
-  for (int64_t i = std::ssize(operands); i < arrays.size(); ++i) {
-    std::memcpy(arrays[i].mutable_untyped_data(), buffers[i], arrays[i].shape().bytes());
-  }
-  return call.shape().IsTuple() ? Literal::Tuple({arrays.begin() + std::ssize(operands), arrays.end()}) : arrays.back();
-}
-
-Literal RunWithKernels(const HloComputation& computation, const std::vector<Literal>& arguments) {
-  std::vector<Literal> values;
-  for (const HloInstruction* x : computation.instructions()) {
-    const std::vector<Literal> operands = x->OperandsIn(values);
-    values.push_back(x->Is(HloOpcode::kParameter)    ? arguments[x->integer(Attr::kIndex)]
-                     : x->Is(HloOpcode::kCustomCall) ? RunKernel(*x, operands)
-                                                     : EvaluateInstruction(*x, operands).value());
-  }
-  return values[computation.root()->id()];
-}
-
 // Checks that the pass keeps the program's values, and lists the operations that it leaves, except for those that
-// cost nothing. A call is named by its target, followed by a star if it has a callee.
+// cost nothing.
 std::string Rewritten(std::string_view body, std::string_view computations = "",
                       RandomValues values = RandomValues::kSmallWhole) {
   SCOPED_TRACE(body);
@@ -77,17 +30,15 @@ std::string Rewritten(std::string_view body, std::string_view computations = "",
   const HloComputation& entry = *module->entry_computation();
   const std::vector<Literal> arguments = RandomArguments(entry.program_shape(), /*seed=*/1, values);
   const Literal expected = Evaluate(entry, arguments).value();
-  EXPECT_TRUE(RewriteLibraryCalls().run(*module).ok());
+  EXPECT_TRUE(RewriteLibraryCalls(*CpuMachine("avx2")).run(*module).ok());
   EXPECT_EQ(Verify(*module), absl::OkStatus());
-  const Literal actual = RunWithKernels(entry, arguments);
+  const Literal actual = Evaluate(entry, arguments).value();
   // The sign of a sum that is zero depends on its order.
   EXPECT_TRUE(values == RandomValues::kAnyBits ? Equal(expected, actual) : Near(expected, actual, ErrorSpec()));
   std::vector<std::string> names;
   for (const HloInstruction* x : entry.instructions()) {
     using enum HloOpcode;
-    if (x->Is(kCustomCall)) {
-      names.push_back(absl::StrCat(x->attributes().string(Attr::kTarget).substr(5), x->callees().empty() ? "" : "*"));
-    } else if (!x->Is(kParameter) && !x->Is(kConstant) && !x->Is(kTuple) && !x->Is(kGetTupleElement)) {
+    if (!x->Is(kParameter) && !x->Is(kConstant) && !x->Is(kTuple) && !x->Is(kGetTupleElement)) {
       names.emplace_back(OpcodeName(x->opcode()));
     }
   }
@@ -101,8 +52,8 @@ std::string Product(std::string_view a, std::string_view b, std::string_view c) 
 }
 
 TEST(RewriteDot, TakesOnlyLargeProductsOfFloatMatrices) {
-  EXPECT_EQ(Product("f32[17,16]", "f32[16,16]", "f32[17,16]"), "$contract");
-  EXPECT_EQ(Product("f64[2,300]", "f64[300,9]", "f64[2,9]"), "$contract");
+  EXPECT_EQ(Product("f32[17,16]", "f32[16,16]", "f32[17,16]"), "contract");
+  EXPECT_EQ(Product("f64[2,300]", "f64[300,9]", "f64[2,9]"), "contract");
   EXPECT_EQ(Product("f32[16,16]", "f32[16,16]", "f32[16,16]"), "dot");
   EXPECT_EQ(Product("s32[17,16]", "s32[16,16]", "s32[17,16]"), "dot");
   EXPECT_EQ(Product("f32[90,90]", "f32[90]", "f32[90]"), "dot");
@@ -121,14 +72,14 @@ TEST(RewriteDot, ReadsAndWritesThroughRearrangements) {
     k = reverse(k2), dimensions={0,2}
     scores = f32[3,20,19] dot(q, k), lhs_batch_dims={1}, rhs_batch_dims={1}, lhs_contracting_dims={2}, rhs_contracting_dims={2}
     result = transpose(scores), dimensions={2,0,1})"),
-            "$contract");
+            "contract");
   EXPECT_EQ(Rewritten(R"(
     x = f64[5,61,4] parameter(0)
     y = f64[4,22] parameter(1)
     a = slice(x), slice={[0:5], [1:61:3], [0:4]}
     b = f64[4,22,5] broadcast(y), dimensions={0,1}
     c = f64[20,22] dot(a, b), lhs_contracting_dims={2,0}, rhs_contracting_dims={0,2})"),
-            "$contract");
+            "contract");
 }
 
 TEST(RewriteDot, KeepsWhatStridesCannotExpress) {
@@ -139,7 +90,7 @@ TEST(RewriteDot, KeepsWhatStridesCannotExpress) {
     c = f32[20,20] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}
     d = transpose(c), dimensions={1,0}
     both = tuple(c, d))"),
-            "transpose reshape $contract transpose");
+            "transpose reshape contract transpose");
 }
 
 std::string RandomConvolution(kernels::Dice& dice) {
@@ -186,7 +137,7 @@ std::string RandomConvolution(kernels::Dice& dice) {
 
 TEST(RewriteConvolution, TakesEveryAttribute) {
   kernels::Dice dice;
-  for (int i = 0; i < 600; ++i) EXPECT_NE(Rewritten(RandomConvolution(dice)).find("$contract"), std::string::npos);
+  for (int i = 0; i < 600; ++i) EXPECT_NE(Rewritten(RandomConvolution(dice)).find("contract"), std::string::npos);
 }
 
 TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
@@ -194,8 +145,8 @@ TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
     x = f32[1,4,2] parameter(0)
     w = f32[2,2,3] parameter(1)
     y = f32[1,$1,3] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=2 lhs_dilate=$0})";
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, 2, 6)), "$contract");
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, 70, 210)), "pad $contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, 2, 6)), "contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, 70, 210)), "pad contract");
 }
 
 TEST(RewriteConvolution, IgnoresHugeStepsThatAreNeverTaken) {
@@ -204,7 +155,7 @@ TEST(RewriteConvolution, IgnoresHugeStepsThatAreNeverTaken) {
     w = f64[1,33000,1] parameter(1)
     y = f64[1,1,1] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=1 $0=$1})";
   for (const std::string_view step : {"stride", "lhs_dilate", "rhs_dilate"})
-    EXPECT_EQ(Rewritten(absl::Substitute(kText, step, int64_t{1} << 48)), "$contract");
+    EXPECT_EQ(Rewritten(absl::Substitute(kText, step, int64_t{1} << 48)), "contract");
 }
 
 // Sorts T[3,40] and s32[3,40] arrays with a comparator of a, b (of type T) and i, j.
@@ -233,34 +184,34 @@ constexpr std::string_view kCanonicalKeys = R"(
 )";
 
 TEST(RewriteSort, RecognizesPlainKeys) {
-  EXPECT_EQ(Sorted("s64", "c = compare(a, b), direction=LT"), "$sort");
-  EXPECT_EQ(Sorted("u32", "c = compare(a, b), direction=GT"), "$sort");
-  EXPECT_EQ(Sorted("f64", "c = compare(b, a), direction=GT, type=TOTALORDER"), "$sort");
-  EXPECT_EQ(Sorted("f32", "c = compare(j, i), direction=LT"), "$sort");
-  EXPECT_EQ(Sorted("f32", kCanonicalKeys), "$sort");
+  EXPECT_EQ(Sorted("s64", "c = compare(a, b), direction=LT"), "sort-by-keys");
+  EXPECT_EQ(Sorted("u32", "c = compare(a, b), direction=GT"), "sort-by-keys");
+  EXPECT_EQ(Sorted("f64", "c = compare(b, a), direction=GT, type=TOTALORDER"), "sort-by-keys");
+  EXPECT_EQ(Sorted("f32", "c = compare(j, i), direction=LT"), "sort-by-keys");
+  EXPECT_EQ(Sorted("f32", kCanonicalKeys), "sort-by-keys");
   for (const std::string_view type : {"pred", "s8", "u16"}) {
-    EXPECT_EQ(Sorted(type, "c = compare(a, b), direction=LT"), "convert $sort");
+    EXPECT_EQ(Sorted(type, "c = compare(a, b), direction=LT"), "convert sort-by-keys");
   }
-  EXPECT_EQ(Sorted("f32", kCanonicalKeys, 0), "transpose transpose $sort transpose transpose");
+  EXPECT_EQ(Sorted("f32", kCanonicalKeys, 0), "transpose transpose sort-by-keys transpose transpose");
 }
 
 TEST(RewriteSort, RecognizesSeveralKeys) {
   const std::string keys = absl::StrCat(
       kCanonicalKeys, "tie = compare(p, q), direction=EQ, type=TOTALORDER  second = compare(i, j), direction=GT ");
-  EXPECT_EQ(Sorted("f32", keys + "rest = and(tie, second)  c = or(first, rest)"), "$sort");
-  EXPECT_EQ(Sorted("f32", keys + "c = select(tie, second, first)"), "$sort");
+  EXPECT_EQ(Sorted("f32", keys + "rest = and(tie, second)  c = or(first, rest)"), "sort-by-keys");
+  EXPECT_EQ(Sorted("f32", keys + "c = select(tie, second, first)"), "sort-by-keys");
 }
 
 TEST(RewriteSort, ComputesOtherKeysBeforehand) {
-  EXPECT_EQ(Sorted("s32", "p = xor(a, i)  q = xor(j, b)  c = compare(p, q), direction=LT"), "xor $sort");
+  EXPECT_EQ(Sorted("s32", "p = xor(a, i)  q = xor(j, b)  c = compare(p, q), direction=LT"), "xor sort-by-keys");
   // With a negative NaN, this is not the order that the kernel knows.
-  EXPECT_NE(Sorted("f32", absl::StrReplaceAll(kCanonicalKeys, {{"(nan)", "(-nan)"}})).find("select $sort"),
+  EXPECT_NE(Sorted("f32", absl::StrReplaceAll(kCanonicalKeys, {{"(nan)", "(-nan)"}})).find("select sort-by-keys"),
             std::string::npos);
 }
 
 TEST(RewriteSort, CallsAnyOtherComparator) {
-  EXPECT_EQ(Sorted("s32", "p = not(a)  q = not(b)  r = not(q)  s = not(r)  c = compare(p, s), direction=LT"), "$sort*");
-  EXPECT_EQ(Sorted("pred", "p = not(a)  c = and(p, b)"), "$sort*");
+  EXPECT_EQ(Sorted("s32", "p = not(a)  q = not(b)  r = not(q)  s = not(r)  c = compare(p, s), direction=LT"), "sort");
+  EXPECT_EQ(Sorted("pred", "p = not(a)  c = and(p, b)"), "sort");
   // The tie is of another key, and never matters.
   EXPECT_EQ(Sorted("s32", R"(
     first = compare(a, b), direction=LT
@@ -268,7 +219,7 @@ TEST(RewriteSort, CallsAnyOtherComparator) {
     second = compare(i, j), direction=LT
     rest = and(tie, second)
     c = or(first, rest))"),
-            "$sort*");
+            "sort");
 }
 
 TEST(RewriteSort, NeitherReadsPositionsNorWritesUnusedResults) {
@@ -281,8 +232,8 @@ TEST(RewriteSort, NeitherReadsPositionsNorWritesUnusedResults) {
     y = s32[30,30] broadcast(line), dimensions={$0}
     z = sort(x, y), dimensions={1}, is_stable=true, to_apply=less
     positions = get-tuple-element(z), index=1)";
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, 1), kLess), "$sort");
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, 0), kLess), "iota broadcast $sort");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, 1), kLess), "sort-by-keys");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, 0), kLess), "iota broadcast sort-by-keys");
 }
 
 TEST(RewriteTopK, TakesEveryType) {
@@ -291,61 +242,21 @@ TEST(RewriteTopK, TakesEveryType) {
       const std::string text =
           absl::Substitute("x = $0[2,3,150] parameter(0)  y = topk(x), k=5, largest=$1", type, largest);
       EXPECT_EQ(Rewritten(text, "", RandomValues::kAnyBits),
-                type == "s8" || type == "u16" ? "convert $topk convert" : "$topk");
+                type == "s8" || type == "u16" ? "convert topk convert" : "topk");
     }
   }
 }
 
-std::string Scanned(std::string_view type, std::string_view operation, std::string_view initial,
-                    std::string_view window) {
-  return Rewritten(
-      absl::Substitute(
-          "x = $0[6,21] parameter(0)  i = $0[] constant($1)  y = reduce-window(x, i), window={$2}, to_apply=f", type,
-          initial, window),
-      absl::Substitute("f { a = $0[] parameter(0)  b = $0[] parameter(1)  c = $1(b, a) }", type, operation),
-      type[0] == 'f' ? RandomValues::kSmallWhole : RandomValues::kAnyBits);
-}
-
-TEST(RewriteScan, TakesCumulativeWindows) {
-  for (const std::string_view window : {"size=1x21 pad=0_0x20_0", "size=1x21 pad=0_0x0_20", "size=6x1 pad=0_5x0_0"}) {
-    EXPECT_EQ(Scanned("f32", "add", "0", window), "$scan");
-    EXPECT_EQ(Scanned("f64", "maximum", "-1", window), "$scan");
-    EXPECT_EQ(Scanned("u64", "multiply", "1", window), "$scan");
-    EXPECT_EQ(Scanned("s8", "minimum", "-3", window), "convert $scan convert");
-    EXPECT_EQ(Scanned("u8", "add", "0", window), "convert $scan convert");
-    EXPECT_EQ(Scanned("pred", "or", "false", window), "convert $scan convert");
-    EXPECT_EQ(Scanned("u32", "maximum", "0", window), "broadcast xor $scan broadcast xor");
-  }
-}
-
-TEST(RewriteScan, LeavesOtherWindows) {
-  EXPECT_EQ(Scanned("f32", "add", "1", "size=1x21 pad=0_0x20_0"), "reduce-window");
-  EXPECT_EQ(Scanned("s32", "or", "0", "size=1x21 pad=0_0x20_0"), "reduce-window");
-  for (const std::string_view window : {"size=1x20 pad=0_0x19_0", "size=1x21 pad=0_0x10_10", "size=6x21 pad=5_0x20_0",
-                                        "size=1x21 pad=0_0x20_0 stride=2x1", "size=1x21 pad=1_0x20_0"}) {
-    EXPECT_EQ(Scanned("f32", "add", "0", window), "reduce-window");
-  }
-}
-
-TEST(RewriteFft, FindsTheBatchOfEachKind) {
-  auto transformed = [](FftType type, std::string_view input, std::string_view shape) {
-    const Literal argument = LiteralOrDie(input);
-    HloModule module("fft");
-    HloComputation* entry = module.AddComputation("entry");
-    module.set_entry_computation(entry);
-    entry->Add(
-        HloOpcode::kCustomCall, ShapeOrDie(shape), {entry->AddParameter(argument.shape())},
-        Attributes().SetString(Attr::kTarget, "__fft").SetInts(Attr::kIntegerConfig, {static_cast<int64_t>(type), 2}));
-    EXPECT_TRUE(RewriteLibraryCalls().run(module).ok());
-    return RunWithKernels(*entry, {argument});
+TEST(RewriteScan, GivesTheKernelWideTypesThatCompareAsSigned) {
+  const auto scanned = [](std::string_view type, std::string_view combiner) {
+    return Rewritten(absl::Substitute("x = $0[3,9] parameter(0)  y = prefix-scan(x), dimensions={1}, combiner=$1", type,
+                                      combiner),
+                     "", RandomValues::kAnyBits);
   };
-  constexpr std::string_view kReal = "f32[2,2] {{1, 2}, {7, 4}}";
-  constexpr std::string_view kComplex = "f32[2,2,2] {{{1, 0}, {2, 0}}, {{7, 0}, {4, 0}}}";
-  constexpr std::string_view kSpectrum = "f32[2,2,2] {{{3, 0}, {-1, 0}}, {{11, 0}, {3, 0}}}";
-  EXPECT_TRUE(Near(LiteralOrDie(kSpectrum), transformed(FftType::FFT, kComplex, "f32[2,2,2]"), ErrorSpec()));
-  EXPECT_TRUE(Near(LiteralOrDie(kComplex), transformed(FftType::IFFT, kSpectrum, "f32[2,2,2]"), ErrorSpec()));
-  EXPECT_TRUE(Near(LiteralOrDie(kSpectrum), transformed(FftType::RFFT, kReal, "f32[2,2,2]"), ErrorSpec()));
-  EXPECT_TRUE(Near(LiteralOrDie(kReal), transformed(FftType::IRFFT, kSpectrum, "f32[2,2]"), ErrorSpec()));
+  EXPECT_EQ(scanned("u64", "multiply"), "prefix-scan");
+  EXPECT_EQ(scanned("s8", "minimum"), "convert prefix-scan convert");
+  EXPECT_EQ(scanned("u8", "add"), "convert prefix-scan convert");
+  EXPECT_EQ(scanned("u32", "maximum"), "broadcast xor bitcast-convert prefix-scan bitcast-convert xor");
 }
 
 }  // namespace

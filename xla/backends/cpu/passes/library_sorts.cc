@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "xla/backends/cpu/runtime/library_calls.h"
 #include "xla/backends/cpu/passes/library_rules.h"
 #include "xla/kernels/sort.h"
 #include "xla/emit/make.h"
@@ -16,12 +15,6 @@ namespace {
 
 using enum HloOpcode;
 using enum ComparisonDirection;
-using kernels::KeyOrder;
-
-KeyOrder OrderOf(PrimitiveType type, bool total) {
-  if (IsFloat(type)) return total ? KeyOrder::kTotal : KeyOrder::kNumeric;
-  return IsSigned(type) || BitWidth(type) < 32 ? KeyOrder::kSigned : KeyOrder::kUnsigned;
-}
 
 // The kernels take keys of 32 or 64 bits.
 HloInstruction* Widened(Emitter& e, HloInstruction* x) { return BitWidth(x->type()) < 32 ? MakeConvert(e, x, S32) : x; }
@@ -51,7 +44,7 @@ const HloInstruction* BeforeCanonicalizing(const HloInstruction* key) {
 
 struct Key {
   const HloInstruction* value;  // In the comparator: the key of one of its two elements.
-  KeyOrder order;
+  bool total_order;
   bool descending;
 };
 
@@ -143,9 +136,9 @@ class KeyFinder {
     const bool descending = IsCompare(&strict, kGt) == (FactsOf(&strict, 0).reads == kFirst);
     const HloInstruction* value = strict.operand(0);
     if (const HloInstruction* plain = IsFloat(value->type()) ? BeforeCanonicalizing(value) : nullptr) {
-      return {plain, KeyOrder::kNumeric, descending};
+      return {plain, false, descending};
     }
-    return {value, OrderOf(value->type(), strict.integer(Attr::kTotalOrder)), descending};
+    return {value, strict.integer(Attr::kTotalOrder) != 0, descending};
   }
 
   const HloComputation& comparator_;
@@ -211,7 +204,7 @@ class SortOperands {
 
 }  // namespace
 
-HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, const std::vector<bool>& used) {
+HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<bool> used) {
   const IntSpan dims = sort.operand(0)->dims();
   const int64_t dimension = sort.integer(Attr::kDimension), length = dims[dimension];
   Instructions results(sort.operands().begin(), sort.operands().end());
@@ -220,28 +213,35 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, const std::v
 
   const std::vector<Key> keys = KeyFinder(*sort.callee()).Keys();
   SortOperands operands(e, dims, dimension);
-  Ints config = {Product(dims) / length, length, std::ssize(keys)};
-  if (keys.empty()) {
-    for (HloInstruction* array : sort.operands()) operands.Append(array);
-  }
+  const Ints permuted = Pick(dims, operands.permutation());
+  Attributes attributes;
+  attributes.SetInt(Attr::kDimension, PositionOf(operands.permutation(), dimension));
   Instructions payloads = results;
+  Ints key_operands, descending, total_order, payload_operands;
   for (const Key& key : keys) {
     HloInstruction* array = MakeKeyArray(e, *sort.callee(), key.value, sort.operands());
     HloInstruction* wide = Widened(e, array);
     // A key that is its own only payload sorts fastest.
     if (payloads.size() == 1 && payloads[0] == array) payloads[0] = wide;
-    config.insert(config.end(),
-                  {operands.Find(wide), ByteWidth(wide->type()), static_cast<int64_t>(key.order), key.descending});
+    key_operands.push_back(operands.Find(wide));
+    descending.push_back(key.descending);
+    total_order.push_back(key.total_order);
   }
+  if (keys.empty()) used.assign(used.size(), true);
   std::vector<Shape> shapes;
   for (int64_t i = 0; i < payloads.size(); ++i) {
     if (!used[i]) continue;
-    const int64_t operand = HoldsPositions(payloads[i], dimension) ? kPositions : operands.Find(payloads[i]);
-    config.insert(config.end(), {operand, ByteWidth(payloads[i]->type())});
-    shapes.emplace_back(payloads[i]->type(), Pick(dims, operands.permutation()));
+    payload_operands.push_back(keys.empty()                             ? operands.Append(payloads[i])
+                               : HoldsPositions(payloads[i], dimension) ? kPositions
+                                                                        : operands.Find(payloads[i]));
+    shapes.emplace_back(payloads[i]->type(), permuted);
   }
-  HloInstruction* call = MakeLibraryCall(e, kSortTarget, shapes.size() == 1 ? shapes[0] : Shape(shapes),
-                                         operands.operands(), config, sort.callees().first(keys.empty() ? 1 : 0));
+  if (!keys.empty()) {
+    attributes.SetInts(Attr::kKeys, key_operands).SetInts(Attr::kDescending, descending);
+    attributes.SetInts(Attr::kTotalOrders, total_order).SetInts(Attr::kPayloads, payload_operands);
+  }
+  HloInstruction* call = e.Make(keys.empty() ? kSort : kSortByKeys, shapes.size() == 1 ? shapes[0] : Shape(shapes),
+                                operands.operands(), std::move(attributes), sort.callees().first(keys.empty() ? 1 : 0));
   for (int64_t i = 0, next = 0; i < results.size(); ++i) {
     if (!used[i]) continue;
     HloInstruction* sorted = shapes.size() == 1 ? call : e.Element(call, next++);
@@ -251,16 +251,10 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, const std::v
   return whole();
 }
 
-HloInstruction* RewriteTopK(Emitter& e, const HloInstruction& topk) {
-  HloInstruction* keys = Widened(e, topk.operand(0));
-  const Shape &values = topk.shape().tuple_shapes(0), &positions = topk.shape().tuple_shapes(1);
-  const int64_t length = keys->dims().back();
-  HloInstruction* call =
-      MakeLibraryCall(e, kTopKTarget, Shape({values.WithType(keys->type()), positions.WithType(S32)}), {keys},
-                      {keys->shape().elements() / length, length, topk.integer(Attr::kK), 0, ByteWidth(keys->type()),
-                       static_cast<int64_t>(OrderOf(keys->type(), /*total=*/true)), topk.integer(Attr::kLargest)});
-  return e.Tuple({MakeConvert(e, e.Element(call, 0), values.element_type()),
-                  MakeConvert(e, e.Element(call, 1), positions.element_type())});
+HloInstruction* RewriteNarrowTopK(Emitter& e, const HloInstruction& topk) {
+  const Shape& positions = topk.shape().tuple_shapes(1);
+  HloInstruction* wide = e.Make(kTopK, Shape({positions, positions}), {Widened(e, topk.operand(0))}, topk.attributes());
+  return e.Tuple({MakeConvert(e, e.Element(wide, 0), topk.operand(0)->type()), e.Element(wide, 1)});
 }
 
 }  // namespace xla::cpu

@@ -21,9 +21,7 @@
 
 namespace xla::cpu {
 
-VectorUnit VectorUnitOf(const Target& target) { return {target.vector_bytes, target.has_fma}; }
-
-PassList CpuPasses(const Target& target, bool flush_subnormals) {
+PassList CpuPasses(const Machine& target, bool flush_subnormals) {
   const PassList flatten = {InlineCalls(), FlattenTuples()};
   const PassList simplify = {Simplify(flush_subnormals)};
   PassList passes;
@@ -37,13 +35,13 @@ PassList CpuPasses(const Target& target, bool flush_subnormals) {
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(),
-            RewriteLibraryCalls(), ExpandDots(), TileBatchedLoops(), SplitLongReductions(),
+            RewriteLibraryCalls(target), ExpandDots(), TileBatchedLoops(), SplitLongReductions(),
             WritePiecesInPlace()},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.
-           {loops::FuseLoops(), AssignLayouts(VectorUnitOf(target)), FuseTiles(),
-            DoubleBuffer(VectorUnitOf(target))},
+           {loops::FuseLoops(), AssignLayouts(target), FuseTiles(),
+            DoubleBuffer(target)},
        }) {
     passes.insert(passes.end(), part.begin(), part.end());
   }

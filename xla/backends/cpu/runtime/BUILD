@@ -4,11 +4,15 @@ package(default_visibility = ["//xla:internal"])
 
 xla_library(
     name = "plan",
-    hdrs = [
-        "library_calls.h",
-        "plan.h",
+    srcs = ["plan.cc"],
+    hdrs = ["plan.h"],
+    deps = [
+        "//xla/ir",
+        "//xla/ir:shape",
+        "//xla/kernels:contraction",
+        "//xla/kernels:scan",
+        "//xla/kernels:sort",
     ],
-    deps = ["//xla/ir:shape"],
 )
 
 xla_library(
@@ -34,15 +38,18 @@ xla_library(
     name = "runtime",
     srcs = [
         "executable.cc",
+        "functions.cc",
         "saved_code.cc",
     ],
     hdrs = [
         "executable.h",
+        "functions.h",
         "saved_code.h",
     ],
     deps = [
         ":plan",
         ":steps",
+        "//xla/backends/cpu/interpreter",
         "//xla/codegen:machine_code",
         "//xla/codegen:math_library",
         "//xla/collectives:communicator",
@@ -50,6 +57,7 @@ xla_library(
         "//xla/executable:run_observer",
         "//xla/machine",
         "//xla/passes:host_calls",
+        "//xla/runtime:background",
         "//xla/runtime:float_mode",
     ],
 )

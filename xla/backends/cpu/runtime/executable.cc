@@ -19,34 +19,24 @@ namespace {
 
 class CpuExecutable : public Executable {
  public:
-  CpuExecutable(ExecutableInfo info, CompiledProgram program, std::vector<HostCallTarget> sites)
-      : Executable(std::move(info)), program_(std::move(program)), sites_(std::move(sites)) {}
+  CpuExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted, std::vector<HostCallTarget> sites)
+      : Executable(std::move(info)),
+        program_(std::move(program)),
+        sites_(std::move(sites)),
+        functions_(std::make_shared<Functions>(plan_.function_names.size(), std::move(interpreted))) {}
 
-  absl::Status Load() {
-    functions_.resize(plan_.function_names.size());
-    for (const ObjectFile& object : program_.objects) {
-      ASSIGN_OR_RETURN(code_.emplace_back(), LoadedCode::Load({&object.bytes, 1}));
-      for (size_t i = 0; i < object.symbols.size(); ++i) {
-        ASSIGN_OR_RETURN(void* address, code_.back()->Find(object.symbols[i]));
-        functions_[object.functions[i]] = reinterpret_cast<CpuFunction>(address);
-      }
-    }
-    for (const Step& step : plan_.steps) {
-      kernels_.push_back(step.kind == Step::kLibrary ? FindLibraryKernel(step.target) : nullptr);
-      if (step.kind == Step::kLibrary && !kernels_.back()) return Internal("there is no kernel named ", step.target);
-    }
-    return absl::OkStatus();
-  }
+  absl::Status Load() { return functions_->Load(program_.objects); }
 
   absl::Status Run(const RunContext& context, absl::Span<void* const> arguments,
                    absl::Span<void* const> results) const override {
+    functions_->CountRun();
     const ScopedFloatMode mode(plan_.flush_subnormals);
     Call call = {{context.cancelled, &RunStep, &ApplyMath}, this, context, arguments, results};
     if (context.observer) {
       call.run_step = &RunObservedStep;
       call.marks = context.observer->marks();
     }
-    for (int step : plan_.main) {
+    for (int step : plan_[plan_.main]) {
       const CallStatus status =
           context.cancelled->load(std::memory_order_relaxed) ? CallStatus::kCancelled : call.run_step(&call, step);
       if (status == CallStatus::kCancelled)
@@ -56,7 +46,13 @@ class CpuExecutable : public Executable {
     return absl::OkStatus();
   }
 
-  std::string SaveCode() const override { return ToBytes(program_); }
+  std::string SaveCode() const override {
+    const absl::StatusOr<std::vector<ObjectFile>> rest = functions_->CompileTheRest();
+    if (!rest.ok()) return {};
+    CompiledProgram whole = program_;
+    whole.objects.insert(whole.objects.end(), rest->begin(), rest->end());
+    return ToBytes(whole);
+  }
 
  private:
   struct Call : CallContext {
@@ -85,15 +81,17 @@ class CpuExecutable : public Executable {
   static CallStatus RunStep(CallContext* context, int64_t number) noexcept {
     Call& call = *static_cast<Call*>(context);
     const CpuExecutable& self = *call.executable;
-    const Step& step = self.plan_.steps[number];
+    const Step& step = self.plan_[self.plan_.steps][number];
     try {
-      absl::InlinedVector<void*, 32> buffers(step.buffers.size());
-      for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = self.Resolve(call, step.buffers[i]);
-      if (step.kind == Step::kFunction) {
-        return RunTasks(self.functions_[step.function], &call, buffers.data(), step.tasks, step.one_call_per_thread,
-                        *call.run.thread_pool);
+      const absl::Span<const BufferAddress> addresses = self.plan_[step.buffers];
+      absl::InlinedVector<void*, 32> buffers(addresses.size());
+      for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = self.Resolve(call, addresses[i]);
+      if (const auto* function = std::get_if<step::CallFunction>(&step.action)) {
+        return RunTasks(*function, call, *call.run.thread_pool, [&](int64_t begin, int64_t end) {
+          return self.functions_->Call(function->function, &call, buffers.data(), begin, end);
+        });
       }
-      call.error = self.RunService(call, number, buffers);
+      call.error = self.Take(call, step.action, buffers);
     } catch (const std::bad_alloc&) {
       call.error = absl::ResourceExhaustedError("out of memory");
     } catch (const std::exception& exception) {
@@ -110,55 +108,55 @@ class CpuExecutable : public Executable {
     return status;
   }
 
-  absl::Status RunService(Call& call, int64_t number, absl::Span<void* const> buffers) const {
-    const Step& step = plan_.steps[number];
-    if (step.kind == Step::kLibrary) {
-      return kernels_[number](
-          {step.config, buffers, call.run.thread_pool, &call, step.function < 0 ? nullptr : functions_[step.function]});
+  absl::Status Take(Call& call, const Step::Action& action, absl::Span<void* const> buffers) const {
+    const RunContext& run = call.run;
+    if (const auto* copy = std::get_if<step::Copy>(&action)) {
+      CopyInParallel(buffers[0], buffers[1], copy->bytes, *run.thread_pool);
+    } else if (std::holds_alternative<step::Seed>(action)) {
+      *static_cast<uint64_t*>(buffers[0]) = NthSeed(run.seed, call.seeds_drawn++);
+    } else if (std::holds_alternative<step::DeviceId>(action)) {
+      *static_cast<uint32_t*>(buffers[0]) = run.communicator ? run.communicator->number() : 0;
+    } else if (const auto* host = std::get_if<step::HostCall>(&action)) {
+      return CallHost(*host, run, buffers);
+    } else if (const auto* with_others = std::get_if<step::Communicate>(&action)) {
+      if (!run.communicator) return absl::FailedPreconditionError("this run has no other devices");
+      const Collective collective(plan_[with_others->collective]);
+      return WithPrefix(run.communicator->Run(collective, buffers[0], buffers[1], *run.thread_pool),
+                        std::string_view(plan_[with_others->place].data(), with_others->place.size), ": ");
+    } else {
+      const auto call_function = [&](int function, auto... arguments) { return functions_->Call(function, &call, arguments...); };
+      return CallLibrary(action, {plan_.block.data(), buffers, run.thread_pool, call_function});
     }
-    if (step.kind == Step::kSeed) {
-      *static_cast<uint64_t*>(buffers[0]) = NthSeed(call.run.seed, call.seeds_drawn++);
-      return absl::OkStatus();
-    }
-    if (step.kind == Step::kCollective) {
-      if (!call.run.communicator) return absl::FailedPreconditionError("this run has no other devices");
-      return WithPrefix(
-          call.run.communicator->Run(Collective(step.config), buffers.front(), buffers.back(), *call.run.thread_pool),
-          step.target, ": ");
-    }
-    if (step.kind == Step::kCopy) {
-      CopyInParallel(buffers[0], buffers[1], step.config[0], *call.run.thread_pool);
-      return absl::OkStatus();
-    }
-    const HostCallTarget& site = sites_[step.config[0]];
-    const absl::Span<void* const> operands = buffers.first(step.config[1]);
-    const absl::Span<void* const> results = buffers.subspan(step.config[1]);
-    if (step.kind == Step::kCustomCall) return std::get<CustomCall>(site).Run(call.run, operands, results);
-    if (!call.run.feeds) return absl::FailedPreconditionError("this run has no infeed or outfeed");
+    return absl::OkStatus();
+  }
+
+  absl::Status CallHost(const step::HostCall& host, const RunContext& run, absl::Span<void* const> buffers) const {
+    const HostCallTarget& site = sites_[host.site];
+    const absl::Span<void* const> operands = buffers.first(host.operands), results = buffers.subspan(host.operands);
+    if (host.opcode == HloOpcode::kCustomCall) return std::get<CustomCall>(site).Run(run, operands, results);
+    if (!run.feeds) return absl::FailedPreconditionError("this run has no infeed or outfeed");
     // The last leaf is the token.
-    return step.kind == Step::kInfeed
-               ? call.run.feeds->Infeed(std::get<Shape>(site), results.first(results.size() - 1))
-               : call.run.feeds->Outfeed(std::get<Shape>(site), operands.first(operands.size() - 1));
+    return host.opcode == HloOpcode::kInfeed
+               ? run.feeds->Infeed(std::get<Shape>(site), results.first(results.size() - 1))
+               : run.feeds->Outfeed(std::get<Shape>(site), operands.first(operands.size() - 1));
   }
 
   const CompiledProgram program_;
   const Plan& plan_ = program_.plan;
   std::vector<HostCallTarget> sites_;
-  std::vector<std::unique_ptr<LoadedCode>> code_;
-  std::vector<CpuFunction> functions_;
-  std::vector<LibraryKernel> kernels_;  // By step.
+  std::shared_ptr<Functions> functions_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program,
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted,
                                                            std::vector<HostCallTarget> sites) {
   info.temporary_bytes = program.plan.temporary_bytes;
   info.largest_temporaries = program.plan.largest_temporaries;
   info.is_brief = program.is_brief;
   info.is_short = program.is_short;
   for (const ObjectFile& object : program.objects) info.code_bytes += std::ssize(object.bytes);
-  auto executable = std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(sites));
+  auto executable = std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(interpreted), std::move(sites));
   RETURN_IF_ERROR(executable->Load());
   return executable;
 }

@@ -1,154 +1,105 @@
 #include "xla/backends/cpu/runtime/library_kernels.h"
 
-#include <algorithm>
 #include <atomic>
-#include <bit>
-#include <limits>
-#include <type_traits>
+#include <cstring>
 
 #include "absl/container/inlined_vector.h"
-#include "xla/backends/cpu/runtime/library_calls.h"
 #include "xla/base/status.h"
-#include "xla/ir/primitive_type.h"
-#include "xla/kernels/contraction.h"
+#include "xla/ir/attributes.h"
 #include "xla/kernels/fft.h"
-#include "xla/kernels/scan.h"
-#include "xla/kernels/sort.h"
 
 namespace xla::cpu {
 namespace {
 
-// Reads a call's config from the front. Braced lists call Next in order; the arguments of a function might not.
-class Reader {
+class Kernels {
  public:
-  explicit Reader(const LibraryCall& call) : call_(call), rest_(call.config) {}
+  explicit Kernels(const LibraryCall& call) : call_(call), context_{.thread_pool = call.thread_pool} {}
 
-  template <typename T = int64_t>
-  T Next() {
-    const int64_t value = rest_.front();
-    rest_.remove_prefix(1);
-    return static_cast<T>(value);
+  absl::Status operator()(const step::Contract& contract) const {
+    return WithType<uint32_t, uint64_t>(contract.type, [&]<typename T>(T) -> absl::Status {
+      for (const auto& [a, b, c, list] : contract.parts.In(call_.block)) {
+        const absl::Span<const kernels::Axis> axes = list.In(call_.block);
+        RETURN_IF_ERROR(
+            kernels::Contract(context_, {axes.begin(), axes.end()}, At<T>(0) + a, At<T>(1) + b, At<T>(2) + c));
+      }
+      return absl::OkStatus();
+    });
   }
-  kernels::SortKey NextKey() { return {call_.buffers[Next()], Next(), Next<kernels::KeyOrder>(), Next<bool>()}; }
-  IntSpan rest() const { return rest_; }
 
-  template <typename T>
-  T* buffer(int64_t i) const {
-    return static_cast<T*>(call_.buffers[i]);
+  absl::Status operator()(const step::Scan& scan) const {
+    return WithType<int32_t, int64_t>(scan.type, [&]<typename T>(T initial) {
+      std::memcpy(&initial, &scan.initial_bits, sizeof(T));
+      kernels::Scan(context_, scan.operation, scan.reverse, scan.outer, scan.length, scan.inner, initial, At<T>(0),
+                    At<T>(1));
+      return absl::OkStatus();
+    });
   }
-  kernels::Machine machine() const { return {.thread_pool = call_.thread_pool}; }
+
+  absl::Status operator()(const step::Fft& fft) const {
+    return WithType<float, double>(fft.type, [&]<typename T>(T) {
+      return kernels::Fft(context_, fft.inverse, fft.real, fft.batch, fft.lengths.In(call_.block), At<T>(0), At<T>(1));
+    });
+  }
+
+  absl::Status operator()(const step::Sort& sort) const {
+    absl::InlinedVector<kernels::SortKey, 4> keys;
+    for (const step::Sort::Key& key : sort.keys.In(call_.block)) keys.push_back(KeyOf(key));
+    absl::InlinedVector<kernels::SortPayload, 4> payloads;
+    const absl::Span<void* const> outputs = call_.buffers.last(sort.payloads.size);
+    for (const auto [operand, bytes] : sort.payloads.In(call_.block))
+      payloads.push_back({operand == kPositions ? nullptr : call_.buffers[operand], outputs[payloads.size()], bytes});
+    if (keys.empty()) return SortByComparator(sort, payloads);
+    return kernels::SortByKeys(context_, sort.rows, sort.length, keys, payloads);
+  }
+
+  absl::Status operator()(const step::TopK& top) const {
+    return kernels::TopK(context_, top.rows, top.length, KeyOf(top.key), top.k, call_.buffers[1], At<int32_t>(2));
+  }
+
+  absl::Status operator()(const auto& /*other*/) const { return absl::InternalError("no kernel takes this step"); }
 
  private:
+  template <typename Integer32, typename Integer64>
+  static absl::Status WithType(PrimitiveType type, auto run) {
+    if (type == F32) return run(float{});
+    if (type == F64) return run(double{});
+    return type == S32 || type == U32 ? run(Integer32{}) : run(Integer64{});
+  }
+
+  template <typename T>
+  T* At(int64_t buffer) const {
+    return static_cast<T*>(call_.buffers[buffer]);
+  }
+
+  kernels::SortKey KeyOf(const step::Sort::Key& key) const {
+    return {call_.buffers[key.operand], key.bytes, key.order, key.descending};
+  }
+
+  absl::Status SortByComparator(const step::Sort& sort, absl::Span<const kernels::SortPayload> payloads) const {
+    const auto arrays = call_.buffers.first(call_.buffers.size() - payloads.size());
+    std::atomic<CallStatus> outcome = CallStatus::kOk;
+    const auto less = [&](int64_t x, int64_t y) {
+      uint8_t answer = 0;
+      if (outcome.load(std::memory_order_relaxed) != CallStatus::kOk) return false;
+      absl::InlinedVector<void*, 16> buffers(arrays.begin(), arrays.end());
+      buffers.push_back(&answer);
+      const CallStatus status = call_.call_function(sort.function, buffers.data(), x, y);
+      if (status != CallStatus::kOk) outcome = status;
+      return answer != 0;
+    };
+    RETURN_IF_ERROR(kernels::SortByComparator(context_, sort.rows, sort.length, less, payloads));
+    if (outcome == CallStatus::kCancelled) return absl::CancelledError("Cancelled in a sort's comparator");
+    return outcome == CallStatus::kOk ? absl::OkStatus() : absl::InternalError("A sort's comparator failed");
+  }
+
   const LibraryCall& call_;
-  IntSpan rest_;
+  const kernels::Context context_;
 };
-
-template <typename T>
-absl::Status ContractAs(Reader& in) {
-  while (!in.rest().empty()) {
-    const T* a = in.buffer<T>(0) + in.Next();
-    const T* b = in.buffer<T>(1) + in.Next();
-    T* c = in.buffer<T>(2) + in.Next();
-    kernels::Axes axes(in.Next());
-    for (kernels::Axis& axis : axes) axis = {in.Next(), in.Next(), in.Next(), in.Next()};
-    RETURN_IF_ERROR(kernels::Contract(in.machine(), axes, a, b, c));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Contract(const LibraryCall& call) {
-  Reader in(call);
-  const auto type = in.Next<PrimitiveType>();
-  if (type == F32) return ContractAs<float>(in);
-  if (type == F64) return ContractAs<double>(in);
-  return type == S32 || type == U32 ? ContractAs<uint32_t>(in) : ContractAs<uint64_t>(in);
-}
-
-absl::Status CheckRowLength(int64_t length) {
-  if (length <= std::numeric_limits<int32_t>::max()) return absl::OkStatus();
-  return Unimplemented("Cannot sort rows of ", length, " elements: the limit is 2^31 - 1");
-}
-
-absl::Status SortWithCallee(const LibraryCall& call, const kernels::Machine& machine, int64_t rows, int64_t length,
-                            absl::Span<const kernels::SortPayload> payloads) {
-  const auto arrays = call.buffers.first(call.buffers.size() - payloads.size());
-  std::atomic<CallStatus> outcome = CallStatus::kOk;
-  auto less = [&](int64_t x, int64_t y) {
-    uint8_t answer = 0;
-    if (outcome.load(std::memory_order_relaxed) != CallStatus::kOk) return false;
-    absl::InlinedVector<void*, 16> buffers(arrays.begin(), arrays.end());
-    buffers.push_back(&answer);
-    if (const CallStatus status = call.callee(call.context, buffers.data(), x, y); status != CallStatus::kOk) {
-      outcome = status;
-    }
-    return answer != 0;
-  };
-  RETURN_IF_ERROR(kernels::SortByComparator(machine, rows, length, less, payloads));
-  if (outcome == CallStatus::kCancelled) return absl::CancelledError("Cancelled in a sort's comparator");
-  return outcome == CallStatus::kOk ? absl::OkStatus() : Internal("A sort's comparator failed");
-}
-
-absl::Status Sort(const LibraryCall& call) {
-  Reader in(call);
-  const int64_t rows = in.Next(), length = in.Next();
-  RETURN_IF_ERROR(CheckRowLength(length));
-  absl::InlinedVector<kernels::SortKey, 4> keys(in.Next());
-  for (kernels::SortKey& key : keys) key = in.NextKey();
-  absl::InlinedVector<kernels::SortPayload, 4> payloads;
-  for (void* output : call.buffers.last(in.rest().size() / 2)) {
-    const int64_t operand = in.Next();
-    payloads.push_back({operand == kPositions ? nullptr : call.buffers[operand], output, in.Next()});
-  }
-  if (keys.empty()) return SortWithCallee(call, in.machine(), rows, length, payloads);
-  return kernels::SortByKeys(in.machine(), rows, length, keys, payloads);
-}
-
-absl::Status TopK(const LibraryCall& call) {
-  Reader in(call);
-  const int64_t rows = in.Next(), length = in.Next(), k = in.Next();
-  RETURN_IF_ERROR(CheckRowLength(length));
-  return kernels::TopK(in.machine(), rows, length, in.NextKey(), k, call.buffers[1], in.buffer<int32_t>(2));
-}
-
-template <typename T>
-absl::Status ScanAs(Reader& in) {
-  const auto operation = in.Next<kernels::ScanOperation>();
-  const bool reverse = in.Next<bool>();
-  const int64_t outer = in.Next(), length = in.Next(), inner = in.Next();
-  const T initial = std::bit_cast<T>(in.Next<std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>());
-  kernels::Scan(in.machine(), operation, reverse, outer, length, inner, initial, in.buffer<T>(0), in.buffer<T>(1));
-  return absl::OkStatus();
-}
-
-absl::Status Scan(const LibraryCall& call) {
-  Reader in(call);
-  const auto type = in.Next<PrimitiveType>();
-  if (type == F32) return ScanAs<float>(in);
-  if (type == F64) return ScanAs<double>(in);
-  return type == S32 || type == U32 ? ScanAs<int32_t>(in) : ScanAs<int64_t>(in);
-}
-
-template <typename T>
-absl::Status FftAs(Reader& in) {
-  const bool inverse = in.Next<bool>(), real = in.Next<bool>();
-  const int64_t batch = in.Next();
-  return kernels::Fft(in.machine(), inverse, real, batch, in.rest(), in.buffer<T>(0), in.buffer<T>(1));
-}
-
-absl::Status Fft(const LibraryCall& call) {
-  Reader in(call);
-  return in.Next<PrimitiveType>() == F32 ? FftAs<float>(in) : FftAs<double>(in);
-}
 
 }  // namespace
 
-LibraryKernel FindLibraryKernel(std::string_view target) {
-  if (target == kContractTarget) return Contract;
-  if (target == kSortTarget) return Sort;
-  if (target == kTopKTarget) return TopK;
-  if (target == kScanTarget) return Scan;
-  if (target == kFourierTarget) return Fft;
-  return nullptr;
+absl::Status CallLibrary(const Step::Action& action, const LibraryCall& call) {
+  return std::visit(Kernels(call), action);
 }
 
 }  // namespace xla::cpu

@@ -1,11 +1,10 @@
-// The precompiled kernels that RewriteLibraryCalls turns operations into.
+// Takes the steps that call a precompiled kernel.
 #pragma once
 
-#include <string_view>
-
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "xla/base/integers.h"
+#include "xla/backends/cpu/runtime/plan.h"
 #include "xla/executable/calling_convention.h"
 
 namespace xla {
@@ -15,16 +14,14 @@ class ThreadPool;
 namespace xla::cpu {
 
 struct LibraryCall {
-  IntSpan config;                   // The custom call's Attr::kIntegerConfig.
-  absl::Span<void* const> buffers;  // Its operands, then its results; all row-major.
+  const char* block;  // Of the plan.
+  absl::Span<void* const> buffers;
   ThreadPool* thread_pool;
-  CallContext* context;
-  CpuFunction callee;  // Compiled, if it has one: a sort's comparator, or the loop of a map.
+  // Runs a function of the plan: a sort's comparator.
+  absl::FunctionRef<CallStatus(int function, void* const* buffers, int64_t begin, int64_t end)> call_function;
 };
 
-using LibraryKernel = absl::Status (*)(const LibraryCall& call);
-
-// Null if `target` is not one of ours. Ours begin with "__cpu$".
-LibraryKernel FindLibraryKernel(std::string_view target);
+// For a step that `needs_library`.
+absl::Status CallLibrary(const Step::Action& action, const LibraryCall& call);
 
 }  // namespace xla::cpu

@@ -1,14 +1,32 @@
-// What a CPU executable holds besides its object code. It has no pointers and does not refer to the HLO.
+// What a CPU executable holds besides its code. The steps lie in one block of bytes without pointers, so that a saved
+// executable and an exported program can hold them as they are.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "xla/base/integers.h"
 #include "xla/ir/literal.h"
+#include "xla/ir/opcode.h"
+#include "xla/kernels/contraction.h"
+#include "xla/kernels/scan.h"
+#include "xla/kernels/sort.h"
 
 namespace xla::cpu {
+
+template <typename T>
+struct List {
+  int64_t offset = 0;  // In the block.
+  int64_t size = 0;
+
+  absl::Span<const T> In(const char* block) const {
+    return {reinterpret_cast<const T*>(block + offset), static_cast<size_t>(size)};
+  }
+};
 
 struct BufferAddress {
   enum Space : uint8_t { kTemporary, kArgument, kResult, kConstant };
@@ -16,28 +34,120 @@ struct BufferAddress {
   int64_t index;  // An offset among the temporaries; in the other spaces, the number of an array.
 };
 
-// One thing that the runtime does, when the plan or generated code asks for it.
-struct Step {
-  enum Kind : uint8_t { kFunction, kLibrary, kCustomCall, kInfeed, kOutfeed, kSeed, kCopy, kCollective };
-  Kind kind = kFunction;
-  std::vector<BufferAddress> buffers;
-  int function = -1;  // Of kFunction; the callee of kLibrary.
+// A step's buffers are its operands and then its results, unless a comment says otherwise.
+namespace step {
+
+// Its buffers are the function's.
+struct CallFunction {
+  int function = -1;
   int64_t tasks = 1;
   bool one_call_per_thread = false;
-  std::string target;  // Of kLibrary. Of kCollective, its place in the program.
-  // Of kLibrary and kCollective, its parameters. Of kCustomCall and the feeds, the site's number and how many buffers
-  // are operands. Of kCopy, the bytes.
-  Ints config;
+};
+// From the second buffer to the first.
+struct Copy {
+  int64_t bytes;
+};
+struct Seed {};
+struct DeviceId {};
+// A custom call or a feed.
+struct HostCall {
+  HloOpcode opcode;
+  int64_t site;  // From 0.
+  int64_t operands;
+};
+struct Communicate {
+  List<int64_t> collective;  // See Collective::Encode.
+  List<char> place;          // In the program, for errors.
+};
+
+// The rest have the arguments of the precompiled kernels (xla/kernels).
+struct Contract {
+  struct Part {
+    int64_t a, b, c;  // Offsets.
+    List<kernels::Axis> axes;
+  };
+  PrimitiveType type;
+  List<Part> parts;
+};
+struct Scan {
+  PrimitiveType type;
+  kernels::ScanOperation operation;
+  bool reverse;
+  int64_t outer, length, inner;
+  uint64_t initial_bits;
+};
+struct Fft {
+  PrimitiveType type;
+  bool inverse, real;
+  int64_t batch;
+  List<int64_t> lengths;
+};
+struct Sort {
+  struct Key {
+    int64_t operand, bytes;
+    kernels::KeyOrder order;
+    bool descending;
+  };
+  struct Payload {
+    int64_t operand, bytes;  // The operand may be kPositions.
+  };
+  int64_t rows, length;
+  List<Key> keys;
+  List<Payload> payloads;
+  int function = -1;  // The comparator, if there are no keys.
+};
+struct TopK {
+  int64_t rows, length, k;
+  Sort::Key key;
+};
+
+}  // namespace step
+
+// One thing that the runtime does, when the plan or generated code asks for it.
+struct Step {
+  using Action = std::variant<step::CallFunction, step::Copy, step::Seed, step::DeviceId, step::HostCall,
+                              step::Communicate, step::Contract, step::Scan, step::Fft, step::Sort, step::TopK>;
+  Action action;
+  List<BufferAddress> buffers;
+
+  bool needs_library() const { return action.index() >= Action(step::Contract()).index(); }
 };
 
 struct Plan {
-  std::vector<Step> steps;
-  std::vector<int> main;  // The steps that a run takes, in order.
+  // Padding is written as zeros, so that equal plans have equal bytes.
+  template <typename T>
+  List<T> Append(absl::Span<const T> values) {
+    const List<T> list = {RoundUp(std::ssize(block), alignof(T)), std::ssize(values)};
+    block.resize(list.offset + values.size() * sizeof(T));
+    for (T* place = reinterpret_cast<T*>(block.data() + list.offset); const T& value : values) Store(place++, value);
+    return list;
+  }
+  template <typename T>
+  absl::Span<const T> operator[](List<T> list) const {
+    return list.In(block.data());
+  }
+
+  std::string block;
+  List<Step> steps;
+  List<int> main;  // The steps that a run takes, in order.
   std::vector<std::string> function_names;
   std::vector<Literal> constants;
   int64_t temporary_bytes = 0;
   std::string largest_temporaries;
   bool flush_subnormals = false;
+
+ private:
+  template <typename T>
+  static void Store(T* place, const T& value) {
+    __builtin_clear_padding(new (place) T(value));
+  }
+  static void Store(Step* place, const Step& step) {
+    place->buffers = step.buffers;
+    std::visit([&]<typename T>(const T& action) { __builtin_clear_padding(&place->action.emplace<T>(action)); },
+               step.action);
+  }
 };
+
+std::string ToString(const Plan& plan);
 
 }  // namespace xla::cpu

@@ -25,7 +25,7 @@ void Transfer(auto& io, auto& program) {
   const auto integer = [&](auto& value) { io.Integer(value); };
   const auto string = [&](auto& value) { io.String(value); };
   auto& [target, is_brief, is_short, plan, objects] = program;
-  integer(target);
+  string(target);
   integer(is_brief);
   integer(is_short);
   io.List(objects, [&](auto& object) {
@@ -34,22 +34,9 @@ void Transfer(auto& io, auto& program) {
     io.List(symbols, string);
     io.List(functions, integer);
   });
-  auto& [steps, main, function_names, constants, temporary_bytes, largest_temporaries, flush_subnormals] = plan;
-  io.List(steps, [&](auto& step) {
-    auto& [kind, buffers, function, tasks, one_call_per_thread, kernel, config] = step;
-    integer(kind);
-    io.List(buffers, [&](auto& address) {
-      auto& [space, index] = address;
-      integer(space);
-      integer(index);
-    });
-    integer(function);
-    integer(tasks);
-    integer(one_call_per_thread);
-    string(kernel);
-    io.List(config, integer);
-  });
-  io.List(main, integer);
+  auto& [block, steps, main, function_names, constants, temporary_bytes, largest_temporaries, flush_subnormals] = plan;
+  string(block);
+  for (auto* number : {&steps.offset, &steps.size, &main.offset, &main.size}) integer(*number);
   io.List(function_names, string);
   io.List(constants, [&](auto& constant) { TransferConstant(io, constant); });
   integer(temporary_bytes);

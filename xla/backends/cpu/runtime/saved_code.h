@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "xla/backends/cpu/runtime/plan.h"
-#include "xla/machine/machine.h"
 
 namespace xla::cpu {
 
@@ -19,7 +18,7 @@ struct ObjectFile {
 };
 
 struct CompiledProgram {
-  Target::Kind target = Target::kBaseline;
+  std::string target;  // A Machine's name.
   bool is_brief = false;
   bool is_short = false;
   Plan plan;

@@ -9,19 +9,21 @@
 #include "xla/base/integers.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/runtime/thread_pool.h"
+#include "xla/backends/cpu/runtime/plan.h"
 
 namespace xla::cpu {
 
-inline CallStatus RunTasks(CpuFunction function, CallContext* context, void* const* buffers, int64_t tasks,
-                           bool one_call_per_thread, ThreadPool& pool) {
-  if (tasks == 1) return function(context, buffers, 0, 1);
+// `run` takes the bounds of some tasks.
+CallStatus RunTasks(const step::CallFunction& call, const CallContext& context, ThreadPool& pool, auto run) {
+  const int64_t tasks = call.tasks;
+  if (tasks == 1) return run(0, 1);
   // A kernel with tasks calls nothing that can fail, but its loops may be cancelled.
-  const int64_t parts = one_call_per_thread ? std::min<int64_t>(pool.size(), tasks) : tasks;
+  const int64_t parts = call.one_call_per_thread ? std::min<int64_t>(pool.size(), tasks) : tasks;
   const int64_t share = tasks / parts;
   pool.ParallelFor(parts, [&](int64_t begin, int64_t end) {
-    function(context, buffers, begin * share, end == parts ? tasks : end * share);
+    run(begin * share, end == parts ? tasks : end * share);
   });
-  return context->cancelled->load() ? CallStatus::kCancelled : CallStatus::kOk;
+  return context.cancelled->load() ? CallStatus::kCancelled : CallStatus::kOk;
 }
 
 inline uint64_t NthSeed(uint64_t seed_of_run, uint64_t n) {

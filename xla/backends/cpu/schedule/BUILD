@@ -6,15 +6,17 @@ xla_library(
     name = "schedule",
     srcs = [
         "kernel.cc",
+        "library_steps.cc",
         "lower_nest.cc",
         "lower_program.cc",
-        "schedule.cc",
+        "schedule.cc", "loop_scheduler.cc", "task_scheduler.cc",
     ],
     hdrs = [
         "kernel.h",
+        "library_steps.h",
         "lower_nest.h",
         "lower_program.h",
-        "schedule.h",
+        "schedule.h", "scheduler.h",
     ],
     deps = [
         "//xla/backends/cpu/runtime:plan",

@@ -1,4 +1,5 @@
 #include "xla/backends/cpu/schedule/kernel.h"
+#include "xla/backends/cpu/schedule/scheduler.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,129 +8,33 @@
 namespace xla::cpu {
 namespace {
 
-// Handing work to a spinning thread and waiting for it takes about two microseconds.
-constexpr double kMinParallelCycles = 24'000;
-constexpr double kWrittenBytesPerCycle = 6;  // Of a copy beyond the first-level cache.
-constexpr double kMinTaskCycles = 4'000;
-constexpr int64_t kWantedTasks = 128;            // Enough to balance 64 cores.
-constexpr int64_t kTileScratchBytes = 24 << 10;  // Stays in a first-level cache.
-constexpr int64_t kTileIterations = 16 << 10;
-constexpr int64_t kTransposedBlockBytes = 128;  // Two cache lines of each row.
-constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
+using loops::Array;
+using loops::Builder;
+using loops::Index;
+using loops::IndexPool;
+using loops::LoopNest;
+using loops::OpKind;
+using loops::Point;
+using loops::Value;
+using loops::Values;
+using loops::WithoutOnes;
 
-constexpr int64_t kMinPrefetchedBytes = 1 << 20;  // Smaller arrays may be in the second-level cache already.
 constexpr size_t kMaxPrefetchedArrays = 4;
 
 Array ArrayOf(const Shape& shape, Value buffer) { return {buffer, shape.strides()}; }
 
-// Whether a value in a tile fusion passes from one of its nests to another, and nowhere else.
-bool IsScratch(const HloInstruction& value, const HloComputation& tile) {
-  return value.Is(HloOpcode::kGetTupleElement) && std::ranges::count(tile.root()->operands(), &value) == 0;
-}
-
 }  // namespace
 
-Kernel::Kernel(const HloInstruction& fusion, VectorUnit unit)
-    : fusion_(fusion), unit_(unit), is_tile_(fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
+Kernel::Kernel(const HloInstruction& fusion, const Machine& machine, bool is_hot)
+    : fusion_(fusion), machine_(machine), is_tile_(fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
   if (!is_tile_) nests_.push_back(std::make_unique<LoopNest>(fusion));
   for (const HloInstruction* inner : fusion.callee()->instructions()) {
     if (inner->Is(HloOpcode::kFusion)) nests_.push_back(std::make_unique<LoopNest>(*inner));
   }
-  Schedule schedule;
-  for (const auto& nest : nests_) {
-    schedule = ChooseSchedule(*nest, Domain::Whole(*nest), unit);
-    cycles_ += schedule.cycles;
-  }
-  double bytes = 0;
-  for (const Shape& output : fusion.shape().tuple_shapes()) {
-    bytes +=
-        static_cast<double>(std::min(output.elements(), nests_[0]->iterations()) * ByteWidth(output.element_type()));
-  }
-  cycles_ = std::max(cycles_, bytes / kWrittenBytesPerCycle);
-  extents_ = is_tile_ ? ToInts(fusion.ints(Attr::kIntegerConfig)) : nests_[0]->space().extents;
-  if (is_tile_) {
-    CutTile();
-    is_serial_ = cycles_ < kMinParallelCycles;
-  } else if (cycles_ >= kMinParallelCycles) {
-    nests_[0]->is_scatter() ? CutScatter() : CutNest(schedule);
-  }
+  schedule_ = ChooseSchedule(fusion, nests_, machine, is_hot);
 }
 
 Kernel::~Kernel() = default;
-
-// Takes a multiple of `granule` near `block`, and one that leaves no rest if there is any.
-void Kernel::CutLastDim(int64_t block, int64_t granule) {
-  const Ints extents = Pick(extents_, cut_dims_);
-  block_ = std::min(RoundUp(std::max<int64_t>(block, 1), granule), extents.back());
-  for (int64_t size = block_, tries = 0; 2 * size > block_ && tries < 64; size -= granule, ++tries) {
-    if (extents.back() % size != 0) continue;
-    block_ = size;
-    break;
-  }
-  task_count_ = Product(extents) / extents.back() * (extents.back() / block_);
-}
-
-void Kernel::CutNest(const Schedule& schedule) {
-  const LoopNest& nest = *nests_[0];
-  const auto wanted = static_cast<int64_t>(std::min<double>(cycles_ / kMinTaskCycles, kWantedTasks));
-  int64_t tasks = 1;
-  for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced; ++i) {
-    const Axis& axis = schedule.axes[i];
-    const bool is_transposed =
-        schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);
-    int64_t inner = axis.extent;
-    for (int64_t dim : axis.dims) {
-      const int64_t extent = nest.space().extents[dim];
-      inner /= extent;
-      cut_dims_.push_back(dim);
-      if (is_transposed) {
-        CutLastDim(CeilDiv(kTransposedBlockBytes / nest.element_bytes(), inner), inner == 1 ? schedule.lanes : 1);
-        return;
-      }
-      if (i != schedule.vector_axis) {
-        CutLastDim(1, 1);
-      } else {
-        CutLastDim(extent * tasks / wanted,
-                   inner >= 32 * int64_t{schedule.lanes} ? 1 : schedule.lanes / std::gcd(inner, schedule.lanes));
-      }
-      tasks *= extent;
-      // A finer cut costs a division for each task, or shortens the vector loop.
-      if (4 * tasks >= wanted || block_ > 1) return;
-    }
-  }
-}
-
-void Kernel::CutScatter() {
-  const HloInstruction& scatter = *nests_[0]->update();
-  const IntSpan index_map = scatter.ints(Attr::kIndexMap);
-  if (Product(Pick(UpdateValues(scatter, 0).dims(), scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
-  for (int64_t dim : scatter.ints(Attr::kCollapsedDims)) {
-    if (!Contains(index_map, dim) || scatter.operand(0)->dims()[dim] <= task_count_) continue;
-    owned_dim_ = dim;
-    task_count_ = scatter.operand(0)->dims()[dim];
-  }
-}
-
-void Kernel::CutTile() {
-  int64_t scratch = 1;
-  int64_t iterations = 1;
-  for (const HloInstruction* value : fusion_.callee()->instructions()) {
-    if (IsScratch(*value, *fusion_.callee())) scratch += value->shape().bytes();
-  }
-  for (const auto& nest : nests_) iterations = std::max(iterations, nest->iterations());
-  const int64_t width = unit_.bytes / nests_[0]->element_bytes();
-  int64_t chunk = 1;
-  for (const auto& nest : nests_) chunk = std::lcm(chunk, extents_[0] / nest->space().extents[0]);
-  for (int64_t dim = 0; dim < extents_.size(); ++dim) {
-    cut_dims_.push_back(dim);
-    scratch = CeilDiv(scratch, extents_[dim]);
-    iterations = CeilDiv(iterations, extents_[dim]);
-    const int64_t rows = std::min(kTileScratchBytes / scratch, kTileIterations / iterations);
-    const int64_t granule = chunk == 1 && rows >= width ? width : chunk;
-    CutLastDim(rows / granule * granule, granule);
-    if (rows >= 1) return;
-  }
-}
 
 int Kernel::UpdatedOperand(int output) const {
   const HloInstruction* update = nests_[0]->update();
@@ -137,41 +42,39 @@ int Kernel::UpdatedOperand(int output) const {
 }
 
 bool Kernel::CanOverwrite(int output, int operand) const {
-  if (!is_tile_) return nests_[0]->CanOverwrite(output, operand);
+  // The last transposed squares overlap those before them.
+  const auto can_overwrite = [&](size_t nest, int64_t to, int64_t from) {
+    return schedule_.nests[nest].transposed_axis < 0 && nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from));
+  };
+  if (!is_tile_) return can_overwrite(0, output, operand);
   const HloInstruction& result = *fusion_.callee()->root()->operand(output);
   const HloInstruction* source = fusion_.callee()->parameter(operand);
-  return std::ranges::all_of(nests_, [&](const auto& nest) {
-    const InstructionSpan operands = nest->fusion().operands();
+  return std::ranges::all_of(Sequence(std::ssize(nests_)), [&](int64_t i) {
+    const InstructionSpan operands = nests_[i]->fusion().operands();
     const auto position = std::ranges::find(operands, source) - operands.begin();
     return position == operands.size() ||
-           (&nest->fusion() == result.operand(0) &&
-            nest->CanOverwrite(static_cast<int>(result.integer(Attr::kIndex)), static_cast<int>(position)));
+           (&nests_[i]->fusion() == result.operand(0) && can_overwrite(i, result.integer(Attr::kIndex), position));
   });
 }
 
-Domain Kernel::TaskDomain(Builder& b, Value task) const {
+TaskPlace Kernel::PlaceOf(Builder& b, Value task) const {
   IndexPool& pool = b.pool();
-  Domain domain = {Point(extents_.size()), extents_};
-  const int64_t last = cut_dims_.back();
-  const int64_t rest = domain.extents[last] % block_;
-  Ints counts = Pick(domain.extents, cut_dims_);
-  counts.back() /= block_;
-  const Point position = pool.Delinearize(b.Bind({0, task_count_ - 1}, task), counts);
+  TaskPlace place = {Point(cut_.extents.size())};
+  const int64_t last = cut_.dims.back();
+  Ints counts = Pick(cut_.extents, cut_.dims);
+  counts.back() /= cut_.block;
+  const Point position = pool.Delinearize(b.Bind({0, cut_.count - 1}, task), counts);
   for (size_t i = 0; i < counts.size(); ++i) {
     // A variable of its own, so that offsets stay sums of coordinates.
     const Index coordinate = b.Bind({0, counts[i] - 1}, b.Materialize(position[i]));
-    domain.extents[cut_dims_[i]] = cut_dims_[i] == last ? block_ : 1;
-    domain.begins[cut_dims_[i]] = pool.Affine(coordinate, domain.extents[cut_dims_[i]]);
+    place.begins[cut_.dims[i]] = pool.Affine(coordinate, cut_.dims[i] == last ? cut_.block : 1);
   }
-  if (counts.back() == 1) {
-    domain.extents[last] += rest;
-  } else if (rest != 0) {
+  if (DomainOfTask(cut_, cut_.extents).dynamic_dim >= 0) {
     const Value is_last =
         b.Compare(ComparisonDirection::kEq, b.Materialize(position.back()), b.Integer(counts.back() - 1));
-    domain.dynamic_dim = static_cast<int>(last);
-    domain.dynamic_extent = pool.Affine(b.Bind({0, 1}, b.Convert(is_last, S64)), rest, block_);
+    place.dynamic_extent = pool.Affine(b.Bind({0, 1}, b.Convert(is_last, S64)), cut_.extents[last] % cut_.block, cut_.block);
   }
-  return domain;
+  return place;
 }
 
 void Kernel::Lower(Builder& b, absl::Span<const Value> operands, absl::Span<const Value> outputs) const {
@@ -180,26 +83,27 @@ void Kernel::Lower(Builder& b, absl::Span<const Value> operands, absl::Span<cons
     arrays.operands.push_back(ArrayOf(fusion_.operand(i)->shape(), operands[i]));
   for (int64_t i = 0; i < outputs.size(); ++i)
     arrays.outputs.push_back(ArrayOf(fusion_.shape().tuple_shapes(i), outputs[i]));
-  const LoopNest& first = *nests_[0];
-  if (!needs_own_function()) return LowerNest(b, first, Domain::Whole(first), unit_, arrays);
+  const auto lower = [&](const TaskPlace& place) { LowerNest(b, *nests_[0], schedule_.nests[0], place, arrays, machine_); };
+  const Point origin(nests_[0]->space().rank());
+  if (!needs_own_function()) return lower({origin});
 
-  const Value begin = is_serial_ ? b.Integer(0) : b.Pure({OpKind::kTaskBound, {S64}, {}, {0}});
-  const Value end = is_serial_ ? b.Integer(task_count_) : b.Pure({OpKind::kTaskBound, {S64}, {}, {1}});
-  if (owned_dim_ >= 0) return LowerNest(b, first, Domain::Whole(first), unit_, arrays, OwnedRows{owned_dim_, begin, end});
+  const Value begin = cut_.is_serial ? b.Integer(0) : b.Pure({OpKind::kTaskBound, {S64}, {}, {0}});
+  const Value end = cut_.is_serial ? b.Integer(cut_.count) : b.Pure({OpKind::kTaskBound, {S64}, {}, {1}});
+  if (cut_.owned_dim >= 0) return lower({.begins = origin, .owned = {{cut_.owned_dim, begin, end}}});
   b.For(begin, end, 1, {}, [&](Value task, const Values&) {
-    const Domain domain = TaskDomain(b, task);
-    is_tile_ ? LowerTile(b, domain, arrays) : LowerNest(b, first, domain, unit_, arrays);
+    is_tile_ ? LowerTile(b, PlaceOf(b, task), arrays) : lower(PlaceOf(b, task));
     return Values();
   });
 }
 
-Array Kernel::ScratchArray(Builder& b, const Shape& shape, const Domain& rows) const {
-  const int64_t last = cut_dims_.back();
+Array Kernel::ScratchArray(Builder& b, const Shape& shape, const TaskPlace& rows) const {
+  const int64_t last = cut_.dims.back();
+  const Domain domain = DomainOfTask(cut_, cut_.extents);
   Ints dims = ToInts(shape.dimensions());
   Point origin(dims.size());
   for (int64_t i = 0, dim = 0; dim <= last; ++i) {
     if (dims[i] == 1) continue;
-    dims[i] = dim == rows.dynamic_dim ? b.pool()[rows.dynamic_extent].range.max : rows.extents[dim];
+    dims[i] = dim == domain.dynamic_dim ? b.pool()[rows.dynamic_extent].range.max : domain.extents[dim];
     origin[i] = rows.begins[dim++];
   }
   const Shape part = shape.WithDimensions(dims).WithLayout(shape.minor_to_major());
@@ -210,9 +114,10 @@ Array Kernel::ScratchArray(Builder& b, const Shape& shape, const Domain& rows) c
 std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest& nest, const NestArrays& outer) const {
   std::vector<std::pair<Array, Shape>> upcoming;
   const auto add = [&](Array array, const Shape& shape) {
-    if (WithoutOnes(shape.dimensions()) != nest.space().extents || shape.bytes() < kMinPrefetchedBytes) return;
-    const int64_t row = Product(IntSpan(nest.space().extents).subspan(cut_dims_.size()));
-    array.origin = b.pool().Constant(-block_ * row);
+    // Smaller arrays may be in the second-level cache already.
+    if (WithoutOnes(shape.dimensions()) != nest.space().extents || shape.bytes() < 2 * machine_.level2_bytes) return;
+    const int64_t row = Product(IntSpan(nest.space().extents).subspan(cut_.dims.size()));
+    array.origin = b.pool().Constant(-cut_.block * row);
     if (upcoming.size() < kMaxPrefetchedArrays) upcoming.emplace_back(std::move(array), shape);
   };
   for (int64_t i = 0; i < outer.operands.size(); ++i) add(outer.operands[i], fusion_.operand(i)->shape());
@@ -220,7 +125,7 @@ std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest
   return upcoming;
 }
 
-void Kernel::LowerTile(Builder& b, const Domain& rows, const NestArrays& outer) const {
+void Kernel::LowerTile(Builder& b, const TaskPlace& rows, const NestArrays& outer) const {
   const HloComputation& tile = *fusion_.callee();
   const std::vector<Instructions> users = tile.Users();
   std::vector<Array> arrays(tile.size());
@@ -238,15 +143,11 @@ void Kernel::LowerTile(Builder& b, const Domain& rows, const NestArrays& outer) 
       if (IsScratch(*value, tile)) arrays[value->id()] = ScratchArray(b, value->shape(), rows);
       inner.outputs[value->integer(Attr::kIndex)] = arrays[value->id()];
     }
-    Domain domain = Domain::Whole(*nest);
-    const int64_t chunk = extents_[0] / nest->space().extents[0];  // If above 1, only dimension 0 is cut.
-    for (int64_t dim : cut_dims_) {
-      domain.begins[dim] = b.pool().Div(rows.begins[dim], chunk);
-      domain.extents[dim] = rows.extents[dim] / chunk;
-    }
-    domain.dynamic_dim = rows.dynamic_dim;
-    domain.dynamic_extent = b.pool().Div(rows.dynamic_extent, chunk);
-    LowerNest(b, *nest, domain, unit_, inner);
+    TaskPlace place = {Point(nest->space().rank())};
+    const int64_t chunk = cut_.extents[0] / nest->space().extents[0];  // If above 1, only dimension 0 is cut.
+    for (int64_t dim : cut_.dims) place.begins[dim] = b.pool().Div(rows.begins[dim], chunk);
+    place.dynamic_extent = b.pool().Div(rows.dynamic_extent, chunk);
+    LowerNest(b, *nest, schedule_.nests[&nest - nests_.data()], place, inner, machine_);
   }
 }
 

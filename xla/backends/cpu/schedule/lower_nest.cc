@@ -8,11 +8,19 @@
 namespace xla::cpu {
 namespace {
 
-// A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
-// arrays live in registers.
-constexpr int kMaxUnrolledOperations = 40;
-// Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
-constexpr int kMaxUnrolledOuterOperations = 400;
+using loops::Access;
+using loops::Accumulators;
+using loops::Array;
+using loops::Builder;
+using loops::ElementEmitter;
+using loops::Index;
+using loops::IndexPool;
+using loops::kNoValue;
+using loops::LoopNest;
+using loops::OpKind;
+using loops::Point;
+using loops::Value;
+using loops::Values;
 
 // Reads arrays that are contiguous across the rows of a square tile as whole vectors, and transposes those.
 class TileReader : public ElementEmitter {
@@ -59,40 +67,22 @@ class TileReader : public ElementEmitter {
 
 class NestLowering {
  public:
-  NestLowering(Builder& builder, const LoopNest& nest, const Domain& domain, VectorUnit unit, const NestArrays& arrays,
-               std::optional<OwnedRows> owned)
+  NestLowering(Builder& builder, const LoopNest& nest, const LoopSchedule& schedule, const TaskPlace& place,
+               const NestArrays& arrays, const Machine& machine)
       : b_(builder),
         pool_(builder.pool()),
         nest_(nest),
-        domain_(domain),
+        schedule_(schedule),
+        place_(place),
         arrays_(arrays),
-        owned_(owned),
-        schedule_(ChooseSchedule(nest, domain, unit)),
-        width_(unit.bytes / nest.element_bytes()),
-        across_lanes_(schedule_.vector_axis >= 0 && schedule_.axes[schedule_.vector_axis].is_reduced),
+        across_lanes_(schedule.vector_axis >= 0 && schedule.axes[schedule.vector_axis].is_reduced),
         elements_(builder, arrays.operands),
-        accumulators_(builder, elements_, nest, across_lanes_ || schedule_.chains > 1, unit.has_fma),
-        positions_(schedule_.axes.size()) {
+        accumulators_(builder, elements_, nest, across_lanes_ || schedule.accumulators > 1, machine.has_fma),
+        positions_(schedule.axes.size()) {
     overwrites_ = nest.is_scatter() || std::ranges::any_of(nest.accesses(), [&](const Access& access) {
                     return access.kind == Access::kRead &&
                            std::ranges::count(arrays.outputs, arrays.operands[access.array].buffer, &Array::buffer) > 0;
                   });
-    if (overwrites_) schedule_.transposed_axis = -1;
-    schedule_.interleaves &= !overwrites_;
-    int64_t operations = nest.inner_operations() + std::ssize(nest.accesses());
-    int64_t outer_operations = nest.outer_operations();
-    for (first_unrolled_ = AxisCount(); first_unrolled_ > 0 && schedule_.transposed_axis < 0; --first_unrolled_) {
-      const Axis& axis = schedule_.axes[first_unrolled_ - 1];
-      const int step = StepOf(first_unrolled_ - 1);
-      const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
-      operations *= copies;
-      const bool is_even =
-          axis.extent % step == 0 || (schedule_.peels_tail && first_unrolled_ - 1 == schedule_.vector_axis);
-      if (axis.is_dynamic_extent || !is_even || operations > kMaxUnrolledOperations) break;
-      if (axis.is_reduced || copies == 1) continue;
-      outer_operations *= copies;
-      if (outer_operations > kMaxUnrolledOuterOperations) break;
-    }
   }
 
   void Lower() {
@@ -106,19 +96,16 @@ class NestLowering {
   using Body = absl::FunctionRef<Values(const Values& carried)>;
 
   int AxisCount() const { return static_cast<int>(schedule_.axes.size()); }
-  int StepOf(int axis) const {
-    return axis == schedule_.vector_axis || axis == schedule_.transposed_axis ? schedule_.lanes : 1;
-  }
 
   void UseLanes(int lanes) {
     lanes_ = lanes;
-    elements_.lane = b_.BeginLanes(lanes, width_);
+    elements_.lane = b_.BeginLanes(lanes, schedule_.register_lanes);
   }
 
   // Calls `visit` with each multiple of `step` below `end`, which is one too.
   Values EvenLoop(int number, int64_t end, int step, Values carried,
                   absl::FunctionRef<Values(Index, const Values&)> visit) {
-    if (end == step || number >= first_unrolled_) {
+    if (end == step || number >= schedule_.first_unrolled) {
       for (int64_t first = 0; first < end; first += step) carried = visit(pool_.Constant(first), carried);
       return carried;
     }
@@ -136,7 +123,7 @@ class NestLowering {
   // Runs `body` at each position of an axis.
   Values Loop(int number, Values carried, Body body) {
     const Axis& axis = schedule_.axes[number];
-    const int step = StepOf(number);
+    const int step = schedule_.StepOf(number);
     const bool is_vector = number == schedule_.vector_axis;
     const auto visit = [&](Index first, const Values& values) {
       positions_[number] = is_vector ? pool_.Add(first, elements_.lane) : first;
@@ -145,7 +132,7 @@ class NestLowering {
       return results;
     };
     const auto rest = static_cast<int>(axis.extent % step);
-    if (!axis.is_dynamic_extent && (rest == 0 || (is_vector && schedule_.peels_tail))) {
+    if (!axis.is_dynamic && (rest == 0 || (is_vector && schedule_.tail == Tail::kPeel))) {
       carried = EvenLoop(number, axis.extent - rest, step, carried, visit);
       if (rest == 0) return carried;
       // A sum has the same order with and without peeling.
@@ -155,8 +142,8 @@ class NestLowering {
       if (!axis.is_reduced) UseLanes(step);
       return carried;
     }
-    const Index extent = axis.is_dynamic_extent ? pool_.Affine(domain_.dynamic_extent, axis.extent / domain_.extents[domain_.dynamic_dim])
-                                        : pool_.Constant(axis.extent);
+    const Index extent = axis.is_dynamic ? pool_.Affine(place_.dynamic_extent, axis.extent / pool_[place_.dynamic_extent].range.min)
+                                         : pool_.Constant(axis.extent);
     const int64_t longest = pool_[extent].range.max;
     const bool is_exact = pool_.Mod(extent, step) == Index::kZero;
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
@@ -170,7 +157,7 @@ class NestLowering {
   }
 
   Point Coordinates() {
-    Point coordinates = domain_.begins;
+    Point coordinates = place_.begins;
     for (int i = 0; i < AxisCount(); ++i) {
       const Ints& dims = schedule_.axes[i].dims;
       const Index position = i == schedule_.transposed_axis ? pool_.Add(positions_[i], elements_.row) : positions_[i];
@@ -191,16 +178,16 @@ class NestLowering {
     } else if (!nest_.reductions().empty()) {
       const Values initial = accumulators_.Initial(lanes_);
       Values running;
-      for (int chain = 0; chain < schedule_.chains; ++chain)
+      for (int set = 0; set < schedule_.accumulators; ++set)
         running.insert(running.end(), initial.begin(), initial.end());
       running = ReducedLoops(axis, running);
-      // The first two chains become the last one, until one is left.
+      // The first two sets become the last one, until one is left.
       for (const int64_t size = std::ssize(initial); std::ssize(running) > size;) {
-        const Values merged = accumulators_.Merge(Chain(running, 0, size), Chain(running, 1, size));
+        const Values merged = accumulators_.Merge(SetAt(running, 0, size), SetAt(running, 1, size));
         running.erase(running.begin(), running.begin() + 2 * size);
         running.insert(running.end(), merged.begin(), merged.end());
       }
-      if (across_lanes_) running = accumulators_.MergeLanes(running, width_);
+      if (across_lanes_) running = accumulators_.MergeLanes(running, schedule_.register_lanes);
       accumulators_.Publish(running);
       WriteOutputs(/*inner=*/false, nest_.space().Kept(Coordinates()));
     } else if (nest_.is_scatter()) {
@@ -216,29 +203,29 @@ class NestLowering {
     }
   }
 
-  static Values Chain(const Values& all, int64_t number, int64_t size) {
+  static Values SetAt(const Values& all, int64_t number, int64_t size) {
     return {all.begin() + number * size, all.begin() + (number + 1) * size};
   }
 
-  Values ChainedLoop(int number, const Values& running) {
-    const int64_t size = std::ssize(running) / schedule_.chains;
+  Values InterleavedSums(int number, const Values& running) {
+    const int64_t size = std::ssize(running) / schedule_.accumulators;
     const auto take = [&](Index first, int64_t count, Values all) {
-      for (int64_t chain = 0; chain < count; ++chain) {
-        positions_[number] = pool_.Affine(first, 1, chain);
-        std::ranges::copy(ReducedLoops(number + 1, Chain(all, chain, size)), all.begin() + chain * size);
+      for (int64_t set = 0; set < count; ++set) {
+        positions_[number] = pool_.Affine(first, 1, set);
+        std::ranges::copy(ReducedLoops(number + 1, SetAt(all, set, size)), all.begin() + set * size);
         elements_.Forget();
       }
       return all;
     };
     const int64_t extent = schedule_.axes[number].extent;
-    const int64_t rest = extent % schedule_.chains;
+    const int64_t rest = extent % schedule_.accumulators;
     return take(pool_.Constant(extent - rest), rest,
-                EvenLoop(number, extent - rest, schedule_.chains, running,
-                         [&](Index first, const Values& all) { return take(first, schedule_.chains, all); }));
+                EvenLoop(number, extent - rest, schedule_.accumulators, running,
+                         [&](Index first, const Values& all) { return take(first, schedule_.accumulators, all); }));
   }
 
   Values ReducedLoops(int axis, const Values& running) {
-    if (schedule_.chains > 1 && axis == AxisCount() - 1) return ChainedLoop(axis, running);
+    if (schedule_.accumulators > 1 && axis == AxisCount() - 1) return InterleavedSums(axis, running);
     if (axis < AxisCount())
       return Loop(axis, running, [&](const Values& values) { return ReducedLoops(axis + 1, values); });
     const Point coordinates = Coordinates();
@@ -288,7 +275,7 @@ class NestLowering {
         blend[i] = i % count == position ? std::ssize(spread) + i : i;
       }
       for (size_t i = 0; i < writes.size(); ++i) {
-        const Value vector = b_.Splat(writes[i].value, lanes_);
+        const Value vector = b_.Splat(Masked(writes[i]), lanes_);
         const Value wide = b_.Shuffle(vector, vector, spread);
         whole[i].value = position == 0 ? wide : b_.Shuffle(whole[i].value, wide, blend);
       }
@@ -301,28 +288,30 @@ class NestLowering {
 
   // Every value is computed before any is stored, since an output may overwrite an operand.
   void WriteOutputs(bool inner, const Point& coordinates) {
-    for (const auto& [buffer, offset, value] : ComputeOutputs(inner, coordinates)) Write(buffer, offset, value);
+    for (const PendingWrite& write : ComputeOutputs(inner, coordinates)) Write(write);
     if (!inner) return;
     for (const auto& [array, shape] : arrays_.upcoming) {
       b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)));
     }
   }
 
-  void Write(Value buffer, Index offset, Value value) {
-    if (overwrites_ && new_lanes_ != kNoValue)
-      value = b_.Select(new_lanes_, value, b_.Load(buffer, b_.type(value).element, offset));
-    b_.Store(buffer, offset, value);
+  // What was overwritten cannot be computed again, so lanes that were done keep what they have.
+  Value Masked(const PendingWrite& write) {
+    if (!overwrites_ || new_lanes_ == kNoValue) return write.value;
+    return b_.Select(new_lanes_, write.value, b_.Load(write.buffer, b_.type(write.value).element, write.offset));
   }
+
+  void Write(const PendingWrite& write) { b_.Store(write.buffer, write.offset, Masked(write)); }
 
   void Scatter(const Point& coordinates) {
     const HloInstruction& scatter = *nest_.update();
     const Point at = PointIn(UpdateValues(scatter, 0).dims(), coordinates);
     Values conditions;
     const Point destination = elements_.Destination(scatter, at, conditions);
-    if (owned_) {
-      const Value row = b_.Materialize(destination[owned_->dim]);
-      conditions.push_back(b_.Compare(ComparisonDirection::kGe, row, owned_->begin));
-      conditions.push_back(b_.Compare(ComparisonDirection::kLt, row, owned_->end));
+    if (place_.owned) {
+      const Value row = b_.Materialize(destination[place_.owned->dim]);
+      conditions.push_back(b_.Compare(ComparisonDirection::kGe, row, place_.owned->begin));
+      conditions.push_back(b_.Compare(ComparisonDirection::kLt, row, place_.owned->end));
     }
     Value wanted = conditions.empty() ? b_.Constant({PRED}, 1) : conditions[0];
     for (size_t i = 1; i < conditions.size(); ++i) wanted = b_.Binary(HloOpcode::kAnd, wanted, conditions[i]);
@@ -336,33 +325,30 @@ class NestLowering {
       }
       const Values results = Apply(b_, *scatter.callee(), arguments);
       for (size_t i = 0; i < results.size(); ++i)
-        Write(arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]);
+        Write({arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]});
     });
   }
 
   Builder& b_;
   IndexPool& pool_;
   const LoopNest& nest_;
-  const Domain& domain_;
+  const LoopSchedule& schedule_;
+  const TaskPlace& place_;
   const NestArrays& arrays_;
-  std::optional<OwnedRows> owned_;
-  Schedule schedule_;
-  int width_;
   int lanes_ = 1;      // Of the vector at hand.
   bool across_lanes_;  // Whether the vector axis is reduced.
   TileReader elements_;
   Accumulators accumulators_;
   Point positions_;  // By axis.
   bool overwrites_ = false;
-  int first_unrolled_ = 0;
   Value new_lanes_ = kNoValue;  // Inside a loop whose last vector overlaps: the lanes that were not done before.
 };
 
 }  // namespace
 
-void LowerNest(Builder& builder, const LoopNest& nest, const Domain& domain, VectorUnit unit, const NestArrays& arrays,
-               std::optional<OwnedRows> owned) {
-  NestLowering(builder, nest, domain, unit, arrays, owned).Lower();
+void LowerNest(Builder& builder, const LoopNest& nest, const LoopSchedule& schedule, const TaskPlace& place,
+               const NestArrays& arrays, const Machine& machine) {
+  NestLowering(builder, nest, schedule, place, arrays, machine).Lower();
 }
 
 }  // namespace xla::cpu

@@ -13,16 +13,15 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "xla/backends/cpu/runtime/library_calls.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
-#include "xla/collectives/collective.h"
 #include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/elements.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/passes/memory/buffer_assignment.h"
 #include "xla/passes/compile_observer.h"
 #include "xla/passes/expand/expand.h"
+#include "xla/backends/cpu/schedule/library_steps.h"
 
 namespace xla::cpu {
 namespace {
@@ -40,15 +39,14 @@ constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
 constexpr int64_t kMaxTaskStackBytes = 256 << 10;
 constexpr int64_t kMinHotTrips = 8;
 constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
-constexpr double kLibraryCyclesPerByte = 8;
-constexpr double kCollectiveCyclesPerByte = 0.25;
-constexpr int64_t kCollectiveOverheadBytes = 8 << 10;  // As long as the devices take to pass a thread on.
+constexpr double kComparisonsPerElement = 10;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // A function in the making.
 struct FunctionBuilder {
   bool is_whole = false;  // Whether it may take no steps, however long it gets.
   loops::Builder builder{};
+  double cycles = 0;  // In one run of the program.
   absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
   std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
   std::vector<size_t> marked = {};                  // The kernels that it marks for a profiler.
@@ -65,11 +63,12 @@ struct FunctionBuilder {
 
 // A step, before its buffers have addresses.
 struct PendingStep {
-  Step step;
+  Step::Action action;
   std::vector<int> buffers = {};
   std::optional<loops::Function> function = {};
   std::vector<int64_t> slots = {};  // For inline code, the place of each buffer among the function's.
   std::string name = {};
+  double cycles = 0;
   bool is_in_loop = false;
   int callers = 0;  // For inline code, the functions that are on the stack below it.
 };
@@ -88,10 +87,15 @@ std::string FunctionName(std::string_view hint, size_t number) {
   return absl::StrCat("f", number, "_", name);
 }
 
+// With the last test of the condition.
+double TripsOf(const HloInstruction& loop) {
+  return loop.integer(Attr::kTripCount) == 0 ? kUnbounded : static_cast<double>(loop.integer(Attr::kTripCount)) + 1;
+}
+
 class ProgramLowering : public InPlaceRules {
  public:
-  ProgramLowering(const HloModule& module, VectorUnit unit, Temporaries temporaries, CompileObserver* profiler)
-      : module_(module), unit_(unit), is_packed_(temporaries == Temporaries::kPacked), profiler_(profiler) {}
+  ProgramLowering(const HloModule& module, const Machine& machine, const LoweringOptions& options)
+      : module_(module), machine_(machine), is_packed_(options.temporaries == Temporaries::kPacked), prints_schedules_(options.prints_schedules), profiler_(options.profiler) {}
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
@@ -103,7 +107,7 @@ class ProgramLowering : public InPlaceRules {
     Sink sink;
     Lower(*module_.entry_computation(), sink);
     Close(sink);
-    program_.plan.main = std::move(sink.steps);
+    program_.plan.main = program_.plan.Append<int>(sink.steps);
     program_.cycles = totals_[module_.entry_computation()].cycles;
     Link();
     return std::move(program_);
@@ -122,24 +126,13 @@ class ProgramLowering : public InPlaceRules {
     return kernels_.at(&fusion)->CanOverwrite(output, operand);
   }
 
-  static bool IsOurs(const HloInstruction& call) { return call.attributes().string(Attr::kTarget).starts_with("__"); }
-
-  static double ServiceCycles(const HloInstruction& call) {
-    if (!IsOurs(call)) return kUnbounded;
-    const std::string_view target = call.attributes().string(Attr::kTarget);
-    int64_t bytes = target == kCollectiveTarget ? call.shape().bytes() + kCollectiveOverheadBytes : 0;
-    for (const HloInstruction* operand : call.operands()) bytes += operand->shape().bytes();
-    return (target == kCollectiveTarget ? kCollectiveCyclesPerByte : kLibraryCyclesPerByte) *
-           static_cast<double>(bytes);
-  }
-
   // Inner loops have the first claim.
   void FindHotComputations(absl::Span<HloComputation* const> computations) {
     int64_t budget = kMaxHotInstructions;
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
       for (const HloInstruction* loop : (*computation)->instructions()) {
-        const IntSpan trips = loop->ints(Attr::kIntegerConfig);
-        if (!loop->Is(HloOpcode::kWhile) || (!trips.empty() && trips[0] < kMinHotTrips)) continue;
+        const int64_t trips = loop->integer(Attr::kTripCount);
+        if (!loop->Is(HloOpcode::kWhile) || (trips > 0 && trips < kMinHotTrips)) continue;
         int64_t size = 0;
         for (const HloInstruction* x : loop->callee(1)->instructions())
           size += x->Is(HloOpcode::kFusion) ? x->callee()->size() : 0;
@@ -151,35 +144,24 @@ class ProgramLowering : public InPlaceRules {
   }
 
   absl::Status Survey(const HloComputation& computation) {
-    VectorUnit unit = unit_;
-    unit.is_hot = hot_.contains(&computation);
     Totals totals;
     for (const HloInstruction* instruction : computation.instructions()) {
       switch (instruction->opcode()) {
         case HloOpcode::kFusion: {
-          const Kernel& kernel = *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, unit));
+          const Kernel& kernel = *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, machine_, hot_.contains(&computation)));
           totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
-          totals.cycles += kernel.cycles();
+          totals.cycles += kernel.schedule().cycles;
           break;
         }
         case HloOpcode::kWhile:
         case HloOpcode::kConditional: {
-          const IntSpan known = instruction->ints(Attr::kIntegerConfig);
-          double trips = 1;
-          if (instruction->Is(HloOpcode::kWhile))
-            trips = known.empty() ? kUnbounded : static_cast<double>(known[0]) + 1;
+          const double trips = instruction->Is(HloOpcode::kWhile) ? TripsOf(*instruction) : 1;
           for (const HloComputation* callee : instruction->callees()) {
             totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
             totals.cycles += trips * (totals_[callee].cycles + 1);
           }
           break;
         }
-        case HloOpcode::kCustomCall:
-        case HloOpcode::kInfeed:
-        case HloOpcode::kOutfeed:
-          ++totals.size;
-          totals.cycles += ServiceCycles(*instruction);
-          break;
         case HloOpcode::kParameter:
         case HloOpcode::kConstant:
         case HloOpcode::kTuple:
@@ -189,9 +171,11 @@ class ProgramLowering : public InPlaceRules {
         case HloOpcode::kUninitialized:
         case HloOpcode::kAfterAll:
           break;
-        default:
-          return Unimplemented(instruction->Where(), ": the cpu backend has no code for ",
-                               OpcodeName(instruction->opcode()), " on ", instruction->shape());
+        default: {
+          ASSIGN_OR_RETURN(actions_[instruction], ActionFor(*instruction, program_.plan));
+          ++totals.size;
+          totals.cycles += CyclesOfStep(*instruction);
+        }
       }
     }
     for (const Shape& leaf : computation.root()->shape().Leaves())
@@ -210,9 +194,10 @@ class ProgramLowering : public InPlaceRules {
   void Close(Sink& sink) {
     if (!sink.open) return;
     const std::unique_ptr<FunctionBuilder> function = std::move(sink.open);
-    PendingStep pending = {.step = {},
+    PendingStep pending = {.action = step::CallFunction(),
                            .function = function->builder.Finish(),
                            .name = "inline",
+.cycles = function->cycles,
                            .is_in_loop = loop_depth_ > 0,
                            .callers = callers_};
     for (const auto& [buffer, slot] : function->slots) {
@@ -225,7 +210,8 @@ class ProgramLowering : public InPlaceRules {
 
   // For a profiler: the kernel is the latest step.
   void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
-    if (profiler_) profiled_.push_back({&kernel, copied_bytes, steps_.back().step.tasks, std::ssize(steps_) - 1});
+    const auto* call = std::get_if<step::CallFunction>(&steps_.back().action);
+    if (profiler_) profiled_.push_back({&kernel, copied_bytes, call ? call->tasks : 1, std::ssize(steps_) - 1});
   }
 
   // For a profiler: the kernel comes next in the function. Copies in a row count as one.
@@ -250,9 +236,9 @@ class ProgramLowering : public InPlaceRules {
   }
 
   // Makes a step of a function that holds all of `kernel` and nothing else.
-  void AddOwnFunction(const HloInstruction& kernel, FunctionBuilder& function, Step step, Sink& sink) {
+  void AddOwnFunction(const HloInstruction& kernel, FunctionBuilder& function, step::CallFunction call, Sink& sink) {
     PendingStep pending = {
-        .step = std::move(step), .function = function.builder.Finish(), .name = std::string(kernel.name())};
+        .action = call, .function = function.builder.Finish(), .name = std::string(kernel.name()), .cycles = function.cycles};
     for (const auto& [buffer, slot] : function.slots) pending.buffers.push_back(buffer);
     AddStep(sink, std::move(pending));
     NoteStep(kernel);
@@ -268,7 +254,7 @@ class ProgramLowering : public InPlaceRules {
     for (const auto [to, from] : found->second) {
       const int64_t bytes = buffers_.buffers[to].bytes;
       if (bytes > kMaxInlineCopyBytes) {
-        AddStep(sink, {.step = {.kind = Step::kCopy, .config = {bytes}}, .buffers = {to, from}});
+        AddStep(sink, {.action = step::Copy{bytes}, .buffers = {to, from}});
         NoteStep(beside, bytes);
       } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
                  constant && constant->shape().elements() == 1) {
@@ -290,11 +276,8 @@ class ProgramLowering : public InPlaceRules {
       if (instruction->Is(HloOpcode::kWhile) && !LowerAsTasks(*instruction, sink))
         LowerWhile(*instruction, Inline(sink));
       if (instruction->Is(HloOpcode::kConditional)) LowerConditional(*instruction, Inline(sink));
-      if (instruction->Is(HloOpcode::kCustomCall) || instruction->Is(HloOpcode::kInfeed) ||
-          instruction->Is(HloOpcode::kOutfeed)) {
-        AddStep(sink, Service(*instruction));
-        NoteStep(*instruction);
-      }
+      if (const auto found = actions_.find(instruction); found != actions_.end())
+        LowerToStep(*instruction, found->second, sink);
     }
     Copy(buffers_.copies_after, &computation, *computation.root(), sink);
   }
@@ -317,11 +300,14 @@ class ProgramLowering : public InPlaceRules {
 
   void LowerWhile(const HloInstruction& loop, FunctionBuilder& function) {
     ++loop_depth_;
+    const double outer_repeats = std::exchange(repeats_, repeats_ * TripsOf(loop));
+    function.cycles += repeats_;
     function.builder.While([&] {
       LowerInside(*loop.callee(0), function);
       function.builder.Append({OpKind::kBreakUnless, {}, {LoadScalar(*loop.callee(0)->root(), function)}});
       LowerInside(*loop.callee(1), function);
     });
+    repeats_ = outer_repeats;
     --loop_depth_;
   }
 
@@ -343,7 +329,7 @@ class ProgramLowering : public InPlaceRules {
       if (x->Is(HloOpcode::kWhile))
         return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
       if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized))
-        return x->callees().empty() && !x->Is(HloOpcode::kCustomCall);
+        return x->callees().empty() && !actions_.contains(x);
       written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
       return x->Is(HloOpcode::kUninitialized) || !kernels_.at(x)->needs_own_function();
     });
@@ -372,10 +358,12 @@ class ProgramLowering : public InPlaceRules {
           [&](Value task, const loops::Values&) {
             b.Store(function.Buffer(state.back()), loops::Index::kZero,
                     b.Convert(task, loop.shape().tuple_shapes().back().element_type()));
+            const double outer_repeats = std::exchange(repeats_, repeats_ * TripsOf(loop));
             LowerInside(body, function);
+            repeats_ = outer_repeats;
             return loops::Values();
           });
-    AddOwnFunction(loop, function, {.tasks = loop.ints(Attr::kIntegerConfig)[0]}, sink);
+    AddOwnFunction(loop, function, {.tasks = loop.integer(Attr::kTripCount)}, sink);
     return true;
   }
 
@@ -407,8 +395,11 @@ class ProgramLowering : public InPlaceRules {
       std::vector<Value> outputs;
       for (int buffer : OperandBuffers(fusion)) operands.push_back(function.Buffer(buffer));
       for (int buffer : buffers_.leaves.at(&fusion)) outputs.push_back(function.Buffer(buffer));
+      const int before = function.builder.op_count();
       kernel.Lower(function.builder, operands, outputs);
+      function.cycles += repeats_ * (kernel.schedule().cycles + function.builder.op_count() - before);
     };
+    if (prints_schedules_) absl::StrAppend(&program_.schedules, fusion.name(), ": ", ToString(kernel.schedule()));
     if (!kernel.needs_own_function()) return lower(Mark(Inline(sink), fusion));
     FunctionBuilder function;
     lower(function);
@@ -430,25 +421,12 @@ class ProgramLowering : public InPlaceRules {
     return b.Finish();
   }
 
-  PendingStep Service(const HloInstruction& call) const {
-    PendingStep pending = {
-        .step = {.config = ToInts(call.ints(Attr::kIntegerConfig))}, .buffers = OperandBuffers(call), .name = "less"};
-    Step& step = pending.step;
-    if (!IsOurs(call)) {
-      step.kind = call.Is(HloOpcode::kInfeed)    ? Step::kInfeed
-                  : call.Is(HloOpcode::kOutfeed) ? Step::kOutfeed
-                                                 : Step::kCustomCall;
-      step.config.push_back(std::ssize(pending.buffers));
-    } else if (call.attributes().string(Attr::kTarget) == kCollectiveTarget) {
-      step.kind = Step::kCollective;
-      step.target = call.Where();
-    } else {
-      step.target = call.attributes().string(Attr::kTarget);
-      step.kind = step.target == kSeedTarget ? Step::kSeed : Step::kLibrary;
-      if (!call.callees().empty()) pending.function = Comparator(*call.callee());
-    }
-    pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&call).begin(), buffers_.leaves.at(&call).end());
-    return pending;
+  void LowerToStep(const HloInstruction& x, const Step::Action& action, Sink& sink) {
+    PendingStep pending = {.action = action, .buffers = OperandBuffers(x), .name = "less", .cycles = repeats_ * CyclesOfStep(x) * kComparisonsPerElement};
+    pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&x).begin(), buffers_.leaves.at(&x).end());
+    if (x.Is(HloOpcode::kSort)) pending.function = Comparator(*x.callee());
+    AddStep(sink, std::move(pending));
+    NoteStep(x);
   }
 
   void MoveBuffersToStack(PendingStep& pending, const std::vector<int>& step_counts) const {
@@ -508,22 +486,34 @@ class ProgramLowering : public InPlaceRules {
     plan.temporary_bytes = PackTemporaries(buffers_, temporaries);
     plan.largest_temporaries = DescribeLargest(buffers_, temporaries);
     if (profiler_) profiler_->OnPlan(module_, profiled_, std::ssize(steps_), buffers_, temporaries);
+    std::vector<Step> steps;
     for (PendingStep& pending : steps_) {
       constexpr std::array kSpaces = {BufferAddress::kTemporary, BufferAddress::kArgument, BufferAddress::kResult,
                                       BufferAddress::kConstant};
+      std::vector<BufferAddress> addresses;
       for (int buffer : pending.buffers)
-        pending.step.buffers.push_back({kSpaces[buffers_.buffers[buffer].kind], buffers_.buffers[buffer].index});
-      if (pending.function) pending.step.function = Intern(*std::move(pending.function), pending.name);
-      plan.steps.push_back(std::move(pending.step));
+        addresses.push_back({kSpaces[buffers_.buffers[buffer].kind], buffers_.buffers[buffer].index});
+      if (pending.function) {
+        const int number = Intern(*std::move(pending.function), pending.name);
+        program_.function_cycles.resize(program_.functions.size());
+        program_.function_cycles[number] += pending.cycles;
+        auto* sort = std::get_if<step::Sort>(&pending.action);
+        (sort ? sort->function : std::get<step::CallFunction>(pending.action).function) =
+            number;
+      }
+      steps.push_back({pending.action, plan.Append<BufferAddress>(addresses)});
     }
+    plan.steps = plan.Append<Step>(steps);
   }
 
   const HloModule& module_;
-  VectorUnit unit_;
+  const Machine& machine_;
   bool is_packed_;
+  bool prints_schedules_;
   CompileObserver* profiler_;  // May be null.
   std::vector<PlannedKernel> profiled_;
   absl::flat_hash_map<const HloInstruction*, std::unique_ptr<Kernel>> kernels_;
+  absl::flat_hash_map<const HloInstruction*, Step::Action> actions_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
   absl::flat_hash_set<const HloComputation*> hot_;
   BufferAssignment buffers_;
@@ -531,34 +521,14 @@ class ProgramLowering : public InPlaceRules {
   absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;
   int loop_depth_ = 0;
   int callers_ = 0;
+  double repeats_ = 1;  // How often the code at hand runs.
   LoweredProgram program_;
 };
 
 }  // namespace
 
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, VectorUnit unit, Temporaries temporaries,
-                                            CompileObserver* observer) {
-  CompileObserver* profiler = HasGoal(observer, CompileObserver::Goal::kProfile) ? observer : nullptr;
-  return ProgramLowering(module, unit, temporaries, profiler).Run();
-}
-
-std::string ToString(const Plan& plan) {
-  constexpr std::array kKinds = {"function", "library", "custom-call", "infeed",
-                                 "outfeed",  "seed",    "copy",        "collective"};
-  constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant"};
-  std::string text =
-      absl::StrCat("temporary bytes: ", plan.temporary_bytes, "\nmain: ", absl::StrJoin(plan.main, " "), "\n");
-  for (size_t number = 0; number < plan.steps.size(); ++number) {
-    const Step& step = plan.steps[number];
-    absl::StrAppend(&text, "step ", number, ": ", kKinds[step.kind], " ",
-                    step.kind == Step::kFunction ? plan.function_names[step.function] : step.target, "(",
-                    absl::StrJoin(step.buffers, ", ",
-                                  [&](std::string* out, BufferAddress address) {
-                                    absl::StrAppend(out, kSpaces[address.space], address.index);
-                                  }),
-                    ") tasks=", step.tasks, " config={", absl::StrJoin(step.config, ","), "}\n");
-  }
-  return text;
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine, const LoweringOptions& options) {
+  return ProgramLowering(module, machine, options).Run();
 }
 
 }  // namespace xla::cpu

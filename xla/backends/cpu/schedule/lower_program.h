@@ -12,7 +12,8 @@
 #include "xla/backends/cpu/runtime/plan.h"
 #include "xla/ir/module.h"
 #include "xla/loop_ir/loop_ir.h"
-#include "xla/backends/cpu/schedule/schedule.h"
+#include "xla/loop_ir/loop_ir.h"
+#include "xla/machine/machine.h"
 
 namespace xla {
 class CompileObserver;
@@ -23,18 +24,20 @@ namespace xla::cpu {
 struct LoweredProgram {
   Plan plan;
   std::vector<loops::Function> functions;  // As Plan::function_names.
+  std::vector<double> function_cycles;  // An estimate of what each takes in one run.
+  std::string schedules;  // As text, if asked for.
   double cycles = 0;                       // An estimate; infinite if a run may block or has no known bound.
   Ints extra_results;       // The bytes of each temporary that became a result.
 };
 
 enum class Temporaries : uint8_t { kPacked, kAsResults };
 
-// Each feed and each user's custom call has the number of its site in Attr::kIntegerConfig, and a loop its trip count
-// if that is known. For an observer that wants a profile, the code marks each inlined kernel.
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, VectorUnit unit,
-                                            Temporaries temporaries = Temporaries::kPacked,
-                                            CompileObserver* observer = nullptr);
+struct LoweringOptions {
+  Temporaries temporaries = Temporaries::kPacked;
+  bool prints_schedules = false;
+  CompileObserver* profiler = nullptr;  // If there is one, the code marks each inlined kernel.
+};
 
-std::string ToString(const Plan& plan);
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine, const LoweringOptions& options = {});
 
 }  // namespace xla::cpu

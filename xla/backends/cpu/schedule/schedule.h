@@ -1,78 +1,78 @@
-// How the loops of a nest run on a CPU: their order, the vector axis and its width.
+// How a fusion runs on a CPU. The scheduler chooses all of this once, and lowering decides nothing.
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "xla/fusion/nest.h"
-#include "xla/fusion/accumulators.h"
-#include "xla/fusion/elements.h"
+#include "xla/base/integers.h"
 
 namespace xla::cpu {
 
-using loops::Access;
-using loops::Accumulators;
-using loops::ElementEmitter;
-using loops::kLongestShuffledStride;
-using loops::kNoValue;
-using loops::WithoutOnes;
-using loops::Array;
-using loops::Builder;
-using loops::Index;
-using loops::IndexPool;
-using loops::LoopNest;
-using loops::OpKind;
-using loops::Point;
-using loops::Value;
-using loops::Values;
-
-struct VectorUnit {
-  int bytes = 16;
-  bool has_fma = false;
-  // Whether the code runs so often, and there is so little of it, that more code is worth its compile time.
-  bool is_hot = false;
-};
-
-// The part of an iteration space that one run of a nest covers.
-struct Domain {
-  static Domain Whole(const LoopNest& nest) { return {Point(nest.space().rank()), nest.space().extents}; }
-
-  Point begins;
-  Ints extents;
-  // One dimension may have an extent that is known only at run time, and is at least its entry in `extents`.
-  int dynamic_dim = -1;
-  Index dynamic_extent = Index::kZero;
-};
-
-// One loop, over dimensions that lie one after the other in every array.
+// One loop, over dimensions of the iteration space that lie one after the other in every array.
 struct Axis {
   Ints dims;  // Outermost first.
   int64_t extent = 1;
   bool is_reduced = false;
-  bool is_dynamic_extent = false;
+  bool is_dynamic = false;  // Whether the last task has a longer extent, which is known only at run time.
 };
 
-struct Schedule {
+// What becomes of the elements that do not fill a last vector.
+enum class Tail : uint8_t {
+  kShift,  // The last vector moves back to end with the axis, and lanes that were done are masked where that shows.
+  kPeel,   // It has code of its own. On a parallel axis it is then just as long as what is left.
+};
+
+// The loops of one nest, within one task.
+struct LoopSchedule {
   std::vector<Axis> axes;  // Outermost first, and the reduced ones last.
   int vector_axis = -1;
   int lanes = 1;
+  int register_lanes = 1;
+  Tail tail = Tail::kShift;
   // If set, this axis also steps by `lanes`, and arrays that are contiguous along it are read as transposed squares.
   int transposed_axis = -1;
   // Whether the last axis is short and lies between the lanes in every output, so that its vectors are stored together.
   bool interleaves = false;
-  // Whether the last vector has code of its own. On a parallel axis it is then just as long as what is left.
-  bool peels_tail = false;
+  int first_unrolled = 0;  // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
-  int chains = 1;
-  // An estimate for the whole domain.
-  double cycles = 0;
+  int accumulators = 1;
+  double cycles = 0;  // An estimate.
+
+  int StepOf(int axis) const { return axis == vector_axis || axis == transposed_axis ? lanes : 1; }
 };
 
-Schedule ChooseSchedule(const LoopNest& nest, const Domain& domain, VectorUnit unit);
+// How the work is cut into tasks. It depends on the fusion and the machine model alone, so results do not depend on the
+// number of threads.
+struct TaskCut {
+  int64_t count = 1;
+  bool is_serial = false;  // Whether the tasks are blocks for the cache that do not repay threads.
+  // A task has one position in each of these dimensions but the last, and there a block. The last block takes the rest.
+  Ints dims;
+  int64_t block = 1;
+  Ints extents;            // Of all the loops that `dims` chooses from.
+  int64_t owned_dim = -1;  // Of a scatter's outputs, if its tasks are their rows instead.
+};
 
-// The dimension that is best as the vector axis, if the arrays for which `is_free` holds can be given any layout.
-std::optional<int> BestVectorDim(const LoopNest& nest, VectorUnit unit, absl::FunctionRef<bool(const Access&)> is_free);
+struct Schedule {
+  TaskCut tasks;
+  std::vector<LoopSchedule> nests;  // A kLoop fusion has one.
+  double cycles = 0;                // An estimate of the whole, on one thread.
+};
+
+// The part of an iteration space that one task covers, wherever it begins.
+struct Domain {
+  Ints extents;
+  int dynamic_dim = -1;  // Along which the last task is longer.
+};
+
+// `space` is the nest's. A nest of a tile whose first extent is a fraction of the others' works on chunks of their rows.
+Domain DomainOfTask(const TaskCut& tasks, IntSpan space);
+
+// A line for the tasks and one for each nest, such as
+//
+//   tasks=32 cut={0}/16 cycles=91000
+//     loops=i0:16,r1:1024 vector=r1/32 tail=shift
+std::string ToString(const Schedule& schedule);
 
 }  // namespace xla::cpu

@@ -20,14 +20,11 @@ namespace {
 
 using enum HloOpcode;
 
-// Text cannot give this attribute to a barrier or a custom call, so no input is taken for a note. On a barrier it is
-// {whether the value is the entry's parameter, layout...}, and on a call {FusionKind, the layout of each result...}.
-constexpr Attr kNote = Attr::kDimensions;
 constexpr int kLargestHiddenFusion = 4096;  // Each use of a shared body gets a copy.
 
 HloInstruction* Pin(Emitter& e, HloInstruction* x, const Shape& shape, bool is_parameter = false) {
   return e.Make(kOptimizationBarrier, shape, {x},
-                Attributes().SetInts(kNote, Joined({is_parameter}, shape.minor_to_major())));
+                Attributes().SetInts(Attr::kResultLayouts, shape.minor_to_major()).SetInt(Attr::kPinsParameter, is_parameter));
 }
 
 // Recurses as deep as tuples nest.
@@ -54,7 +51,7 @@ bool AsksForLayout(const HloInstruction& x, bool is_in_entry) {
 bool CanHide(const HloInstruction& fusion) {
   const auto is_real_array = [](const Shape& shape) { return shape.IsArray() && !IsComplex(shape.element_type()); };
   const auto calls = [](const HloInstruction* x) {
-    return IsControlFlow(*x) || x->Is(kCall) || x->Is(kFusion) || x->Is(kCustomCall);
+    return IsControlFlow(*x) || x->Is(kCall) || x->Is(kFusion) || x->Is(kCustomCall) || x->Is(kPinnedFusion);
   };
   const Shape& result = fusion.shape();
   return (result.IsTuple() ? std::ranges::all_of(result.tuple_shapes(), is_real_array) : is_real_array(result)) &&
@@ -76,11 +73,11 @@ void FenceOffSlices(HloModule& module, HloComputation& body) {
 }
 
 HloInstruction* Hide(const HloInstruction& fusion, Emitter& e) {
-  Ints note = {fusion.integer(Attr::kFusionKind)};
-  for (const Shape& result : fusion.shape().Leaves()) std::ranges::copy(result.minor_to_major(), back_inserter(note));
+  Ints layouts;
+  for (const Shape& result : fusion.shape().Leaves()) std::ranges::copy(result.minor_to_major(), back_inserter(layouts));
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kInput) FenceOffSlices(e.module(), *fusion.callee());
-  return e.Make(kCustomCall, fusion.shape(), fusion.operands(),
-                Attributes().SetString(Attr::kTarget, "__fusion").SetInts(kNote, note), fusion.callees());
+  return e.Make(kPinnedFusion, fusion.shape(), fusion.operands(),
+                Attributes().SetInt(Attr::kFusionKind, fusion.integer(Attr::kFusionKind)).SetInts(Attr::kResultLayouts, layouts), fusion.callees());
 }
 
 void PinComputation(HloModule& module, HloComputation& computation, bool has_layouts) {
@@ -179,7 +176,7 @@ HloInstruction* RestoreFusion(const HloInstruction& call, Emitter& e) {
   LayoutGiver giver(inner);
   HloInstruction* root = body.root();
   const std::vector<Shape> shapes = call.shape().Leaves();
-  IntSpan layouts = call.ints(kNote).subspan(1);
+  IntSpan layouts = call.ints(Attr::kResultLayouts);
   Instructions outputs;
   for (int64_t i = 0; i < std::ssize(shapes); layouts.remove_prefix(shapes[i++].rank())) {
     if (shapes[i].elements() == 0) continue;
@@ -193,7 +190,7 @@ HloInstruction* RestoreFusion(const HloInstruction& call, Emitter& e) {
   body.RemoveDeadInstructions();
 
   HloInstruction* made = nullptr;
-  if (static_cast<FusionKind>(call.ints(kNote)[0]) == FusionKind::kInput && BringToSlices(inner)) {
+  if (call.as<FusionKind>(Attr::kFusionKind) == FusionKind::kInput && BringToSlices(inner)) {
     made = e.Make(kFusion, body.root()->shape(), call.operands(),
                   Attributes().SetInt(Attr::kFusionKind, FusionKind::kInput), {&body});
   } else {
@@ -210,10 +207,9 @@ HloInstruction* RestoreFusion(const HloInstruction& call, Emitter& e) {
 }
 
 bool IsBarrier(const HloInstruction* x) { return x->Is(kOptimizationBarrier) || x->Is(kAddDependency); }
-bool IsHiddenFusion(const HloInstruction* x) { return x->Is(kCustomCall) && !x->ints(kNote).empty(); }
 
 bool RestoreComputation(HloModule& module, HloComputation& computation) {
-  if (std::ranges::none_of(computation.instructions(), [](auto* x) { return IsBarrier(x) || IsHiddenFusion(x); }))
+  if (std::ranges::none_of(computation.instructions(), [](auto* x) { return IsBarrier(x) || x->Is(kPinnedFusion); }))
     return false;
   const std::vector<Instructions> users = computation.Users();
   std::vector<bool> is_only_user;
@@ -222,15 +218,15 @@ bool RestoreComputation(HloModule& module, HloComputation& computation) {
   Emitter emitter(module, computation);
   LayoutGiver giver(emitter);
   return Rewrite(emitter, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
-    if (IsHiddenFusion(&x)) return RestoreFusion(x, e);
+    if (x.Is(kPinnedFusion)) return RestoreFusion(x, e);
     if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple)) return x.operand(0)->operand(x.integer(Attr::kIndex));
     if (x.Is(kTuple)) x.set_shape(TupleOfShapes(x.operands()));
     if (!IsBarrier(&x)) return nullptr;
     HloInstruction* value = x.operand(0);
-    const IntSpan note = x.ints(kNote);
-    if (note.empty()) return value;
-    if (note[0] != 0 && value->Is(kParameter)) value->set_shape(value->shape().WithLayout(note.subspan(1)));
-    return giver.Give(value, note.subspan(1), is_only_user[x.id()]);
+    const IntSpan layout = x.ints(Attr::kResultLayouts);
+    if (layout.empty()) return value;
+    if (x.integer(Attr::kPinsParameter) && value->Is(kParameter)) value->set_shape(value->shape().WithLayout(layout));
+    return giver.Give(value, layout, is_only_user[x.id()]);
   });
 }
 

@@ -58,7 +58,7 @@ bool IsComputedByLoops(const HloInstruction& instruction) {
   if (instruction.Is(HloOpcode::kBitcast)) return false;
   return instruction.IsElementwise() || loops::IsView(instruction) || IsUpdate(instruction) ||
          instruction.Is(HloOpcode::kConcatenate) || instruction.Is(HloOpcode::kIota) ||
-         (IsReduction(instruction) && !IsScan(instruction));
+         IsReduction(instruction);
 }
 
 }  // namespace xla::gpu

@@ -4,12 +4,12 @@
 // The entry and the callees of its control flow hold only:
 //   - parameter, constant, uninitialized, tuple, get-tuple-element, after-all, while, conditional, infeed and outfeed;
 //   - bitcast, which is another name for its operand's memory (the buffer plan makes the copies that are needed);
-//   - custom calls, "__seed" and "__fft" among them; sort; topk; and reduce-window, which is cumulative;
+//   - custom-call, seed, packed-fft, sort, topk and prefix-scan;
 //   - fusions that give a tuple. Each is a loops::LoopNest, of kind kInput if it reduces and else kLoop, or is a kInput
 //     fusion without reductions whose outputs are all slices, with stride 1 and some elements, of arrays of one size.
 // Layouts are physical. Only fusions, bitcasts and the calls in library_calls.h meet any but the default one. Those of
 // a fusion's operands and of its own shape count; inside it, layouts only give a bitcast its meaning.
-// A while whose number of trips is known has it in Attr::kIntegerConfig.
+// A while whose number of trips is known has it in Attr::kTripCount.
 #pragma once
 
 #include "absl/status/status.h"

@@ -45,7 +45,7 @@ class RowFuser {
     for (const Group& group : groups_) {
       if (group.nests.size() == 1) continue;
       groups.push_back(loops::GroupOfNests(group.nests, users_));
-      groups.back().attributes.SetInts(Attr::kIntegerConfig, {group.rows.count, group.rows.length});
+      groups.back().attributes.SetInts(Attr::kSharedLoops, {group.rows.count, group.rows.length});
     }
     return groups;
   }

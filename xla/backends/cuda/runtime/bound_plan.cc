@@ -143,10 +143,10 @@ class Binder {
     const HloInstruction& instruction = *call.instruction;
     if (IsGemm(instruction)) return AddGemm(call, operations);
     if (ConvolutionKindOf(instruction)) return AddConvolution(call, operations);
-    const IntSpan number = instruction.ints(Attr::kIntegerConfig);
-    if (number.size() != 1 || number[0] >= std::ssize(sites_))
+    const int64_t site = instruction.integer(Attr::kSite);
+    if (site < 1 || site > std::ssize(sites_))
       return Internal(instruction.Where(), ": was never bound");
-    HostCall bound{instruction.opcode(), sites_[number[0]]};
+    HostCall bound{instruction.opcode(), sites_[site - 1]};
     const auto lay_out = [&](const Shape& shape, absl::Span<const BufferAddress> addresses, auto& leaves) {
       for (const Shape& leaf : shape.Leaves()) {
         leaves.push_back({addresses[leaves.size()], leaf.bytes(), bound.bytes});

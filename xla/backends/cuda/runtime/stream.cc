@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<GpuStream>> GpuStream::Create(Context& context, i
   int greatest = 0;
   RETURN_IF_ERROR(XLA_CU(context, cuCtxGetStreamPriorityRange, &least, &greatest));
   // The driver has nothing below its own default, so ours is one step above that.
-  const int level = priority == kGreatestPriority ? greatest : std::max(greatest, least + priority - kMinPriority);
+  const int level = priority == kGreatestPriority ? greatest : std::max(greatest, least + priority - kLeastPriority);
   CUstream handle = nullptr;
   RETURN_IF_ERROR(XLA_CU(context, cuStreamCreateWithPriority, &handle, CU_STREAM_NON_BLOCKING, level));
   auto stream = std::make_unique<GpuStream>(context, handle);

@@ -10,10 +10,10 @@ namespace xla::gpu {
 void EmitSort(const HloInstruction& sort, KernelSequence& sequence);
 void EmitTopK(const HloInstruction& topk, KernelSequence& sequence);
 
-// For a reduce-window that is IsScan. The order of its operations depends only on the shape.
+// For a prefix-scan. The order of its operations depends only on the shape.
 void EmitScan(const HloInstruction& window, KernelSequence& sequence);
 
-// For a call of kFftTarget. It takes O(n log n) time for every length.
+// For a packed-fft. It takes O(n log n) time for every length.
 void EmitFft(const HloInstruction& call, KernelSequence& sequence);
 
 // An array as the lines along one of its dimensions.

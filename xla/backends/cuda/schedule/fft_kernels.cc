@@ -327,8 +327,8 @@ class Transforms {
 
 void EmitFft(const HloInstruction& call, KernelSequence& sequence) {
   if (call.shape().elements() == 0) return;
-  const auto kind = static_cast<FftType>(call.ints(Attr::kIntegerConfig)[0]);
-  const IntSpan lengths = call.ints(Attr::kIntegerConfig).subspan(1);
+  const auto kind = call.as<FftType>(Attr::kFftType);
+  const IntSpan lengths = call.ints(Attr::kFftLength);
   // Of the complex arrays. Under a real transform their last dimension has only the first half of the spectrum.
   IntSpan dims = kind == FftType::IRFFT ? call.operand(0)->dims() : call.dims();
   dims.remove_suffix(1);

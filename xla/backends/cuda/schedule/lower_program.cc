@@ -117,12 +117,12 @@ class ProgramLowering : public InPlaceRules {
         return LowerConditional(x, steps);
       case HloOpcode::kInfeed:
       case HloOpcode::kOutfeed:
-      case HloOpcode::kCustomCall: {
-        const std::string_view target = x.attributes().string(Attr::kTarget);
-        if (target == kFftTarget) return LowerToKernels(x, steps);
-        steps.push_back(target == kSeedTarget ? Step(Seed{AddressOf(x)}) : Step(CallOf(x)));
+      case HloOpcode::kCustomCall:
+        steps.emplace_back(CallOf(x));
         return absl::OkStatus();
-      }
+      case HloOpcode::kSeed:
+        steps.emplace_back(Seed{AddressOf(x)});
+        return absl::OkStatus();
       default:
         return LowerToKernels(x, steps);
     }
@@ -131,8 +131,8 @@ class ProgramLowering : public InPlaceRules {
   absl::Status LowerWhile(const HloInstruction& loop, Steps& steps) {
     While step;
     step.predicate = AddressOf(*loop.callee(0)->root());
-    const IntSpan trips = loop.ints(Attr::kIntegerConfig);
-    if (!trips.empty() && !loop.callee(0)->HasSideEffect()) step.trip_count = trips[0];
+    const int64_t trips = loop.integer(Attr::kTripCount);
+    if (trips > 0 && !loop.callee(0)->HasSideEffect()) step.trip_count = trips;
     if (!step.trip_count) {
       ASSIGN_OR_RETURN(step.condition, Lower(*loop.callee(0)));
     }
@@ -174,9 +174,9 @@ class ProgramLowering : public InPlaceRules {
       EmitSort(x, sequence);
     } else if (x.Is(HloOpcode::kTopK)) {
       EmitTopK(x, sequence);
-    } else if (x.Is(HloOpcode::kCustomCall)) {
+    } else if (x.Is(HloOpcode::kPackedFft)) {
       EmitFft(x, sequence);
-    } else if (IsScan(x)) {
+    } else if (x.Is(HloOpcode::kPrefixScan)) {
       EmitScan(x, sequence);
     } else {
       return Unimplemented(x.Where(), ": the cuda backend has no code for ", OpcodeName(x.opcode()), " on ", x.shape());

@@ -199,7 +199,7 @@ bool ReadsOwnPlace(const LoopNest& nest, Rows rows, int operand) {
 }
 
 RowKernel::RowKernel(const HloInstruction& fusion)
-    : fusion_(fusion), rows_{fusion.ints(Attr::kIntegerConfig)[0], fusion.ints(Attr::kIntegerConfig)[1]} {
+    : fusion_(fusion), rows_{fusion.ints(Attr::kSharedLoops)[0], fusion.ints(Attr::kSharedLoops)[1]} {
   for (const HloInstruction* inner : fusion.callee()->instructions()) {
     if (inner->Is(HloOpcode::kFusion)) nests_.push_back(std::make_unique<LoopNest>(*inner));
   }

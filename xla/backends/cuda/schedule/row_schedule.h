@@ -26,7 +26,7 @@ std::optional<int64_t> CostOnRows(const loops::LoopNest& nest, Rows rows);
 // Whether each iteration of such a nest reads only its own element of an operand, or only that of its row.
 bool ReadsOwnPlace(const loops::LoopNest& nest, Rows rows, int operand);
 
-// For a kTile fusion of such nests, with {count, length} in Attr::kIntegerConfig.
+// For a kTile fusion of such nests, with {count, length} in Attr::kSharedLoops.
 class RowKernel {
  public:
   explicit RowKernel(const HloInstruction& fusion);

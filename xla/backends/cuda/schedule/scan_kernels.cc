@@ -6,6 +6,7 @@
 
 #include "xla/backends/cuda/schedule/algorithms.h"
 #include "xla/fusion/elements.h"
+#include "xla/analysis/reducers.h"
 
 namespace xla::gpu {
 namespace {
@@ -24,7 +25,7 @@ constexpr int64_t kWidestStrideForWarps = 4;
 
 class Scan {
  public:
-  Scan(const HloInstruction& window, KernelSequence& sequence) : window_(window), sequence_(sequence) {}
+  Scan(const HloInstruction& scan, KernelSequence& sequence) : scan_(scan), sequence_(sequence) {}
 
   // Recurses once for each factor of at least kShortestChunkWalk in the length.
   void Emit(BufferId from, BufferId to, Lines lines, bool reverse) {
@@ -37,7 +38,7 @@ class Scan {
     if (walk.chunks == 1) return AddKernel(walk, to, std::nullopt);
 
     const Lines of_totals = lines.WithLength(walk.chunks);
-    const int64_t bytes = of_totals.elements() * ByteWidth(window_.type());
+    const int64_t bytes = of_totals.elements() * ByteWidth(scan_.type());
     const BufferId totals = sequence_.AddScratch(bytes), running_totals = sequence_.AddScratch(bytes);
     Walk summing = walk;
     summing.gives_totals = true;
@@ -57,13 +58,9 @@ class Scan {
     bool gives_totals = false;
   };
 
-  Value Combine(KernelBuilder& b, Value x, Value y) const { return loops::Apply(b, *window_.callee(), {x, y})[0]; }
-
-  Value Initial(KernelBuilder& b) const {
-    const HloInstruction& initial = *window_.operand(1);
-    if (initial.Is(HloOpcode::kConstant)) return b.Constant({window_.type()}, initial.literal().GetBits(0));
-    return b.Load(b.Argument(sequence_.operands[1]), window_.type(), Index::kZero);
-  }
+  HloOpcode combiner() const { return scan_.as<HloOpcode>(Attr::kCombiner); }
+  Value Combine(KernelBuilder& b, Value x, Value y) const { return b.Binary(combiner(), x, y); }
+  Value Initial(KernelBuilder& b) const { return b.Constant({scan_.type()}, StartOfScan(scan_).GetBits(0)); }
 
   Value ScanTeam(KernelBuilder& b, int team, Index member, Value x) const {
     for (int distance = 1; distance < team; distance *= 2) {
@@ -89,7 +86,7 @@ class Scan {
       if (running_totals) {
         const Index previous = pool.Clamp(pool.Affine(chunk, 1, -1), 0, walk.chunks - 1);
         start = b.Select(b.IsBelow(chunk, 1), initial,
-                         b.Load(b.Argument(*running_totals), window_.type(), total_of(previous)));
+                         b.Load(b.Argument(*running_totals), scan_.type(), total_of(previous)));
       }
       const Values last = b.Repeat(walk.steps, {initial}, [&](Index step, const Values& carried) -> Values {
         const Index i = pool.Dot({chunk, step, member}, {walk.steps * walk.team, walk.team, 1});
@@ -97,7 +94,7 @@ class Scan {
         const Index offset =
             lines.Offset(pool, line, walk.reverse ? pool.Affine(clamped, -1, lines.length - 1) : clamped);
         // What is read past the end goes only into results past the end, and into the last total, which nothing uses.
-        const Value x = b.Load(b.Argument(walk.from), window_.type(), offset);
+        const Value x = b.Load(b.Argument(walk.from), scan_.type(), offset);
         if (walk.gives_totals) return {Combine(b, carried[0], x)};
         const Value result = Combine(b, carried[0], ScanTeam(b, walk.team, member, x));
         b.When(b.IsBelow(i, lines.length), [&] {
@@ -114,19 +111,17 @@ class Scan {
     sequence_.kernels.push_back(b.FinishKernel());
   }
 
-  const HloInstruction& window_;
+  const HloInstruction& scan_;
   KernelSequence& sequence_;
 };
 
 }  // namespace
 
-void EmitScan(const HloInstruction& window, KernelSequence& sequence) {
-  if (window.shape().elements() == 0) return;
-  const IntSpan sizes = window.ints(Attr::kWindowSizes);
-  const int64_t dimension = std::ranges::max_element(sizes) - sizes.begin();
-  Scan(window, sequence)
-      .Emit(sequence.operands[0], sequence.results[0], Lines::Along(window.dims(), dimension),
-            /*reverse=*/window.ints(Attr::kPadLow)[dimension] == 0);
+void EmitScan(const HloInstruction& scan, KernelSequence& sequence) {
+  if (scan.shape().elements() == 0) return;
+  Scan(scan, sequence)
+      .Emit(sequence.operands[0], sequence.results[0], Lines::Along(scan.dims(), scan.integer(Attr::kDimension)),
+            scan.integer(Attr::kReverse));
 }
 
 }  // namespace xla::gpu

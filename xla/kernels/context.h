@@ -1,4 +1,4 @@
-// What a kernel runs on: an instruction set, caches, threads and working memory.
+// What a kernel runs on: a machine, threads and working memory.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "xla/kernels/instruction_set.h"
+#include "xla/machine/machine.h"
 
 namespace xla {
 class ThreadPool;
@@ -14,13 +15,9 @@ class ThreadPool;
 
 namespace xla::kernels {
 
-InstructionSet BestHostInstructionSet();
-// Of one core.
-int64_t Level2CacheBytes();
-
 // The bits of a kernel's result may depend on the instruction set and the caches, but never on the threads.
-struct Machine {
-  InstructionSet instruction_set = BestHostInstructionSet();
+struct Context {
+  const Machine* machine = &HostMachine();
   ThreadPool* thread_pool = nullptr;  // Null for the calling thread alone.
 
   // How many threads repay being woken for work that takes one thread about `cycles`.
@@ -29,7 +26,7 @@ struct Machine {
   void ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const;
   // The same, and returns a failure if any range had one.
   absl::Status TryEachRange(int64_t count, double cycles, absl::FunctionRef<absl::Status(int64_t, int64_t)> body) const;
-  Machine OneThread() const { return {instruction_set, nullptr}; }
+  Context OneThread() const { return {machine, nullptr}; }
 };
 
 // Uninitialised working memory, handed out in pieces. A thread keeps a few blocks of bounded size for its next

@@ -1,7 +1,6 @@
-#include "xla/kernels/machine.h"
+#include "xla/kernels/context.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -17,8 +16,8 @@
 namespace xla::kernels {
 namespace {
 
-// Handing a job to a spinning worker, and moving its data between caches, costs a few thousand cycles.
-constexpr double kMinCyclesPerThread = 15'000;
+// Its data must also move between caches.
+constexpr double kMinForksOfWorkPerThread = 2.5;
 
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kHugePageBytes = 2 << 20;
@@ -53,38 +52,16 @@ Block Allocate(int64_t bytes) {
 
 }  // namespace
 
-InstructionSet BestHostInstructionSet() {
-#ifdef __x86_64__
-  static const InstructionSet best = [] {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
-      return InstructionSet::kBaseline;
-    }
-    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-    return avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
-  }();
-  return best;
-#else
-  return InstructionSet::kBaseline;
-#endif
-}
-
-int64_t Level2CacheBytes() {
-  // The bounds stand in where the system does not know, or reports a cache that several cores share.
-  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
-  return bytes;
-}
-
-int64_t Machine::ThreadsFor(double cycles) const {
+int64_t Context::ThreadsFor(double cycles) const {
   if (!thread_pool) return 1;
-  return static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesPerThread, 1, thread_pool->size()));
+  return static_cast<int64_t>(std::clamp<double>(cycles / (kMinForksOfWorkPerThread * machine->fork_cycles), 1, thread_pool->size()));
 }
 
-void Machine::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
+void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
   count <= 1 || ThreadsFor(cycles) == 1 ? body(0, count) : thread_pool->ParallelFor(count, body);
 }
 
-absl::Status Machine::TryEachRange(int64_t count, double cycles,
+absl::Status Context::TryEachRange(int64_t count, double cycles,
                                    absl::FunctionRef<absl::Status(int64_t, int64_t)> body) const {
   std::mutex mutex;
   absl::Status failure;

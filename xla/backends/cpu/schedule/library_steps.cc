@@ -1,0 +1,125 @@
+#include "xla/backends/cpu/schedule/library_steps.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "xla/analysis/reducers.h"
+#include "xla/base/status.h"
+#include "xla/collectives/collective.h"
+#include "xla/ir/attribute_syntax.h"
+
+namespace xla::cpu {
+namespace {
+
+using enum HloOpcode;
+
+constexpr double kLibraryCyclesPerByte = 8;
+constexpr double kCollectiveCyclesPerByte = 0.25;
+constexpr double kCollectiveCycles = 2'000;  // As long as the devices take to pass a thread on.
+
+absl::Status HasNoCode(const HloInstruction& x) {
+  return Unimplemented(x.Where(), ": the cpu backend has no code for ", OpcodeName(x.opcode()), " on ", x.shape());
+}
+
+bool IsWide(const HloInstruction* x) { return BitWidth(x->type()) >= 32; }
+
+step::Contract Contract(const HloInstruction& x, Plan& plan) {
+  std::vector<step::Contract::Part> parts(x.ints(Attr::kResultOffsets).size());
+  const size_t loops = x.ints(Attr::kSizes).size() / parts.size();
+  for (size_t part = 0; part < parts.size(); ++part) {
+    kernels::Axes axes;
+    for (size_t i = part * loops; i < (part + 1) * loops; ++i) {
+      axes.push_back({x.ints(Attr::kSizes)[i], x.ints(Attr::kLhsStrides)[i], x.ints(Attr::kRhsStrides)[i],
+                      x.ints(Attr::kResultStrides)[i]});
+    }
+    parts[part] = {x.ints(Attr::kLhsOffsets)[part], x.ints(Attr::kRhsOffsets)[part], x.ints(Attr::kResultOffsets)[part],
+                   plan.Append<kernels::Axis>(kernels::Simplified(axes))};
+  }
+  return {x.type(), plan.Append<step::Contract::Part>(parts)};
+}
+
+absl::StatusOr<Step::Action> Scan(const HloInstruction& x) {
+  using kernels::ScanOperation;
+  const auto combiner = x.as<HloOpcode>(Attr::kCombiner);
+  const bool compares = combiner == kMaximum || combiner == kMinimum;
+  if (!IsWide(&x) || (compares && IsUnsigned(x.type()))) return HasNoCode(x);
+  const ScanOperation operation = combiner == kAdd        ? ScanOperation::kAdd
+                                  : combiner == kMultiply ? ScanOperation::kMultiply
+                                  : combiner == kMaximum  ? ScanOperation::kMaximum
+                                                          : ScanOperation::kMinimum;
+  const int64_t dimension = x.integer(Attr::kDimension);
+  return step::Scan{x.type(), operation, x.integer(Attr::kReverse) != 0, Product(x.dims().first(dimension)),
+                    x.dims()[dimension], Product(x.dims().subspan(dimension + 1)), StartOfScan(x).GetBits(0)};
+}
+
+step::Fft Fft(const HloInstruction& x, Plan& plan) {
+  const auto type = x.as<FftType>(Attr::kFftType);
+  const IntSpan lengths = x.ints(Attr::kFftLength);
+  const int64_t batch_rank = x.shape().rank() - std::ssize(lengths) - (type == FftType::IRFFT ? 0 : 1);
+  return {x.type(), type == FftType::IFFT || type == FftType::IRFFT, type == FftType::RFFT || type == FftType::IRFFT,
+          Product(x.dims().first(batch_rank)), plan.Append(lengths)};
+}
+
+step::Sort::Key KeyOf(const HloInstruction& x, int64_t operand, bool total_order, bool descending) {
+  using enum kernels::KeyOrder;
+  const PrimitiveType type = x.operand(operand)->type();
+  return {operand, ByteWidth(type), IsFloat(type) ? (total_order ? kTotal : kNumeric) : IsSigned(type) ? kSigned : kUnsigned,
+          descending};
+}
+
+absl::StatusOr<Step::Action> Sort(const HloInstruction& x, Plan& plan) {
+  const IntSpan dims = x.operand(0)->dims();
+  const int64_t dimension = x.Is(kTopK) ? std::ssize(dims) - 1 : x.integer(Attr::kDimension);
+  const int64_t rows = Product(dims.first(dimension)), length = dims[dimension];
+  if (length > std::numeric_limits<int32_t>::max())
+    return Unimplemented(x.Where(), ": cannot sort rows of ", length, " elements: the limit is 2^31 - 1");
+  if (rows * length != Product(dims) || (x.Is(kTopK) && !IsWide(x.operand(0)))) return HasNoCode(x);
+  if (x.Is(kTopK)) return step::TopK{rows, length, x.integer(Attr::kK), KeyOf(x, 0, true, x.integer(Attr::kLargest))};
+  std::vector<step::Sort::Key> keys;
+  for (const int64_t operand : x.ints(Attr::kKeys)) {
+    keys.push_back(KeyOf(x, operand, x.ints(Attr::kTotalOrders)[keys.size()], x.ints(Attr::kDescending)[keys.size()]));
+  }
+  const Ints sources = x.Is(kSort) ? Sequence(x.operand_count()) : ToInts(x.ints(Attr::kPayloads));
+  std::vector<step::Sort::Payload> payloads;
+  for (const Shape& leaf : x.shape().Leaves())
+    payloads.push_back({sources[payloads.size()], ByteWidth(leaf.element_type())});
+  return step::Sort{rows, length, plan.Append<step::Sort::Key>(keys), plan.Append<step::Sort::Payload>(payloads)};
+}
+
+}  // namespace
+
+absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
+  switch (x.opcode()) {
+    case kCustomCall:
+    case kInfeed:
+    case kOutfeed:
+      return step::HostCall{x.opcode(), x.integer(Attr::kSite) - 1, std::ssize(TupleOfShapes(x.operands()).Leaves())};
+    case kCommunicate:
+      return step::Communicate{plan.Append<int64_t>(Collective::Encode(x)), plan.Append<char>(x.Where())};
+    case kDeviceId:
+      return step::DeviceId();
+    case kSeed:
+      return step::Seed();
+    case kContract:
+      return Contract(x, plan);
+    case kPackedFft:
+      return Fft(x, plan);
+    case kPrefixScan:
+      return Scan(x);
+    case kSort:
+    case kSortByKeys:
+    case kTopK:
+      return Sort(x, plan);
+    default:
+      return HasNoCode(x);
+  }
+}
+
+double CyclesOfStep(const HloInstruction& x) {
+  if (x.Is(kCustomCall) || x.Is(kInfeed) || x.Is(kOutfeed)) return std::numeric_limits<double>::infinity();
+  double bytes = x.Is(kCommunicate) ? static_cast<double>(x.shape().bytes()) : 0;
+  for (const HloInstruction* operand : x.operands()) bytes += static_cast<double>(operand->shape().bytes());
+  return x.Is(kCommunicate) ? kCollectiveCycles + kCollectiveCyclesPerByte * bytes : kLibraryCyclesPerByte * bytes;
+}
+
+}  // namespace xla::cpu

@@ -1,0 +1,355 @@
+// Chooses the loops of a nest: their order, the vector axis and its width.
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "xla/analysis/reducers.h"
+#include "xla/backends/cpu/schedule/scheduler.h"
+
+namespace xla::cpu {
+namespace {
+
+using loops::Access;
+using loops::Index;
+using loops::IndexPool;
+using loops::kLongestShuffledStride;
+using loops::LoopNest;
+
+// Costs are in vector instructions.
+constexpr double kLoopCost = 2;
+constexpr double kCostPerGatheredLane = 2;
+constexpr double kCostPerScatteredLane = 3;
+constexpr double kTransposedLoadCost = 4;
+constexpr double kNewLayoutCost = 1.25;       // A little over a plain load, so that layouts change only for a gain.
+constexpr double kCrossLaneCost = 10;         // To reduce a vector to a scalar.
+constexpr double kWideProductShare = 0.5;     // Its registers share the loop and one operand, and fuse two operations.
+constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
+constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
+constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
+constexpr int64_t kMinIterationsForTwoChains = 1 << 16;
+constexpr int kMaxTransposedOperations = 12;
+constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
+// A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
+// arrays live in registers.
+constexpr int kMaxUnrolledOperations = 40;
+// Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
+constexpr int kMaxUnrolledOuterOperations = 400;
+// For hot code.
+constexpr int kMaxPeeledOperations = 160;
+constexpr int kMaxEpilogueOperations = 320;   // Bounds the copies of what follows a product.
+constexpr int64_t kMaxAccumulators = 4;
+constexpr int64_t kMinTermsPerAccumulator = 4;
+// The rounding error of a float sum grows with the terms that one lane adds in a row. Longer sums use all the lanes.
+constexpr double kLongestSumInOneLane = 1024;
+// The order of a sum follows its lanes. Solvers stop when two sums of the same values are equal, so up to this many
+// vectors, where the next row hides the latency anyway, the lanes do not depend on what else the nest computes.
+constexpr int64_t kMaxVectorsInShortSum = 32;
+constexpr int kRegistersPerShortSum = 2;
+
+using Stride = std::optional<int64_t>;
+
+class LoopScheduler {
+ public:
+  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot)
+      : nest_(nest), machine_(machine), pool_(nest.pool()), width_(machine.vector_bytes / nest.element_bytes()), is_hot_(is_hot) {
+    for (const Access& access : nest.accesses()) {
+      offsets_.push_back(access.kind == Access::kNumber ? access.point[0]
+                                                        : pool_.Dot(access.point, nest.ShapeOf(access).strides()));
+    }
+    for (int dim = 0; dim < nest.space().rank(); ++dim) {
+      const bool is_dynamic = dim == domain.dynamic_dim;
+      if (domain.extents[dim] > 1 || is_dynamic)
+        axes_.push_back({{dim}, domain.extents[dim], nest.space().IsReduced(dim), is_dynamic});
+    }
+    for (const Axis& axis : axes_) (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
+    while (MergeTwoAxes()) {
+    }
+  }
+
+  const std::vector<Axis>& axes() const { return axes_; }
+
+  // The cheapest vector axis, or -1 for scalar code.
+  int ChooseVectorAxis(absl::FunctionRef<bool(const Access&)> is_free) {
+    int best = -1;
+    cost_ = Cost(nullptr, is_free);
+    const bool spreads_sum = reduced_size_ > kLongestSumInOneLane && HasFloatSum();
+    for (int i = static_cast<int>(axes_.size()) - 1; i >= 0; --i) {
+      if (axes_[i].extent == 1 || !CanVectorize(axes_[i]) || (spreads_sum && !axes_[i].is_reduced)) continue;
+      const double cost = Cost(&axes_[i], is_free);
+      if (cost < cost_ || (spreads_sum && best < 0)) {
+        cost_ = cost;
+        best = i;
+      }
+    }
+    return best;
+  }
+
+  LoopSchedule Plan() {
+    const int chosen = ChooseVectorAxis([](const Access&) { return false; });
+    const Axis* vector = chosen < 0 ? nullptr : &axes_[chosen];
+    const Axis* interleaved = vector ? InterleavedAxis(*vector) : nullptr;
+    const Axis* transposed = vector && !interleaved ? TransposedAxis(*vector) : nullptr;
+    std::vector<const Axis*> order;
+    for (const Axis& axis : axes_) order.push_back(&axis);
+    // A short transposed axis goes innermost: it is a block that was cut to use whole cache lines.
+    const auto depth = [&](const Axis* axis) {
+      if (axis == interleaved) return 3;
+      // Overlapping windows are written one after the other, so that the last one wins.
+      const auto slides = [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); };
+      if (axis != vector && std::ranges::any_of(axis->dims, slides)) return 1;
+      return 4 * axis->is_reduced + (axis == vector                  ? 2
+                                     : axis != transposed            ? 0
+                                     : axis->extent < vector->extent ? 3
+                                                                     : 1);
+    };
+    std::ranges::stable_sort(order, {}, depth);
+
+    LoopSchedule schedule = {.register_lanes = width_};
+    for (const Axis* axis : order) {
+      if (axis == vector) schedule.vector_axis = static_cast<int>(schedule.axes.size());
+      if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
+      schedule.axes.push_back(*axis);
+    }
+    const bool peels = is_hot_ && vector && !transposed && !vector->is_dynamic && !nest_.is_scatter() &&
+                          nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
+    schedule.tail = peels ? Tail::kPeel : Tail::kShift;
+    schedule.interleaves = interleaved != nullptr;
+    if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, peels);
+    if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
+      schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
+    schedule.first_unrolled = FirstUnrolled(schedule);
+    schedule.cycles = cost_ / machine_.instructions_per_cycle;
+    if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
+    return schedule;
+  }
+
+ private:
+  Index VariableOf(const Axis& axis) const { return nest_.variables()[axis.dims.back()]; }
+  bool CanVectorize(const Axis& axis) const {
+    return std::ranges::all_of(axis.dims, [&](int64_t dim) { return nest_.CanVectorize(static_cast<int>(dim)); });
+  }
+
+  // Three are left for the operands. Two multiply-adds a cycle need ten running sums, so many more gain nothing.
+  int64_t RegistersForSums() const { return std::min(machine_.vector_registers - 3, 16); }
+
+  int FirstUnrolled(const LoopSchedule& schedule) const {
+    int64_t operations = nest_.inner_operations() + std::ssize(nest_.accesses());
+    int64_t outer_operations = nest_.outer_operations();
+    auto first = static_cast<int>(schedule.axes.size());
+    for (; first > 0 && schedule.transposed_axis < 0; --first) {
+      const Axis& axis = schedule.axes[first - 1];
+      const int step = schedule.StepOf(first - 1);
+      const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
+      operations *= copies;
+      const bool is_even = axis.extent % step == 0 || (schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
+      if (axis.is_dynamic || !is_even || operations > kMaxUnrolledOperations) break;
+      if (axis.is_reduced || copies == 1) continue;
+      outer_operations *= copies;
+      if (outer_operations > kMaxUnrolledOuterOperations) break;
+    }
+    return first;
+  }
+
+  bool IsProduct() const {
+    return nest_.reductions().size() == 1 && nest_.inner_operations() <= kMaxProductOperations / 2;
+  }
+
+  bool HasFloatSum() const {
+    return std::ranges::any_of(nest_.reductions(), [](const HloInstruction* x) {
+      return x->Is(HloOpcode::kReduce) && IsFloat(x->type()) && PlainReducer(*x->callee()) == HloOpcode::kAdd;
+    });
+  }
+
+  bool MergeTwoAxes() {
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      for (size_t j = 0; j < axes_.size(); ++j) {
+        Axis& outer = axes_[i];
+        const Axis& inner = axes_[j];
+        if (i == j || outer.is_reduced != inner.is_reduced || !CanVectorize(outer) || !CanVectorize(inner) ||
+            inner.is_dynamic || inner.extent != Product(Pick(nest_.space().extents, inner.dims))) {
+          continue;
+        }
+        const bool are_adjacent = std::ranges::all_of(offsets_, [&](Index offset) {
+          const Stride step = pool_.Stride(offset, VariableOf(inner));
+          return step && pool_.Stride(offset, VariableOf(outer)) == *step * inner.extent;
+        });
+        if (!are_adjacent) continue;
+        outer.dims = Joined(outer.dims, inner.dims);
+        outer.extent *= inner.extent;
+        axes_.erase(axes_.begin() + static_cast<int64_t>(j));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // The step in memory from lane to lane. An offset with a division may still be even within each aligned vector.
+  Stride LaneStride(size_t access, const Axis& axis, int64_t lanes) const {
+    const Index variable = VariableOf(axis);
+    if (const Stride stride = pool_.Stride(offsets_[access], variable)) return stride;
+    if (axis.is_dynamic || axis.extent % lanes != 0) return std::nullopt;
+    const Index lane = pool_.Variable({0, lanes - 1});
+    const Index vector = pool_.Variable({0, (pool_[variable].range.max + 1) / lanes - 1});
+    const Index offset = pool_.Substitute(offsets_[access], variable, pool_.Add(lane, vector, lanes));
+    return pool_.DependsOn(offset, variable) ? std::nullopt : pool_.Stride(offset, lane);
+  }
+
+  static bool IsSparse(Stride stride) { return !stride || std::abs(*stride) > kLongestShuffledStride; }
+
+  bool IsTransposedRead(size_t access, const Axis& vector, const Axis& other) const {
+    const Stride stride = pool_.Stride(offsets_[access], VariableOf(vector));
+    return nest_.accesses()[access].kind == Access::kRead && stride && IsSparse(stride) &&
+           pool_.Stride(offsets_[access], VariableOf(other)) == 1;
+  }
+
+  const Axis* TransposedAxis(const Axis& vector) const {
+    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_ || width_ > 16 ||
+        nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations) {
+      return nullptr;
+    }
+    for (const Axis& other : axes_) {
+      if (&other == &vector || other.extent < width_ || parallel_size_ < 4.0 * width_ * width_) continue;
+      for (size_t i = 0; i < offsets_.size(); ++i) {
+        if (IsTransposedRead(i, vector, other)) return &other;
+      }
+    }
+    return nullptr;
+  }
+
+  const Axis* InterleavedAxis(const Axis& vector) const {
+    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
+    for (const Axis& other : axes_) {
+      bool lies_between = &other != &vector && !other.is_dynamic && other.extent <= kLongestShuffledStride &&
+                          other.extent * nest_.inner_operations() <= kMaxInterleavedOperations;
+      for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
+        lies_between = nest_.accesses()[i].kind != Access::kWrite ||
+                       (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&
+                        pool_.Stride(offsets_[i], VariableOf(vector)) == other.extent);
+      }
+      if (lies_between) return &other;
+    }
+    return nullptr;
+  }
+
+  double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves, bool is_free) const {
+    const Access& access = nest_.accesses()[i];
+    const int64_t lanes = std::min<int64_t>(width_, vector.extent);
+    const Stride stride = LaneStride(i, vector, lanes);
+    if (access.kind == Access::kNumber) return stride ? 1 : kCrossLaneCost;
+    if (stride == 0) return 0.5;
+    if (stride == 1) return 1;
+    if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
+    if (access.kind == Access::kWrite)
+      return interleaves ? 2.0 * static_cast<double>(*stride) : kCostPerScatteredLane * static_cast<double>(lanes);
+    if (transposed && IsTransposedRead(i, vector, *transposed)) return kTransposedLoadCost;
+    return IsSparse(stride) ? kCostPerGatheredLane * static_cast<double>(lanes)
+                            : 2.0 * static_cast<double>(std::abs(*stride));
+  }
+
+  double Cost(const Axis* vector, absl::FunctionRef<bool(const Access&)> is_free) const {
+    const Axis* transposed = vector ? TransposedAxis(*vector) : nullptr;
+    const bool interleaves = vector && InterleavedAxis(*vector);
+    const bool across_lanes = vector && vector->is_reduced;
+    double inner = nest_.inner_operations() + kLoopCost;
+    double outer =
+        nest_.outer_operations() + (across_lanes ? kCrossLaneCost * static_cast<double>(nest_.reductions().size()) : 0);
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const Access& access = nest_.accesses()[i];
+      const bool is_vector = vector && (access.is_inner || !across_lanes);
+      (access.is_inner ? inner : outer) +=
+          is_vector ? AccessCost(i, *vector, transposed, interleaves, access.kind != Access::kNumber && is_free(access))
+                    : 1;
+    }
+    const double share =
+        vector ? static_cast<double>(CeilDiv(vector->extent, width_)) / static_cast<double>(vector->extent) : 1;
+    return parallel_size_ * (reduced_size_ * inner * share + outer * (across_lanes ? 1 : share));
+  }
+
+  int Accumulators(const Axis& axis, int lanes) const {
+    if (!axis.is_reduced || axis.is_dynamic || !CanVectorize(axis) ||
+        !IsFloat(nest_.reductions()[0]->operand(0)->type()))
+      return 1;
+    const int64_t instructions = CeilDiv(lanes, width_) * std::max(nest_.inner_operations() - 1, 1);
+    return static_cast<int>(std::clamp<int64_t>(
+        std::min(RegistersForSums() / instructions, axis.extent / kMinTermsPerAccumulator), 1, kMaxAccumulators));
+  }
+
+  // Whether vectors of this length need no gather and no scatter.
+  bool IsDense(const Axis& axis, int64_t lanes) const {
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const Access::Kind kind = nest_.accesses()[i].kind;
+      const Stride stride = LaneStride(i, axis, lanes);
+      if (kind == Access::kWrite ? stride != 0 && stride != 1 : kind == Access::kRead && IsSparse(stride)) return false;
+    }
+    return true;
+  }
+
+  // How many registers a vector should span, if the axis allows it.
+  int WantedRegisters(const Axis& axis) const {
+    if (axis.is_reduced && axis.extent <= kMaxVectorsInShortSum * width_ && HasFloatSum())
+      return kRegistersPerShortSum;
+    const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
+    const int registers = std::clamp(kMaxOperationsPerVector / operations, 1, kMaxRegistersPerValue);
+    const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
+                                 operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};
+    return is_wide_product ? 2 * registers : registers;
+  }
+
+  // For a parallel axis whose last vector may be short: the fewest vectors that cover it, of nearly equal length.
+  int64_t LanesBeforeTail(const Axis& axis, int registers) const {
+    int64_t most = std::max(registers, 2);
+    if (IsProduct())
+      most = std::clamp<int64_t>(kMaxEpilogueOperations / (nest_.outer_operations() + 1), most, RegistersForSums());
+    const int64_t all = CeilDiv(axis.extent, width_);
+    return std::min(CeilDiv(all, CeilDiv(all, most)) * width_, axis.extent);
+  }
+
+  int Lanes(const Axis& axis, bool peels_tail) const {
+    const int registers = WantedRegisters(axis);
+    if (peels_tail && !axis.is_reduced) {
+      const int64_t lanes = LanesBeforeTail(axis, registers);
+      if (IsDense(axis, lanes)) return static_cast<int>(lanes);
+    }
+    // A long chain of dependent operations fills the core's scheduler, unless a second one runs beside it.
+    const bool is_long_chain = registers == 1 && (nest_.iterations() >= kMinIterationsForTwoChains || is_hot_);
+    if (is_long_chain && axis.extent >= 16 * int64_t{width_}) return 2 * width_;
+    if (axis.extent <= width_) return static_cast<int>(axis.extent);
+    if (axis.extent <= int64_t{registers} * width_ && IsDense(axis, axis.extent)) return static_cast<int>(axis.extent);
+    for (int lanes = registers * width_; lanes > width_; lanes -= width_) {
+      // The last vector overlaps the one before it, which may waste an eighth of the work.
+      const int64_t waste = RoundUp(axis.extent, lanes) - axis.extent;
+      const bool could_be_exact = axis.extent % (2 * int64_t{width_}) == 0;
+      if (lanes <= axis.extent && (waste == 0 || (!could_be_exact && 8 * waste <= axis.extent)) && IsDense(axis, lanes))
+        return lanes;
+    }
+    return width_;
+  }
+
+  const LoopNest& nest_;
+  const Machine& machine_;
+  IndexPool& pool_;
+  int width_;  // Lanes in a register.
+  bool is_hot_;
+  std::vector<Index> offsets_;  // By access.
+  std::vector<Axis> axes_;
+  double parallel_size_ = 1;
+  double reduced_size_ = 1;
+  double cost_ = 0;
+};
+
+}  // namespace
+
+LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot) {
+  return LoopScheduler(nest, domain, machine, is_hot).Plan();
+}
+
+std::optional<int> BestVectorDim(const LoopNest& nest, const Machine& machine,
+                                 absl::FunctionRef<bool(const Access&)> is_free) {
+  LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false);
+  const int axis = scheduler.ChooseVectorAxis(is_free);
+  if (axis < 0) return std::nullopt;
+  return static_cast<int>(scheduler.axes()[axis].dims.back());
+}
+
+}  // namespace xla::cpu

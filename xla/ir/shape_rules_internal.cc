@@ -1,0 +1,113 @@
+// The operations that only the compiler makes. Those that need no rule of their own:
+//   seed            gives a new u64[] each time that it runs
+//   device-id       gives the device's number in the grid, as a u32[]
+//   pinned-fusion   is a fusion of the input's, which InlineCalls leaves alone
+//   reshard, per-shard and sharded-entry: see sharding.h
+#include <algorithm>
+
+#include "xla/ir/shape_rules.h"
+
+namespace xla::shape_rules {
+
+// Moves whole arrays among the devices of each group. A gather adds a first dimension that counts the members, which an
+// exchange keeps and a reduce_scatter removes. `sources` has, for each device, the one that a permute reads, or -1.
+// Devices check by `tag` that they are in the same operation.
+Result Communicate(const HloInstruction& op) {
+  using enum CommunicationPattern;
+  RETURN_IF_ERROR(CheckGroups(op));
+  const IntSpan devices = op.ints(Attr::kGroups), sources = op.ints(Attr::kSources);
+  REQUIRE(!devices.empty() && IsPermutation(devices), "each device must be in one group");
+  const auto pattern = op.as<CommunicationPattern>(Attr::kPattern);
+  RETURN_IF_ERROR(CheckLength("sources", sources, pattern == kPermute ? std::ssize(devices) : 0));
+  for (const int64_t source : sources) REQUIRE(source >= -1 && source < std::ssize(devices), "no device is ", source);
+  const Shape& operand = op.operand(0)->shape();
+  const int64_t members = std::ranges::max(op.ints(Attr::kGroupSizes));
+  if (pattern == kGather) return operand.WithDimensions(Joined({members}, operand.dimensions()));
+  if (pattern == kPermute || pattern == kReduce) return operand;
+  REQUIRE(operand.rank() > 0 && operand.dimensions(0) == members, operand, " lacks a piece for each member");
+  return pattern == kExchange ? operand : operand.WithDimensions(operand.dimensions().subspan(1));
+}
+
+// A sum of products over strided loops, which is what both a dot and a convolution come to:
+//
+//   result[result_offset + i . result_strides] = sum of lhs[lhs_offset + i . lhs_strides] * rhs[...]
+//
+// Offsets count elements in row-major order, i runs over `sizes`, and the sum is over the loops whose result stride is
+// 0. There may be several such nests, each for a part of the result: the offsets have an entry for each part, and the
+// other lists have equally many for each.
+Result Contract(const HloInstruction& op) {
+  for (const HloInstruction* operand : op.operands())
+    REQUIRE(operand->type() == op.type(), "the operands and the result must have one type");
+  const IntSpan sizes = op.ints(Attr::kSizes);
+  const int64_t parts = std::ssize(op.ints(Attr::kResultOffsets));
+  REQUIRE(parts > 0 && std::ssize(sizes) % parts == 0, "the parts must have equally many loops");
+  REQUIRE(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }), "a size is negative");
+  const int64_t loops = std::ssize(sizes) / parts;
+  const auto check = [&](const Shape& array, IntSpan strides, IntSpan offsets, bool is_result) -> absl::Status {
+    RETURN_IF_ERROR(CheckLength("a list of strides", strides, std::ssize(sizes)));
+    RETURN_IF_ERROR(CheckLength("a list of offsets", offsets, parts));
+    for (int64_t part = 0; part < parts; ++part) {
+      if (!is_result && Contains(sizes.subspan(part * loops, loops), 0)) continue;
+      auto lowest = static_cast<long double>(offsets[part]), highest = lowest;
+      for (int64_t i = part * loops; i < (part + 1) * loops; ++i)
+        (strides[i] < 0 ? lowest : highest) += static_cast<long double>(std::max<int64_t>(sizes[i] - 1, 0)) * strides[i];
+      REQUIRE(lowest >= 0 && highest < array.elements(), "the loops of part ", part, " reach outside ", array);
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(check(op.operand(0)->shape(), op.ints(Attr::kLhsStrides), op.ints(Attr::kLhsOffsets), false));
+  RETURN_IF_ERROR(check(op.operand(1)->shape(), op.ints(Attr::kRhsStrides), op.ints(Attr::kRhsOffsets), false));
+  RETURN_IF_ERROR(check(op.shape(), op.ints(Attr::kResultStrides), op.ints(Attr::kResultOffsets), true));
+  return op.shape();
+}
+
+// An fft whose complex arrays are real ones with a last dimension of 2.
+Result PackedFft(const HloInstruction& op) {
+  Shape operand = op.operand(0)->shape();
+  const PrimitiveType real = operand.element_type();
+  REQUIRE(real == F32 || real == F64, "not defined on the type ", TypeName(real));
+  if (op.as<FftType>(Attr::kFftType) != FftType::RFFT) {
+    REQUIRE(operand.rank() > 0 && operand.dimensions().back() == 2, "the last dimension of ", operand, " must be 2");
+    operand = Shape(real == F32 ? C64 : C128, operand.dimensions().first(operand.rank() - 1));
+  }
+  ASSIGN_OR_RETURN(const Shape result, Fft(op, operand));
+  return IsComplex(result.element_type()) ? Shape(real, Joined(result.dimensions(), {2})) : result;
+}
+
+// Combines each element with all before it along a dimension, or with all after it. A sum starts from +0.
+Result PrefixScan(const HloInstruction& op) {
+  using enum HloOpcode;
+  const Shape& operand = op.operand(0)->shape();
+  const auto combiner = op.as<HloOpcode>(Attr::kCombiner);
+  const bool is_arithmetic = combiner == kMultiply || combiner == kMaximum || combiner == kMinimum;
+  REQUIRE(operand.element_type() != PRED && (combiner == kAdd || (is_arithmetic && !IsComplex(operand.element_type()))),
+          "there is no scan by ", OpcodeName(combiner), " on the type ", TypeName(operand.element_type()));
+  RETURN_IF_ERROR(CheckDimensions("dimensions", {op.integer(Attr::kDimension)}, operand.rank()));
+  return operand;
+}
+
+// A stable sort. `keys` and `payloads` are numbers of operands, and the result is the payloads, sorted. Each key breaks
+// the ties of those before it. Without `total_order`, a float's zeros are equal, and its NaNs equal and greatest.
+Result SortByKeys(const HloInstruction& op) {
+  const IntSpan keys = op.ints(Attr::kKeys), payloads = op.ints(Attr::kPayloads);
+  REQUIRE(!keys.empty() && !payloads.empty(), "expected a key and a payload");
+  for (const int64_t key : keys) {
+    REQUIRE(key >= 0 && key < op.operand_count() && !IsComplex(op.operand(key)->type()), "operand ", key, " is no key");
+  }
+  RETURN_IF_ERROR(CheckSameDimensions(op.operands()));
+  RETURN_IF_ERROR(CheckDimensions("dimensions", {op.integer(Attr::kDimension)}, op.operand(0)->shape().rank()));
+  RETURN_IF_ERROR(CheckLength("descending", op.ints(Attr::kDescending), std::ssize(keys)));
+  RETURN_IF_ERROR(CheckLength("total_order", op.ints(Attr::kTotalOrders), std::ssize(keys)));
+  std::vector<Shape> results = op.shape().Leaves();
+  RETURN_IF_ERROR(CheckLength("payloads", payloads, std::ssize(results)));
+  for (size_t i = 0; i < results.size(); ++i) {
+    REQUIRE(payloads[i] == kPositions ? IsInteger(results[i].element_type())
+                                      : payloads[i] >= 0 && payloads[i] < op.operand_count(),
+            "result ", i, " cannot hold payload ", payloads[i]);
+    results[i] = Shape((payloads[i] == kPositions ? results[i] : op.operand(payloads[i])->shape()).element_type(),
+                       op.operand(0)->dims());
+  }
+  return results.size() == 1 ? results[0] : Shape(std::move(results));
+}
+
+}  // namespace xla::shape_rules
