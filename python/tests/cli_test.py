@@ -273,7 +273,8 @@ def test_opt_shows_the_program_after_any_pass():
     ("flags", "mark"),
     [
         ("--stage=hlo", "fusion("),
-        ("--stage=plan", "custom-call"),
+        ("--stage=schedule", "vector=i"),
+        ("--stage=plan", "host-call"),
         ("--stage=loops", "store("),
         ("--stage=llvm", "define i32 @"),
         ("--stage=assembly --instruction_set=baseline", "xmm"),

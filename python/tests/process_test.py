@@ -161,6 +161,7 @@ def test_an_idle_process_never_wakes():
         x = np.ones(1 << 20, np.float32)
         ferrule.compile(programs.add(f"f32[{x.size}]"))(x, x).block_until_ready()
         search(SOON).block_until_ready()
+        time.sleep(0.1)  # A thread names itself.
         for attempt in range(20):
             before = turns()
             time.sleep(0.25)

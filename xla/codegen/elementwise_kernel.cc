@@ -14,7 +14,11 @@ namespace xla {
 absl::StatusOr<std::string> ElementwiseKernel::Compile(CodeFormat format) const {
   llvm::LLVMContext context;
   llvm::Module module("test", context);
-  const loops::Function loop = ElementwiseLoop(op, lanes, constant ? std::optional(constant->GetBits(0)) : std::nullopt);
+  loops::Function loop = ElementwiseLoop(op, lanes, constant ? std::optional(constant->GetBits(0)) : std::nullopt);
+  loop.threads = 1;
+  for (loops::Op& each : loop.ops) {
+    if (target.is_gpu && each.kind == loops::OpKind::kTaskBound) each.kind = loops::OpKind::kConstant;
+  }
   TranslateFunctions({{"kernel", &loop}}, target, module);
   if (llvm::verifyModule(module, &llvm::errs())) return Internal("invalid LLVM IR");
   return CompileModule(module, target, format);

@@ -109,7 +109,7 @@ TEST(Interruptions, StopReadingAndCompilingAndLeaveTheThreadAsItWas) {
     return absl::OkStatus();
   })));
   EXPECT_FALSE(finished);
-  CompileOptions only_in_llvm;
+  CompileOptions only_in_llvm = {.tier = Tier::kCompiled};
   only_in_llvm.interruption = &interruption;
   EXPECT_TRUE(absl::IsCancelled(cpu::Compile(module->Clone(), only_in_llvm).status()));
   EXPECT_TRUE(cpu::Compile(module->Clone(), {}).ok());

@@ -64,10 +64,10 @@ ENTRY main {
   any = f32[] conditional(i, x, x), branch_computations={zero, same}
   tile = f32[] fusion(x), kind=kTile, calls=same, shared_loops={8,2}
   scanned = f32[3] prefix-scan(v), dimensions={0}, combiner=maximum, reverse=true
-  product = f32[2] contract(m, v), sizes={2,3}, lhs_strides={3,1}, rhs_strides={0,1}, result_strides={1,0}, lhs_offsets={0}, rhs_offsets={0}, result_offsets={0}
-  order = (s32[3], f32[3]) sort-by-keys(v), dimensions={0}, keys={0}, descending={1}, total_order={0}, payloads={-1,0}
-  spectrum = f32[2,2] packed-fft(v), fft_type=RFFT, fft_length={3}
-  received = f32[3] communicate(v), pattern=permute, groups={{0}}, sources={-1}, tag=7
+  contracted = f32[2] contract(m, v), sizes={2,3}, lhs_strides={3,1}, rhs_strides={0,1}, result_strides={1,0}, lhs_offsets={0}, rhs_offsets={0}, result_offsets={0}
+  ranked = (s32[3], f32[3]) sort-by-keys(v), dimensions={0}, keys={0}, descending={1}, total_order={0}, payloads={-1,0}
+  packed = f32[2,2] packed-fft(v), fft_type=RFFT, fft_length={3}
+  permuted = f32[3] communicate(v), pattern=permute, groups={{0}}, sources={-1}, tag=7
   called = (s32[], f32[2,3]{0,1}) custom-call(v, m), custom_call_target="f", operand_layout_constraints={f32[3], f32[2,3]{0,1}}, custom_call_has_side_effect=true, output_to_operand_aliasing={{1}: (1, {})}, api_version=API_VERSION_TYPED_FFI, backend_config="{a = \"\000\"}", site=2, called_computations={sum}
   ROOT all = (f32[], f32[3]) tuple(x, v)
   sent = token[] outfeed(v, t), outfeed_config="queue"

@@ -82,7 +82,7 @@ TEST_F(Generator, CoversEveryOperationAndTypeWithProgramsThatReadBack) {
   }
   std::vector<std::string_view> missing;
   for (const HloOpcode opcode : opcodes) {
-    if (!HasTrait(opcode, kCollective)) missing.push_back(OpcodeName(opcode));
+    if (!HasTrait(opcode, kCollective) && !HasTrait(opcode, kInternal)) missing.push_back(OpcodeName(opcode));
   }
   // These depend on more than their operands, or on no value at all, or are made by passes.
   EXPECT_THAT(missing,

@@ -12,6 +12,7 @@ from ferrule._profile.recording import Kernel, Position, Recording
 # With fewer, a sampled time is uncertain by over a third, and a rate made from it would mislead.
 _LEAST_SAMPLES_FOR_RATE = 10
 _PLAIN_NAMES = {"contract": "product", "packed-fft": "fft", "prefix-scan": "scan", "sort-by-keys": "sort"}
+_LIBRARY = {*_PLAIN_NAMES, "communicate", "seed", "sort", "topk"}
 _COMPOUND = {"fusion", "while"}  # A loop is one kernel if threads share its trips.
 _PLUMBING = {"parameter", "constant", "uninitialized", "tuple", "get-tuple-element"}
 _VIEWS = {"broadcast", "reshape", "bitcast", "iota"}
@@ -128,7 +129,7 @@ def _describe(recording: Recording, kernel: Kernel, text_name: str) -> Row:
             sources[member.place()] += work
     return Row(
         x.name,
-        "fusion" if x.opcode in _COMPOUND else "library" if x.target.startswith("__") else "call",
+        "fusion" if x.opcode in _COMPOUND else "library" if x.opcode in _LIBRARY or x.target.startswith("__") else "call",
         ", ".join([name for name, work in operations.most_common() if work] or operations) or "copy",
         shape=x.shape,
         op_name=x.op_name,

@@ -284,7 +284,7 @@ TEST(Expand, CumulativeWindowsTakeLogarithmicSteps) {
                                           n, pad);
       ExpectSameValues(body, last, kWhole);
       EXPECT_EQ(CountInstructions(*InCore(body, last), kReduceWindow), 0);
-      EXPECT_EQ(CountInstructions(*InCore(body, Callee("f", "s32", "r = add(a, b)")), kReduceWindow), 1);
+      EXPECT_EQ(CountInstructions(*InCore(body, Callee("f", "s32", "r = add(a, b)")), kPrefixScan), 1);
     }
   }
 }
