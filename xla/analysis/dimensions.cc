@@ -140,7 +140,7 @@ std::optional<Factors> FactorsOf(const HloInstruction& op) {
   if (op.operand_count() == 0 || !op.operand(0)->shape().IsArray()) return std::nullopt;
   const IntSpan dims = op.operand(0)->dims();
   const int64_t rank = std::ssize(dims);
-  if (op.IsElementwise()) return Along(op, [](int64_t) { return true; });
+  if (op.IsElementwise() || op.Is(kOptimizationBarrier)) return Along(op, [](int64_t) { return true; });
   switch (op.opcode()) {
     case kBroadcast:
       return WithOperand(op, op.ints(Attr::kDimensions));
@@ -159,6 +159,7 @@ std::optional<Factors> FactorsOf(const HloInstruction& op) {
     case kScatter:
       return Scatter(op);
     case kConcatenate:
+    case kPrefixScan:
     case kSort:
       return Along(op, [&](int64_t i) { return i != op.integer(Attr::kDimension); });
     case kReverse:
@@ -195,6 +196,51 @@ Attributes AttributesForShard(const HloInstruction& op, IntSpan dims) {
     Ints limits = ToInts(op.ints(Attr::kSliceLimits));
     for (size_t i = 0; i < dims.size(); ++i) limits[i] = dims[i] == op.dims()[i] ? limits[i] : dims[i];
     attributes.SetInts(Attr::kSliceLimits, limits);
+  }
+  return attributes;
+}
+
+std::optional<Attributes> AttributesForBatch(const HloInstruction& op, int64_t size, const std::vector<bool>& has_it,
+                                             int64_t* place) {
+  const std::optional<Factors> factors = FactorsOf(op);
+  if (!factors || op.Is(kConvolution) || op.Is(kGather) || op.Is(kScatter) || op.Is(kDynamicSlice) ||
+      op.Is(kDynamicUpdateSlice) || op.Is(kSelectAndScatter)) {
+    return std::nullopt;
+  }
+  Attributes attributes = op.attributes();
+  const auto shift = [&](Attr key, IntSpan first, int64_t by) {
+    Ints dimensions = ToInts(op.ints(key));
+    for (int64_t& dimension : dimensions) dimension += by;
+    attributes.SetInts(key, Joined(first, dimensions));
+  };
+  if (op.Is(kDot)) {
+    const Ints both = has_it[0] && has_it[1] ? Ints{0} : Ints{};
+    shift(Attr::kLhsBatchDims, both, has_it[0]);
+    shift(Attr::kRhsBatchDims, both, has_it[1]);
+    shift(Attr::kLhsContractingDims, {}, has_it[0]);
+    shift(Attr::kRhsContractingDims, {}, has_it[1]);
+    // On one side alone, it is that side's first free dimension.
+    if (place && !has_it[0]) *place = op.operand(0)->shape().rank() - std::ssize(op.ints(Attr::kLhsContractingDims));
+    if (place && !has_it[1]) *place = std::ssize(op.ints(Attr::kLhsBatchDims));
+    return attributes;
+  }
+  for (size_t i = 1; i < has_it.size() && !op.IsElementwise(); ++i) {
+    if (has_it[i] && factors->operands[i].empty()) return std::nullopt;  // A padding or an initial value.
+  }
+  shift(Attr::kDimensions, op.Is(kBroadcast) || op.Is(kTranspose) ? Ints{0} : Ints{}, 1);
+  if (op.Is(kConcatenate) || op.Is(kSort) || op.Is(kPrefixScan))
+    attributes.SetInt(Attr::kDimension, op.integer(Attr::kDimension) + 1);
+  const auto prepend = [&](std::initializer_list<Attr> keys, int64_t value) {
+    for (const Attr key : keys) shift(key, {value}, 0);
+  };
+  if (op.Is(kPad)) prepend({Attr::kPadInterior}, 0);
+  if (op.Is(kPad) || op.Is(kReduceWindow)) prepend({Attr::kPadLow, Attr::kPadHigh}, 0);
+  if (op.Is(kReduceWindow))
+    prepend({Attr::kWindowSizes, Attr::kWindowStrides, Attr::kBaseDilations, Attr::kWindowDilations}, 1);
+  if (op.Is(kSlice)) {
+    prepend({Attr::kSliceStarts}, 0);
+    prepend({Attr::kSliceLimits}, size);
+    prepend({Attr::kSliceStrides}, 1);
   }
   return attributes;
 }

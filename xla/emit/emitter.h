@@ -9,10 +9,12 @@ namespace xla {
 // Appends instructions to a computation.
 class Emitter {
  public:
-  Emitter(HloModule& module, HloComputation& computation) : module_(module), computation_(computation) {}
+  Emitter(HloModule& module, HloComputation& computation) : module_(&module), computation_(computation) {}
+  // For instructions that call nothing.
+  explicit Emitter(HloComputation& computation) : computation_(computation) {}
   virtual ~Emitter() = default;
 
-  HloModule& module() const { return module_; }
+  HloModule& module() const { return *module_; }
   HloComputation& computation() const { return computation_; }
   // Given to each new instruction.
   void set_origin(std::shared_ptr<const Origin> origin) { origin_ = std::move(origin); }
@@ -31,7 +33,7 @@ class Emitter {
   HloInstruction* Element(HloInstruction* tuple, int64_t index);
 
  private:
-  HloModule& module_;
+  HloModule* module_ = nullptr;
   HloComputation& computation_;
   std::shared_ptr<const Origin> origin_;
 };

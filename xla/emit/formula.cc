@@ -130,6 +130,8 @@ Term Exp(Term x) { return Apply(HloOpcode::kExp, {x}); }
 Term Log(Term x) { return Apply(HloOpcode::kLog, {x}); }
 Term Sin(Term x) { return Apply(HloOpcode::kSin, {x}); }
 Term Cos(Term x) { return Apply(HloOpcode::kCos, {x}); }
+Term Fma(Term a, Term b, Term c) { return Apply(HloOpcode::kFma, {a, b, c}); }
+Term IsFinite(Term x) { return ChangeType(HloOpcode::kIsFinite, x, PRED); }
 Term IsNan(Term x) { return Compare(ComparisonDirection::kNe, x, x); }
 Term Convert(Term x, PrimitiveType type) { return ChangeType(HloOpcode::kConvert, x, type); }
 Term Bitcast(Term x, PrimitiveType type) { return ChangeType(HloOpcode::kBitcastConvert, x, type); }

@@ -1,4 +1,4 @@
-// Lets a pass write the instructions that it makes as formulas: Select(x < 0, -x, x + 1).
+// Lets a pass or a reader write instructions as formulas: Select(x < 0, -x, x + 1).
 #pragma once
 
 #include <concepts>
@@ -85,7 +85,9 @@ Term Exp(Term x);
 Term Log(Term x);
 Term Sin(Term x);
 Term Cos(Term x);
+Term Fma(Term a, Term b, Term c);
 Term IsNan(Term x);
+Term IsFinite(Term x);
 Term Convert(Term x, PrimitiveType type);
 Term Bitcast(Term x, PrimitiveType type);  // Between equal widths.
 // These three also take real numbers.

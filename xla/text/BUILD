@@ -44,14 +44,14 @@ xla_library(
 xla_library(
     name = "special_functions",
     srcs = [
-        "formula.cc",
+        "chebyshev.cc",
         "maker.cc",
         "mesh.cc",
         "precision.cc",
         "special_functions.cc",
     ],
     hdrs = [
-        "formula.h",
+        "chebyshev.h",
         "maker.h",
         "mesh.h",
         "precision.h",
@@ -60,6 +60,7 @@ xla_library(
     visibility = ["//visibility:private"],
     deps = [
         ":scanner",
+        "//xla/emit",
         "//xla/ir:participants",
         "//xla/ir:sharding",
     ],

@@ -12,30 +12,24 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Term RealPart(Term z) { return Apply(HloOpcode::kReal, {z}); }
-Term ImaginaryPart(Term z) { return Apply(HloOpcode::kImag, {z}); }
-Term Complex(Term real, Term imaginary) { return Apply(HloOpcode::kComplex, {real, imaginary}); }
-
 // atan(z) = -i atanh(iz).
 Term Atan(Term x) {
-  if (!IsComplex(x.type())) return Apply(HloOpcode::kAtan2, {x, 1});
-  const Term turned = Apply(HloOpcode::kAtanh, {Complex(-ImaginaryPart(x), RealPart(x))});
-  return Complex(ImaginaryPart(turned), -RealPart(turned));
+  if (!IsComplex(x.type())) return formula::Apply(HloOpcode::kAtan2, {x, 1});
+  const Term turned = formula::Apply(HloOpcode::kAtanh, {MakeComplex(-Imag(x), Real(x))});
+  return MakeComplex(Imag(turned), -Real(turned));
 }
-
-Term Conj(Term x) { return IsComplex(x.type()) ? Complex(RealPart(x), -ImaginaryPart(x)) : x; }
 
 // The factored form of a² - b² does not cancel.
 Term Square(Term x) {
   if (!IsComplex(x.type())) return x * x;
-  const Term a = RealPart(x);
-  const Term b = ImaginaryPart(x);
-  const Term is_balanced = Equal(Abs(a), Abs(b)) & Apply(HloOpcode::kIsFinite, {a});
-  return Complex(Select(is_balanced, 0, (a - b) * (a + b)), a * b * 2);
+  const Term a = Real(x);
+  const Term b = Imag(x);
+  const Term is_balanced = (Abs(a) == Abs(b)) & IsFinite(a);
+  return MakeComplex(Select(is_balanced, 0, (a - b) * (a + b)), a * b * 2);
 }
 
 // Some narrow floats have no infinity to compare with.
-Term Wide(Term x) { return IsNarrowFloat(x.type()) ? x.As(F32) : x; }
+Term Wide(Term x) { return IsNarrowFloat(x.type()) ? Convert(x, F32) : x; }
 
 struct Function {
   std::string_view name;
@@ -47,13 +41,13 @@ struct Function {
 constexpr Function kFunctions[] = {
     {"atan", false, Atan},
     {"bessel_i1e", true, BesselI1e},
-    {"conj", false, Conj},
+    {"conj", false, formula::Conjugate},
     {"digamma", true, Digamma},
     {"erf_inv", true, ErfInv},
     {"erfc", true, Erfc},
-    {"is_inf", true, [](Term x) { return Equal(Abs(Wide(x)), kInfinity); }},
-    {"is_neg_inf", true, [](Term x) { return Equal(Wide(x), -kInfinity); }},
-    {"is_pos_inf", true, [](Term x) { return Equal(Wide(x), kInfinity); }},
+    {"is_inf", true, [](Term x) { return Abs(Wide(x)) == kInfinity; }},
+    {"is_neg_inf", true, [](Term x) { return Wide(x) == -kInfinity; }},
+    {"is_pos_inf", true, [](Term x) { return Wide(x) == kInfinity; }},
     {"lgamma", true, Lgamma},
     {"next_after", true, nullptr, NextAfter},
     {"polygamma", true, nullptr, Polygamma},
@@ -62,14 +56,14 @@ constexpr Function kFunctions[] = {
 };
 
 HloInstruction* MakeFunction(const Function& function, const OperationSite& site) {
-  if (!site.HasArrays(function.unary ? 1 : 2)) return nullptr;
+  if (!site.HasArrays(function.unary ? 1 : 2) || !site.maker.ok()) return nullptr;
   const Shape& shape = site.operands.front()->shape();
   if ((function.only_floats && !IsFloat(shape.element_type())) || !shape.Compatible(site.operands.back()->shape())) {
     return site.maker.Fail(InvalidArgument("chlo.", function.name, " needs floats of one shape"));
   }
-  const Term first(site.maker, site.operands.front());
-  const Term last(site.maker, site.operands.back());
-  return (function.unary ? function.unary(first) : function.binary(first, last)).instruction();
+  const Term first = site.maker.AsTerm(site.operands.front());
+  const Term last = site.maker.AsTerm(site.operands.back());
+  return (function.unary ? function.unary(first) : function.binary(first, last)).get();
 }
 
 HloInstruction* ConstantLike(const OperationSite& site) {

@@ -14,17 +14,22 @@ HloInstruction* Maker::Fail(const absl::Status& status) const {
   return stand_in;
 }
 
-HloInstruction* Maker::MakeAs(const Shape& declared, HloOpcode opcode, InstructionSpan operands, Attributes attributes,
-                              absl::Span<HloComputation* const> callees) const {
-  HloInstruction* op = computation_.Add(opcode, declared, operands, std::move(attributes), callees);
-  op->set_origin(origin_);
-  if (ok() && opcode != HloOpcode::kParameter) {
+HloInstruction* Maker::Checker::Add(std::unique_ptr<HloInstruction> instruction) {
+  HloInstruction* op = Emitter::Add(std::move(instruction));
+  if (in_.ok() && !op->Is(HloOpcode::kParameter)) {
     const absl::StatusOr<Shape> shape = InferShape(*op);
     in_.FailWith(Blame(*op, shape.status()));
-    if (shape.ok() && !shape->Compatible(declared)) op->set_shape(shape->WithDefaultLayout());
+    if (shape.ok() && !shape->Compatible(op->shape())) op->set_shape(shape->WithDefaultLayout());
   }
   in_.CountInstruction(*op);
   return op;
+}
+
+HloInstruction* Maker::MakeAs(const Shape& declared, HloOpcode opcode, InstructionSpan operands, Attributes attributes,
+                              absl::Span<HloComputation* const> callees) const {
+  auto op = std::make_unique<HloInstruction>(opcode, declared, operands, std::move(attributes), callees);
+  op->set_origin(origin_);
+  return checker_.Add(std::move(op));
 }
 
 HloInstruction* Maker::Make(HloOpcode opcode, InstructionSpan operands, Attributes attributes,

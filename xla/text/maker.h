@@ -6,6 +6,7 @@
 
 #include "xla/ir/module.h"
 #include "xla/text/scanner.h"
+#include "xla/emit/formula.h"
 
 namespace xla::text {
 
@@ -14,7 +15,9 @@ namespace xla::text {
 class Maker {
  public:
   Maker(Scanner& in, HloComputation& computation, std::shared_ptr<const Origin> origin)
-      : in_(in), computation_(computation), origin_(std::move(origin)) {}
+      : in_(in), computation_(computation), origin_(std::move(origin)), checker_(in, computation) {
+    checker_.set_origin(origin_);
+  }
 
   bool ok() const { return in_.ok(); }
   HloComputation& computation() const { return computation_; }
@@ -28,6 +31,9 @@ class Maker {
                          absl::Span<HloComputation* const> callees = {}) const;
   HloInstruction* Make(HloOpcode opcode, InstructionSpan operands, Attributes attributes = {},
                        absl::Span<HloComputation* const> callees = {}) const;
+
+  // For formulas, while this maker lives and is `ok`.
+  formula::Term AsTerm(HloInstruction* x) const { return {checker_, x}; }
 
   HloInstruction* Parameter(const Shape& shape) const;
   Instructions Parameters(absl::Span<const Shape* const> shapes) const;
@@ -47,9 +53,19 @@ class Maker {
   HloInstruction* Broadcast(HloInstruction* x, IntSpan sizes, IntSpan dimensions = {}) const;
 
  private:
+  class Checker : public Emitter {
+   public:
+    Checker(Scanner& in, HloComputation& computation) : Emitter(computation), in_(in) {}
+    HloInstruction* Add(std::unique_ptr<HloInstruction> instruction) override;
+
+   private:
+    Scanner& in_;
+  };
+
   Scanner& in_;
   HloComputation& computation_;
   std::shared_ptr<const Origin> origin_;
+  mutable Checker checker_;
 };
 
 }  // namespace xla::text

@@ -10,13 +10,13 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "xla/ir/float_format.h"
-#include "xla/text/formula.h"
 #include "xla/text/elements.h"
 
 namespace xla::text {
 namespace {
 
 using enum HloOpcode;
+using formula::Term;
 
 constexpr int kTf32MantissaBits = 10;
 // In units in the last place: what every function is within by default, and a wider one's result once it is rounded.
@@ -33,24 +33,24 @@ std::optional<PrimitiveType> HolderOf(std::string_view precision, PrimitiveType 
 }
 
 Term Rounded(Term x, std::string_view precision) {
-  x = x.As(*HolderOf(precision, x.type()));
+  x = Convert(x, *HolderOf(precision, x.type()));
   if (precision != "tf32") return x;
-  return Apply(kReducePrecision, {x},
-               Attributes().SetInt(Attr::kExponentBits, 8).SetInt(Attr::kMantissaBits, kTf32MantissaBits));
+  return x.With(x.emitter().Make(kReducePrecision, x.get()->shape(), {x.get()},
+               Attributes().SetInt(Attr::kExponentBits, 8).SetInt(Attr::kMantissaBits, kTf32MantissaBits)));
 }
 
-Term OrZero(Term x) { return Select(Apply(kIsFinite, {x}), x, 0); }
+Term OrZero(Term x) { return Select(IsFinite(x), x, 0); }
 
 // Numbers of the precision that add up to nearly `x`, the largest first. All but the last are cut short, not rounded,
 // so that none overflows.
 std::vector<Term> Components(Term x, std::string_view precision, int count) {
   std::vector<Term> components;
-  if (count > 1) x = x.As(F32);
+  if (count > 1) x = Convert(x, F32);
   for (; count > 1; --count) {
     const int kept_bits = precision == "tf32" ? kTf32MantissaBits : FormatOf(BF16).mantissa_bits;
-    const Term bits = x.BitsAs(U32);
-    const Term high = (bits & bits.LikeBits(~uint32_t{0} << (FormatOf(F32).mantissa_bits - kept_bits))).BitsAs(F32);
-    components.push_back(Rounded(Select(Equal(x, x), high, x), precision));
+    const Term bits = Bitcast(x, U32);
+    const Term high = Bitcast((bits & Like(bits, ~uint32_t{0} << (FormatOf(F32).mantissa_bits - kept_bits))), F32);
+    components.push_back(Rounded(Select(x == x, high, x), precision));
     x = OrZero(x - high);
   }
   components.push_back(Rounded(x, precision));
@@ -91,14 +91,14 @@ HloInstruction* WithAlgorithm(const Maker& maker, HloInstruction* product, const
     return maker.Fail(Unimplemented("an algorithm cannot sum ", product->shape(), " in ", Quote(accumulation)));
   std::vector<Term> parts[2];
   for (const int side : {0, 1}) {
-    const Term x(maker, product->operand(side));
+    const Term x = maker.AsTerm(product->operand(side));
     if (!HolderOf(types[side], x.type()))
       return maker.Fail(Unimplemented("an algorithm cannot round ", TypeName(x.type()), " to ", Quote(types[side])));
     parts[side] = Components(x, types[side], count);
   }
   const auto multiply = [&](int i, int j) {
-    return Term(maker, maker.MakeAs(Shape(*sum_type, product->dims()), product->opcode(),
-                                    {parts[0][i].instruction(), parts[1][j].instruction()}, product->attributes()));
+    return maker.AsTerm(maker.MakeAs(Shape(*sum_type, product->dims()), product->opcode(),
+                                    {parts[0][i].get(), parts[1][j].get()}, product->attributes()));
   };
   std::optional<Term> low;
   for (int order = products == 9 ? 4 : count - 1; order > 0; --order) {
@@ -106,7 +106,7 @@ HloInstruction* WithAlgorithm(const Maker& maker, HloInstruction* product, const
       low = low ? *low + multiply(i, order - i) : multiply(i, order - i);
   }
   // An infinite operand times the other's zero part is NaN, which the leading product has no need of.
-  return (low ? OrZero(*low) + multiply(0, 0) : multiply(0, 0)).As(product->type()).instruction();
+  return Convert((low ? OrZero(*low) + multiply(0, 0) : multiply(0, 0)), product->type()).get();
 }
 
 void ReadTolerance(Scanner& in, std::string_view key, ResultAccuracy& accuracy) {
@@ -133,7 +133,7 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
   }
   // Narrower floats are computed in f32 anyway, and c64 in f64.
   if (function->Is(kSqrt) || (type != F32 && type != F64)) return function;
-  if (type == F32) return Apply(function->opcode(), {Term(maker, function->operand(0)).As(F64)}).As(F32).instruction();
+  if (type == F32) return Convert(formula::Apply(function->opcode(), {Convert(maker.AsTerm(function->operand(0)), F64)}), F32).get();
   function->mutable_attributes().SetInt(
       Attr::kAccuracy, accuracy.mode == ResultAccuracy::kHighest ? Accuracy::kHighest : Accuracy::kOneUlp);
   return function;

@@ -24,17 +24,13 @@ constexpr Real kBernoulli[] = {1.0L / 6,       -1.0L / 30,       1.0L / 42,     
 // From here on, a few terms of the asymptotic series of lgamma and digamma reach the precision of f64.
 constexpr double kAsymptoticFrom = 8;
 
-Term Exp(Term x) { return Apply(HloOpcode::kExp, {x}); }
-Term Log(Term x) { return Apply(HloOpcode::kLog, {x}); }
-Term Sqrt(Term x) { return Apply(HloOpcode::kSqrt, {x}); }
-Term Floor(Term x) { return Apply(HloOpcode::kFloor, {x}); }
-Term Round(Term x) { return Apply(HloOpcode::kRoundNearestEven, {x}); }
-Term Min(Term x, double limit) { return Apply(HloOpcode::kMinimum, {x, limit}); }
-Term IsWhole(Term x) { return Equal(x, Floor(x)); }
+Term Floor(Term x) { return formula::Apply(HloOpcode::kFloor, {x}); }
+Term Round(Term x) { return formula::Apply(HloOpcode::kRoundNearestEven, {x}); }
+Term IsWhole(Term x) { return x == Floor(x); }
 Term IsEven(Term x) { return IsWhole(x * 0.5); }
 
 Term InSingleOrDouble(Term (*function)(Term), Term x) {
-  return function(x.As(x.type() == F64 ? F64 : F32)).As(x.type());
+  return Convert(function(Convert(x, x.type() == F64 ? F64 : F32)), x.type());
 }
 
 // erfc(a) = exp(-a²) p(a) / (1 + 2a), where p stays between 1 and 1.3 and is smooth in 1 / (a + kCentre).
@@ -73,7 +69,7 @@ Term WideErfInv(Term x) {
   const Term w = -Log(Fma(-x, x, 1));
   const Term middle = Approximate(ErfInvRatio, 0, kTailFrom * kTailFrom, w);
   const Term tail = Approximate([](Real root) { return ErfInvRatio(root * root); }, kTailFrom, last_root, Sqrt(w));
-  return x * Select(Equal(Abs(x), 1), kInfinity, Select(w < kTailFrom * kTailFrom, middle, tail));
+  return x * Select(Abs(x) == 1, kInfinity, Select(w < kTailFrom * kTailFrom, middle, tail));
 }
 
 // exp(-a) I1(a): the power series, or the asymptotic one where its smallest term is far below the precision.
@@ -117,7 +113,7 @@ Term BernoulliSeries(Term inverse, absl::FunctionRef<int(int)> divisor) {
   const int terms = inverse.type() == F32 ? 3 : 9;
   const auto coefficient = [&](int k) { return static_cast<double>(kBernoulli[k - 1] / divisor(2 * k)); };
   const Term square = inverse * inverse;
-  Term sum = inverse.Like(coefficient(terms));
+  Term sum = Like(inverse, coefficient(terms));
   for (int k = terms - 1; k >= 1; --k) sum = Fma(sum, square, coefficient(k));
   return sum;
 }
@@ -138,9 +134,9 @@ Term WideLgamma(Term x) {
   const Term core = Select(z < kAsymptoticFrom, small, Fma(z - 0.5, Log(z) - 1, rest));
 
   const Term fraction = Abs(a - Round(a));
-  const Term sine = Apply(HloOpcode::kSin, {fraction * kPi});
+  const Term sine = formula::Apply(HloOpcode::kSin, {fraction * kPi});
   const Term divisor = Select(is_reflected, a * sine * std::numbers::inv_pi, Select(is_near_zero, a, 1));
-  const Term is_infinite = Equal(a, kInfinity) | (is_reflected & Equal(fraction, 0));
+  const Term is_infinite = (a == kInfinity) | (is_reflected & (fraction == 0));
   return Select(is_infinite, kInfinity, Select(is_reflected, -core, core) - Log(divisor));
 }
 
@@ -168,9 +164,9 @@ Term WideDigamma(Term x) {
   const Term core = Select(z < kAsymptoticFrom, small, large);
 
   const Term fraction = x - Round(x);
-  const Term cotangent = kPi / Apply(HloOpcode::kTan, {fraction * kPi});
+  const Term cotangent = kPi / formula::Apply(HloOpcode::kTan, {fraction * kPi});
   const Term pole = Select(is_reflected, cotangent, Select(is_near_zero, 1 / x, 0));
-  return Select(is_reflected & Equal(fraction, 0), kNan, core - pole);
+  return Select(is_reflected & (fraction == 0), kNan, core - pole);
 }
 
 // The Euler-Maclaurin formula, for q > 0. Where s is too large for its series, the first terms dwarf the rest.
@@ -181,14 +177,14 @@ Term ZetaOfPositive(Term s, Term q) {
   const Term inverse_square = 1 / (a * a);
   // Term k is B(2k) / (2k)! times s (s + 1) ... (s + 2k - 2) / a^(2k - 1), and they are summed from the last.
   const auto coefficient = [](int k) { return static_cast<double>(kBernoulli[k - 1] / std::tgamma(Real{1} + 2 * k)); };
-  Term series = s.Like(coefficient(std::ssize(kBernoulli)));
+  Term series = Like(s, coefficient(std::ssize(kBernoulli)));
   for (int k = std::ssize(kBernoulli) - 1; k >= 1; --k) {
     series = Fma(series, (s + (2 * k - 1)) * (s + 2 * k) * inverse_square, coefficient(k));
   }
   const Term less_one = s - 1;
-  const Term power = Apply(HloOpcode::kPower, {a, -less_one});
-  Term sum = Select(Equal(power, 0), 0, power * (1 / less_one + Fma(series, s / a, 0.5) / a));
-  for (int k = kDirectTerms - 1; k >= 0; --k) sum = sum + Apply(HloOpcode::kPower, {q + k, exponent});
+  const Term power = formula::Apply(HloOpcode::kPower, {a, -less_one});
+  Term sum = Select(power == 0, 0, power * (1 / less_one + Fma(series, s / a, 0.5) / a));
+  for (int k = kDirectTerms - 1; k >= 0; --k) sum = sum + formula::Apply(HloOpcode::kPower, {q + k, exponent});
   return sum;
 }
 
@@ -196,12 +192,12 @@ Term ZetaOfPositive(Term s, Term q) {
 Term DoubleZeta(Term s, Term q) {
   const Term is_negative = q <= 0;
   const Term floor = Floor(q);
-  const Term sign = Select(IsEven(s), 1, s.Like(-1));
+  const Term sign = Select(IsEven(s), 1, Like(s, -1));
   const Term positive_terms = ZetaOfPositive(s, Select(is_negative, q - floor, q));
   const Term all_terms = Fma(sign, ZetaOfPositive(s, floor + 1 - q), positive_terms) - sign * ZetaOfPositive(s, 1 - q);
-  const Term at_pole = Select(IsEven(s), kInfinity, s.Like(kNan));
-  const Term of_negative = Select(Equal(q, floor), at_pole, Select(IsWhole(s), all_terms, kNan));
-  return Select(Equal(s, 1), kInfinity, Select(s < 1, kNan, Select(is_negative, of_negative, positive_terms)));
+  const Term at_pole = Select(IsEven(s), kInfinity, Like(s, kNan));
+  const Term of_negative = Select(q == floor, at_pole, Select(IsWhole(s), all_terms, kNan));
+  return Select(s == 1, kInfinity, Select(s < 1, kNan, Select(is_negative, of_negative, positive_terms)));
 }
 
 }  // namespace
@@ -211,46 +207,46 @@ Term Digamma(Term x) { return InSingleOrDouble(WideDigamma, x); }
 Term Erfc(Term x) { return InSingleOrDouble(WideErfc, x); }
 Term ErfInv(Term x) { return InSingleOrDouble(WideErfInv, x); }
 Term Lgamma(Term x) { return InSingleOrDouble(WideLgamma, x); }
-Term Zeta(Term s, Term q) { return DoubleZeta(s.As(F64), q.As(F64)).As(s.type()); }
+Term Zeta(Term s, Term q) { return Convert(DoubleZeta(Convert(s, F64), Convert(q, F64)), s.type()); }
 
 // (-1)^(n + 1) n! ζ(n + 1, x).
 Term Polygamma(Term n, Term x) {
-  const Term order = n.As(F64);
-  const Term point = x.As(F64);
+  const Term order = Convert(n, F64);
+  const Term point = Convert(x, F64);
   const Term magnitude = Round(Exp(WideLgamma(order + 1))) * DoubleZeta(order + 1, point);
-  const Term value = Select(Equal(order, 0), WideDigamma(point), Select(IsEven(order), -magnitude, magnitude));
-  return Select((order < 0) | Differ(order, Floor(order)), kNan, value).As(x.type());
+  const Term value = Select(order == 0, WideDigamma(point), Select(IsEven(order), -magnitude, magnitude));
+  return Convert(Select((order < 0) | (order != Floor(order)), kNan, value), x.type());
 }
 
 // Works on the bits, so that flushing subnormals changes nothing.
 Term NextAfter(Term from, Term toward) {
   const PrimitiveType type = from.type();
   const FloatFormat::Specials specials = FormatOf(type).specials;
-  const Term a = from.BitsAs(UnsignedType(BitWidth(type)));
-  const Term b = toward.BitsAs(a.type());
+  const Term a = Bitcast(from, UnsignedType(BitWidth(type)));
+  const Term b = Bitcast(toward, a.type());
   const uint64_t sign_bit = specials == FloatFormat::kUnsignedExponent ? 0 : uint64_t{1} << (BitWidth(type) - 1);
-  const Term sign_mask = a.LikeBits(sign_bit);
-  const Term magnitude_mask = a.LikeBits(~sign_bit);
+  const Term sign_mask = Like(a, sign_bit);
+  const Term magnitude_mask = Like(a, ~sign_bit);
   const Term a_magnitude = a & magnitude_mask;
   const Term b_magnitude = b & magnitude_mask;
-  const Term shrinks = (a_magnitude > b_magnitude) | Differ(a & sign_mask, b & sign_mask);
+  const Term shrinks = (a_magnitude > b_magnitude) | ((a & sign_mask) != (b & sign_mask));
   Term next = Select(shrinks, a - 1, a + 1);
   if (sign_bit != 0) {
-    next = Select(Equal(a_magnitude, 0), Select(Equal(b_magnitude, 0), b, (b & sign_mask) + 1), next);
+    next = Select(a_magnitude == 0, Select(b_magnitude == 0, b, (b & sign_mask) + 1), next);
   }
-  if (specials == FloatFormat::kNanIsMinusZero) next = Select(Equal(next, sign_mask), 0, next);
-  const Term stepped = Select(Equal(a, b), b, next).BitsAs(type);
-  return Select(Differ(from, from), from, Select(Differ(toward, toward), toward, stepped));
+  if (specials == FloatFormat::kNanIsMinusZero) next = Select(next == sign_mask, 0, next);
+  const Term stepped = Bitcast(Select(a == b, b, next), type);
+  return Select(IsNan(from), from, Select(IsNan(toward), toward, stepped));
 }
 
 HloInstruction* ExpandSpecialCustomCall(const Maker& maker, std::string_view target, InstructionSpan operands,
                                         const Shape& result) {
   const auto function = target == "cpu_lgamma_ffi" ? Lgamma : target == "cpu_digamma_ffi" ? Digamma : nullptr;
-  if (!function || operands.size() != 1 || !IsFloat(result.element_type()) ||
+  if (!function || !maker.ok() || operands.size() != 1 || !IsFloat(result.element_type()) ||
       !result.Compatible(operands[0]->shape())) {
     return nullptr;
   }
-  return function(Term(maker, operands[0])).instruction();
+  return function(maker.AsTerm(operands[0])).get();
 }
 
 }  // namespace xla::text

@@ -1,7 +1,8 @@
 // The special functions of CHLO, written with elementwise operations. docs/text.md gives their accuracy.
 #pragma once
 
-#include "xla/text/formula.h"
+#include "xla/text/chebyshev.h"
+#include "xla/text/maker.h"
 
 namespace xla::text {
 

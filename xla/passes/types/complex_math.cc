@@ -16,9 +16,7 @@ constexpr double kExpOverflows = 709;  // Just under the logarithm of the larges
 
 Term Log1p(Term x) { return Apply(HloOpcode::kLog1p, {x}); }
 Term Atan2(Term y, Term x) { return Apply(HloOpcode::kAtan2, {y, x}); }
-Term Fma(Term a, Term b, Term c) { return Apply(HloOpcode::kFma, {a, b, c}); }
 Term IsInfinite(Term x) { return Abs(x) == kInfinity; }
-Term IsFinite(Term x) { return Abs(x) < kInfinity; }
 
 Term CopySign(Term magnitude, Term sign) {
   const Term size = Abs(magnitude.get() ? magnitude : Like(sign, magnitude));

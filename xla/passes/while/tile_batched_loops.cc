@@ -12,6 +12,7 @@
 #include "xla/emit/make.h"
 #include "xla/analysis/reducers.h"
 #include "xla/passes/rewriter.h"
+#include "xla/analysis/dimensions.h"
 
 namespace xla {
 namespace {
@@ -46,31 +47,23 @@ class DimensionClasses {
     for (int64_t d = 0; d < a.shape().rank(); ++d) Union(a, d, b, d);
   }
 
-  // Returns false for an operation that it knows nothing about.
+  // Returns false for an operation that must be done whole, or that would be a call in each block.
   bool Add(const HloInstruction& x) {
-    if (!x.shape().IsArray()) return false;
-    const IntSpan listed = x.ints(Attr::kDimensions);
-    if (x.Is(kConstant)) {
-      for (int64_t d = 0; d < x.shape().rank(); ++d) Mix(x, d);
-    } else if (x.Is(kIota)) {
-      Mix(x, x.integer(Attr::kDimension));
-    } else if (x.Is(kBroadcast) || x.Is(kTranspose)) {
-      for (int64_t d = 0; d < std::ssize(listed); ++d)
-        x.Is(kBroadcast) ? Union(x, listed[d], *x.operand(0), d) : Union(x, d, *x.operand(0), listed[d]);
-    } else if (x.Is(kReduce)) {
-      const Ints kept = Complement(x.operand(0)->shape().rank(), listed);
-      for (int64_t d = 0; d < std::ssize(kept); ++d) Union(x, d, *x.operand(0), kept[d]);
-      for (int64_t d : listed) Mix(*x.operand(0), d);
-    } else if (x.Is(kReshape)) {
-      AddReshape(x);
-    } else if (x.IsElementwise() || x.Is(kOptimizationBarrier) || x.Is(kSlice) || x.Is(kConcatenate) || x.Is(kPad) || x.Is(kDynamicSlice) ||
-               x.Is(kDynamicUpdateSlice)) {
-      for (const HloInstruction* operand : x.operands()) UnionAll(*operand, x);
-      for (int64_t d = 0; x.Is(kPad) && d < x.shape().rank(); ++d) {
-        if (x.ints(Attr::kPadLow)[d] != 0 || x.ints(Attr::kPadInterior)[d] != 0) Mix(x, d);
+    if (!x.shape().IsArray() || x.Is(kSort) || x.Is(kPrefixScan)) return false;
+    if (x.Is(kIota)) Mix(x, x.integer(Attr::kDimension));
+    if (x.Is(kIota) || x.Is(kUninitialized)) return true;
+    const std::optional<Factors> factors = x.Is(kConstant) ? Factors() : FactorsOf(x);
+    if (!factors) return false;
+    std::vector<bool> is_independent(x.shape().rank(), x.Is(kBroadcast));
+    for (int64_t i = 0; i < x.operand_count(); ++i) {
+      for (int64_t d = 0; d < x.operand(i)->shape().rank(); ++d) {
+        const int64_t place = PositionOf(factors->result, factors->operands[i][d]);
+        place < 0 ? Mix(*x.operand(i), d) : Union(x, place, *x.operand(i), d);
+        if (place >= 0) is_independent[place] = true;
       }
-    } else {
-      return x.Is(kUninitialized);
+    }
+    for (int64_t d = 0; d < x.shape().rank(); ++d) {
+      if (!is_independent[d]) Mix(x, d);
     }
     return true;
   }
@@ -89,24 +82,6 @@ class DimensionClasses {
     const int second = ClassOf(b, j);
     mixed_[first] = mixed_[first] || mixed_[second] || a.dims()[i] != b.dims()[j];
     parents_[second] = first;
-  }
-
-  // A dimension survives if it keeps its size and its stride.
-  void AddReshape(const HloInstruction& x) {
-    const HloInstruction& from = *x.operand(0);
-    const auto partner = [](const HloInstruction& a, int64_t i, const HloInstruction& b) -> int64_t {
-      for (int64_t j = 0; j < b.shape().rank(); ++j) {
-        if (a.dims()[i] == b.dims()[j] && Product(a.dims().subspan(i)) == Product(b.dims().subspan(j))) return j;
-      }
-      return -1;
-    };
-    for (int64_t d = 0; d < x.shape().rank(); ++d) {
-      const int64_t other = partner(x, d, from);
-      other < 0 ? Mix(x, d) : Union(x, d, from, other);
-    }
-    for (int64_t d = 0; d < from.shape().rank(); ++d) {
-      if (partner(from, d, x) < 0) Mix(from, d);
-    }
   }
 
   absl::flat_hash_map<std::pair<const HloInstruction*, int64_t>, int> numbers_;
@@ -232,14 +207,8 @@ class BatchTiler {
             MakeReduce(e, {mask, MakeConstant(e, Literal::FromInteger(PRED, 0))}, {0}, condition_.root()->callee()));
       }
       const Shape shape = x->shape().IsTuple() ? state : BlockShape(*x);
-      Attributes attributes = x->attributes();
-      for (const Attr key : {Attr::kSliceLimits, Attr::kSliceSizes}) {
-        Ints sizes = ToInts(x->ints(key));
-        for (int64_t d : sizes.empty() ? Ints() : MemberDims(*x)) sizes[d] = block_;
-        attributes.SetInts(key, sizes);
-      }
       e.set_origin(x->origin());
-      copies.push_back(e.Make(x->opcode(), shape, operands, attributes, x->callees()));
+      copies.push_back(e.Make(x->opcode(), shape, operands, AttributesForShard(*x, shape.dimensions()), x->callees()));
     }
     e.computation().set_root(copies[callee.root()->id()]);
     return &e.computation();

@@ -1,4 +1,4 @@
-#include "xla/text/formula.h"
+#include "xla/text/chebyshev.h"
 
 #include <algorithm>
 #include <array>
@@ -9,37 +9,6 @@
 #include "xla/ir/float_format.h"
 
 namespace xla::text {
-
-Term Term::Splat(Literal scalar) const {
-  return {*maker_, maker_->Broadcast(maker_->Constant(std::move(scalar)), instruction_->dims())};
-}
-
-Term Term::Like(double value) const { return maker_->ok() ? Splat(Literal::FromDouble(type(), value)) : *this; }
-
-Term Term::LikeBits(uint64_t bits) const {
-  return maker_->ok() ? Splat(Literal::FromInteger(type(), static_cast<int64_t>(bits))) : *this;
-}
-
-Term Term::BitsAs(PrimitiveType type) const {
-  return {*maker_, maker_->MakeAs(Shape(type, instruction_->dims()), HloOpcode::kBitcastConvert, {instruction_})};
-}
-
-Term Apply(HloOpcode opcode, absl::Span<const Operand> operands, const Attributes& attributes) {
-  // The last term is the model, because the first operand of a select has another type.
-  const Term model =
-      *std::find_if(operands.rbegin(), operands.rend(), [](const Operand& a) { return a.term(); })->term();
-  Instructions instructions;
-  for (const Operand& operand : operands) instructions.push_back(operand.Like(model).instruction());
-  return {model.maker(), model.maker().Make(opcode, instructions, attributes)};
-}
-
-Term Compare(ComparisonDirection direction, Operand a, Operand b) {
-  return Apply(HloOpcode::kCompare, {a, b}, Attributes().SetInt(Attr::kDirection, direction));
-}
-
-Term Select(Term condition, Operand if_true, Operand if_false) {
-  return Apply(HloOpcode::kSelect, {condition, if_true, if_false});
-}
 
 Term Approximate(absl::FunctionRef<long double(long double)> function, double low, double high, Term x) {
   // About twice the terms that f64 needs for any of our functions, so interpolation is as good as truncation.
@@ -69,7 +38,7 @@ Term Approximate(absl::FunctionRef<long double(long double)> function, double lo
   const auto coefficient = [&](int k) { return static_cast<double>(coefficients[k]); };
   const Term t = Fma(x, scale, shift);
   const Term twice = t + t;
-  Term later = t.Like(coefficient(degree));
+  Term later = Like(t, coefficient(degree));
   Term next = Fma(twice, later, coefficient(degree - 1));
   for (int k = degree - 2; k >= 1; --k) later = std::exchange(next, Fma(twice, next, coefficient(k) - later));
   return Fma(t, next, -later) + coefficient(0);
