@@ -26,8 +26,8 @@ std::optional<Factors> FactorsOf(const HloInstruction& op);
 // Those of `op` when each array of its result has `dims`.
 Attributes AttributesForShard(const HloInstruction& op, IntSpan dims);
 
-// Those of `op` with a new first factor of `size`, which the result has, and each operand for which `has_it` holds. None
-// if the attributes cannot say that. The dot's result has the factor where the dot puts it, which is then `place`.
+// Those of `op` with a new first factor of `size`, which the result has, and each operand for which `has_it` holds.
+// None if the attributes cannot say that. The dot's result has the factor where the dot puts it, which is then `place`.
 std::optional<Attributes> AttributesForBatch(const HloInstruction& op, int64_t size, const std::vector<bool>& has_it,
                                              int64_t* place = nullptr);
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "xla/ir/module.h"
 #include "xla/analysis/index.h"
 #include "xla/analysis/match.h"
+#include "xla/ir/module.h"
 
 namespace xla::loops {
 

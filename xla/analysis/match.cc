@@ -10,7 +10,7 @@ bool IsOpaque(const HloInstruction& instruction) {
          instruction.Is(HloOpcode::kCustomCall) || instruction.Is(HloOpcode::kOptimizationBarrier) ||
          instruction.Is(HloOpcode::kAddDependency) || instruction.Is(HloOpcode::kUninitialized) ||
          instruction.Is(HloOpcode::kReplicaId) || instruction.Is(HloOpcode::kPartitionId) ||
- instruction.Is(HloOpcode::kDeviceId) || instruction.Is(HloOpcode::kPinnedFusion);
+         instruction.Is(HloOpcode::kDeviceId) || instruction.Is(HloOpcode::kPinnedFusion);
 }
 
 }  // namespace

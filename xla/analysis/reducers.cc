@@ -1,10 +1,10 @@
 #include "xla/analysis/reducers.h"
 
-#include <cstdint>
-#include <limits>
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <limits>
 
 namespace xla {
 namespace {

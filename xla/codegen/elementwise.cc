@@ -166,8 +166,8 @@ class ElementwiseEmitter {
   math::Value FloatArithmetic(math::Value x, math::Value y) {
     if (op_.accuracy != Accuracy::kDefault && !emitter_.target.is_gpu) return CallExtended(op_.opcode, x);
     // libdevice builds on a GPU's own instructions for exp2, log2 and rsqrt, and so is shorter than our polynomials.
-    if (emitter_.target.is_gpu && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide &&
-        op_.opcode != kSqrt && op_.opcode != kLogistic) {
+    if (emitter_.target.is_gpu && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide && op_.opcode != kSqrt &&
+        op_.opcode != kLogistic) {
       return CallLibrary(x, y);
     }
     switch (op_.opcode) {
@@ -294,8 +294,8 @@ class ElementwiseEmitter {
 
   // For a divisor that cannot trap.
   Value* SafeDivide(Value* x, Value* y) {
-    const bool through_floats = x->getType()->isVectorTy() && bits_ <= 32 && !llvm::isa<llvm::Constant>(y) &&
-                                !emitter_.target.is_gpu;
+    const bool through_floats =
+        x->getType()->isVectorTy() && bits_ <= 32 && !llvm::isa<llvm::Constant>(y) && !emitter_.target.is_gpu;
     if (!through_floats) {
       if (op_.opcode == kDivide) return is_signed_ ? b_.CreateSDiv(x, y) : b_.CreateUDiv(x, y);
       return is_signed_ ? b_.CreateSRem(x, y) : b_.CreateURem(x, y);

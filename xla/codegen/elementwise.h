@@ -2,11 +2,11 @@
 #pragma once
 
 #include "absl/types/span.h"
-#include "xla/machine/machine.h"
 #include "xla/ir/attributes.h"
 #include "xla/ir/opcode.h"
 #include "xla/ir/primitive_type.h"
 #include "xla/loop_ir/elementwise_loop.h"
+#include "xla/machine/machine.h"
 
 namespace llvm {
 class IRBuilderBase;

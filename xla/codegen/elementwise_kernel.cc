@@ -1,13 +1,12 @@
 #include "xla/codegen/elementwise_kernel.h"
 
 #include "llvm/IR/Module.h"
-#include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "xla/base/status.h"
+#include "xla/codegen/generate.h"
 #include "xla/codegen/math_library.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/runtime/float_mode.h"
-#include "xla/codegen/generate.h"
 
 namespace xla {
 

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "xla/machine/machine.h"
 #include "xla/loop_ir/loop_ir.h"
+#include "xla/machine/machine.h"
 
 namespace llvm {
 class Module;

@@ -99,8 +99,8 @@ Value CallApplyMath(int32_t function, absl::Span<const Value> operands) {
   auto* type = llvm::FunctionType::get(builder.getVoidTy(),
                                        {i32, i32, builder.getInt64Ty(), pointer, pointer, pointer, pointer}, false);
   builder.CreateCall(type, builder.CreateLoad(pointer, field),
-                     {builder.getInt32(function), builder.getInt32(x.Choose(F32, F64)),
-                      builder.getInt64(LaneCount(x)), scratch, places[0], places[1], places[2]});
+                     {builder.getInt32(function), builder.getInt32(x.Choose(F32, F64)), builder.getInt64(LaneCount(x)),
+                      scratch, places[0], places[1], places[2]});
   return Beside(x, builder.CreateAlignedLoad(x.ir->getType(), scratch, alignment));
 }
 

@@ -5,8 +5,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
-#include "xla/machine/machine.h"
 #include "xla/ir/opcode.h"
+#include "xla/machine/machine.h"
 
 namespace llvm {
 class IRBuilderBase;

@@ -166,7 +166,8 @@ TEST_P(MathFunction, KeepsItsErrorBound) {
       const std::string name =
           absl::StrFormat("%s %s %s", OpcodeName(function.opcode), TypeName(format.type), instruction_set);
       SCOPED_TRACE(name);
-      ElementwiseKernel kernel{CpuMachine(instruction_set).value(), {function.opcode, format.type, format.type}, kLanes};
+      ElementwiseKernel kernel{
+          CpuMachine(instruction_set).value(), {function.opcode, format.type, format.type}, kLanes};
       const Literal result = kernel.Run(inputs);
       const Literal flushed = kernel.Run(inputs, /*flush_subnormals=*/true);
       double worst = 0;

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "xla/executable/calling_convention.h"
+#include "xla/ir/libm.h"
 #include "xla/ir/opcode.h"
 #include "xla/ir/primitive_type.h"
-#include "xla/ir/libm.h"
-#include "xla/executable/calling_convention.h"
 
 namespace xla {
 namespace {

@@ -91,7 +91,7 @@ bool IsScalarCallee(const HloComputation& callee) {
     if (x->Is(HloOpcode::kTuple)) return x == callee.root();
     return x->shape().IsArray() && x->dims().empty() &&
            (x->Is(HloOpcode::kParameter) || x->Is(HloOpcode::kConstant) || x->IsElementwise() ||
- x->Is(HloOpcode::kOptimizationBarrier));
+            x->Is(HloOpcode::kOptimizationBarrier));
   });
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
 #include "xla/evaluator/collectives.h"
 #include "xla/evaluator/indexing.h"
@@ -13,7 +14,6 @@
 #include "xla/executable/custom_call.h"
 #include "xla/executable/executable.h"
 #include "xla/runtime/float_mode.h"
-#include "xla/analysis/reducers.h"
 
 namespace xla::evaluator {
 namespace {

@@ -11,16 +11,16 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "xla/backends/cpu/generate_objects.h"
-#include "xla/backends/cpu/schedule/lower_program.h"
 #include "xla/backends/cpu/passes/pipeline.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/codegen/static_library.h"
 #include "xla/export/format.h"
 #include "xla/passes/driver.h"
 #include "xla/passes/expand/lapack.h"
-#include "xla/passes/sharding/partition.h"
 #include "xla/passes/host_calls.h"
+#include "xla/passes/sharding/partition.h"
 #include "xla/runtime/thread_pool.h"
 
 namespace xla {
@@ -101,7 +101,7 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
   const int64_t workspace_bytes = plan.temporary_bytes > 0 ? plan.temporary_bytes + exported::kAlignment : 0;
   const int64_t position = std::ranges::find(CpuMachines(), target.name, &Machine::name) - CpuMachines().begin();
   ASSIGN_OR_RETURN(const std::string block,
- DataOf(plan, signature, {position, workspace_bytes, plan.flush_subnormals, plan.steps, plan.main}));
+                   DataOf(plan, signature, {position, workspace_bytes, plan.flush_subnormals, plan.steps, plan.main}));
   const std::string hash =
       absl::StrFormat("%08x%08x", static_cast<uint32_t>(absl::ComputeCrc32c(runtime)), runtime.size());
   const auto with_hash = [&](std::string_view text) { return absl::StrReplaceAll(text, {{XLA_EXPORT_MARKER, hash}}); };
@@ -118,7 +118,8 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
   std::vector<ArchiveMember> members;
   members.push_back({absl::StrCat(function, ".o"), std::move(entry)});
   ASSIGN_OR_RETURN(std::vector<cpu::ObjectFile> objects,
-                   cpu::GenerateObjects(program, Sequence(std::ssize(program.functions)), target, ThreadPool::Default(), options.interruption, log));
+                   cpu::GenerateObjects(program, Sequence(std::ssize(program.functions)), target, ThreadPool::Default(),
+                                        options.interruption, log));
   for (cpu::ObjectFile& object : objects) {
     members.push_back({absl::StrCat(function, ".", members.size(), ".o"), std::move(object.bytes)});
   }

@@ -12,9 +12,9 @@
 #include "xla/base/integers.h"
 #include "xla/base/stack.h"
 #include "xla/codegen/math_library.h"
-#include "xla/machine/machine.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/export/format.h"
+#include "xla/machine/machine.h"
 #include "xla/runtime/float_mode.h"
 #include "xla/runtime/thread_pool.h"
 
@@ -62,7 +62,9 @@ CallStatus Take(Call& call, const cpu::Step& step) {
   const char* block = call.header.block();
   absl::InlinedVector<void*, 32> buffers;
   for (const cpu::BufferAddress address : step.buffers.In(block)) buffers.push_back(Resolve(call, address));
-  const auto call_function = [&](int function, auto... arguments) { return call.functions[function](&call, arguments...); };
+  const auto call_function = [&](int function, auto... arguments) {
+    return call.functions[function](&call, arguments...);
+  };
   if (const auto* function = std::get_if<cpu::step::CallFunction>(&step.action)) {
     return cpu::RunTasks(*function, call, *call.pool, [&](int64_t begin, int64_t end) {
       return call_function(function->function, buffers.data(), begin, end);
@@ -74,7 +76,8 @@ CallStatus Take(Call& call, const cpu::Step& step) {
     *static_cast<uint64_t*>(buffers[0]) = cpu::NthSeed(call.seed, call.seeds_drawn++);
   } else if (!step.needs_library()) {
     return Fail(call, Outcome::kFailed);
-  } else if (const absl::Status status = call.library(step.action, {block, buffers, call.pool, call_function}); !status.ok()) {
+  } else if (const absl::Status status = call.library(step.action, {block, buffers, call.pool, call_function});
+             !status.ok()) {
     return Fail(call, status.code() == absl::StatusCode::kResourceExhausted ? Outcome::kOutOfMemory : Outcome::kFailed);
   }
   return CallStatus::kOk;

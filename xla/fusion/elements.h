@@ -8,9 +8,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
+#include "xla/analysis/index_maps.h"
 #include "xla/ir/module.h"
 #include "xla/loop_ir/builder.h"
-#include "xla/analysis/index_maps.h"
 
 namespace xla::loops {
 

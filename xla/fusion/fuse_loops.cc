@@ -7,10 +7,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/analysis/reducers.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/nest.h"
-#include "xla/analysis/reducers.h"
 #include "xla/fusion/stages.h"
 
 namespace xla::loops {

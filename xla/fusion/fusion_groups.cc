@@ -8,8 +8,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "xla/fusion/nest.h"
 #include "xla/analysis/match.h"
+#include "xla/fusion/nest.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::loops {
@@ -96,8 +96,8 @@ class Outliner {
         versions[unit.kept->id()] = emitter.Copy(*unit.kept, operands);
         continue;
       }
-      HloInstruction* fusion = emitter.Make(HloOpcode::kFusion, unit.fused->root()->shape(), operands,
-                                            unit.group->attributes, {unit.fused});
+      HloInstruction* fusion =
+          emitter.Make(HloOpcode::kFusion, unit.fused->root()->shape(), operands, unit.group->attributes, {unit.fused});
       for (int64_t i = 0; i < unit.group->outputs.size(); ++i) {
         const HloInstruction& output = *unit.group->outputs[i];
         versions[output.id()] = output.shape().IsTuple() ? fusion : emitter.Element(fusion, i);

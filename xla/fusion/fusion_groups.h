@@ -5,8 +5,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
-#include "xla/ir/module.h"
 #include "xla/analysis/match.h"
+#include "xla/ir/module.h"
 
 namespace xla::loops {
 

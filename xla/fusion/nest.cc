@@ -4,9 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "xla/analysis/reducers.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/elements.h"
-#include "xla/analysis/reducers.h"
 #include "xla/machine/costs.h"
 
 namespace xla::loops {

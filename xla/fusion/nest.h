@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "xla/analysis/index_maps.h"
 #include "xla/ir/module.h"
 #include "xla/loop_ir/builder.h"
-#include "xla/analysis/index_maps.h"
 
 namespace xla::loops {
 

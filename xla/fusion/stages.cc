@@ -5,9 +5,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/analysis/match.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/nest.h"
-#include "xla/analysis/match.h"
 #include "xla/machine/costs.h"
 
 namespace xla::loops {
@@ -15,14 +15,12 @@ namespace {
 
 constexpr int kMaxStageMembers = 512;  // Bounds LLVM's blocks, and the emitter's recursion.
 constexpr int kMaxRepeatedCost = 3;    // About what a store and a load cost.
-constexpr int kHighestCost = 1 << 16;   // Costs add up over shared operands, so they would overflow.
-constexpr int kCostOfPiece = 4;         // A clamp, a comparison and a select.
+constexpr int kHighestCost = 1 << 16;  // Costs add up over shared operands, so they would overflow.
+constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
 
-bool IsHero(const HloInstruction& instruction) {
-  return IsReduction(instruction) || IsUpdate(instruction);
-}
+bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
 
 bool IsAlias(const HloInstruction& instruction) {
   if (!instruction.Is(HloOpcode::kReshape)) return instruction.Is(HloOpcode::kBitcast);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "xla/ir/module.h"
 #include "xla/analysis/index_maps.h"
+#include "xla/ir/module.h"
 
 namespace xla::loops {
 

@@ -9,11 +9,11 @@
 #include "xla/backends/cpu/compiler.h"
 #include "xla/base/status.h"
 #include "xla/client/loaded_program.h"
-#include "xla/machine/machine.h"
 #include "xla/executable/build_id.h"
 #include "xla/executable/byte_stream.h"
 #include "xla/executable/stored_program.h"
 #include "xla/ir/printer.h"
+#include "xla/machine/machine.h"
 #include "xla/testing/run_module.h"
 #include "xla/text/parse.h"
 
@@ -34,7 +34,9 @@ bool IsWorthRunning(const HloModule& module) {
   using enum HloOpcode;
   for (const HloComputation* computation : module.computations()) {
     for (const HloInstruction* hlo : computation->instructions()) {
-      if (hlo->Is(kWhile) || hlo->Is(kUninitialized) || hlo->Is(kCustomCall) || HasTrait(hlo->opcode(), kInternal) || hlo->HasSideEffect()) return false;
+      if (hlo->Is(kWhile) || hlo->Is(kUninitialized) || hlo->Is(kCustomCall) || HasTrait(hlo->opcode(), kInternal) ||
+          hlo->HasSideEffect())
+        return false;
       double window = 1;
       for (const Attr key : {Attr::kWindowSizes, Attr::kWindowStrides, Attr::kBaseDilations, Attr::kWindowDilations,
                              Attr::kPadLow, Attr::kPadHigh}) {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/analysis/match.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 
 namespace xla {
 namespace {
@@ -39,7 +39,8 @@ double OperandElements(const HloInstruction& x, int64_t operand, double needed) 
 Cost ContractionCost(const HloInstruction& call) {
   Cost cost = {.bytes = Bytes(call.shape())};
   double read[2] = {};
-  const IntSpan sizes = call.ints(Attr::kSizes), strides[2] = {call.ints(Attr::kLhsStrides), call.ints(Attr::kRhsStrides)};
+  const IntSpan sizes = call.ints(Attr::kSizes),
+                strides[2] = {call.ints(Attr::kLhsStrides), call.ints(Attr::kRhsStrides)};
   const size_t loops = sizes.size() / call.ints(Attr::kResultOffsets).size();
   for (size_t first = 0; first < sizes.size(); first += loops) {
     double products = 1, spans[2] = {1, 1};
@@ -191,8 +192,7 @@ Cost CostModel::Of(const HloInstruction& x) const {
       // A loop over the blocks of an ensemble is not the program's own, so it always counts whole.
       const int64_t known = x.integer(Attr::kTripCount);
       const bool is_whole = known > 0 && (trips_ == Trips::kKnown || x.integer(Attr::kIndependentTrips));
-      for (const HloComputation* callee : x.callees())
-        cost.Add(Of(*callee), is_whole ? static_cast<double>(known) : 1);
+      for (const HloComputation* callee : x.callees()) cost.Add(Of(*callee), is_whole ? static_cast<double>(known) : 1);
       return cost;
     }
     case kConditional:
@@ -207,8 +207,7 @@ Cost CostModel::Of(const HloInstruction& x) const {
   }
   cost = Arithmetic(x, Elements(x));
   cost.bytes = Bytes(x.shape());
-  const bool only_moves =
-      HasTrait(x.opcode(), kMovesData);
+  const bool only_moves = HasTrait(x.opcode(), kMovesData);
   for (const HloInstruction* operand : x.operands()) {
     cost.bytes += only_moves ? std::min(Bytes(operand->shape()), Bytes(x.shape())) : Bytes(operand->shape());
   }

@@ -24,11 +24,15 @@ constexpr AttributeWord kApiVersions[] = {{"API_VERSION_UNSPECIFIED", 0},
                                           {"API_VERSION_STATUS_RETURNING", 2},
                                           {"API_VERSION_STATUS_RETURNING_UNIFIED", 3},
                                           {"API_VERSION_TYPED_FFI", 4}};
-constexpr AttributeWord kPatterns[] = {{"gather", 0}, {"exchange", 1}, {"permute", 2}, {"reduce", 3}, {"reduce_scatter", 4}};
-constexpr AttributeWord Combiner(std::string_view text, HloOpcode opcode) { return {text, static_cast<int64_t>(opcode)}; }
+constexpr AttributeWord kPatterns[] = {
+    {"gather", 0}, {"exchange", 1}, {"permute", 2}, {"reduce", 3}, {"reduce_scatter", 4}};
+constexpr AttributeWord Combiner(std::string_view text, HloOpcode opcode) {
+  return {text, static_cast<int64_t>(opcode)};
+}
 constexpr AttributeWord kCombiners[] = {
-    Combiner("add", HloOpcode::kAdd), Combiner("multiply", HloOpcode::kMultiply), Combiner("maximum", HloOpcode::kMaximum),
-    Combiner("minimum", HloOpcode::kMinimum), Combiner("and", HloOpcode::kAnd), Combiner("or", HloOpcode::kOr),
+    Combiner("add", HloOpcode::kAdd),         Combiner("multiply", HloOpcode::kMultiply),
+    Combiner("maximum", HloOpcode::kMaximum), Combiner("minimum", HloOpcode::kMinimum),
+    Combiner("and", HloOpcode::kAnd),         Combiner("or", HloOpcode::kOr),
     Combiner("xor", HloOpcode::kXor)};
 
 constexpr AttributeSyntax Flag(std::string_view name, Attr key, bool default_value = false) {
@@ -145,8 +149,8 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kPackedFft:
       RETURN_ROWS({"fft_type", kWord, kFftType, kRequired, 0, kFftTypes}, {"fft_length", kList, kFftLength})
     case HloOpcode::kFusion:
-      RETURN_ROWS({"kind", kWord, kFusionKind, kRequired, 0, kFusionKinds}, Callee("calls"), {"shared_loops", kList, kSharedLoops, kOptional}, kOldIntegers,
-                  Ignored("output_to_operand_aliasing"))
+      RETURN_ROWS({"kind", kWord, kFusionKind, kRequired, 0, kFusionKinds}, Callee("calls"),
+                  {"shared_loops", kList, kSharedLoops, kOptional}, kOldIntegers, Ignored("output_to_operand_aliasing"))
     case HloOpcode::kGather:
       RETURN_ROWS({"offset_dims", kList, kWindowDims}, {"collapsed_slice_dims", kList, kCollapsedDims},
                   {"start_index_map", kList, kIndexMap},

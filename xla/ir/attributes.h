@@ -98,8 +98,8 @@ enum class Attr : uint8_t {
   // From here on, what passes note.
   kSite,       // Integer: a feed or custom-call's place among the program's, counted from 1.
   kTripCount,  // Integer: while; 0 if it is not known.
-  // Boolean: while. Its last slot counts the trips from 0, and is not used afterwards. The others are unchanged, or have
-  // a block written on each trip and never read; trips that overlap write the same values.
+  // Boolean: while. Its last slot counts the trips from 0, and is not used afterwards. The others are unchanged, or
+  // have a block written on each trip and never read; trips that overlap write the same values.
   kIndependentTrips,
   kSharedLoops,    // List: a kTile fusion; the extents of the leading loops that its nests share.
   kResultLayouts,  // List: pinned-fusion, and an opt-barrier that pins a layout. As kOperandLayouts.

@@ -133,21 +133,21 @@ inline constexpr int kVariadic = -1;
   V(kTuple, "tuple", kVariadic, kNoTraits)                                                                           \
   V(kUninitialized, "uninitialized", 0, kNoTraits) /* Made by passes: an array that is written before it is read. */ \
   V(kWhile, "while", 1, kNoTraits)                                                                                   \
-  V(kXor, "xor", 2, kElementwise | kCommutative) \
+  V(kXor, "xor", 2, kElementwise | kCommutative)                                                                     \
   XLA_INTERNAL_OPCODES(V)
 
 // shape_rules_internal.cc says what each means.
-#define XLA_INTERNAL_OPCODES(V) \
+#define XLA_INTERNAL_OPCODES(V)                              \
   V(kCommunicate, "communicate", 1, kInternal | kSideEffect) \
-  V(kContract, "contract", 2, kInternal) \
-  V(kDeviceId, "device-id", 0, kInternal) \
-  V(kPackedFft, "packed-fft", 1, kInternal) \
-  V(kPerShard, "per-shard", kVariadic, kInternal) \
-  V(kPinnedFusion, "pinned-fusion", kVariadic, kInternal) \
-  V(kPrefixScan, "prefix-scan", 1, kInternal) \
-  V(kReshard, "reshard", 1, kInternal) \
-  V(kSeed, "seed", 0, kInternal | kSideEffect) \
-  V(kShardedEntry, "sharded-entry", kVariadic, kInternal) \
+  V(kContract, "contract", 2, kInternal)                     \
+  V(kDeviceId, "device-id", 0, kInternal)                    \
+  V(kPackedFft, "packed-fft", 1, kInternal)                  \
+  V(kPerShard, "per-shard", kVariadic, kInternal)            \
+  V(kPinnedFusion, "pinned-fusion", kVariadic, kInternal)    \
+  V(kPrefixScan, "prefix-scan", 1, kInternal)                \
+  V(kReshard, "reshard", 1, kInternal)                       \
+  V(kSeed, "seed", 0, kInternal | kSideEffect)               \
+  V(kShardedEntry, "sharded-entry", kVariadic, kInternal)    \
   V(kSortByKeys, "sort-by-keys", kVariadic, kInternal)
 
 enum class HloOpcode : uint8_t {

@@ -3,8 +3,8 @@
 #include <string_view>
 #include <utility>
 
-#include "xla/ir/shape_rules.h"
 #include "absl/container/flat_hash_map.h"
+#include "xla/ir/shape_rules.h"
 
 namespace xla {
 namespace {

@@ -208,12 +208,13 @@ TEST(ShapeInference, InternalOperations) {
   ExpectShapes({{"f32[2] " + loops + "lhs_strides={3,-1}, lhs_offsets={2}, result_offsets={0}", "f32[2]"},
                 {"packed-fft(m), fft_type=RFFT, fft_length={3}", "f32[2,2,2]"},
                 {"f32[2,3] communicate(v), pattern=gather, groups={{1,0}}, tag=1", "f32[2,3]"}});
-  ExpectErrors({{"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={1}, result_offsets={0}", "reach outside f32[2,3]"},
-                {"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={0}, result_offsets={-1}", "reach outside f32[2]"},
-                {"packed-fft(m), fft_type=FFT, fft_length={2}", "must be 2"},
-                {"prefix-scan(z), dimensions={0}, combiner=maximum", "no scan by maximum"},
-                {"f32[3] sort-by-keys(v), dimensions={0}, keys={1}, descending={0}, total_order={0}, payloads={0}", "no key"},
-                {"f32[3] communicate(v), pattern=exchange, groups={{0,1}}, tag=1", "a piece for each member"}});
+  ExpectErrors(
+      {{"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={1}, result_offsets={0}", "reach outside f32[2,3]"},
+       {"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={0}, result_offsets={-1}", "reach outside f32[2]"},
+       {"packed-fft(m), fft_type=FFT, fft_length={2}", "must be 2"},
+       {"prefix-scan(z), dimensions={0}, combiner=maximum", "no scan by maximum"},
+       {"f32[3] sort-by-keys(v), dimensions={0}, keys={1}, descending={0}, total_order={0}, payloads={0}", "no key"},
+       {"f32[3] communicate(v), pattern=exchange, groups={{0,1}}, tag=1", "a piece for each member"}});
 }
 
 TEST(ShapeInference, SizesStayWithinTheLimits) {

@@ -50,7 +50,8 @@ Result Contract(const HloInstruction& op) {
       if (!is_result && Contains(sizes.subspan(part * loops, loops), 0)) continue;
       auto lowest = static_cast<long double>(offsets[part]), highest = lowest;
       for (int64_t i = part * loops; i < (part + 1) * loops; ++i)
-        (strides[i] < 0 ? lowest : highest) += static_cast<long double>(std::max<int64_t>(sizes[i] - 1, 0)) * strides[i];
+        (strides[i] < 0 ? lowest : highest) +=
+            static_cast<long double>(std::max<int64_t>(sizes[i] - 1, 0)) * strides[i];
       REQUIRE(lowest >= 0 && highest < array.elements(), "the loops of part ", part, " reach outside ", array);
     }
     return absl::OkStatus();

@@ -15,7 +15,8 @@ absl::StatusOr<Split> TakeSplit(IntSpan& pieces, IntSpan& placement, int64_t par
   Split split{pieces[0]};
   pieces.remove_prefix(1);
   if (split.is_whole()) return split;
-  REQUIRE(split.pieces > 1 && split.pieces <= partitions && std::ssize(placement) >= partitions, "a sharding is damaged");
+  REQUIRE(split.pieces > 1 && split.pieces <= partitions && std::ssize(placement) >= partitions,
+          "a sharding is damaged");
   split.piece_of = ToInts(placement.first(partitions));
   placement.remove_prefix(partitions);
   for (const int64_t piece : split.piece_of) REQUIRE(piece >= 0 && piece < split.pieces, "a sharding is damaged");

@@ -2,8 +2,8 @@
 //
 // Such a program says so with three operations, which Partition (passes/sharding/partition.h) removes:
 //   sharded-entry   is the entry's root. Its operands are the entry's parameters, and its callee is the program.
-//   per-shard       calls with each partition's shards of the operands, and gives that partition's shards of the results.
-//   reshard         is the identity, and asks for a sharding.
+//   per-shard       calls with each partition's shards of the operands, and gives that partition's shards of the
+//   results. reshard         is the identity, and asks for a sharding.
 // Each has a Sharding for each leaf of the operands, and then for each leaf of the result. `pieces` lists the pieces of
 // all their splits, and `placement` joins the splits' `piece_of`.
 #pragma once

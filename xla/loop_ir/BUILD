@@ -6,11 +6,13 @@ xla_library(
     name = "loop_ir",
     srcs = [
         "builder.cc",
-        "loop_ir.cc", "elementwise_loop.cc",
+        "elementwise_loop.cc",
+        "loop_ir.cc",
     ],
     hdrs = [
         "builder.h",
-        "loop_ir.h", "elementwise_loop.h",
+        "elementwise_loop.h",
+        "loop_ir.h",
     ],
     deps = ["//xla/analysis"],
 )

@@ -7,8 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "xla/base/integers.h"
 #include "xla/analysis/index.h"
+#include "xla/base/integers.h"
 #include "xla/loop_ir/loop_ir.h"
 
 namespace xla::loops {

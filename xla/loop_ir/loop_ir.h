@@ -34,7 +34,7 @@ struct Type {
   V(kCarried, "carried")          /* The counter of a `for`, or a value that it carries. */                          \
   V(kResult, "result")            /* (value), as it was on the last trip of its loop. */                             \
   V(kAddress, "address")          /* (address, index) [bytes per step of the index] */                               \
-  V(kElementwise, "elementwise")  /* (operands...) [direction, total order] of a compare, or [Accuracy]. */             \
+  V(kElementwise, "elementwise")  /* (operands...) [direction, total order] of a compare, or [Accuracy]. */          \
   V(kSplat, "splat")              /* (scalar) */                                                                     \
   V(kShuffle, "shuffle")          /* (a, b) [lanes of the two, counted in a row]; each register is made from two. */ \
   V(kLoad, "load")                /* (address) [offset, stride between lanes], both in elements. */                  \

@@ -23,7 +23,7 @@ int64_t SizeOf(const HloComputation& computation) {
 
 absl::Status CheckCopyBudget(const HloModule& module, bool (*copies_callees)(const HloInstruction&)) {
   constexpr int64_t kMaxAddedInstructions = int64_t{1} << 21;  // They take about half a gigabyte.
-  constexpr int64_t kSaturated = int64_t{1} << 40;              // Far past that, and safe to add up.
+  constexpr int64_t kSaturated = int64_t{1} << 40;             // Far past that, and safe to add up.
   absl::flat_hash_set<const HloComputation*> staying = {module.entry_computation()};
   absl::flat_hash_map<const HloComputation*, int64_t> expanded_size;
   int64_t added = 0;

@@ -42,8 +42,8 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
   return PrepareCustomCall(site);
 }
 
-absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
-                                            IsBuiltIn is_built_in) {
+absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
+                                                          CompileLog& log, IsBuiltIn is_built_in) {
   RETURN_IF_ERROR(AdmitProgram(module));
   int64_t count = 0;
   for (HloInstruction* site : FindHostCalls(module, is_built_in))

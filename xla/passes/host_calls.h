@@ -29,7 +29,7 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site);
 
 // Admits the program, sets each Attr::kSite, expands the calls that the compiler answers itself, which
 // need no target, and binds the rest. The result is by number.
-absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
-                                            IsBuiltIn is_built_in = nullptr);
+absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
+                                                          CompileLog& log, IsBuiltIn is_built_in = nullptr);
 
 }  // namespace xla

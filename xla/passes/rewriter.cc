@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-
 namespace xla {
 
 bool Rewrite(Emitter& emitter, RewriteRule rule) {

@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "xla/analysis/match.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/evaluator/leaves.h"
 #include "xla/ir/printer.h"
 #include "xla/ir/verifier.h"
-#include "xla/analysis/match.h"
 
 namespace xla {
 namespace {

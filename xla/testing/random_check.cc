@@ -11,9 +11,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "xla/emit/make.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/printer.h"
-#include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
 #include "xla/testing/excerpt.h"
 #include "xla/testing/run_module.h"

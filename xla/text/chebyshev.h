@@ -1,7 +1,6 @@
 // Approximates a smooth function by elementwise arithmetic.
 #pragma once
 
-
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "xla/emit/formula.h"

@@ -125,7 +125,8 @@ HloInstruction* TakeShard(Scanner& in, const Maker& maker, HloInstruction* whole
   return maker.Make(kDynamicSlice, operands, Attributes().SetInts(Attr::kSliceSizes, shard.dimensions()));
 }
 
-HloInstruction* JoinShards(Scanner& in, const Maker& maker, HloInstruction* shard, const Shape& whole, DeviceGrid grid) {
+HloInstruction* JoinShards(Scanner& in, const Maker& maker, HloInstruction* shard, const Shape& whole,
+                           DeviceGrid grid) {
   if (whole.IsToken()) {
     in.Group();
     return shard;

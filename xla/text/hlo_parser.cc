@@ -9,16 +9,16 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "xla/ir/participants.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/ir/verifier.h"
 #include "xla/text/conventions.h"
 #include "xla/text/dependency_order.h"
-#include "xla/text/hlo_values.h"
-#include "xla/text/special_functions.h"
 #include "xla/text/hlo_devices.h"
+#include "xla/text/hlo_values.h"
 #include "xla/text/precision.h"
-#include "absl/strings/match.h"
+#include "xla/text/special_functions.h"
 
 namespace xla::text {
 namespace {
@@ -519,7 +519,8 @@ class HloParser {
       const std::string_view target = text.attributes.string(Attr::kTarget);
       if (text.shape && (target == kToShardsTarget || target == kFromShardsTarget))
         return CrossShardBoundary(maker, text, owner, operands);
-      if (HloInstruction* plain = WithoutCustomCall(maker, target, operands, text.shape.value_or(Shape()))) return plain;
+      if (HloInstruction* plain = WithoutCustomCall(maker, target, operands, text.shape.value_or(Shape())))
+        return plain;
     }
     if (text.opcode == HloOpcode::kCompare && !operands.empty()) {
       in_.FailAt(text.offset, CheckComparedType(text.compared_type, operands[0]->type()));

@@ -35,7 +35,8 @@ std::string Reprinted(std::string_view text) { return ToString(*ParseOrDie(text)
 std::string EntryRefusal(std::string_view body) { return Refusal(StrCat("e {\n", body, "\n}")); }
 
 TEST(HloParser, ReadsElementsOfTuplesAsOperands) {
-  const auto module = ParseOrDie("e { y = add(%t#0#1, f32[] t#1)  t = ((s32[], f32[]), f32[]) parameter(0) ROOT z = negate(y) }");
+  const auto module =
+      ParseOrDie("e { y = add(%t#0#1, f32[] t#1)  t = ((s32[], f32[]), f32[]) parameter(0) ROOT z = negate(y) }");
   const HloInstruction& sum = *module->entry_computation()->root()->operand(0);
   EXPECT_EQ(sum.operand(0)->integer(Attr::kIndex), 1);
   EXPECT_EQ(sum.operand(0)->operand(0)->integer(Attr::kIndex), 0);
@@ -45,19 +46,23 @@ TEST(HloParser, ReadsElementsOfTuplesAsOperands) {
 
 TEST(HloParser, ReadsGroupsOfAMeshAndCountsDevicesThatTheHeaderLeavesOut) {
   const auto groups = [](std::string_view text) {
-    const auto module = ParseOrDie(StrCat("e { y = collective-broadcast(f32[] parameter(0)), replica_groups=", text, " }"));
+    const auto module =
+        ParseOrDie(StrCat("e { y = collective-broadcast(f32[] parameter(0)), replica_groups=", text, " }"));
     return std::pair(ToInts(module->entry_computation()->root()->ints(Attr::kGroups)), module->grid().replicas);
   };
   EXPECT_EQ(groups("mesh['a'=2,'b'=3] {'a'}"), std::pair(Ints{0, 3, 1, 4, 2, 5}, int64_t{6}));
   EXPECT_EQ(groups("mesh['a'=4] {'a':(1)2}").first, (Ints{0, 2, 1, 3}));
   EXPECT_EQ(groups("mesh['a'=2,'b'=2], device_ids=(3,1,2,0) {'b'}").first, (Ints{3, 1, 2, 0}));
   EXPECT_EQ(groups("mesh['a'=3,'b'=2], device_ids=([2,3]T(1,0)) {'b'}").first, (Ints{0, 3, 1, 4, 2, 5}));
-  EXPECT_THAT(Refusal("HloModule m, replica_count=1 e { y = collective-broadcast(f32[] parameter(0)), replica_groups={{0,1}} }"),
-              HasSubstr("there is no replica 1"));
+  EXPECT_THAT(
+      Refusal(
+          "HloModule m, replica_count=1 e { y = collective-broadcast(f32[] parameter(0)), replica_groups={{0,1}} }"),
+      HasSubstr("there is no replica 1"));
 }
 
 TEST(HloParser, RefusesAttributesThatItCannotHonour) {
-  const std::string dot = "x = s8[2] parameter(0)  y = s8[] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}, ";
+  const std::string dot =
+      "x = s8[2] parameter(0)  y = s8[] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}, ";
   EXPECT_THAT(EntryRefusal(dot + "operand_precision={packed_nibble,packed_nibble}"), HasSubstr("packed_nibble"));
   EXPECT_THAT(EntryRefusal(dot + "algorithm=quick"), HasSubstr("unknown algorithm"));
   EXPECT_THAT(EntryRefusal(dot + "algorithm=dot_f16_f16_f32_x3"), HasSubstr("3, 6 or 9 products of bf16 or tf32"));

@@ -4,9 +4,9 @@
 #include <memory>
 #include <utility>
 
+#include "xla/emit/formula.h"
 #include "xla/ir/module.h"
 #include "xla/text/scanner.h"
-#include "xla/emit/formula.h"
 
 namespace xla::text {
 

@@ -241,8 +241,12 @@ bool AttributeReader::Seek(std::string_view name) const {
 
 void AttributeReader::RefuseUnknown(std::string_view operation) const {
   // These change no result.
-  constexpr std::string_view kHints[] = {"known_expanding_dimensions", "known_nonexpanding_dimensions", "layout",
-                                         "xla_shape", "result_layout", "source_layout"};
+  constexpr std::string_view kHints[] = {"known_expanding_dimensions",
+                                         "known_nonexpanding_dimensions",
+                                         "layout",
+                                         "xla_shape",
+                                         "result_layout",
+                                         "source_layout"};
   for (const auto& [name, offset, was_sought] : attributes_) {
     if (was_sought || name.starts_with('_') || name.find('.') != name.npos || std::ranges::count(kHints, name) > 0)
       continue;

@@ -35,8 +35,9 @@ std::optional<PrimitiveType> HolderOf(std::string_view precision, PrimitiveType 
 Term Rounded(Term x, std::string_view precision) {
   x = Convert(x, *HolderOf(precision, x.type()));
   if (precision != "tf32") return x;
-  return x.With(x.emitter().Make(kReducePrecision, x.get()->shape(), {x.get()},
-               Attributes().SetInt(Attr::kExponentBits, 8).SetInt(Attr::kMantissaBits, kTf32MantissaBits)));
+  return x.With(
+      x.emitter().Make(kReducePrecision, x.get()->shape(), {x.get()},
+                       Attributes().SetInt(Attr::kExponentBits, 8).SetInt(Attr::kMantissaBits, kTf32MantissaBits)));
 }
 
 Term OrZero(Term x) { return Select(IsFinite(x), x, 0); }
@@ -98,7 +99,7 @@ HloInstruction* WithAlgorithm(const Maker& maker, HloInstruction* product, const
   }
   const auto multiply = [&](int i, int j) {
     return maker.AsTerm(maker.MakeAs(Shape(*sum_type, product->dims()), product->opcode(),
-                                    {parts[0][i].get(), parts[1][j].get()}, product->attributes()));
+                                     {parts[0][i].get(), parts[1][j].get()}, product->attributes()));
   };
   std::optional<Term> low;
   for (int order = products == 9 ? 4 : count - 1; order > 0; --order) {
@@ -133,7 +134,8 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
   }
   // Narrower floats are computed in f32 anyway, and c64 in f64.
   if (function->Is(kSqrt) || (type != F32 && type != F64)) return function;
-  if (type == F32) return Convert(formula::Apply(function->opcode(), {Convert(maker.AsTerm(function->operand(0)), F64)}), F32).get();
+  if (type == F32)
+    return Convert(formula::Apply(function->opcode(), {Convert(maker.AsTerm(function->operand(0)), F64)}), F32).get();
   function->mutable_attributes().SetInt(
       Attr::kAccuracy, accuracy.mode == ResultAccuracy::kHighest ? Accuracy::kHighest : Accuracy::kOneUlp);
   return function;

@@ -175,8 +175,7 @@ void MarkShardedEntry(HloModule& module, absl::Span<const Sharding> shardings) {
   HloComputation* program = module.entry_computation();
   HloComputation* entry = module.AddComputation("sharded");
   for (const HloInstruction* parameter : program->parameters()) entry->AddParameter(parameter->shape());
-  entry->Add(kShardedEntry, program->root()->shape(), entry->parameters(), WithShardings(shardings),
-             {program});
+  entry->Add(kShardedEntry, program->root()->shape(), entry->parameters(), WithShardings(shardings), {program});
   module.set_entry_computation(entry);
 }
 

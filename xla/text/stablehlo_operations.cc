@@ -9,8 +9,8 @@
 #include "xla/ir/limits.h"
 #include "xla/text/conventions.h"
 #include "xla/text/elements.h"
-#include "xla/text/stablehlo_operation.h"
 #include "xla/text/precision.h"
+#include "xla/text/stablehlo_operation.h"
 
 namespace xla::text {
 namespace {

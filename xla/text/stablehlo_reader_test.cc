@@ -403,7 +403,8 @@ TEST(StableHloReader, ErrorsGiveThePlaceAndTheCause) {
       {"%r = stablehlo.uniform_quantize %x : ($F) -> tensor<!quant.uniform<i8:f32, 0.5>>", "quantised types"},
       {R"(%r = "stablehlo.send"(%x) : ($F) -> $F)", "communicates in a way that is not supported"},
       {"%r = stablehlo.negate %x {rounding = 1} : $F", "stablehlo.negate has no attribute 'rounding'"},
-      {"%p = stablehlo.compare LT, %i, %i, UNSIGNED : ($I, $I) -> tensor<i1>  %r = stablehlo.abs %x : $F", "s32 cannot be compared as UNSIGNED"},
+      {"%p = stablehlo.compare LT, %i, %i, UNSIGNED : ($I, $I) -> tensor<i1>  %r = stablehlo.abs %x : $F",
+       "s32 cannot be compared as UNSIGNED"},
       {R"(%r = "stablehlo.case"(%i) ({}) : ($I) -> $F)", "must end with a return"},
   };
   for (const auto& [body, cause] : cases) EXPECT_THAT(Result(body, "$F"), HasSubstr(cause)) << body;

@@ -129,7 +129,11 @@ def _describe(recording: Recording, kernel: Kernel, text_name: str) -> Row:
             sources[member.place()] += work
     return Row(
         x.name,
-        "fusion" if x.opcode in _COMPOUND else "library" if x.opcode in _LIBRARY or x.target.startswith("__") else "call",
+        "fusion"
+        if x.opcode in _COMPOUND
+        else "library"
+        if x.opcode in _LIBRARY or x.target.startswith("__")
+        else "call",
         ", ".join([name for name, work in operations.most_common() if work] or operations) or "copy",
         shape=x.shape,
         op_name=x.op_name,

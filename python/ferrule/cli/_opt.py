@@ -26,7 +26,14 @@ from ferrule.cli._programs import TargetFlags, check_destination, read_program
 from ferrule.cli._terminal import UsageError, progress, say
 
 # How the name of each stage's text ends in a dump.
-_DUMP_SUFFIXES = {"schedule": "schedule.txt", "plan": "plan.txt", "loops": "loops.txt", "llvm": ".ll", "assembly": ".s", "ptx": ".ptx"}
+_DUMP_SUFFIXES = {
+    "schedule": "schedule.txt",
+    "plan": "plan.txt",
+    "loops": "loops.txt",
+    "llvm": ".ll",
+    "assembly": ".s",
+    "ptx": ".ptx",
+}
 
 FLAGS = flags.FlagValues()
 _STAGE = flags.DEFINE_enum(

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "xla/backends/cpu/runtime/executable.h"
 #include "xla/backends/cpu/generate_objects.h"
-#include "xla/backends/cpu/schedule/lower_program.h"
 #include "xla/backends/cpu/passes/pipeline.h"
+#include "xla/backends/cpu/runtime/executable.h"
+#include "xla/backends/cpu/schedule/lower_program.h"
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
 #include "xla/passes/driver.h"
@@ -56,9 +56,9 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   start = absl::Now();
   program.plan.flush_subnormals = options.flush_subnormals;
   auto executable = LoadExecutable(std::move(info),
-                                   {std::string(target.name), program.cycles <= kMaxBriefCycles, program.cycles <= kMaxShortCycles,
-                                    std::move(program.plan), std::move(objects)}, std::move(interpreted),
-                                   std::move(sites));
+                                   {std::string(target.name), program.cycles <= kMaxBriefCycles,
+                                    program.cycles <= kMaxShortCycles, std::move(program.plan), std::move(objects)},
+                                   std::move(interpreted), std::move(sites));
   log.Record("load", absl::Now() - start);
   return executable;
 }

@@ -43,7 +43,8 @@ std::vector<Ints> SplitIntoModules(const LoweredProgram& program, Ints order, si
 
 }  // namespace
 
-absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& program, IntSpan functions, const Machine& target, ThreadPool& pool,
+absl::StatusOr<std::vector<ObjectFile>> GenerateObjects(const LoweredProgram& program, IntSpan functions,
+                                                        const Machine& target, ThreadPool& pool,
                                                         Interruption* interruption, CompileLog& log) {
   const absl::Time start = absl::Now();
   const std::vector<Ints> modules = SplitIntoModules(program, ToInts(functions), pool.size());
@@ -88,7 +89,8 @@ InterpretedCode ChooseInterpreted(LoweredProgram& program, Ints& functions, cons
   Ints taken;
   double compiling = 0, interpreting = 1;
   for (const int64_t f : std::exchange(functions, {})) {
-    const double to_compile = kCompileCyclesPerOp * (static_cast<double>(program.functions[f].ops.size()) + kOverheadInOps);
+    const double to_compile =
+        kCompileCyclesPerOp * (static_cast<double>(program.functions[f].ops.size()) + kOverheadInOps);
     const double to_interpret = kInterpreterSlowdown * program.function_cycles[f];
     if (tier == Tier::kInterpreted || (tier == Tier::kAutomatic && to_interpret < to_compile)) {
       own->functions[f] = std::move(program.functions[f]);
@@ -102,8 +104,9 @@ InterpretedCode ChooseInterpreted(LoweredProgram& program, Ints& functions, cons
   }
   if (taken.empty()) return {};
   own->plan.function_names = program.plan.function_names;
-  code.runs_before_compiling =
-      tier == Tier::kInterpreted ? INT64_MAX : 2 + static_cast<int64_t>(kWasteBeforeCompiling * compiling / interpreting);
+  code.runs_before_compiling = tier == Tier::kInterpreted
+                                   ? INT64_MAX
+                                   : 2 + static_cast<int64_t>(kWasteBeforeCompiling * compiling / interpreting);
   code.compile = [own, taken, target] {
     const CompileOptions options;
     CompileLog silent(options, "");

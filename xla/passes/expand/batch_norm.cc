@@ -1,5 +1,5 @@
-#include "xla/passes/expand/expansions.h"
 #include "xla/emit/formula.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {

@@ -1,6 +1,6 @@
+#include "xla/emit/formula.h"
 #include "xla/ir/float_format.h"
 #include "xla/passes/expand/expansions.h"
-#include "xla/emit/formula.h"
 
 namespace xla {
 namespace {

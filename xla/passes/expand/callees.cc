@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "xla/passes/expand/expansions.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
 #include "xla/emit/scalar_callee.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {

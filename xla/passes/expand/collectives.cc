@@ -2,15 +2,15 @@
 #include <optional>
 #include <utility>
 
+#include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
 #include "xla/collectives/collective.h"
 #include "xla/collectives/fingerprint.h"
-#include "xla/ir/participants.h"
-#include "xla/passes/expand/expansions.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
-#include "xla/analysis/reducers.h"
 #include "xla/emit/scalar_callee.h"
+#include "xla/ir/participants.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {
@@ -96,9 +96,7 @@ class Expander {
   }
 
   Term Gather(Term x) const { return Call(Collective::kGather, x, Joined({members_}, x.dims())); }
-  Term Exchange(Term pieces) const {
-    return Call(Collective::kExchange, pieces, pieces.dims());
-  }
+  Term Exchange(Term pieces) const { return Call(Collective::kExchange, pieces, pieces.dims()); }
 
   Term Reduce(Term x) const {
     const bool scatters = collective_.Is(kReduceScatter);

@@ -1,12 +1,13 @@
+#include "xla/passes/expand/expand.h"
+
 #include <cmath>
 #include <string>
 
-#include "xla/evaluator/evaluator.h"
-#include "xla/passes/expand/expand.h"
-#include "xla/passes/expand/test_base.h"
 #include "xla/emit/make.h"
-#include "xla/passes/types/legalize_types.h"
+#include "xla/evaluator/evaluator.h"
+#include "xla/passes/expand/test_base.h"
 #include "xla/passes/rewriter.h"
+#include "xla/passes/types/legalize_types.h"
 
 namespace xla {
 namespace {

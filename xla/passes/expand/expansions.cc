@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "xla/base/status.h"
-#include "xla/passes/expand/expand.h"
 #include "xla/emit/make.h"
+#include "xla/passes/expand/expand.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla {
@@ -71,8 +71,8 @@ Pass ExpandQueries() { return Expansion("expand-queries", IsQuery, Answer); }
 PassList ExpandOperations() {
   return {ExpandBatchNorm(), ExpandLinearAlgebra(), ExpandRandom(), ExpandBitOperations(), ExpandQueries(),
           // From here on, each pass takes what the one before it makes.
-          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), SeparateReductions(), ExpandWindows(), ExpandLongReductions(), ExpandCallees(),
-          UpcastOperands()};
+          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), SeparateReductions(), ExpandWindows(),
+          ExpandLongReductions(), ExpandCallees(), UpcastOperands()};
 }
 
 }  // namespace xla

@@ -2,9 +2,9 @@
 // step can multiply by the whole result, and shapes stay the same from step to step.
 #include <limits>
 
+#include "xla/emit/make.h"
 #include "xla/passes/expand/expansions.h"
 #include "xla/passes/expand/matrices.h"
-#include "xla/emit/make.h"
 
 namespace xla {
 namespace matrices {

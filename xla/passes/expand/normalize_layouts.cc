@@ -3,10 +3,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/base/status.h"
-#include "xla/executable/custom_call.h"
-#include "xla/passes/expand/expand.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
+#include "xla/executable/custom_call.h"
+#include "xla/passes/expand/expand.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla {

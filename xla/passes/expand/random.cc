@@ -6,10 +6,10 @@
 #include <numbers>
 
 #include "xla/base/status.h"
+#include "xla/emit/formula.h"
 #include "xla/ir/float_format.h"
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/expansions.h"
-#include "xla/emit/formula.h"
 
 namespace xla {
 namespace {

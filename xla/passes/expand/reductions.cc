@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "xla/passes/expand/expansions.h"
+#include "xla/analysis/match.h"
+#include "xla/analysis/reducers.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
-#include "xla/analysis/reducers.h"
 #include "xla/emit/scalar_callee.h"
-#include "xla/analysis/match.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {
@@ -45,10 +45,10 @@ absl::StatusOr<HloInstruction*> Separate(const HloInstruction& x, Emitter& e) {
   Instructions results;
   for (const std::optional<HloOpcode> plain : SeparateReducers(x)) {
     const int64_t i = std::ssize(results);
-    results.push_back(!plain ? e.Element(together, i)
-                             : e.Make(x.opcode(), x.shape().tuple_shapes(i),
-                                      {x.operand(i), x.operand(ArrayCount(x) + i)}, x.attributes(),
-                                      {MakeBinaryComputation(e.module(), *plain, x.operand(i)->type())}));
+    results.push_back(!plain
+                          ? e.Element(together, i)
+                          : e.Make(x.opcode(), x.shape().tuple_shapes(i), {x.operand(i), x.operand(ArrayCount(x) + i)},
+                                   x.attributes(), {MakeBinaryComputation(e.module(), *plain, x.operand(i)->type())}));
   }
   return e.Tuple(results);
 }
@@ -93,8 +93,8 @@ Terms ReducePairwise(const HloComputation& reducer, const Terms& arrays, int64_t
   const int64_t step = count == 1 ? 2 * dilation : std::gcd(stride, 2 * dilation);
   const Windows halves = {count, size / 2, count == 1 ? 1 : stride / step, 2 * dilation / step};
   const int64_t length = (count - 1) * halves.stride + (halves.size - 1) * halves.dilation + 1;
-  const Terms pairs = Combine(reducer, Strided(arrays, dimension, 0, length, step),
-                              Strided(arrays, dimension, dilation, length, step));
+  const Terms pairs =
+      Combine(reducer, Strided(arrays, dimension, 0, length, step), Strided(arrays, dimension, dilation, length, step));
   const Terms totals = ReducePairwise(reducer, pairs, dimension, halves);
   return size % 2 == 0 ? totals : Combine(reducer, totals, term(size - 1));
 }

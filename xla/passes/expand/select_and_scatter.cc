@@ -1,7 +1,7 @@
-#include "xla/passes/expand/expansions.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
 #include "xla/emit/scalar_callee.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {

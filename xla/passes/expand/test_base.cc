@@ -45,7 +45,8 @@ bool IsInCore(const HloInstruction& x) {
   if (IsAnyOf(x, {kReduce, kReduceWindow, kScatter, kSort})) return IsScalarOnly(*x.callee());
   return HasTrait(x.opcode(), kMovesData) ||
          IsAnyOf(x, {kParameter, kConstant, kIota, kTuple, kGetTupleElement, kWhile, kConditional, kTopK, kInfeed,
-                     kOutfeed, kAfterAll, kAddDependency, kOptimizationBarrier, kCustomCall, kPrefixScan, kSeed, kPackedFft, kCommunicate, kDeviceId});
+                     kOutfeed, kAfterAll, kAddDependency, kOptimizationBarrier, kCustomCall, kPrefixScan, kSeed,
+                     kPackedFft, kCommunicate, kDeviceId});
 }
 
 Literal Retyped(const Literal& literal, const Shape& shape) {

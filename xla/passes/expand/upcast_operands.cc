@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "xla/passes/expand/expansions.h"
 #include "xla/emit/formula.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {

@@ -2,12 +2,12 @@
 #include <bit>
 #include <optional>
 
-#include "xla/ir/float_format.h"
-#include "xla/passes/expand/expansions.h"
+#include "xla/analysis/reducers.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
-#include "xla/analysis/reducers.h"
 #include "xla/emit/scalar_callee.h"
+#include "xla/ir/float_format.h"
+#include "xla/passes/expand/expansions.h"
 
 namespace xla {
 namespace {

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "xla/base/interruption.h"
 #include "xla/analysis/loop_analysis.h"
+#include "xla/base/interruption.h"
 
 namespace xla {
 namespace {
@@ -399,7 +399,9 @@ class Planner {
 
 }  // namespace
 
-BufferAssignment AssignBuffers(const HloModule& module, const InPlaceRules& rules) { return Planner(module, rules).Run(); }
+BufferAssignment AssignBuffers(const HloModule& module, const InPlaceRules& rules) {
+  return Planner(module, rules).Run();
+}
 
 int64_t PackTemporaries(BufferAssignment& plan, absl::Span<const int> buffers, int64_t alignment) {
   constexpr int64_t kLargestArena = int64_t{1} << 62;  // Beyond any machine, and clear of overflow.

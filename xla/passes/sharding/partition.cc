@@ -11,13 +11,13 @@
 #include <string_view>
 #include <utility>
 
+#include "xla/analysis/dimensions.h"
 #include "xla/base/status.h"
+#include "xla/emit/make.h"
 #include "xla/ir/attribute_syntax.h"
 #include "xla/ir/participants.h"
 #include "xla/ir/verifier.h"
 #include "xla/passes/simplify/inline_calls.h"
-#include "xla/emit/make.h"
-#include "xla/analysis/dimensions.h"
 
 namespace xla {
 namespace {
@@ -301,8 +301,7 @@ class Partitioner {
     Instructions shards;
     for (Value* operand : operands) shards.push_back(TakeToShards(operand, shardings));
     const Shape result = ShapeOfShard(op.shape(), shardings);
-    if (op.Is(kReshard) && shards[0]->shape().Compatible(result))
-      return FromShards(shards[0], shardings);
+    if (op.Is(kReshard) && shards[0]->shape().Compatible(result)) return FromShards(shards[0], shardings);
     if (op.callees().size() != 1 || !op.callee()->root()->shape().Compatible(result) ||
         !TupleOfShapes(op.callee()->parameters()).Compatible(TupleOfShapes(shards))) {
       return InvalidArgument(op.Where(), ": the region does not take and give the shapes of shards");
@@ -349,8 +348,7 @@ class Partitioner {
   absl::StatusOr<Value*> While(const HloInstruction& op, Value* initial) {
     std::vector<Sharding> state = HowCut(initial);
     ASSIGN_OR_RETURN(OpenCallee body, Open(*op.callee(1), state, /*is_loop=*/true));
-    for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kDeepestRewrittenLoop && LearnFromBody(body, state);
-         ++i) {
+    for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kDeepestRewrittenLoop && LearnFromBody(body, state); ++i) {
       ASSIGN_OR_RETURN(body, Open(*op.callee(1), state, /*is_loop=*/true));
     }
     ASSIGN_OR_RETURN(const OpenCallee condition, Open(*op.callee(0), state, /*is_loop=*/true));

@@ -34,9 +34,7 @@ Sharding RandomSharding(const Shape& array, std::mt19937& random) {
 
 HloInstruction* Marker(Emitter& e, HloOpcode opcode, const Shape& shape, InstructionSpan operands,
                        const std::vector<Sharding>& shardings, absl::Span<HloComputation* const> callees = {}) {
-  return e.Make(opcode, shape, operands,
-                WithShardings(shardings),
-                callees);
+  return e.Make(opcode, shape, operands, WithShardings(shardings), callees);
 }
 
 // The arguments and results stay whole, and most operands in the entry are cut at random.

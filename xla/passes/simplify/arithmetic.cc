@@ -5,8 +5,8 @@
 #include <limits>
 #include <optional>
 
-#include "xla/ir/float_format.h"
 #include "xla/emit/make.h"
+#include "xla/ir/float_format.h"
 #include "xla/passes/simplify/simplifier.h"
 
 namespace xla {

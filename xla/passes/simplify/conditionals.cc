@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "xla/passes/callee_editing.h"
 #include "xla/analysis/match.h"
+#include "xla/passes/callee_editing.h"
 #include "xla/passes/simplify/control_flow.h"
 
 namespace xla {

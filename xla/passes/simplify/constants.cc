@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "xla/evaluator/evaluator.h"
 #include "xla/emit/make.h"
+#include "xla/evaluator/evaluator.h"
 #include "xla/passes/simplify/simplifier.h"
 
 namespace xla {

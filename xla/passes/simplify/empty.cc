@@ -96,7 +96,8 @@ HloInstruction* WithoutEmptyOperands(const HloInstruction& instruction, Emitter&
 
 HloInstruction* RemoveEmptyArrays(const HloInstruction& instruction, Simplifier& s) {
   if (instruction.Is(HloOpcode::kParameter) || instruction.Is(HloOpcode::kConstant) ||
-      instruction.Is(HloOpcode::kTuple) || instruction.Is(HloOpcode::kCustomCall) || instruction.Is(HloOpcode::kPinnedFusion) || IsControlFlow(instruction) ||
+      instruction.Is(HloOpcode::kTuple) || instruction.Is(HloOpcode::kCustomCall) ||
+      instruction.Is(HloOpcode::kPinnedFusion) || IsControlFlow(instruction) ||
       (instruction.HasSideEffect() && !instruction.Is(HloOpcode::kRng) && instruction.callees().empty())) {
     return nullptr;
   }

@@ -3,10 +3,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "xla/base/status.h"
-#include "xla/passes/copy_budget.h"
-#include "xla/emit/make.h"
 #include "xla/analysis/match.h"
+#include "xla/base/status.h"
+#include "xla/emit/make.h"
+#include "xla/passes/copy_budget.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla {

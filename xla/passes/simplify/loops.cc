@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "xla/passes/callee_editing.h"
 #include "xla/analysis/loop_analysis.h"
+#include "xla/passes/callee_editing.h"
 #include "xla/passes/simplify/control_flow.h"
 
 namespace xla {

@@ -1,7 +1,8 @@
 #include "xla/passes/simplify/remove_barriers.h"
 
-#include "xla/passes/rewriter.h"
 #include <algorithm>
+
+#include "xla/passes/rewriter.h"
 
 namespace xla {
 

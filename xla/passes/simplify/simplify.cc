@@ -7,9 +7,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
-#include "xla/passes/simplify/simplifier.h"
-#include "xla/passes/simplify/control_flow.h"
 #include "xla/passes/rewriter.h"
+#include "xla/passes/simplify/control_flow.h"
+#include "xla/passes/simplify/simplifier.h"
 
 namespace xla {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "xla/analysis/match.h"
 #include "xla/ir/printer.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
-#include "xla/analysis/match.h"
 #include "xla/passes/simplify/simplify.h"
 
 namespace xla {

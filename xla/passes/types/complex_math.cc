@@ -132,7 +132,8 @@ Parts Power(Parts base, Parts exponent) {
   const Parts log = Log(base);
   // A zero part of the exponent wins over an infinite logarithm.
   const auto times_size = [&](Term part) { return Select((part == 0) & IsInfinite(log.re), 0, part * log.re); };
-  const Parts product = {times_size(exponent.re) - exponent.im * log.im, exponent.re * log.im + times_size(exponent.im)};
+  const Parts product = {times_size(exponent.re) - exponent.im * log.im,
+                         exponent.re * log.im + times_size(exponent.im)};
   // The real power does not magnify the logarithm's rounding error, but either factor alone may be out of range.
   const Term direct = Apply(HloOpcode::kPower, {Magnitude(base), exponent.re}) * Exp(-exponent.im * log.im);
   const Term size = Select((direct > kTiny) & (direct < kHuge), direct, Exp(product.re));
@@ -178,7 +179,8 @@ Parts Tanh(Parts z) {
   const auto [sinh, cosh] = HyperbolasOf(z.re);
   const Term divisor = cosine * cosine + sinh * sinh;
   const Term im = Select(IsInfinite(z.re) & ~IsFinite(z.im), 0, sine * cosine / divisor);
-  const Term re = Select((Abs(z.re) > kSaturates) & (IsFinite(z.im) | IsInfinite(z.re)), CopySign(1, z.re), sinh * cosh / divisor);
+  const Term re =
+      Select((Abs(z.re) > kSaturates) & (IsFinite(z.im) | IsInfinite(z.re)), CopySign(1, z.re), sinh * cosh / divisor);
   return {Select(z.re == 0, z.re, re), Select(z.im == 0, z.im, im)};
 }
 

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
-#include "xla/passes/types/complex_math.h"
+#include "xla/emit/make.h"
+#include "xla/emit/scalar_callee.h"
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/expansions.h"
-#include "xla/emit/make.h"
-#include "xla/analysis/reducers.h"
-#include "xla/emit/scalar_callee.h"
+#include "xla/passes/types/complex_math.h"
 #include "xla/passes/types/legalize_types.h"
 
 namespace xla {

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "xla/analysis/reducers.h"
+#include "xla/emit/make.h"
+#include "xla/emit/scalar_callee.h"
 #include "xla/ir/float_format.h"
 #include "xla/passes/expand/expansions.h"
-#include "xla/emit/make.h"
-#include "xla/passes/types/narrow_types.h"
-#include "xla/analysis/reducers.h"
-#include "xla/emit/scalar_callee.h"
 #include "xla/passes/types/legalize_types.h"
+#include "xla/passes/types/narrow_types.h"
 
 namespace xla {
 namespace {

@@ -1,7 +1,7 @@
 #include "xla/passes/while/batching.h"
 
-#include "xla/emit/make.h"
 #include "xla/analysis/dimensions.h"
+#include "xla/emit/make.h"
 
 namespace xla {
 

@@ -5,14 +5,14 @@
 #include <optional>
 #include <vector>
 
-#include "xla/base/status.h"
-#include "xla/passes/while/batching.h"
-#include "xla/emit/formula.h"
 #include "xla/analysis/loop_analysis.h"
+#include "xla/base/status.h"
+#include "xla/emit/formula.h"
 #include "xla/emit/make.h"
-#include "xla/passes/simplify/simplify.h"
-#include "xla/passes/rewriter.h"
 #include "xla/machine/costs.h"
+#include "xla/passes/rewriter.h"
+#include "xla/passes/simplify/simplify.h"
+#include "xla/passes/while/batching.h"
 
 namespace xla {
 namespace {
@@ -31,7 +31,7 @@ constexpr int64_t kSmallValue = 8;
 // Gains and costs are in vector instructions a trip.
 constexpr double kMinGain = 6;
 constexpr double kMinTotalGain = 10'000;  // Less does not repay the compilation of another kernel.
-constexpr double kBatchedShare = 0.7;       // Independent vectors overlap, and threads may share them.
+constexpr double kBatchedShare = 0.7;     // Independent vectors overlap, and threads may share them.
 constexpr double kBatchedProductShare = 0.4;
 constexpr double kReductionLatency = 8;
 constexpr double kStackingCostPerVector = 3;

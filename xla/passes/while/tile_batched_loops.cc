@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "xla/fusion/nest.h"
-#include "xla/emit/formula.h"
-#include "xla/analysis/loop_analysis.h"
-#include "xla/emit/make.h"
-#include "xla/analysis/reducers.h"
-#include "xla/passes/rewriter.h"
 #include "xla/analysis/dimensions.h"
+#include "xla/analysis/loop_analysis.h"
+#include "xla/analysis/reducers.h"
+#include "xla/emit/formula.h"
+#include "xla/emit/make.h"
+#include "xla/fusion/nest.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla {
 namespace {

@@ -110,8 +110,10 @@ class LoopInterpreter::Frame {
         }
         break;
       default:  // A gather.
-        fill([base = Address(op), offsets = At(op.operands[1]), is_wide = slots_[op.operands[1]].width == 8, width](int i) {
-          return base + width * (is_wide ? reinterpret_cast<int64_t*>(offsets)[i] : reinterpret_cast<int32_t*>(offsets)[i]);
+        fill([base = Address(op), offsets = At(op.operands[1]), is_wide = slots_[op.operands[1]].width == 8,
+              width](int i) {
+          return base +
+                 width * (is_wide ? reinterpret_cast<int64_t*>(offsets)[i] : reinterpret_cast<int32_t*>(offsets)[i]);
         });
     }
     for (int i = 0; op.type.element == PRED && i < op.type.lanes; ++i) result[i] = std::byte{result[i] != std::byte{0}};
@@ -189,7 +191,9 @@ class LoopInterpreter::Frame {
 std::unique_ptr<LoopInterpreter> LoopInterpreter::For(const loops::Function& function, const Machine& machine) {
   std::unique_ptr<LoopInterpreter> code(new LoopInterpreter(function));
   const int64_t position = std::ranges::find(CpuMachines(), machine.name, &Machine::name) - CpuMachines().begin();
-  const auto allocate = [&](int64_t bytes) { return std::exchange(code->frame_bytes_, code->frame_bytes_ + RoundUp(bytes, 8)); };
+  const auto allocate = [&](int64_t bytes) {
+    return std::exchange(code->frame_bytes_, code->frame_bytes_ + RoundUp(bytes, 8));
+  };
   for (size_t value = 0; value < function.ops.size(); ++value) {
     const Op& op = function.ops[value];
     Slot& slot = code->slots_[value];

@@ -12,8 +12,8 @@ namespace xla::cpu {
 inline constexpr int kOperationLanes = 8;
 
 struct CompiledOperation {
-  int64_t machine;  // A position in CpuMachines().
-  uint64_t key;     // See ElementwiseOp.
+  int64_t machine;   // A position in CpuMachines().
+  uint64_t key;      // See ElementwiseOp.
   CpuFunction loop;  // An ElementwiseLoop.
 };
 

@@ -8,12 +8,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/analysis/loop_analysis.h"
+#include "xla/backends/cpu/schedule/scheduler.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/nest.h"
-#include "xla/analysis/loop_analysis.h"
 #include "xla/passes/rewriter.h"
-#include "xla/backends/cpu/schedule/scheduler.h"
 
 namespace xla::cpu {
 namespace {

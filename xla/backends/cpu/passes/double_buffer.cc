@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "xla/fusion/fusion_groups.h"
-#include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/analysis/match.h"
+#include "xla/backends/cpu/schedule/kernel.h"
+#include "xla/fusion/fusion_groups.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::cpu {
@@ -14,7 +14,7 @@ namespace {
 using enum HloOpcode;
 
 constexpr int64_t kMinTrips = 4;
-constexpr int kMaxInstructions = 64;      // What is not a kernel of its own is compiled again for each copy.
+constexpr int kMaxInstructions = 64;  // What is not a kernel of its own is compiled again for each copy.
 
 bool IsCopiedBack(const HloComputation& body, int64_t slot, const Machine& machine) {
   const HloInstruction& next = *body.root()->operand(slot);

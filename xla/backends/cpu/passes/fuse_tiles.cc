@@ -25,7 +25,7 @@ using loops::Point;
 using loops::WithoutOnes;
 
 constexpr int64_t kMinIterations = 16 << 10;  // Smaller arrays stay in the cache anyway.
-constexpr int64_t kMaxRowBytes = 256 << 10;    // Of all the values of one row: bounds the stack.
+constexpr int64_t kMaxRowBytes = 256 << 10;   // Of all the values of one row: bounds the stack.
 constexpr int64_t kMinRows = 8;               // Fewer would take parallelism away.
 constexpr size_t kMaxTileNests = 16;
 

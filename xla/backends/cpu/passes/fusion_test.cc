@@ -5,17 +5,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gtest/gtest.h"
-#include "xla/ir/printer.h"
-#include "xla/backends/cpu/passes/assign_layouts.h"
-#include "xla/fusion/fuse_loops.h"
-#include "xla/backends/cpu/passes/fuse_tiles.h"
 #include "xla/analysis/reducers.h"
+#include "xla/backends/cpu/passes/assign_layouts.h"
+#include "xla/backends/cpu/passes/fuse_tiles.h"
+#include "xla/backends/cpu/passes/split_reductions.h"
+#include "xla/fusion/fuse_loops.h"
+#include "xla/ir/printer.h"
+#include "xla/passes/expand/dots.h"
+#include "xla/passes/simplify/multiply_adds.h"
 #include "xla/testing/filecheck.h"
 #include "xla/testing/hlo_test_base.h"
 #include "xla/testing/pass_test_base.h"
-#include "xla/passes/expand/dots.h"
-#include "xla/backends/cpu/passes/split_reductions.h"
-#include "xla/passes/simplify/multiply_adds.h"
 
 namespace xla::cpu {
 namespace {
@@ -96,8 +96,8 @@ TEST(AssignLayouts, TransposesASmallOperandThatIsReadAcrossItsRowsManyTimes) {
   const std::string_view program = R"(x = f32[ROWS,5] parameter(0)  c = f32[32,5] parameter(1)
     d = f32[ROWS,32] dot(x, c), lhs_contracting_dims={1}, rhs_contracting_dims={1}  ROOT r = tuple(d))";
   const auto laid_out = [&](std::string_view rows) {
-    return ToString(
-        *After({ExpandDots(), FuseLoops(), AssignLayouts(*CpuMachine("avx2"))}, absl::StrReplaceAll(program, {{"ROWS", rows}})));
+    return ToString(*After({ExpandDots(), FuseLoops(), AssignLayouts(*CpuMachine("avx2"))},
+                           absl::StrReplaceAll(program, {{"ROWS", rows}})));
   };
   EXPECT_TRUE(FileCheck(laid_out("40"), "CHECK: f32[32,5]{0,1} copy"));
   EXPECT_TRUE(FileCheck(laid_out("2"), "CHECK-NOT: copy"));

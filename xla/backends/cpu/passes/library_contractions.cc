@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "xla/backends/cpu/passes/library_rules.h"
-#include "xla/kernels/contraction.h"
 #include "xla/emit/make.h"
+#include "xla/kernels/contraction.h"
 
 namespace xla::cpu {
 namespace {
@@ -191,7 +191,8 @@ Phases SplitIntoPhases(Emitter& e, const HloInstruction& convolution, HloInstruc
 
 }  // namespace
 
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine, bool is_in_loop) {
+HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine,
+                           bool is_in_loop) {
   const IntSpan a_dims = dot.operand(0)->dims(), b_dims = dot.operand(1)->dims();
   const IntSpan a_batch = dot.ints(Attr::kLhsBatchDims), a_summed = dot.ints(Attr::kLhsContractingDims);
   const IntSpan b_batch = dot.ints(Attr::kRhsBatchDims), b_summed = dot.ints(Attr::kRhsContractingDims);
@@ -261,8 +262,7 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
     loops.AddPart(a_offset, b_offset, c_offset, axes);
   }
   const Shape shape(type, Pick(convolution.dims(), permutation));
-  return MakeConvert(e, loops.Contract(e, shape, input.array, kernel.array),
-                     convolution.type());
+  return MakeConvert(e, loops.Contract(e, shape, input.array, kernel.array), convolution.type());
 }
 
 }  // namespace xla::cpu

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "xla/backends/cpu/passes/library_rules.h"
+#include "xla/emit/formula.h"
 #include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
-#include "xla/emit/formula.h"
 
 namespace xla::cpu {
 namespace {
@@ -19,19 +19,23 @@ using enum HloOpcode;
 // The kernel has no narrow types, and compares integers as signed.
 HloInstruction* RewriteScan(Emitter& e, const HloInstruction& scan) {
   const auto combiner = scan.as<HloOpcode>(Attr::kCombiner);
-  const auto scanned = [&](formula::Term x) { return x.With(e.Make(kPrefixScan, x.get()->shape(), {x.get()}, scan.attributes())); };
+  const auto scanned = [&](formula::Term x) {
+    return x.With(e.Make(kPrefixScan, x.get()->shape(), {x.get()}, scan.attributes()));
+  };
   const formula::Term x(e, scan.operand(0));
   const int bits = BitWidth(scan.type());
   if (bits < 32) return Convert(scanned(Convert(x, S32)), scan.type()).get();
   if (!IsUnsigned(scan.type()) || (combiner != kMaximum && combiner != kMinimum)) return nullptr;
-  const formula::Term top = x.With(MakeSplat(e, Literal::FromInteger(scan.type(), uint64_t{1} << (bits - 1)), scan.dims()));
+  const formula::Term top =
+      x.With(MakeSplat(e, Literal::FromInteger(scan.type(), uint64_t{1} << (bits - 1)), scan.dims()));
   return (Bitcast(scanned(Bitcast(x ^ top, SignedType(bits))), scan.type()) ^ top).get();
 }
 
 class LibraryRewriter {
  public:
   LibraryRewriter(const HloComputation& computation, const Machine& machine, bool is_in_loop)
-      : machine_(machine), is_in_loop_(is_in_loop),
+      : machine_(machine),
+        is_in_loop_(is_in_loop),
         users_(computation.Users()),
         root_(computation.root()->id()),
         is_absorbed_(computation.size()) {}

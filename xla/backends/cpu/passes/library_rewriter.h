@@ -1,7 +1,7 @@
 #pragma once
 
-#include "xla/passes/pass.h"
 #include "xla/machine/machine.h"
+#include "xla/passes/pass.h"
 
 namespace xla::cpu {
 

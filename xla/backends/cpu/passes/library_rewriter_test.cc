@@ -14,9 +14,9 @@
 #include "gtest/gtest.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/verifier.h"
+#include "xla/kernels/test_support.h"
 #include "xla/testing/hlo_test_base.h"
 #include "xla/testing/literal_matchers.h"
-#include "xla/kernels/test_support.h"
 
 namespace xla::cpu {
 namespace {
@@ -249,9 +249,9 @@ TEST(RewriteTopK, TakesEveryType) {
 
 TEST(RewriteScan, GivesTheKernelWideTypesThatCompareAsSigned) {
   const auto scanned = [](std::string_view type, std::string_view combiner) {
-    return Rewritten(absl::Substitute("x = $0[3,9] parameter(0)  y = prefix-scan(x), dimensions={1}, combiner=$1", type,
-                                      combiner),
-                     "", RandomValues::kAnyBits);
+    return Rewritten(
+        absl::Substitute("x = $0[3,9] parameter(0)  y = prefix-scan(x), dimensions={1}, combiner=$1", type, combiner),
+        "", RandomValues::kAnyBits);
   };
   EXPECT_EQ(scanned("u64", "multiply"), "prefix-scan");
   EXPECT_EQ(scanned("s8", "minimum"), "convert prefix-scan convert");

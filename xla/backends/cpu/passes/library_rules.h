@@ -4,13 +4,14 @@
 #include <string_view>
 #include <vector>
 
-#include "xla/passes/rewriter.h"
 #include "xla/machine/machine.h"
+#include "xla/passes/rewriter.h"
 
 namespace xla::cpu {
 
 // These two give the result transposed by `permutation`.
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine, bool is_in_loop);
+HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine,
+                           bool is_in_loop);
 HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution, IntSpan permutation);
 
 // The results that are not `used` come back with any values.

@@ -7,8 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/backends/cpu/passes/library_rules.h"
-#include "xla/kernels/sort.h"
 #include "xla/emit/make.h"
+#include "xla/kernels/sort.h"
 
 namespace xla::cpu {
 namespace {

@@ -1,23 +1,23 @@
 #include "xla/backends/cpu/passes/pipeline.h"
 
-#include "xla/backends/cpu/passes/library_rewriter.h"
-#include "xla/backends/cpu/passes/double_buffer.h"
 #include "xla/backends/cpu/passes/assign_layouts.h"
-#include "xla/passes/while/distribute_loops.h"
-#include "xla/fusion/fuse_loops.h"
+#include "xla/backends/cpu/passes/double_buffer.h"
 #include "xla/backends/cpu/passes/fuse_tiles.h"
-#include "xla/passes/while/tile_batched_loops.h"
+#include "xla/backends/cpu/passes/library_rewriter.h"
+#include "xla/backends/cpu/passes/split_reductions.h"
+#include "xla/fusion/fuse_loops.h"
+#include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
+#include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
+#include "xla/passes/simplify/multiply_adds.h"
 #include "xla/passes/simplify/remove_barriers.h"
 #include "xla/passes/simplify/simplify.h"
-#include "xla/passes/expand/dots.h"
-#include "xla/backends/cpu/passes/split_reductions.h"
-#include "xla/passes/memory/pieces_in_place.h"
-#include "xla/passes/while/trip_counts.h"
-#include "xla/passes/simplify/multiply_adds.h"
 #include "xla/passes/types/legalize_types.h"
+#include "xla/passes/while/distribute_loops.h"
+#include "xla/passes/while/tile_batched_loops.h"
+#include "xla/passes/while/trip_counts.h"
 
 namespace xla::cpu {
 
@@ -34,14 +34,12 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            LegalizeTypes(),
            flatten,
            simplify,
-           {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(),
-            RewriteLibraryCalls(target), ExpandDots(), TileBatchedLoops(), SplitLongReductions(),
-            WritePiecesInPlace()},
+           {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(), RewriteLibraryCalls(target),
+            ExpandDots(), TileBatchedLoops(), SplitLongReductions(), WritePiecesInPlace()},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.
-           {loops::FuseLoops(), AssignLayouts(target), FuseTiles(),
-            DoubleBuffer(target)},
+           {loops::FuseLoops(), AssignLayouts(target), FuseTiles(), DoubleBuffer(target)},
        }) {
     passes.insert(passes.end(), part.begin(), part.end());
   }

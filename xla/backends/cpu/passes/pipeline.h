@@ -5,7 +5,6 @@
 
 namespace xla::cpu {
 
-
 // From any verified module to one that LowerProgram takes.
 PassList CpuPasses(const Machine& target, bool flush_subnormals);
 

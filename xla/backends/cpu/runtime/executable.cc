@@ -19,7 +19,8 @@ namespace {
 
 class CpuExecutable : public Executable {
  public:
-  CpuExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted, std::vector<HostCallTarget> sites)
+  CpuExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted,
+                std::vector<HostCallTarget> sites)
       : Executable(std::move(info)),
         program_(std::move(program)),
         sites_(std::move(sites)),
@@ -124,7 +125,9 @@ class CpuExecutable : public Executable {
       return WithPrefix(run.communicator->Run(collective, buffers[0], buffers[1], *run.thread_pool),
                         std::string_view(plan_[with_others->place].data(), with_others->place.size), ": ");
     } else {
-      const auto call_function = [&](int function, auto... arguments) { return functions_->Call(function, &call, arguments...); };
+      const auto call_function = [&](int function, auto... arguments) {
+        return functions_->Call(function, &call, arguments...);
+      };
       return CallLibrary(action, {plan_.block.data(), buffers, run.thread_pool, call_function});
     }
     return absl::OkStatus();
@@ -149,14 +152,16 @@ class CpuExecutable : public Executable {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted,
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program,
+                                                           InterpretedCode interpreted,
                                                            std::vector<HostCallTarget> sites) {
   info.temporary_bytes = program.plan.temporary_bytes;
   info.largest_temporaries = program.plan.largest_temporaries;
   info.is_brief = program.is_brief;
   info.is_short = program.is_short;
   for (const ObjectFile& object : program.objects) info.code_bytes += std::ssize(object.bytes);
-  auto executable = std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(interpreted), std::move(sites));
+  auto executable =
+      std::make_unique<CpuExecutable>(std::move(info), std::move(program), std::move(interpreted), std::move(sites));
   RETURN_IF_ERROR(executable->Load());
   return executable;
 }

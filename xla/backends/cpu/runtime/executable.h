@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "xla/backends/cpu/runtime/functions.h"
 #include "xla/backends/cpu/runtime/saved_code.h"
 #include "xla/executable/executable.h"
 #include "xla/passes/host_calls.h"
-#include "xla/backends/cpu/runtime/functions.h"
 
 namespace xla::cpu {
 
-absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program, InterpretedCode interpreted,
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(ExecutableInfo info, CompiledProgram program,
+                                                           InterpretedCode interpreted,
                                                            std::vector<HostCallTarget> sites);
 
 }  // namespace xla::cpu

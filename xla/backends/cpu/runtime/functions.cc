@@ -28,7 +28,8 @@ absl::StatusOr<std::vector<ObjectFile>> Functions::CompileTheRest() const {
 }
 
 void Functions::CountInterpretedRun() {
-  if (++runs_ < interpreted_.runs_before_compiling || requested_in_.exchange(ForkGeneration()) == ForkGeneration()) return;
+  if (++runs_ < interpreted_.runs_before_compiling || requested_in_.exchange(ForkGeneration()) == ForkGeneration())
+    return;
   RunInBackground([weak = weak_from_this()] {
     const std::shared_ptr<Functions> self = weak.lock();
     if (!self) return;

@@ -1,5 +1,5 @@
-// The functions of a plan, in two tiers. One that would take longer to compile than to interpret starts out interpreted,
-// and is compiled on a background thread once the program has run often enough to repay that.
+// The functions of a plan, in two tiers. One that would take longer to compile than to interpret starts out
+// interpreted, and is compiled on a background thread once the program has run often enough to repay that.
 #pragma once
 
 #include <atomic>

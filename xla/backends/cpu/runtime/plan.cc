@@ -23,7 +23,10 @@ std::string ToString(const Plan& plan) {
     absl::StrAppend(&text, "step ", number++, ": ", kActions[each.action.index()], call ? " " : "",
                     call ? plan.function_names[call->function] : "", "(",
                     absl::StrJoin(plan[each.buffers], ", ", address_text), ")",
-                    call ? absl::StrCat(" tasks=", call->tasks) : copy ? absl::StrCat(" bytes=", copy->bytes) : "", "\n");
+                    call   ? absl::StrCat(" tasks=", call->tasks)
+                    : copy ? absl::StrCat(" bytes=", copy->bytes)
+                           : "",
+                    "\n");
   }
   return text;
 }

@@ -7,16 +7,19 @@ xla_library(
     srcs = [
         "kernel.cc",
         "library_steps.cc",
+        "loop_scheduler.cc",
         "lower_nest.cc",
         "lower_program.cc",
-        "schedule.cc", "loop_scheduler.cc", "task_scheduler.cc",
+        "schedule.cc",
+        "task_scheduler.cc",
     ],
     hdrs = [
         "kernel.h",
         "library_steps.h",
         "lower_nest.h",
         "lower_program.h",
-        "schedule.h", "scheduler.h",
+        "schedule.h",
+        "scheduler.h",
     ],
     deps = [
         "//xla/backends/cpu/runtime:plan",

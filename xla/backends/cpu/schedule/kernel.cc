@@ -1,9 +1,10 @@
 #include "xla/backends/cpu/schedule/kernel.h"
-#include "xla/backends/cpu/schedule/scheduler.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
+
+#include "xla/backends/cpu/schedule/scheduler.h"
 
 namespace xla::cpu {
 namespace {
@@ -44,7 +45,8 @@ int Kernel::UpdatedOperand(int output) const {
 bool Kernel::CanOverwrite(int output, int operand) const {
   // The last transposed squares overlap those before them.
   const auto can_overwrite = [&](size_t nest, int64_t to, int64_t from) {
-    return schedule_.nests[nest].transposed_axis < 0 && nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from));
+    return schedule_.nests[nest].transposed_axis < 0 &&
+           nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from));
   };
   if (!is_tile_) return can_overwrite(0, output, operand);
   const HloInstruction& result = *fusion_.callee()->root()->operand(output);
@@ -72,7 +74,8 @@ TaskPlace Kernel::PlaceOf(Builder& b, Value task) const {
   if (DomainOfTask(cut_, cut_.extents).dynamic_dim >= 0) {
     const Value is_last =
         b.Compare(ComparisonDirection::kEq, b.Materialize(position.back()), b.Integer(counts.back() - 1));
-    place.dynamic_extent = pool.Affine(b.Bind({0, 1}, b.Convert(is_last, S64)), cut_.extents[last] % cut_.block, cut_.block);
+    place.dynamic_extent =
+        pool.Affine(b.Bind({0, 1}, b.Convert(is_last, S64)), cut_.extents[last] % cut_.block, cut_.block);
   }
   return place;
 }
@@ -83,7 +86,9 @@ void Kernel::Lower(Builder& b, absl::Span<const Value> operands, absl::Span<cons
     arrays.operands.push_back(ArrayOf(fusion_.operand(i)->shape(), operands[i]));
   for (int64_t i = 0; i < outputs.size(); ++i)
     arrays.outputs.push_back(ArrayOf(fusion_.shape().tuple_shapes(i), outputs[i]));
-  const auto lower = [&](const TaskPlace& place) { LowerNest(b, *nests_[0], schedule_.nests[0], place, arrays, machine_); };
+  const auto lower = [&](const TaskPlace& place) {
+    LowerNest(b, *nests_[0], schedule_.nests[0], place, arrays, machine_);
+  };
   const Point origin(nests_[0]->space().rank());
   if (!needs_own_function()) return lower({origin});
 

@@ -48,8 +48,13 @@ absl::StatusOr<Step::Action> Scan(const HloInstruction& x) {
                                   : combiner == kMaximum  ? ScanOperation::kMaximum
                                                           : ScanOperation::kMinimum;
   const int64_t dimension = x.integer(Attr::kDimension);
-  return step::Scan{x.type(), operation, x.integer(Attr::kReverse) != 0, Product(x.dims().first(dimension)),
-                    x.dims()[dimension], Product(x.dims().subspan(dimension + 1)), StartOfScan(x).GetBits(0)};
+  return step::Scan{x.type(),
+                    operation,
+                    x.integer(Attr::kReverse) != 0,
+                    Product(x.dims().first(dimension)),
+                    x.dims()[dimension],
+                    Product(x.dims().subspan(dimension + 1)),
+                    StartOfScan(x).GetBits(0)};
 }
 
 step::Fft Fft(const HloInstruction& x, Plan& plan) {
@@ -63,7 +68,10 @@ step::Fft Fft(const HloInstruction& x, Plan& plan) {
 step::Sort::Key KeyOf(const HloInstruction& x, int64_t operand, bool total_order, bool descending) {
   using enum kernels::KeyOrder;
   const PrimitiveType type = x.operand(operand)->type();
-  return {operand, ByteWidth(type), IsFloat(type) ? (total_order ? kTotal : kNumeric) : IsSigned(type) ? kSigned : kUnsigned,
+  return {operand, ByteWidth(type),
+          IsFloat(type)    ? (total_order ? kTotal : kNumeric)
+          : IsSigned(type) ? kSigned
+                           : kUnsigned,
           descending};
 }
 

@@ -21,9 +21,9 @@ constexpr double kLoopCost = 2;
 constexpr double kCostPerGatheredLane = 2;
 constexpr double kCostPerScatteredLane = 3;
 constexpr double kTransposedLoadCost = 4;
-constexpr double kNewLayoutCost = 1.25;       // A little over a plain load, so that layouts change only for a gain.
-constexpr double kCrossLaneCost = 10;         // To reduce a vector to a scalar.
-constexpr double kWideProductShare = 0.5;     // Its registers share the loop and one operand, and fuse two operations.
+constexpr double kNewLayoutCost = 1.25;      // A little over a plain load, so that layouts change only for a gain.
+constexpr double kCrossLaneCost = 10;        // To reduce a vector to a scalar.
+constexpr double kWideProductShare = 0.5;    // Its registers share the loop and one operand, and fuse two operations.
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
@@ -37,7 +37,7 @@ constexpr int kMaxUnrolledOperations = 40;
 constexpr int kMaxUnrolledOuterOperations = 400;
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
-constexpr int kMaxEpilogueOperations = 320;   // Bounds the copies of what follows a product.
+constexpr int kMaxEpilogueOperations = 320;  // Bounds the copies of what follows a product.
 constexpr int64_t kMaxAccumulators = 4;
 constexpr int64_t kMinTermsPerAccumulator = 4;
 // The rounding error of a float sum grows with the terms that one lane adds in a row. Longer sums use all the lanes.
@@ -52,7 +52,11 @@ using Stride = std::optional<int64_t>;
 class LoopScheduler {
  public:
   LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot)
-      : nest_(nest), machine_(machine), pool_(nest.pool()), width_(machine.vector_bytes / nest.element_bytes()), is_hot_(is_hot) {
+      : nest_(nest),
+        machine_(machine),
+        pool_(nest.pool()),
+        width_(machine.vector_bytes / nest.element_bytes()),
+        is_hot_(is_hot) {
     for (const Access& access : nest.accesses()) {
       offsets_.push_back(access.kind == Access::kNumber ? access.point[0]
                                                         : pool_.Dot(access.point, nest.ShapeOf(access).strides()));
@@ -62,7 +66,8 @@ class LoopScheduler {
       if (domain.extents[dim] > 1 || is_dynamic)
         axes_.push_back({{dim}, domain.extents[dim], nest.space().IsReduced(dim), is_dynamic});
     }
-    for (const Axis& axis : axes_) (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
+    for (const Axis& axis : axes_)
+      (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
     while (MergeTwoAxes()) {
     }
   }
@@ -112,7 +117,7 @@ class LoopScheduler {
       schedule.axes.push_back(*axis);
     }
     const bool peels = is_hot_ && vector && !transposed && !vector->is_dynamic && !nest_.is_scatter() &&
-                          nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
+                       nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.interleaves = interleaved != nullptr;
     if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, peels);
@@ -142,7 +147,8 @@ class LoopScheduler {
       const int step = schedule.StepOf(first - 1);
       const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
       operations *= copies;
-      const bool is_even = axis.extent % step == 0 || (schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
+      const bool is_even =
+          axis.extent % step == 0 || (schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
       if (axis.is_dynamic || !is_even || operations > kMaxUnrolledOperations) break;
       if (axis.is_reduced || copies == 1) continue;
       outer_operations *= copies;
@@ -287,8 +293,7 @@ class LoopScheduler {
 
   // How many registers a vector should span, if the axis allows it.
   int WantedRegisters(const Axis& axis) const {
-    if (axis.is_reduced && axis.extent <= kMaxVectorsInShortSum * width_ && HasFloatSum())
-      return kRegistersPerShortSum;
+    if (axis.is_reduced && axis.extent <= kMaxVectorsInShortSum * width_ && HasFloatSum()) return kRegistersPerShortSum;
     const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
     const int registers = std::clamp(kMaxOperationsPerVector / operations, 1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&

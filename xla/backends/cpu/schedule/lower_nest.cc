@@ -142,8 +142,9 @@ class NestLowering {
       if (!axis.is_reduced) UseLanes(step);
       return carried;
     }
-    const Index extent = axis.is_dynamic ? pool_.Affine(place_.dynamic_extent, axis.extent / pool_[place_.dynamic_extent].range.min)
-                                         : pool_.Constant(axis.extent);
+    const Index extent = axis.is_dynamic
+                             ? pool_.Affine(place_.dynamic_extent, axis.extent / pool_[place_.dynamic_extent].range.min)
+                             : pool_.Constant(axis.extent);
     const int64_t longest = pool_[extent].range.max;
     const bool is_exact = pool_.Mod(extent, step) == Index::kZero;
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {

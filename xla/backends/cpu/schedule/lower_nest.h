@@ -34,7 +34,7 @@ struct TaskPlace {
 };
 
 // Two arrays that share memory must have the same buffer value.
-void LowerNest(loops::Builder& builder, const loops::LoopNest& nest, const LoopSchedule& schedule, const TaskPlace& place,
-               const NestArrays& arrays, const Machine& machine);
+void LowerNest(loops::Builder& builder, const loops::LoopNest& nest, const LoopSchedule& schedule,
+               const TaskPlace& place, const NestArrays& arrays, const Machine& machine);
 
 }  // namespace xla::cpu

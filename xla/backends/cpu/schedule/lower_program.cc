@@ -13,15 +13,15 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "xla/backends/cpu/schedule/kernel.h"
+#include "xla/backends/cpu/schedule/library_steps.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
-#include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/elements.h"
-#include "xla/backends/cpu/schedule/kernel.h"
-#include "xla/passes/memory/buffer_assignment.h"
+#include "xla/fusion/fusion_groups.h"
 #include "xla/passes/compile_observer.h"
 #include "xla/passes/expand/expand.h"
-#include "xla/backends/cpu/schedule/library_steps.h"
+#include "xla/passes/memory/buffer_assignment.h"
 
 namespace xla::cpu {
 namespace {
@@ -46,7 +46,7 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 struct FunctionBuilder {
   bool is_whole = false;  // Whether it may take no steps, however long it gets.
   loops::Builder builder{};
-  double cycles = 0;  // In one run of the program.
+  double cycles = 0;                                // In one run of the program.
   absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
   std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
   std::vector<size_t> marked = {};                  // The kernels that it marks for a profiler.
@@ -95,7 +95,11 @@ double TripsOf(const HloInstruction& loop) {
 class ProgramLowering : public InPlaceRules {
  public:
   ProgramLowering(const HloModule& module, const Machine& machine, const LoweringOptions& options)
-      : module_(module), machine_(machine), is_packed_(options.temporaries == Temporaries::kPacked), prints_schedules_(options.prints_schedules), profiler_(options.profiler) {}
+      : module_(module),
+        machine_(machine),
+        is_packed_(options.temporaries == Temporaries::kPacked),
+        prints_schedules_(options.prints_schedules),
+        profiler_(options.profiler) {}
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
@@ -148,7 +152,8 @@ class ProgramLowering : public InPlaceRules {
     for (const HloInstruction* instruction : computation.instructions()) {
       switch (instruction->opcode()) {
         case HloOpcode::kFusion: {
-          const Kernel& kernel = *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, machine_, hot_.contains(&computation)));
+          const Kernel& kernel =
+              *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, machine_, hot_.contains(&computation)));
           totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
           totals.cycles += kernel.schedule().cycles;
           break;
@@ -197,7 +202,7 @@ class ProgramLowering : public InPlaceRules {
     PendingStep pending = {.action = step::CallFunction(),
                            .function = function->builder.Finish(),
                            .name = "inline",
-.cycles = function->cycles,
+                           .cycles = function->cycles,
                            .is_in_loop = loop_depth_ > 0,
                            .callers = callers_};
     for (const auto& [buffer, slot] : function->slots) {
@@ -237,14 +242,18 @@ class ProgramLowering : public InPlaceRules {
 
   // Makes a step of a function that holds all of `kernel` and nothing else.
   void AddOwnFunction(const HloInstruction& kernel, FunctionBuilder& function, step::CallFunction call, Sink& sink) {
-    PendingStep pending = {
-        .action = call, .function = function.builder.Finish(), .name = std::string(kernel.name()), .cycles = function.cycles};
+    PendingStep pending = {.action = call,
+                           .function = function.builder.Finish(),
+                           .name = std::string(kernel.name()),
+                           .cycles = function.cycles};
     for (const auto& [buffer, slot] : function.slots) pending.buffers.push_back(buffer);
     AddStep(sink, std::move(pending));
     NoteStep(kernel);
   }
 
-  static void CallStep(FunctionBuilder& function, int step) { function.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}}); }
+  static void CallStep(FunctionBuilder& function, int step) {
+    function.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}});
+  }
 
   template <typename Key>
   void Copy(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies, Key key, const HloInstruction& beside,
@@ -260,7 +269,7 @@ class ProgramLowering : public InPlaceRules {
                  constant && constant->shape().elements() == 1) {
         FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
         function.builder.Store(function.Buffer(to), loops::Index::kZero,
-                            function.builder.Constant({constant->type()}, constant->literal().GetBits(0)));
+                               function.builder.Constant({constant->type()}, constant->literal().GetBits(0)));
       } else {
         FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
         function.builder.Append({OpKind::kCopy, {}, {function.Buffer(to), function.Buffer(from)}, {bytes}});
@@ -284,7 +293,7 @@ class ProgramLowering : public InPlaceRules {
 
   void LowerInside(const HloComputation& computation, FunctionBuilder& function) {
     const bool fits = function.is_whole || (totals_[&computation].size < kMaxInlineBodySize &&
-                                         function.builder.op_count() < 8 * kMaxFunctionOps);
+                                            function.builder.op_count() < 8 * kMaxFunctionOps);
     Sink sink = {fits ? &function : nullptr};
     callers_ += !fits;
     Lower(computation, sink);
@@ -353,7 +362,8 @@ class ProgramLowering : public InPlaceRules {
 
     FunctionBuilder function = {.is_whole = true};
     loops::Builder& b = function.builder;
-    for (int buffer : owned) function.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
+    for (int buffer : owned)
+      function.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
     b.For(b.Pure({OpKind::kTaskBound, {S64}, {}, {0}}), b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}), 1, {},
           [&](Value task, const loops::Values&) {
             b.Store(function.Buffer(state.back()), loops::Index::kZero,
@@ -422,7 +432,10 @@ class ProgramLowering : public InPlaceRules {
   }
 
   void LowerToStep(const HloInstruction& x, const Step::Action& action, Sink& sink) {
-    PendingStep pending = {.action = action, .buffers = OperandBuffers(x), .name = "less", .cycles = repeats_ * CyclesOfStep(x) * kComparisonsPerElement};
+    PendingStep pending = {.action = action,
+                           .buffers = OperandBuffers(x),
+                           .name = "less",
+                           .cycles = repeats_ * CyclesOfStep(x) * kComparisonsPerElement};
     pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&x).begin(), buffers_.leaves.at(&x).end());
     if (x.Is(HloOpcode::kSort)) pending.function = Comparator(*x.callee());
     AddStep(sink, std::move(pending));
@@ -498,8 +511,7 @@ class ProgramLowering : public InPlaceRules {
         program_.function_cycles.resize(program_.functions.size());
         program_.function_cycles[number] += pending.cycles;
         auto* sort = std::get_if<step::Sort>(&pending.action);
-        (sort ? sort->function : std::get<step::CallFunction>(pending.action).function) =
-            number;
+        (sort ? sort->function : std::get<step::CallFunction>(pending.action).function) = number;
       }
       steps.push_back({pending.action, plan.Append<BufferAddress>(addresses)});
     }
@@ -527,7 +539,8 @@ class ProgramLowering : public InPlaceRules {
 
 }  // namespace
 
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine, const LoweringOptions& options) {
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine,
+                                            const LoweringOptions& options) {
   return ProgramLowering(module, machine, options).Run();
 }
 

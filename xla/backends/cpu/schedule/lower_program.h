@@ -12,7 +12,6 @@
 #include "xla/backends/cpu/runtime/plan.h"
 #include "xla/ir/module.h"
 #include "xla/loop_ir/loop_ir.h"
-#include "xla/loop_ir/loop_ir.h"
 #include "xla/machine/machine.h"
 
 namespace xla {
@@ -24,10 +23,10 @@ namespace xla::cpu {
 struct LoweredProgram {
   Plan plan;
   std::vector<loops::Function> functions;  // As Plan::function_names.
-  std::vector<double> function_cycles;  // An estimate of what each takes in one run.
-  std::string schedules;  // As text, if asked for.
+  std::vector<double> function_cycles;     // An estimate of what each takes in one run.
+  std::string schedules;                   // As text, if asked for.
   double cycles = 0;                       // An estimate; infinite if a run may block or has no known bound.
-  Ints extra_results;       // The bytes of each temporary that became a result.
+  Ints extra_results;                      // The bytes of each temporary that became a result.
 };
 
 enum class Temporaries : uint8_t { kPacked, kAsResults };
@@ -38,6 +37,7 @@ struct LoweringOptions {
   CompileObserver* profiler = nullptr;  // If there is one, the code marks each inlined kernel.
 };
 
-absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine, const LoweringOptions& options = {});
+absl::StatusOr<LoweredProgram> LowerProgram(const HloModule& module, const Machine& machine,
+                                            const LoweringOptions& options = {});
 
 }  // namespace xla::cpu

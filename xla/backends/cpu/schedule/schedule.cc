@@ -10,7 +10,9 @@ namespace {
 
 using absl::StrAppend;
 
-std::string NameOf(const Axis& axis) { return absl::StrCat(axis.is_reduced ? "r" : "i", absl::StrJoin(axis.dims, "*")); }
+std::string NameOf(const Axis& axis) {
+  return absl::StrCat(axis.is_reduced ? "r" : "i", absl::StrJoin(axis.dims, "*"));
+}
 
 std::string ToString(const LoopSchedule& loops) {
   std::string text = "  loops=" + absl::StrJoin(loops.axes, ",", [](std::string* out, const Axis& axis) {
@@ -24,7 +26,8 @@ std::string ToString(const LoopSchedule& loops) {
   }
   if (loops.transposed_axis >= 0) StrAppend(&text, " transpose=", NameOf(loops.axes[loops.transposed_axis]));
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
-  if (loops.first_unrolled < std::ssize(loops.axes)) StrAppend(&text, " unroll=", NameOf(loops.axes[loops.first_unrolled]));
+  if (loops.first_unrolled < std::ssize(loops.axes))
+    StrAppend(&text, " unroll=", NameOf(loops.axes[loops.first_unrolled]));
   if (loops.accumulators > 1) StrAppend(&text, " accumulators=", loops.accumulators);
   return text + "\n";
 }

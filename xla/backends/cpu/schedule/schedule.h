@@ -66,7 +66,8 @@ struct Domain {
   int dynamic_dim = -1;  // Along which the last task is longer.
 };
 
-// `space` is the nest's. A nest of a tile whose first extent is a fraction of the others' works on chunks of their rows.
+// `space` is the nest's. A nest of a tile whose first extent is a fraction of the others' works on chunks of their
+// rows.
 Domain DomainOfTask(const TaskCut& tasks, IntSpan space);
 
 // A line for the tasks and one for each nest, such as

@@ -24,79 +24,80 @@ class TaskCutter {
   TaskCutter(const HloInstruction& fusion, Nests nests, const Machine& machine, TaskCut& cut)
       : fusion_(fusion), nests_(nests), machine_(machine), cut_(cut) {}
 
-// Takes a multiple of `granule` near `block`, and one that leaves no rest if there is any.
-void CutLastDim(int64_t block, int64_t granule) {
-  const Ints extents = Pick(cut_.extents, cut_.dims);
-  cut_.block = std::min(RoundUp(std::max<int64_t>(block, 1), granule), extents.back());
-  for (int64_t size = cut_.block, tries = 0; 2 * size > cut_.block && tries < 64; size -= granule, ++tries) {
-    if (extents.back() % size != 0) continue;
-    cut_.block = size;
-    break;
+  // Takes a multiple of `granule` near `block`, and one that leaves no rest if there is any.
+  void CutLastDim(int64_t block, int64_t granule) {
+    const Ints extents = Pick(cut_.extents, cut_.dims);
+    cut_.block = std::min(RoundUp(std::max<int64_t>(block, 1), granule), extents.back());
+    for (int64_t size = cut_.block, tries = 0; 2 * size > cut_.block && tries < 64; size -= granule, ++tries) {
+      if (extents.back() % size != 0) continue;
+      cut_.block = size;
+      break;
+    }
+    cut_.count = Product(extents) / extents.back() * (extents.back() / cut_.block);
   }
-  cut_.count = Product(extents) / extents.back() * (extents.back() / cut_.block);
-}
 
-void CutNest(const LoopSchedule& schedule, double cycles) {
-  const LoopNest& nest = *nests_[0];
-  const auto wanted = static_cast<int64_t>(std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
-  int64_t tasks = 1;
-  for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced; ++i) {
-    const Axis& axis = schedule.axes[i];
-    const bool is_transposed =
-        schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);
-    int64_t inner = axis.extent;
-    for (int64_t dim : axis.dims) {
-      const int64_t extent = nest.space().extents[dim];
-      inner /= extent;
-      cut_.dims.push_back(dim);
-      if (is_transposed) {
-        CutLastDim(CeilDiv(kTransposedBlockBytes / nest.element_bytes(), inner), inner == 1 ? schedule.lanes : 1);
-        return;
+  void CutNest(const LoopSchedule& schedule, double cycles) {
+    const LoopNest& nest = *nests_[0];
+    const auto wanted = static_cast<int64_t>(
+        std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
+    int64_t tasks = 1;
+    for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced; ++i) {
+      const Axis& axis = schedule.axes[i];
+      const bool is_transposed =
+          schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);
+      int64_t inner = axis.extent;
+      for (int64_t dim : axis.dims) {
+        const int64_t extent = nest.space().extents[dim];
+        inner /= extent;
+        cut_.dims.push_back(dim);
+        if (is_transposed) {
+          CutLastDim(CeilDiv(kTransposedBlockBytes / nest.element_bytes(), inner), inner == 1 ? schedule.lanes : 1);
+          return;
+        }
+        if (i != schedule.vector_axis) {
+          CutLastDim(1, 1);
+        } else {
+          CutLastDim(extent * tasks / wanted,
+                     inner >= 32 * int64_t{schedule.lanes} ? 1 : schedule.lanes / std::gcd(inner, schedule.lanes));
+        }
+        tasks *= extent;
+        // A finer cut costs a division for each task, or shortens the vector loop.
+        if (4 * tasks >= wanted || cut_.block > 1) return;
       }
-      if (i != schedule.vector_axis) {
-        CutLastDim(1, 1);
-      } else {
-        CutLastDim(extent * tasks / wanted,
-                   inner >= 32 * int64_t{schedule.lanes} ? 1 : schedule.lanes / std::gcd(inner, schedule.lanes));
-      }
-      tasks *= extent;
-      // A finer cut costs a division for each task, or shortens the vector loop.
-      if (4 * tasks >= wanted || cut_.block > 1) return;
     }
   }
-}
 
-void CutScatter() {
-  const HloInstruction& scatter = *nests_[0]->update();
-  const IntSpan index_map = scatter.ints(Attr::kIndexMap);
-  if (Product(Pick(UpdateValues(scatter, 0).dims(), scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
-  for (int64_t dim : scatter.ints(Attr::kCollapsedDims)) {
-    if (!Contains(index_map, dim) || scatter.operand(0)->dims()[dim] <= cut_.count) continue;
-    cut_.owned_dim = dim;
-    cut_.count = scatter.operand(0)->dims()[dim];
+  void CutScatter() {
+    const HloInstruction& scatter = *nests_[0]->update();
+    const IntSpan index_map = scatter.ints(Attr::kIndexMap);
+    if (Product(Pick(UpdateValues(scatter, 0).dims(), scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
+    for (int64_t dim : scatter.ints(Attr::kCollapsedDims)) {
+      if (!Contains(index_map, dim) || scatter.operand(0)->dims()[dim] <= cut_.count) continue;
+      cut_.owned_dim = dim;
+      cut_.count = scatter.operand(0)->dims()[dim];
+    }
   }
-}
 
-void CutTile() {
-  int64_t scratch = 1;
-  int64_t iterations = 1;
-  for (const HloInstruction* value : fusion_.callee()->instructions()) {
-    if (IsScratch(*value, *fusion_.callee())) scratch += value->shape().bytes();
+  void CutTile() {
+    int64_t scratch = 1;
+    int64_t iterations = 1;
+    for (const HloInstruction* value : fusion_.callee()->instructions()) {
+      if (IsScratch(*value, *fusion_.callee())) scratch += value->shape().bytes();
+    }
+    for (const auto& nest : nests_) iterations = std::max(iterations, nest->iterations());
+    const int64_t width = machine_.vector_bytes / nests_[0]->element_bytes();
+    int64_t chunk = 1;
+    for (const auto& nest : nests_) chunk = std::lcm(chunk, cut_.extents[0] / nest->space().extents[0]);
+    for (int64_t dim = 0; dim < cut_.extents.size(); ++dim) {
+      cut_.dims.push_back(dim);
+      scratch = CeilDiv(scratch, cut_.extents[dim]);
+      iterations = CeilDiv(iterations, cut_.extents[dim]);
+      const int64_t rows = std::min(machine_.level1_bytes * 3 / 4 / scratch, kTileIterations / iterations);
+      const int64_t granule = chunk == 1 && rows >= width ? width : chunk;
+      CutLastDim(rows / granule * granule, granule);
+      if (rows >= 1) return;
+    }
   }
-  for (const auto& nest : nests_) iterations = std::max(iterations, nest->iterations());
-  const int64_t width = machine_.vector_bytes / nests_[0]->element_bytes();
-  int64_t chunk = 1;
-  for (const auto& nest : nests_) chunk = std::lcm(chunk, cut_.extents[0] / nest->space().extents[0]);
-  for (int64_t dim = 0; dim < cut_.extents.size(); ++dim) {
-    cut_.dims.push_back(dim);
-    scratch = CeilDiv(scratch, cut_.extents[dim]);
-    iterations = CeilDiv(iterations, cut_.extents[dim]);
-    const int64_t rows = std::min(machine_.level1_bytes * 3 / 4 / scratch, kTileIterations / iterations);
-    const int64_t granule = chunk == 1 && rows >= width ? width : chunk;
-    CutLastDim(rows / granule * granule, granule);
-    if (rows >= 1) return;
-  }
-}
 
  private:
   const HloInstruction& fusion_;
@@ -117,7 +118,8 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
     schedule.cycles += schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, is_hot)).cycles;
   double bytes = 0;
   for (const Shape& output : fusion.shape().tuple_shapes())
-    bytes += static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type()));
+    bytes +=
+        static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type()));
   schedule.cycles = std::max(schedule.cycles, bytes / machine.written_bytes_per_cycle);
 
   TaskCut& cut = schedule.tasks;

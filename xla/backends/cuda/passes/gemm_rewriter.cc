@@ -9,8 +9,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/analysis/match.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {

@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "xla/analysis/match.h"
 #include "xla/backends/cuda/passes/instruction_fusion.h"
 #include "xla/backends/cuda/passes/layouts.h"
 #include "xla/base/status.h"
-#include "xla/ir/attribute_syntax.h"
-#include "xla/fusion/nest.h"
-#include "xla/passes/expand/expand.h"
 #include "xla/emit/make.h"
-#include "xla/analysis/match.h"
+#include "xla/fusion/nest.h"
+#include "xla/ir/attribute_syntax.h"
+#include "xla/passes/expand/expand.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
@@ -23,8 +23,9 @@ using enum HloOpcode;
 constexpr int kLargestHiddenFusion = 4096;  // Each use of a shared body gets a copy.
 
 HloInstruction* Pin(Emitter& e, HloInstruction* x, const Shape& shape, bool is_parameter = false) {
-  return e.Make(kOptimizationBarrier, shape, {x},
-                Attributes().SetInts(Attr::kResultLayouts, shape.minor_to_major()).SetInt(Attr::kPinsParameter, is_parameter));
+  return e.Make(
+      kOptimizationBarrier, shape, {x},
+      Attributes().SetInts(Attr::kResultLayouts, shape.minor_to_major()).SetInt(Attr::kPinsParameter, is_parameter));
 }
 
 // Recurses as deep as tuples nest.
@@ -74,10 +75,13 @@ void FenceOffSlices(HloModule& module, HloComputation& body) {
 
 HloInstruction* Hide(const HloInstruction& fusion, Emitter& e) {
   Ints layouts;
-  for (const Shape& result : fusion.shape().Leaves()) std::ranges::copy(result.minor_to_major(), back_inserter(layouts));
+  for (const Shape& result : fusion.shape().Leaves())
+    std::ranges::copy(result.minor_to_major(), back_inserter(layouts));
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kInput) FenceOffSlices(e.module(), *fusion.callee());
-  return e.Make(kPinnedFusion, fusion.shape(), fusion.operands(),
-                Attributes().SetInt(Attr::kFusionKind, fusion.integer(Attr::kFusionKind)).SetInts(Attr::kResultLayouts, layouts), fusion.callees());
+  return e.Make(
+      kPinnedFusion, fusion.shape(), fusion.operands(),
+      Attributes().SetInt(Attr::kFusionKind, fusion.integer(Attr::kFusionKind)).SetInts(Attr::kResultLayouts, layouts),
+      fusion.callees());
 }
 
 void PinComputation(HloModule& module, HloComputation& computation, bool has_layouts) {
@@ -145,8 +149,7 @@ bool BringToSlices(Emitter& e) {
   const auto fits = [&](const HloInstruction* x) { return is_slice(x) || x->dims() == whole; };
   const auto is_plain = [](const HloInstruction* x) {
     if (x->Is(kConstant)) return x->shape().elements() == 1;
-    return x->Is(kParameter) || x->Is(kTuple) ||
-           (IsComputedByLoops(*x) && !IsReduction(*x) && !IsUpdate(*x));
+    return x->Is(kParameter) || x->Is(kTuple) || (IsComputedByLoops(*x) && !IsReduction(*x) && !IsUpdate(*x));
   };
   const auto is_self_contained = [&](const loops::Stage& stage) {
     return std::ranges::all_of(stage.reads, [](const auto& read) { return read.first->Is(kParameter); });

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "xla/backends/cuda/passes/layouts.h"
+#include "xla/emit/make.h"
 #include "xla/fusion/fuse_loops.h"
 #include "xla/fusion/nest.h"
-#include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {

@@ -9,8 +9,8 @@
 #include "xla/backends/cuda/passes/layouts.h"
 #include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/base/status.h"
-#include "xla/ir/attribute_syntax.h"
 #include "xla/fusion/nest.h"
+#include "xla/ir/attribute_syntax.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {

@@ -4,10 +4,10 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
-#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/analysis/index_maps.h"
-#include "xla/fusion/nest.h"
 #include "xla/analysis/match.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/fusion/nest.h"
 
 namespace xla::gpu {
 
@@ -57,8 +57,7 @@ HloInstruction* MakeRelayout(Emitter& e, HloInstruction* x, const Shape& model) 
 bool IsComputedByLoops(const HloInstruction& instruction) {
   if (instruction.Is(HloOpcode::kBitcast)) return false;
   return instruction.IsElementwise() || loops::IsView(instruction) || IsUpdate(instruction) ||
-         instruction.Is(HloOpcode::kConcatenate) || instruction.Is(HloOpcode::kIota) ||
-         IsReduction(instruction);
+         instruction.Is(HloOpcode::kConcatenate) || instruction.Is(HloOpcode::kIota) || IsReduction(instruction);
 }
 
 }  // namespace xla::gpu

@@ -1,7 +1,7 @@
 // The way from any verified module to one that kernels are made from.
 //
-// Afterwards the module is in flat form (see passes/simplify/flatten_tuples.h) and has only core types (see passes/expand/expand.h).
-// The entry and the callees of its control flow hold only:
+// Afterwards the module is in flat form (see passes/simplify/flatten_tuples.h) and has only core types (see
+// passes/expand/expand.h). The entry and the callees of its control flow hold only:
 //   - parameter, constant, uninitialized, tuple, get-tuple-element, after-all, while, conditional, infeed and outfeed;
 //   - bitcast, which is another name for its operand's memory (the buffer plan makes the copies that are needed);
 //   - custom-call, seed, packed-fft, sort, topk and prefix-scan;

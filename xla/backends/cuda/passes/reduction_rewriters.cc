@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "xla/backends/cuda/passes/layouts.h"
-#include "xla/analysis/reducers.h"
-#include "xla/emit/make.h"
 #include "xla/analysis/match.h"
+#include "xla/analysis/reducers.h"
+#include "xla/backends/cuda/passes/layouts.h"
+#include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::gpu {
@@ -151,9 +151,9 @@ Instructions GroupDimensions(Emitter& e, Reduction reduction) {
 bool ChoosesFirstExtreme(const Reduction& reduction) {
   if (reduction.arrays.size() != 2) return false;
   HloInstruction positions(kIota, Shape(reduction.arrays[1]->type(), {1}), {});
-  return FindsFirstExtreme(
-             HloInstruction(kReduce, Shape(), {reduction.arrays[0], &positions, reduction.inits[0], reduction.inits[1]},
-                            Attributes().SetInts(Attr::kDimensions, {0}), {reduction.reducer}))
+  return FindsFirstExtreme(HloInstruction(kReduce, Shape(),
+                                          {reduction.arrays[0], &positions, reduction.inits[0], reduction.inits[1]},
+                                          Attributes().SetInts(Attr::kDimensions, {0}), {reduction.reducer}))
       .has_value();
 }
 

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "xla/backends/cuda/passes/instruction_fusion.h"
 #include "xla/backends/cuda/schedule/fusion_kernels.h"
 #include "xla/backends/cuda/schedule/row_schedule.h"
-#include "xla/backends/cuda/passes/instruction_fusion.h"
 #include "xla/fusion/fusion_groups.h"
 
 namespace xla::gpu {

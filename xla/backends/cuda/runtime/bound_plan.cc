@@ -144,8 +144,7 @@ class Binder {
     if (IsGemm(instruction)) return AddGemm(call, operations);
     if (ConvolutionKindOf(instruction)) return AddConvolution(call, operations);
     const int64_t site = instruction.integer(Attr::kSite);
-    if (site < 1 || site > std::ssize(sites_))
-      return Internal(instruction.Where(), ": was never bound");
+    if (site < 1 || site > std::ssize(sites_)) return Internal(instruction.Where(), ": was never bound");
     HostCall bound{instruction.opcode(), sites_[site - 1]};
     const auto lay_out = [&](const Shape& shape, absl::Span<const BufferAddress> addresses, auto& leaves) {
       for (const Shape& leaf : shape.Leaves()) {

@@ -57,8 +57,8 @@ struct Seed {
 // An instruction that the runtime carries out by itself: a call of cuBLAS or cuDNN (passes/library_calls.h), any other
 // custom call, which runs on the host on copies of its arrays, an infeed or an outfeed. There is an address for each
 // leaf of the operands and of the result, tokens included. Feeds and host calls need row-major arrays, except for
-// targets that follow layouts, and have the numbers that BindHostCalls gave them. A product's bias is copied to the result
-// unless it is there already.
+// targets that follow layouts, and have the numbers that BindHostCalls gave them. A product's bias is copied to the
+// result unless it is there already.
 struct Call {
   const HloInstruction* instruction = nullptr;  // Read only while the executable is being made.
   std::vector<BufferAddress> operands;

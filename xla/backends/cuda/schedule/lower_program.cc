@@ -19,8 +19,8 @@
 #include "xla/base/status.h"
 #include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/nest.h"
-#include "xla/passes/memory/buffer_assignment.h"
 #include "xla/passes/expand/expand.h"
+#include "xla/passes/memory/buffer_assignment.h"
 
 namespace xla::gpu {
 namespace {

@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "xla/analysis/reducers.h"
 #include "xla/backends/cuda/schedule/access_patterns.h"
 #include "xla/backends/cuda/schedule/fusion_emitter.h"
 #include "xla/backends/cuda/schedule/schedules.h"
 #include "xla/fusion/accumulators.h"
-#include "xla/analysis/reducers.h"
 
 namespace xla::gpu {
 namespace {

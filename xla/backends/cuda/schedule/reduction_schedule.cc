@@ -3,12 +3,12 @@
 #include <utility>
 #include <vector>
 
+#include "xla/analysis/reducers.h"
 #include "xla/backends/cuda/schedule/access_patterns.h"
 #include "xla/backends/cuda/schedule/fusion_emitter.h"
 #include "xla/backends/cuda/schedule/schedules.h"
 #include "xla/backends/cuda/schedule/teams.h"
 #include "xla/fusion/accumulators.h"
-#include "xla/analysis/reducers.h"
 
 namespace xla::gpu {
 namespace {
@@ -104,8 +104,8 @@ Tiling ChooseTiling(const Problem& problem, const std::vector<PrimitiveType>& ty
     int64_t slot_bytes = 0;
     for (PrimitiveType type : types) slot_bytes += int64_t{2} * problem.lanes * ByteWidth(type);
     if (problem.can_reorder && reduced >= kWarpSize) {
-      GrowTeam(problem, kMinBlock / tiling.teams,
-               std::min(largest_block, kMaxSharedBytes / slot_bytes) / tiling.teams, tiling);
+      GrowTeam(problem, kMinBlock / tiling.teams, std::min(largest_block, kMaxSharedBytes / slot_bytes) / tiling.teams,
+               tiling);
     }
     if (tiling.team == 1) tiling.teams = std::min<int64_t>(kept, kMinBlock);
   }

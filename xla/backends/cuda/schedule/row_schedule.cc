@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
+#include "xla/analysis/reducers.h"
 #include "xla/backends/cuda/schedule/access_patterns.h"
 #include "xla/backends/cuda/schedule/fusion_emitter.h"
 #include "xla/backends/cuda/schedule/teams.h"
-#include "xla/analysis/reducers.h"
 
 namespace xla::gpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "xla/analysis/reducers.h"
 #include "xla/backends/cuda/schedule/algorithms.h"
 #include "xla/fusion/elements.h"
-#include "xla/analysis/reducers.h"
 
 namespace xla::gpu {
 namespace {
@@ -97,9 +97,8 @@ class Scan {
         const Value x = b.Load(b.Argument(walk.from), scan_.type(), offset);
         if (walk.gives_totals) return {Combine(b, carried[0], x)};
         const Value result = Combine(b, carried[0], ScanTeam(b, walk.team, member, x));
-        b.When(b.IsBelow(i, lines.length), [&] {
-          b.Store(b.Argument(to), offset, running_totals ? Combine(b, start, result) : result);
-        });
+        b.When(b.IsBelow(i, lines.length),
+               [&] { b.Store(b.Argument(to), offset, running_totals ? Combine(b, start, result) : result); });
         if (walk.team == 1) return {result};
         return {b.ShuffleInWarp(loops::WarpShuffle::kIndex, result, b.Constant({S32}, walk.team - 1))};
       });

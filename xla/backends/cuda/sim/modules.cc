@@ -55,8 +55,7 @@ absl::StatusOr<std::unique_ptr<gpu_on_host::Module>> Assemble(std::string_view t
     for (const gpu_on_host::Parameter& parameter : kernel.parameters)
       bytes = RoundUp(bytes, parameter.bytes) + parameter.bytes;
     if (bytes > kMaxParameterBytes)
-      return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of parameters, over ",
-                             kMaxParameterBytes);
+      return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of parameters, over ", kMaxParameterBytes);
     if (bytes = StaticSharedBytes(*module, kernel); bytes > kDefaultSharedBytes)
       return InvalidArgument("kernel ", kernel.name, " has ", bytes, " bytes of shared memory, over ",
                              kDefaultSharedBytes);

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
-#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/backends/cuda/passes/pipeline.h"
+#include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/backends/cuda/tests/gpu_codegen_test.h"
 #include "xla/ir/printer.h"
 
