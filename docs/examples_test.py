@@ -1,7 +1,7 @@
 """Every example in the README and the docs is run, or is an excerpt of a file that a test builds and runs.
 
-A page's `python`, `sh` and `hlo` blocks run in order, in one process and one new folder. A `print` that is followed
-by a comment in brackets must print just that. The simulator stands in for a GPU.
+A page's `python`, `sh`, `console` and `hlo` blocks run in order, in one process and one new folder. A `print` that
+is followed by a comment in brackets must print just that. The simulator stands in for a GPU.
 """
 
 import os
@@ -17,7 +17,7 @@ PAGES = {page.name: page.read_text() for page in [Path("README.md"), *sorted(Pat
 TEXT = 'import ferrule; text = "HloModule m ENTRY e { x = f32[3] parameter(0)  ROOT y = f32[3] negate(x) }"'
 # What a page's prose takes for granted.
 GIVEN = {
-    "architecture.md": TEXT,
+    "contributing.md": TEXT,
     "distributed.md": 'os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"',
     "embedding.md": 'shutil.copytree("examples/c_model", ".", dirs_exist_ok=True)',
     "jax.md": 'os.environ["JAX_PLATFORMS"] = "ferrule,cpu"; import jax; f, x = jax.jit(jax.numpy.sin), 1.0',
@@ -44,6 +44,14 @@ def steps(page):
             yield text
         elif language == "hlo":
             yield f"import ferrule; ferrule.compile({text!r})"
+        elif language == "console":
+            command, *lines = text.removeprefix("$ ").splitlines()
+            pattern = "".join(
+                "(.*\n)*?" if line == "..." else re.escape(" ".join(line.split())) + "\n" for line in lines
+            )
+            yield f"shown = subprocess.check_output({command!r}, shell=True, text=True)"
+            yield "shown = ''.join(' '.join(line.split()) + '\\n' for line in shown.splitlines())"
+            yield f"assert re.fullmatch({pattern!r}, shown), shown"
         elif language == "sh" and (commands := [line for line in text.splitlines() if not RUNS_BAZEL.match(line)]):
             yield f"subprocess.run(['sh', '-ec', {os.linesep.join(commands)!r}], check=True)"
 
@@ -61,7 +69,7 @@ def test_examples_run(page, tmp_path):
     preload = environment.pop("LD_PRELOAD", "")
     (programs / "python").write_text(f'#!/bin/sh\nLD_PRELOAD={preload} exec "{sys.executable}" "$@"\n')
     (programs / "python").chmod(0o755)
-    prelude = "import os, shutil, subprocess; del os.environ['LD_PRELOAD']"
+    prelude = "import os, re, shutil, subprocess; del os.environ['LD_PRELOAD']"
     script = "\n".join([prelude, GIVEN.get(page, ""), *steps(page)])
     printed = subprocess.check_output([programs / "python", "-c", script], cwd=tmp_path, env=environment, text=True)
     for expected in re.findall(r"^ *print\(.*\)  # (\[.*\])$", script, re.MULTILINE):
@@ -71,7 +79,7 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES)
 def test_other_code_is_an_excerpt_of_an_example(page):
     for language, text in blocks(page):
-        if language not in ("python", "sh", "hlo", "text"):
+        if language not in ("python", "sh", "console", "hlo", "text"):
             sources = ("".join(path.read_text().split()) for path in Path().glob(SOURCES[language]))
             assert any("".join(text.split()) in source for source in sources), text
 

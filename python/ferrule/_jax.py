@@ -97,11 +97,11 @@ def _hide_complex_function(primitive: Any, name: str, operation: Callable[[Any],
             return usual(context, x, **parameters)
         module = context.module_context
         with ir.InsertionPoint(module.module.body):
-            decomposition = func.FuncOp(name, ([x.type], [x.type]), visibility="private")
+            decomposition = func.FuncOp(name, ([x.type], [x.type]), visibility="private")  # type: ignore[call-arg]
         symbol = module.symbol_table.insert(decomposition).value
         with ir.InsertionPoint(decomposition.add_entry_block()):
             func.return_([operation(decomposition.arguments[0])])
-        return stablehlo.CompositeOp([x.type], [x], name=f"ferrule.{name}", decomposition=symbol).results
+        return stablehlo.CompositeOp([x.type], [x], name=f"ferrule.{name}", decomposition=symbol).results  # type: ignore[call-arg]
 
     mlir.register_lowering(primitive, lower, platform="cpu")
 

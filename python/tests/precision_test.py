@@ -115,7 +115,8 @@ def test_product_behind_a_barrier_is_rounded(platform, function, size):
 
 def test_barrier_in_a_map_holds(platform):
     a, b = RANDOM.standard_normal((2, 99), np.float32)
-    text = """f { p = multiply(f32[] parameter(0), f32[] parameter(1))  ROOT d = subtract(opt-barrier(p), f32[] parameter(2)) }
+    text = """f { p = multiply(f32[] parameter(0), f32[] parameter(1))
+    ROOT d = subtract(opt-barrier(p), f32[] parameter(2)) }
     ENTRY e { ROOT y = f32[99] map(f32[99] parameter(0), f32[99] parameter(1), f32[99] parameter(2)), to_apply=f }"""
     assert not np.asarray(ferrule.compile(text, platform)(a, b, a * b)).any()
 

@@ -19,8 +19,8 @@ xla_library(
 
 xla_library(
     name = "stack",
-    srcs = ["stack.cc"],
-    hdrs = ["stack.h"],
+    srcs = ["fiber.cc", "stack.cc"],
+    hdrs = ["fiber.h", "stack.h"],
     visibility = ["//xla:internal"],
 )
 

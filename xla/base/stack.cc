@@ -1,38 +1,16 @@
 #include "xla/base/stack.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <cstddef>
 #include <cstdint>
 
 #include "absl/cleanup/cleanup.h"
+#include "xla/base/fiber.h"
 
 #ifdef XLA_ADDRESS_SANITIZER
 #include <sanitizer/common_interface_defs.h>
 #endif
-
-// Unlike swapcontext, this makes no system call, and its unwind information lets exceptions through.
-extern "C" void ferrule_call_on_stack(void* argument, void (*function)(void*), void* top);
-asm(R"(
-  .pushsection .text
-  .type ferrule_call_on_stack, @function
-ferrule_call_on_stack:
-  .cfi_startproc
-  pushq %rbp
-  .cfi_def_cfa_offset 16
-  .cfi_offset %rbp, -16
-  movq %rsp, %rbp
-  .cfi_def_cfa_register %rbp
-  movq %rdx, %rsp
-  callq *%rsi
-  leave
-  .cfi_def_cfa %rsp, 8
-  ret
-  .cfi_endproc
-  .size ferrule_call_on_stack, . - ferrule_call_on_stack
-  .popsection
-)");
 
 namespace xla::stack_internal {
 namespace {
@@ -41,7 +19,6 @@ namespace {
 constexpr size_t kMinFreeBytes = 7 << 20;
 // Room for calls back into ferrule too. Only the pages that are touched take memory.
 constexpr size_t kStackBytes = 32 << 20;
-constexpr size_t kGuardBytes = 64 << 10;
 
 struct Bounds {
   uintptr_t low = 0;
@@ -50,13 +27,7 @@ struct Bounds {
 constinit thread_local Bounds current_bounds;
 
 // The stack that this thread was last lent, while it is not in use.
-struct SpareStack {
-  ~SpareStack() {
-    if (void* stack = std::exchange(memory, nullptr)) munmap(stack, kStackBytes);
-  }
-  void* memory = nullptr;
-};
-thread_local SpareStack spare;
+thread_local std::unique_ptr<Stack> spare;
 
 Bounds FindThreadBounds() {
   pthread_attr_t attributes;
@@ -68,24 +39,10 @@ Bounds FindThreadBounds() {
   return {reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + bytes};
 }
 
-void* TakeStack() {
-  if (spare.memory) return std::exchange(spare.memory, nullptr);
-  void* stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (stack == MAP_FAILED) return nullptr;
-  mprotect(stack, kGuardBytes, PROT_NONE);
-  madvise(stack, kStackBytes, MADV_NOHUGEPAGE);
-  return stack;
-}
-
-void GiveBack(void* stack) {
-  if (void* other = std::exchange(spare.memory, stack)) munmap(other, kStackBytes);
-}
-
-void CallOn(void* stack, absl::FunctionRef<void()> body) {
+void CallOn(Stack& stack, absl::FunctionRef<void()> body) {
 #ifdef XLA_ADDRESS_SANITIZER
   void* fake_stack = nullptr;
-  __sanitizer_start_switch_fiber(&fake_stack, stack, kStackBytes);
+  __sanitizer_start_switch_fiber(&fake_stack, stack.bottom(), kStackBytes);
   const absl::Cleanup come_back = [&] { __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr); };
   auto call = [&] {
     const void* outer = nullptr;
@@ -97,22 +54,20 @@ void CallOn(void* stack, absl::FunctionRef<void()> body) {
 #else
   auto call = body;
 #endif
-  ferrule_call_on_stack(
-      &call, [](void* given) { (*static_cast<decltype(call)*>(given))(); },
-      static_cast<std::byte*>(stack) + kStackBytes);
+  stack.Call([](void* given) { (*static_cast<decltype(call)*>(given))(); }, &call);
 }
 
 }  // namespace
 
 void CallOnAnotherStack(absl::FunctionRef<void()> body) {
-  void* stack = TakeStack();
+  std::unique_ptr<Stack> stack = spare ? std::move(spare) : Stack::Make(kStackBytes);
   if (!stack) return body();  // Out of address space. Most programs need little stack, and can report that.
-  const auto low = reinterpret_cast<uintptr_t>(stack);
-  const absl::Cleanup restore = [stack, outer = std::exchange(current_bounds, {low, low + kStackBytes})] {
+  const auto low = reinterpret_cast<uintptr_t>(stack->bottom());
+  const absl::Cleanup restore = [&stack, outer = std::exchange(current_bounds, {low, low + kStackBytes})] {
     current_bounds = outer;
-    GiveBack(stack);
+    spare = std::move(stack);
   };
-  CallOn(stack, body);
+  CallOn(*stack, body);
 }
 
 bool HasLargeStack() {

@@ -41,5 +41,9 @@ xla_library(
         ":processes",
         "//xla/runtime",
     ],
-    deps = [":collective"],
+    deps = [
+        ":collective",
+        "//xla/base:stack",
+        "//xla/runtime:float_mode",
+    ],
 )

@@ -1,7 +1,6 @@
 #include "xla/collectives/fiber_group.h"
-
-#include <sys/mman.h>
-#include <ucontext.h>
+#include "xla/base/fiber.h"
+#include "xla/runtime/float_mode.h"
 
 #include <cstddef>
 #include <deque>
@@ -12,7 +11,6 @@ namespace {
 
 // Twice what generated code can take. Only the pages that are touched cost anything.
 constexpr size_t kStackBytes = 2 << 20;
-constexpr size_t kGuardBytes = 64 << 10;
 
 #if defined(XLA_ADDRESS_SANITIZER) || defined(XLA_THREAD_SANITIZER)
 constexpr bool kCanSwitchStacks = false;
@@ -21,13 +19,9 @@ constexpr bool kCanSwitchStacks = true;
 #endif
 
 struct Fiber {
-  ~Fiber() {
-    if (stack) munmap(stack, kStackBytes);
-  }
-
-  void* stack = nullptr;
+  std::unique_ptr<Stack> stack;
   bool is_alive = true;
-  ucontext_t context;  // Points into itself, so it never moves.
+  Continuation continuation;
 };
 
 thread_local std::deque<Fiber> fibers;
@@ -39,12 +33,9 @@ bool FiberGroup::CanRun(int count) {
   if (!kCanSwitchStacks) return false;
   if (fibers.empty()) fibers.emplace_back();
   while (std::ssize(fibers) < count) {
-    void* stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (stack == MAP_FAILED) return false;
-    mprotect(stack, kGuardBytes, PROT_NONE);
-    Fiber& fiber = fibers.emplace_back();
-    fiber.stack = stack;
-    getcontext(&fiber.context);
+    std::unique_ptr<Stack> stack = Stack::Make(kStackBytes);
+    if (!stack) return false;
+    fibers.push_back({std::move(stack)});
   }
   return true;
 }
@@ -70,15 +61,13 @@ void FiberGroup::Yield() {
   if (next_call_ < count_) {
     current_ = fibers_++;
     ++alive_;
-    Fiber& fresh = fibers[current_];
-    fresh.is_alive = true;
-    fresh.context.uc_stack = {.ss_sp = fresh.stack, .ss_flags = 0, .ss_size = kStackBytes};
-    fresh.context.uc_link = nullptr;
-    makecontext(&fresh.context, Start, 0);
+    fibers[current_].is_alive = true;
+    fibers[current_].continuation = fibers[current_].stack->Start(Start);
   } else {
     current_ = NextAlive();
   }
-  if (current_ != from) swapcontext(&fibers[from].context, &fibers[current_].context);
+  const ScopedFloatMode keep(ScopedFloatMode::Current());
+  if (current_ != from) Switch(fibers[from].continuation, fibers[current_].continuation);
 }
 
 void FiberGroup::Start() {
@@ -87,7 +76,8 @@ void FiberGroup::Start() {
   fibers[group.current_].is_alive = false;
   --group.alive_;
   group.current_ = group.NextAlive();
-  setcontext(&fibers[group.current_].context);
+  Continuation abandoned;
+  Switch(abandoned, fibers[group.current_].continuation);
 }
 
 }  // namespace xla

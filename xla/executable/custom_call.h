@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -68,5 +69,8 @@ class CustomCall {
 // Refuses a target that is not registered, and a call that its target refuses. (`class`, because the builder
 // has a function of that name.)
 absl::StatusOr<class CustomCall> PrepareCustomCall(const HloInstruction& instruction);
+
+// A custom call, or the shape of a feed, as the input had it.
+using HostCallTarget = std::variant<CustomCall, Shape>;
 
 }  // namespace xla

@@ -15,11 +15,9 @@ xla_library(
         "stages.h",
     ],
     implementation_deps = [
-        "//xla/backends/cuda/passes:library_calls",
         "//xla/executable:run_observer",
     ],
     deps = [
-        "//xla/backends/cpu/runtime:plan",
         "//xla/backends/cuda/runtime:library_calls",
         "//xla/executable",
         "//xla/passes:compile_observer",

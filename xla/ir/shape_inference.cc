@@ -298,62 +298,16 @@ absl::Status CheckTokens(InstructionSpan values) {
   return absl::OkStatus();
 }
 
-bool TakesOnlyArrays(HloOpcode opcode) {
-  switch (opcode) {
-    case kAddDependency:
-    case kAfterAll:
-    case kCall:
-    case kConditional:
-    case kCopy:
-    case kCustomCall:
-    case kFusion:
-    case kGetTupleElement:
-    case kInfeed:
-    case kOptimizationBarrier:
-    case kOutfeed:
-    case kPerShard:
-    case kPinnedFusion:
-    case kReshard:
-    case kShardedEntry:
-    case kTuple:
-    case kWhile:
-      return false;
-    default:
-      return true;
-  }
-}
-
-// Whether the rule reads the declared shape, as an array.
-bool DeclaresArray(HloOpcode opcode) {
-  switch (opcode) {
-    case kBitcast:
-    case kBitcastConvert:
-    case kBroadcast:
-    case kCommunicate:
-    case kContract:
-    case kConvert:
-    case kConvolution:
-    case kDot:
-    case kIota:
-    case kReshape:
-    case kRng:
-    case kUninitialized:
-      return true;
-    default:
-      return false;
-  }
-}
-
 // What can be checked from the tables alone.
 absl::Status CheckForm(const HloInstruction& op) {
   const int operands = OperandCount(op.opcode());
   REQUIRE(operands == kVariadic || operands == op.operand_count(), "expected ", operands,
           operands == 1 ? " operand" : " operands", ", but got ", op.operand_count());
   for (const HloInstruction* operand : op.operands()) {
-    REQUIRE(operand->shape().IsArray() || !TakesOnlyArrays(op.opcode()), "expected an array, but operand '",
+    REQUIRE(operand->shape().IsArray() || HasTrait(op.opcode(), kTakesTuples), "expected an array, but operand '",
             operand->name(), "' has shape ", operand->shape());
   }
-  REQUIRE(op.shape().IsArray() || !DeclaresArray(op.opcode()), "the result must be declared with an array's shape");
+  REQUIRE(op.shape().IsArray() || !HasTrait(op.opcode(), kDeclaresArray), "the result must be declared with an array's shape");
   size_t callees = 0;
   for (const AttributeSyntax& syntax : SyntaxOf(op.opcode())) {
     callees += syntax.form == AttributeForm::kCallee;

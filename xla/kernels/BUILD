@@ -1,7 +1,7 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 load(":instruction_sets.bzl", "per_instruction_set_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla/backends/cpu/passes:__pkg__", "//xla/backends/cpu/runtime:__pkg__", "//xla/collectives:__pkg__"])
 
 config_setting(
     name = "x86",

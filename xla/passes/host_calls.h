@@ -2,7 +2,6 @@
 // is noted before they run.
 #pragma once
 
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,9 +10,6 @@
 #include "xla/passes/driver.h"
 
 namespace xla {
-
-// A custom call, or the shape of a feed, as the input had it.
-using HostCallTarget = std::variant<CustomCall, Shape>;
 
 ExecutableInfo InterfaceOf(const HloModule& module);
 

@@ -86,12 +86,5 @@ void MultiPlatformManager::SetStarter(std::string_view name, Starter start) {
   }
 }
 
-std::vector<Platform*> MultiPlatformManager::StartedPlatforms() {
-  std::vector<Platform*> started;
-  for (const KnownPlatform& known : known_platforms) {
-    if (Platform* platform = known.instance.load()) started.push_back(platform);
-  }
-  return started;
-}
 
 }  // namespace xla::se

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "xla/runtime/device.h"
@@ -17,7 +16,6 @@ struct MultiPlatformManager {
   // "cpu" (also "Host"), "interpreter", "cuda" or "cuda_sim", in any case. A platform starts on first use, when
   // --xla_force_host_platform_device_count in XLA_FLAGS says how many devices the first two have.
   static absl::StatusOr<Platform*> PlatformWithName(std::string_view name);
-  static std::vector<Platform*> StartedPlatforms();
 
   // A backend gives the way to start its platform, before `main`.
   using Starter = absl::StatusOr<std::unique_ptr<Platform>> (*)(std::string_view name);

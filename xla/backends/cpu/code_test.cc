@@ -110,6 +110,33 @@ TEST(Plan, ASoftmaxIsOneThreadedKernelWithoutTemporaries) {
   EXPECT_EQ(program.plan.temporary_bytes, 0);
 }
 
+std::string Scheduled(std::string_view body, std::string_view instruction_set = "avx2") {
+  const std::string text = Lowered(body, kSum, *CpuMachine(instruction_set)).schedules;
+  return text.substr(text.find(' ') + 1);
+}
+
+TEST(Schedule, VectorsFollowTheMachine) {
+  constexpr std::string_view kNegate = "x = f32[10,100] parameter(0)  y = negate(x)";
+  EXPECT_THAT(Scheduled(kNegate, "baseline"), testing::HasSubstr("loops=i0*1:1000 vector=i0*1/8\n"));
+  EXPECT_THAT(Scheduled(kNegate, "avx2"), testing::HasSubstr("vector=i0*1/32 tail=shift"));
+  EXPECT_THAT(Scheduled(kNegate, "avx512"), testing::HasSubstr("vector=i0*1/64 tail=shift"));
+}
+
+TEST(Schedule, OnlyWorkThatRepaysAForkIsCutIntoTasks) {
+  EXPECT_THAT(Scheduled("x = f32[64,64] parameter(0)  y = tanh(x)"), testing::StartsWith("tasks=1 "));
+  EXPECT_THAT(Scheduled("x = f32[1024,1024] parameter(0)  y = tanh(x)"), testing::StartsWith("tasks=128 cut={0}/8 "));
+}
+
+TEST(Schedule, ATransposeReadsSquares) {
+  EXPECT_THAT(Scheduled("x = f32[64,48] parameter(0)  y = transpose(x), dimensions={1,0}"),
+              testing::HasSubstr("vector=i1/8 transpose=i0"));
+}
+
+TEST(Schedule, AColumnSumKeepsItsVectorsAlongTheRows) {
+  EXPECT_THAT(Scheduled("x = f32[100,64] parameter(0)  y = reduce(x, f32[] constant(0)), dimensions={0}, to_apply=sum"),
+              testing::HasSubstr("loops=i1:64,r0:100 vector=i1/"));
+}
+
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {
   std::string body = "x0 = f32[256,256] parameter(0)\n";
   for (int i = 0; i < 8; ++i) {

@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla:compilers"])
 
 xla_library(
     name = "sharding",

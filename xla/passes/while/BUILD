@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla:compilers"])
 
 xla_library(
     name = "while",
@@ -17,7 +17,6 @@ xla_library(
         "trip_counts.h",
     ],
     deps = [
-        "//xla/fusion",
         "//xla/passes:pass",
         "//xla/passes/simplify",
     ],

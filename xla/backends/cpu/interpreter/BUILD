@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla/backends/cpu/runtime:__pkg__"])
 
 cc_binary(
     name = "make_operation_table",

@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla/backends/cpu:__pkg__", "//xla/export:__pkg__"])
 
 xla_library(
     name = "passes",
@@ -42,7 +42,6 @@ xla_cc_test(
     ],
     deps = [
         ":passes",
-        "//xla/backends/cpu/runtime:steps",
         "//xla/kernels:test_support",
         "//xla/testing:filecheck",
         "//xla/testing:pass_test_base",

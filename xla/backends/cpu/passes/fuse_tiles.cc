@@ -12,17 +12,7 @@
 namespace xla::cpu {
 namespace {
 
-using loops::Access;
-using loops::CoordinatesOf;
-using loops::FusionGraph;
-using loops::FusionGroup;
-using loops::GroupOfNests;
-using loops::Index;
-using loops::IterationSpace;
-using loops::LoopNest;
-using loops::OutlineEverywhere;
-using loops::Point;
-using loops::WithoutOnes;
+using loops::Access, loops::CoordinatesOf, loops::FusionGraph, loops::FusionGroup, loops::GroupOfNests, loops::Index, loops::IterationSpace, loops::LoopNest, loops::OutlineEverywhere, loops::Point, loops::WithoutOnes;
 
 constexpr int64_t kMinIterations = 16 << 10;  // Smaller arrays stay in the cache anyway.
 constexpr int64_t kMaxRowBytes = 256 << 10;   // Of all the values of one row: bounds the stack.

@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla:internal"])
+package(default_visibility = ["//xla/backends/cpu/schedule:__pkg__", "//xla/backends/cpu:__pkg__", "//xla/export:__pkg__"])
 
 xla_library(
     name = "plan",
@@ -56,7 +56,6 @@ xla_library(
         "//xla/executable:byte_stream",
         "//xla/executable:run_observer",
         "//xla/machine",
-        "//xla/passes:host_calls",
         "//xla/runtime:background",
         "//xla/runtime:float_mode",
     ],

@@ -8,7 +8,7 @@
 #include "xla/backends/cpu/runtime/functions.h"
 #include "xla/backends/cpu/runtime/saved_code.h"
 #include "xla/executable/executable.h"
-#include "xla/passes/host_calls.h"
+#include "xla/executable/custom_call.h"
 
 namespace xla::cpu {
 

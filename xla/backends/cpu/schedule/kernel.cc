@@ -9,15 +9,6 @@
 namespace xla::cpu {
 namespace {
 
-using loops::Array;
-using loops::Builder;
-using loops::Index;
-using loops::IndexPool;
-using loops::LoopNest;
-using loops::OpKind;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 using loops::WithoutOnes;
 
 constexpr size_t kMaxPrefetchedArrays = 4;

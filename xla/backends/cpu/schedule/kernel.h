@@ -24,20 +24,20 @@ class Kernel {
   int UpdatedOperand(int output) const;
   bool CanOverwrite(int output, int operand) const;
 
-  void Lower(loops::Builder& builder, absl::Span<const loops::Value> operands,
-             absl::Span<const loops::Value> outputs) const;
+  void Lower(Builder& builder, absl::Span<const Value> operands,
+             absl::Span<const Value> outputs) const;
 
  private:
-  TaskPlace PlaceOf(loops::Builder& builder, loops::Value task) const;
-  loops::Array ScratchArray(loops::Builder& builder, const Shape& shape, const TaskPlace& rows) const;
-  std::vector<std::pair<loops::Array, Shape>> Upcoming(loops::Builder& builder, const loops::LoopNest& nest,
+  TaskPlace PlaceOf(Builder& builder, Value task) const;
+  Array ScratchArray(Builder& builder, const Shape& shape, const TaskPlace& rows) const;
+  std::vector<std::pair<Array, Shape>> Upcoming(Builder& builder, const LoopNest& nest,
                                                        const NestArrays& outer) const;
-  void LowerTile(loops::Builder& builder, const TaskPlace& rows, const NestArrays& outer) const;
+  void LowerTile(Builder& builder, const TaskPlace& rows, const NestArrays& outer) const;
 
   const HloInstruction& fusion_;
   const Machine& machine_;
   bool is_tile_;
-  std::vector<std::unique_ptr<loops::LoopNest>> nests_;
+  std::vector<std::unique_ptr<LoopNest>> nests_;
   Schedule schedule_;
   const TaskCut& cut_ = schedule_.tasks;
 };

@@ -8,19 +8,8 @@
 namespace xla::cpu {
 namespace {
 
-using loops::Access;
 using loops::Accumulators;
-using loops::Array;
-using loops::Builder;
 using loops::ElementEmitter;
-using loops::Index;
-using loops::IndexPool;
-using loops::kNoValue;
-using loops::LoopNest;
-using loops::OpKind;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 
 // Reads arrays that are contiguous across the rows of a square tile as whole vectors, and transposes those.
 class TileReader : public ElementEmitter {

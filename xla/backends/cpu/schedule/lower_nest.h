@@ -12,11 +12,13 @@
 
 namespace xla::cpu {
 
+using loops::Access, loops::Array, loops::Builder, loops::Index, loops::IndexPool, loops::LoopNest, loops::OpKind, loops::Point, loops::Value, loops::Values, loops::kNoValue;
+
 struct NestArrays {
-  std::vector<loops::Array> operands;
-  std::vector<loops::Array> outputs;
+  std::vector<Array> operands;
+  std::vector<Array> outputs;
   // Arrays of the size of the iteration space whose elements are prefetched, one an iteration, for later nests.
-  std::vector<std::pair<loops::Array, Shape>> upcoming;
+  std::vector<std::pair<Array, Shape>> upcoming;
 };
 
 // What a task knows only at run time.
@@ -24,17 +26,17 @@ struct TaskPlace {
   // For a scatter that threads share: the rows [begin, end) of the outputs, along `dim`, are all that it may write.
   struct OwnedRows {
     int64_t dim;
-    loops::Value begin;
-    loops::Value end;
+    Value begin;
+    Value end;
   };
 
-  loops::Point begins;
-  loops::Index dynamic_extent = loops::Index::kZero;  // Of Domain::dynamic_dim.
+  Point begins;
+  Index dynamic_extent = Index::kZero;  // Of Domain::dynamic_dim.
   std::optional<OwnedRows> owned = std::nullopt;
 };
 
 // Two arrays that share memory must have the same buffer value.
-void LowerNest(loops::Builder& builder, const loops::LoopNest& nest, const LoopSchedule& schedule,
+void LowerNest(Builder& builder, const LoopNest& nest, const LoopSchedule& schedule,
                const TaskPlace& place, const NestArrays& arrays, const Machine& machine);
 
 }  // namespace xla::cpu

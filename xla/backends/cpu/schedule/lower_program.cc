@@ -26,8 +26,6 @@
 namespace xla::cpu {
 namespace {
 
-using loops::OpKind;
-using loops::Value;
 
 // LLVM's time for a function grows faster than its size.
 constexpr int kMaxFunctionOps = 1200;
@@ -45,7 +43,7 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 // A function in the making.
 struct FunctionBuilder {
   bool is_whole = false;  // Whether it may take no steps, however long it gets.
-  loops::Builder builder{};
+  Builder builder{};
   double cycles = 0;                                // In one run of the program.
   absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
   std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
@@ -268,7 +266,7 @@ class ProgramLowering : public InPlaceRules {
       } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
                  constant && constant->shape().elements() == 1) {
         FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
-        function.builder.Store(function.Buffer(to), loops::Index::kZero,
+        function.builder.Store(function.Buffer(to), Index::kZero,
                                function.builder.Constant({constant->type()}, constant->literal().GetBits(0)));
       } else {
         FunctionBuilder& function = Mark(Inline(sink), beside, bytes);
@@ -304,7 +302,7 @@ class ProgramLowering : public InPlaceRules {
 
   Value LoadScalar(const HloInstruction& scalar, FunctionBuilder& function) {
     function.builder.Fence();
-    return function.builder.Load(function.Buffer(buffers_.leaves.at(&scalar)[0]), scalar.type(), loops::Index::kZero);
+    return function.builder.Load(function.Buffer(buffers_.leaves.at(&scalar)[0]), scalar.type(), Index::kZero);
   }
 
   void LowerWhile(const HloInstruction& loop, FunctionBuilder& function) {
@@ -361,24 +359,24 @@ class ProgramLowering : public InPlaceRules {
     if (bytes > kMaxTaskStackBytes) return false;
 
     FunctionBuilder function = {.is_whole = true};
-    loops::Builder& b = function.builder;
+    Builder& b = function.builder;
     for (int buffer : owned)
       function.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
     b.For(b.Pure({OpKind::kTaskBound, {S64}, {}, {0}}), b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}), 1, {},
-          [&](Value task, const loops::Values&) {
-            b.Store(function.Buffer(state.back()), loops::Index::kZero,
+          [&](Value task, const Values&) {
+            b.Store(function.Buffer(state.back()), Index::kZero,
                     b.Convert(task, loop.shape().tuple_shapes().back().element_type()));
             const double outer_repeats = std::exchange(repeats_, repeats_ * TripsOf(loop));
             LowerInside(body, function);
             repeats_ = outer_repeats;
-            return loops::Values();
+            return Values();
           });
     AddOwnFunction(loop, function, {.tasks = loop.integer(Attr::kTripCount)}, sink);
     return true;
   }
 
   void LowerConditional(const HloInstruction& conditional, FunctionBuilder& function) {
-    loops::Builder& b = function.builder;
+    Builder& b = function.builder;
     const int64_t last = std::ssize(conditional.callees()) - 1;
     Value chosen = LoadScalar(*conditional.operand(0), function);
     if (conditional.operand(0)->type() == PRED) chosen = b.Elementwise(HloOpcode::kNot, PRED, {chosen});
@@ -418,16 +416,16 @@ class ProgramLowering : public InPlaceRules {
   }
 
   static loops::Function Comparator(const HloComputation& less) {
-    loops::Builder b;
+    Builder b;
     constexpr loops::Range kAnyOffset = {0, int64_t{1} << 56};
     const std::array positions = {b.Bind(kAnyOffset, b.Pure({OpKind::kTaskBound, {S64}, {}, {0}})),
                                   b.Bind(kAnyOffset, b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}))};
-    loops::Values arguments;
+    Values arguments;
     for (int64_t i = 0; i < less.parameters().size(); i += 2) {
       const Value array = b.AddBuffer();
-      for (loops::Index position : positions) arguments.push_back(b.Load(array, less.parameter(i)->type(), position));
+      for (Index position : positions) arguments.push_back(b.Load(array, less.parameter(i)->type(), position));
     }
-    b.Store(b.AddBuffer(), loops::Index::kZero, loops::Apply(b, less, arguments)[0]);
+    b.Store(b.AddBuffer(), Index::kZero, loops::Apply(b, less, arguments)[0]);
     return b.Finish();
   }
 

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "xla/backends/cuda/runtime/libraries.h"
 #include "xla/backends/cuda/runtime/plan.h"
-#include "xla/passes/host_calls.h"
+#include "xla/executable/custom_call.h"
 
 namespace xla::gpu {
 

@@ -9,7 +9,7 @@
 #include "xla/backends/cuda/runtime/plan.h"
 #include "xla/backends/cuda/runtime/target.h"
 #include "xla/executable/executable.h"
-#include "xla/passes/host_calls.h"
+#include "xla/executable/custom_call.h"
 
 namespace xla::gpu {
 

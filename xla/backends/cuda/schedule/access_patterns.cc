@@ -10,8 +10,6 @@ namespace xla::gpu {
 namespace {
 
 using loops::Access;
-using loops::Index;
-using loops::IndexPool;
 using loops::LoopNest;
 
 // The shorter of two steps in the middle of the space, since one of them may cross the end of a reshaped row.
@@ -40,8 +38,8 @@ int64_t TypicalStride(const LoopNest& nest, Index offset, int dim) {
 DimGroup::DimGroup(const LoopNest& nest, Ints members)
     : dims(std::move(members)), extents(Pick(nest.space().extents, dims)) {}
 
-void DimGroup::Place(IndexPool& pool, Index position, loops::Point& coordinates) const {
-  const loops::Point parts = pool.Delinearize(position, extents);
+void DimGroup::Place(IndexPool& pool, Index position, Point& coordinates) const {
+  const Point parts = pool.Delinearize(position, extents);
   for (size_t i = 0; i < dims.size(); ++i) coordinates[dims[i]] = parts[i];
 }
 
@@ -80,7 +78,7 @@ bool MovesWholeVectors(const LoopNest& nest, const AccessPattern& pattern, const
   if (group.size() % lanes != 0) return false;
   IndexPool& pool = nest.pool();
   const Index lane = pool.Variable({0, lanes - 1});
-  loops::Point at = nest.variables();
+  Point at = nest.variables();
   group.Place(pool, pool.Add(lane, pool.Variable({0, group.size() / lanes - 1}), lanes), at);
   Index offset = pattern.offset;
   for (int64_t dim : group.dims) offset = pool.Substitute(offset, nest.variables()[dim], at[dim]);

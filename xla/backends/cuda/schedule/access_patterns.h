@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "xla/fusion/nest.h"
+#include "xla/backends/cuda/schedule/kernel.h"
 
 namespace xla::gpu {
 
@@ -14,7 +15,7 @@ struct DimGroup {
 
   int64_t size() const { return Product(extents); }
   // Sets these dimensions of `coordinates` to those of the `position`th element.
-  void Place(loops::IndexPool& pool, loops::Index position, loops::Point& coordinates) const;
+  void Place(IndexPool& pool, Index position, Point& coordinates) const;
 
   Ints dims;
   Ints extents;
@@ -25,7 +26,7 @@ inline constexpr int64_t kScatteredStride = int64_t{1} << 40;
 
 struct AccessPattern {
   const loops::Access* access;
-  loops::Index offset;  // In the nest's pool.
+  Index offset;  // In the nest's pool.
   // By dimension of the iteration space. If the offset is not affine, they are typical ones.
   Ints strides;
   bool is_affine;

@@ -31,7 +31,7 @@ struct Lines {
   // Whether neighbours in memory belong to different lines, so that neighbouring threads should too.
   bool are_interleaved() const { return inner > 1; }
 
-  loops::Index Offset(loops::IndexPool& pool, loops::Index line, loops::Index i) const {
+  Index Offset(IndexPool& pool, Index line, Index i) const {
     return pool.Dot({pool.Div(line, inner), i, pool.Mod(line, inner)}, {length * inner, inner, 1});
   }
 };

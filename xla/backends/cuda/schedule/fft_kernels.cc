@@ -18,8 +18,6 @@ namespace xla::gpu {
 namespace {
 
 using enum HloOpcode;
-using loops::Index;
-using loops::Value;
 
 constexpr int kThreads = 256;
 // Of one of a block's two arrays in shared memory.
@@ -54,7 +52,7 @@ class ComplexBuilder : public KernelBuilder {
   }
   // kNoValue is true.
   Complex Choose(Value condition, Complex x, Complex y) {
-    return condition == loops::kNoValue ? x : Complex{Select(condition, x.re, y.re), Select(condition, x.im, y.im)};
+    return condition == kNoValue ? x : Complex{Select(condition, x.re, y.re), Select(condition, x.im, y.im)};
   }
   Complex Zero() { return {Real(0), Real(0)}; }
 
@@ -171,9 +169,9 @@ struct StockhamPass {
   int64_t n, done, radix;
 
   int64_t butterflies() const { return n / radix; }
-  Index Phase(loops::IndexPool& pool, Index j) const { return pool.Mod(j, done); }
-  Index Input(loops::IndexPool& pool, Index j, Index t) const { return pool.Add(j, t, butterflies()); }
-  Index Output(loops::IndexPool& pool, Index j, Index t) const {
+  Index Phase(IndexPool& pool, Index j) const { return pool.Mod(j, done); }
+  Index Input(IndexPool& pool, Index j, Index t) const { return pool.Add(j, t, butterflies()); }
+  Index Output(IndexPool& pool, Index j, Index t) const {
     return pool.Dot({pool.Div(j, done), t, Phase(pool, j)}, {done * radix, done, 1});
   }
 };
@@ -217,7 +215,7 @@ class Transforms {
         std::min(lines.count(), std::max(kFullBlockElements / n, lines.are_interleaved() ? kInterleavedLines : 1));
     const auto threads = static_cast<int>(std::min<int64_t>(kThreads, RoundUp(rows * n / radices[0], kWarpSize)));
     ComplexBuilder b(CeilDiv(lines.count(), rows), threads, part_);
-    loops::IndexPool& pool = b.pool();
+    IndexPool& pool = b.pool();
     std::array<Value, 2> shared = {};
     for (size_t i = 0; i < std::min(shared.size(), radices.size() - 1); ++i)
       shared[i] = b.AddShared(rows * n * 2 * ByteWidth(part_));
@@ -228,9 +226,9 @@ class Transforms {
       pass = {n, pass.done * pass.radix, radices[number]};
       const int64_t count = rows * pass.butterflies();
       if (number > 0) b.Barrier();
-      b.Repeat(CeilDiv(count, threads), {}, [&](Index trip, const loops::Values&) {
+      b.Repeat(CeilDiv(count, threads), {}, [&](Index trip, const Values&) {
         const Index item = pool.Add(b.thread(), trip, threads);
-        const loops::Point at = pool.Delinearize(item, {in_block.outer, pass.butterflies(), in_block.inner});
+        const Point at = pool.Delinearize(item, {in_block.outer, pass.butterflies(), in_block.inner});
         const Index row = pool.Add(at[0], at[2]), j = at[1], line = pool.Add(row, b.block(), rows);
         b.When(b.Both(b.IsBelow(item, count), b.IsBelow(line, lines.count())), [&] {
           std::vector<Complex> x;
@@ -247,7 +245,7 @@ class Transforms {
                                          : b.StorePair(shared[number % 2], in_block.Offset(pool, row, i), x[t]);
           }
         });
-        return loops::Values{};
+        return Values{};
       });
     }
     sequence_.kernels.push_back(b.FinishKernel());
@@ -272,8 +270,8 @@ class Transforms {
       const Source from = number == 0 ? source : Reader(scratch[(number - 1) % 2], lines);
       const Sink to = number + 1 == factors.size() ? sink : Writer(scratch[number % 2], lines);
       // Butterflies are numbered in the order of memory. This gives the line of one, and its number there.
-      const auto locate = [&](loops::IndexPool& pool, Index butterfly) {
-        const loops::Point at = pool.Delinearize(butterfly, {lines.outer, pass.butterflies(), lines.inner});
+      const auto locate = [&](IndexPool& pool, Index butterfly) {
+        const Point at = pool.Delinearize(butterfly, {lines.outer, pass.butterflies(), lines.inner});
         return std::pair(pool.Add(at[2], at[0], lines.inner), at[1]);
       };
       InBlocks(

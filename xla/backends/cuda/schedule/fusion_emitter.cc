@@ -2,9 +2,6 @@
 
 namespace xla::gpu {
 
-using loops::Index;
-using loops::Point;
-using loops::Value;
 
 FusionArrays FusionArrays::Arguments(KernelBuilder& builder, const HloInstruction& fusion,
                                      const KernelSequence& sequence) {
@@ -48,7 +45,7 @@ std::vector<Write> FusionEmitter::Outputs(const loops::LoopNest& nest, bool inne
     const HloInstruction& values = nest.update() ? UpdateValues(*nest.update(), i) : *nest.outputs()[i];
     Point at = loops::PointIn(values.dims(), own);
     const Value value = Emit(values, at);
-    loops::Values no_conditions;
+    Values no_conditions;
     if (nest.update()) at = Destination(*nest.update(), at, no_conditions);
     writes.push_back({output(i).buffer, output(i).Offset(b_.pool(), at), value});
   }

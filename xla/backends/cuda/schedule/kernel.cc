@@ -4,11 +4,6 @@
 
 namespace xla::gpu {
 
-using loops::Index;
-using loops::kNoValue;
-using loops::OpKind;
-using loops::Value;
-using loops::Values;
 
 KernelBuilder::KernelBuilder(int64_t blocks, int threads)
     : Builder(/*narrow_indices=*/true),

@@ -13,6 +13,8 @@
 
 namespace xla::gpu {
 
+using loops::Builder, loops::Index, loops::IndexPool, loops::OpKind, loops::Point, loops::Value, loops::Values, loops::kNoValue;
+
 // The same on every supported GPU.
 inline constexpr int kWarpSize = 32;
 inline constexpr int kMaxBlockThreads = 1024;
@@ -48,56 +50,56 @@ struct KernelSequence {
 };
 
 // Indices take 32 bits wherever their ranges allow, so a variable's range must hold wherever it addresses memory.
-class KernelBuilder : public loops::Builder {
+class KernelBuilder : public Builder {
  public:
   KernelBuilder(int64_t blocks, int threads);
 
   // The kernel, with the builder used up.
   Kernel FinishKernel();
 
-  loops::Index block() const { return block_; }
-  loops::Index thread() const { return thread_; }
+  Index block() const { return block_; }
+  Index thread() const { return thread_; }
   // block * threads + thread.
-  loops::Index GlobalThread();
+  Index GlobalThread();
 
   // One argument for each distinct buffer.
-  loops::Value Argument(BufferId buffer);
+  Value Argument(BufferId buffer);
   // An s64, from the next position in Kernel::scalars.
-  loops::Value AddScalar();
-  loops::Value AddShared(int64_t bytes) { return AddBuffer(loops::Buffer{.shared_bytes = bytes}); }
+  Value AddScalar();
+  Value AddShared(int64_t bytes) { return AddBuffer(loops::Buffer{.shared_bytes = bytes}); }
 
   // An s32 if its range allows, or else an s64.
-  loops::Value Number(loops::Index index) { return Materialize(index, loops::IndexType(pool()[index].range)); }
+  Value Number(Index index) { return Materialize(index, loops::IndexType(pool()[index].range)); }
   // Whether index < limit. It is kNoValue if the range shows that it always is.
-  loops::Value IsBelow(loops::Index index, int64_t limit);
+  Value IsBelow(Index index, int64_t limit);
   // These two take kNoValue for true.
-  loops::Value Both(loops::Value a, loops::Value b);
-  void When(loops::Value condition, absl::FunctionRef<void()> body);
+  Value Both(Value a, Value b);
+  void When(Value condition, absl::FunctionRef<void()> body);
   // Runs `body` for 0 <= i < count, with count > 0, and returns the carried values. One trip makes no loop.
-  loops::Values Repeat(int64_t count, const loops::Values& initial,
-                       absl::FunctionRef<loops::Values(loops::Index i, const loops::Values& carried)> body);
+  Values Repeat(int64_t count, const Values& initial,
+                       absl::FunctionRef<Values(Index i, const Values& carried)> body);
 
   // Every thread of the block must reach it. It is a fence.
   void Barrier();
   // Every thread of the warp must reach it. `source` is an s32: a distance, a mask or a lane.
-  loops::Value ShuffleInWarp(loops::WarpShuffle mode, loops::Value scalar, loops::Value source);
+  Value ShuffleInWarp(loops::WarpShuffle mode, Value scalar, Value source);
 
   // Adds floats or integers, or takes the minimum, maximum, and, or or xor of integers, of 32 or 64 bits, in global or
   // shared memory. Gives the old value.
-  loops::Value Atomic(HloOpcode opcode, loops::Value buffer, loops::Index offset, loops::Value scalar);
-  void AtomicStore(loops::Value buffer, loops::Index offset, loops::Value scalar);
+  Value Atomic(HloOpcode opcode, Value buffer, Index offset, Value scalar);
+  void AtomicStore(Value buffer, Index offset, Value scalar);
   // Replaces an element of any type by `update` of it, and tries again until no other thread has come between.
-  void AtomicUpdate(loops::Value buffer, PrimitiveType type, loops::Index offset,
-                    absl::FunctionRef<loops::Value(loops::Value old)> update);
+  void AtomicUpdate(Value buffer, PrimitiveType type, Index offset,
+                    absl::FunctionRef<Value(Value old)> update);
 
  private:
   int64_t blocks_;
   int threads_;
   int scalars_ = 0;
-  loops::Index block_;
-  loops::Index thread_;
+  Index block_;
+  Index thread_;
   std::vector<BufferId> buffers_;
-  absl::flat_hash_map<BufferId, loops::Value> arguments_;
+  absl::flat_hash_map<BufferId, Value> arguments_;
 };
 
 }  // namespace xla::gpu

@@ -11,10 +11,7 @@ namespace xla::gpu {
 namespace {
 
 using loops::Access;
-using loops::Index;
 using loops::LoopNest;
-using loops::Point;
-using loops::Value;
 
 // One warp for each scheduler of a multiprocessor, which spreads little work widely. Larger blocks start faster.
 constexpr int kSmallBlock = 128;
@@ -92,7 +89,7 @@ class TransposeEmitter {
     if (IsShort(nest_)) {
       for (int step = 0; step < kTile / kTileRowsAtOnce; ++step) WriteRow(elements, b_.pool().Constant(step));
     } else {
-      b_.Repeat(kTile / kTileRowsAtOnce, {}, [&](Index step, const loops::Values& none) {
+      b_.Repeat(kTile / kTileRowsAtOnce, {}, [&](Index step, const Values& none) {
         WriteRow(elements, step);
         return none;
       });
@@ -114,7 +111,7 @@ class TransposeEmitter {
 
   // Past the edge of the array these repeat its last element, so no load needs a branch.
   Point Coordinates(Index along_written, Index along_read) {
-    loops::IndexPool& pool = b_.pool();
+    IndexPool& pool = b_.pool();
     Point at(nest_.space().rank());
     rest_.Place(pool, tile_[0], at);
     read_.Place(pool, pool.Clamp(AlongRead(along_read), 0, read_.size() - 1), at);
@@ -189,16 +186,16 @@ void EmitSlices(const HloInstruction& fusion, KernelSequence& sequence) {
   const IntSpan dims = slices[0]->operand(0)->dims();
   const Ints order = Reversed(fusion.shape().tuple_shapes(0).minor_to_major());
   sequence.kernels.push_back(ThreadForEach(Product(dims), [&](KernelBuilder& b, Index piece) {
-    loops::IndexPool& pool = b.pool();
+    IndexPool& pool = b.pool();
     FusionEmitter elements(b, FusionArrays::Arguments(b, fusion, sequence));
     const Point parts = pool.Delinearize(piece, Pick(dims, order));
     Point at(dims.size());
     for (size_t i = 0; i < order.size(); ++i) at[order[i]] = parts[i];
-    loops::Values values;
+    Values values;
     for (const HloInstruction* slice : slices) values.push_back(elements.Emit(*slice->operand(0), at));
     for (int64_t i = 0; i < slices.size(); ++i) {
       Point within;
-      Value is_covered = loops::kNoValue;
+      Value is_covered = kNoValue;
       for (size_t dim = 0; dim < dims.size(); ++dim) {
         within.push_back(pool.Affine(at[dim], 1, -slices[i]->ints(Attr::kSliceStarts)[dim]));
         is_covered = b.Both(is_covered, b.IsBelow(pool.Affine(within.back(), -1), 1));

@@ -14,12 +14,7 @@
 namespace xla::gpu {
 namespace {
 
-using loops::Index;
-using loops::IndexPool;
 using loops::LoopNest;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 
 constexpr int64_t kSide = 16;   // A block is a square of threads, each with a square of results in registers.
 constexpr int64_t kDepth = 16;  // The terms of each sum that shared memory holds at once.
@@ -135,7 +130,7 @@ class ProductEmitter {
       summed_.Place(pool_, pool_.Clamp(position, 0, summed_.size() - 1), at);
       const auto [product, point] = FindProduct(pool_, reduce_, at);
       Value value = elements_.Emit(*product->operand(sides_[side].factor), point);
-      if (const Value counts = b_.IsBelow(position, summed_.size()); counts != loops::kNoValue)
+      if (const Value counts = b_.IsBelow(position, summed_.size()); counts != kNoValue)
         value = b_.Select(counts, value, b_.Constant({type_}, 0));
       fills.push_back({shared_[side], Slot(term, within), value});
     }

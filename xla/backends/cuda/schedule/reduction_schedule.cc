@@ -13,11 +13,7 @@
 namespace xla::gpu {
 namespace {
 
-using loops::Index;
 using loops::LoopNest;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 
 // A thread has this many loads in flight, which at 8 bytes each fills the memory bus.
 constexpr int64_t kUnroll = 4;
@@ -145,7 +141,7 @@ class ReductionEmitter {
   loops::Accumulators& accumulators() { return accumulators_; }
 
   Kernel Emit(Step step, Finish finish) {
-    loops::IndexPool& pool = b_.pool();
+    IndexPool& pool = b_.pool();
     const Point block = pool.Delinearize(b_.block(), {tiling_.splits, kept_blocks_});
     const int64_t fastest = problem_.along_rows ? tiling_.team : tiling_.teams;
     Index member = pool.Mod(b_.thread(), fastest);

@@ -15,11 +15,7 @@ namespace xla::gpu {
 namespace {
 
 using loops::Access;
-using loops::Index;
 using loops::LoopNest;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 
 // Two wide loads keep the memory bus full, and leave registers for several arrays.
 constexpr int64_t kUsualElements = 8;
@@ -31,7 +27,7 @@ constexpr int64_t kWidestElement = 8;
 constexpr int64_t kCostOfBulkyFunction = 100;
 
 bool IsOwnPlace(const LoopNest& nest, Rows rows, const Access& access) {
-  loops::IndexPool& pool = nest.pool();
+  IndexPool& pool = nest.pool();
   const Shape& shape = nest.ShapeOf(access);
   Index place = pool.Dot(nest.variables(), Shape(U8, nest.space().extents).strides());
   if (shape.elements() != nest.iterations()) {
@@ -59,7 +55,7 @@ class RowEmitter {
       arrays_[body_.root()->operand(i)->id()] = arguments.outputs[i];
 
     // Threads past an end repeat the last row or vector, and store nothing.
-    loops::IndexPool& pool = b_.pool();
+    IndexPool& pool = b_.pool();
     team_.number = pool.Div(b_.thread(), team_.size);
     team_.member = pool.Mod(b_.thread(), team_.size);
     const Index row = pool.Add(team_.number, b_.block(), team_.teams);
@@ -146,7 +142,7 @@ class RowEmitter {
     for (size_t i = 0; i < results_.size(); ++i) {
       if (nest.IsInner(*nest.outputs()[i]) != inner) continue;
       values_[results_[i]->id()].push_back(write->value);
-      if (write->buffer != loops::kNoValue) stores.writes.push_back(*write);
+      if (write->buffer != kNoValue) stores.writes.push_back(*write);
       ++write;
     }
   }

@@ -11,9 +11,6 @@
 namespace xla::gpu {
 namespace {
 
-using loops::Index;
-using loops::Value;
-using loops::Values;
 
 constexpr int kThreads = 256;
 // Cutting a line takes two more launches, which cost about as much as a team's walk of this many steps.
@@ -75,8 +72,8 @@ class Scan {
     const int64_t all_threads = lines.count() * walk.chunks * walk.team;
     const auto threads = static_cast<int>(std::min<int64_t>(kThreads, all_threads));
     KernelBuilder b(CeilDiv(all_threads, threads), threads);
-    loops::IndexPool& pool = b.pool();
-    const loops::Point at = pool.Delinearize(b.GlobalThread(), {lines.outer, walk.chunks, lines.inner, walk.team});
+    IndexPool& pool = b.pool();
+    const Point at = pool.Delinearize(b.GlobalThread(), {lines.outer, walk.chunks, lines.inner, walk.team});
     const Index line = pool.Add(at[2], at[0], lines.inner), chunk = at[1], member = at[3];
     const auto total_of = [&](Index number) { return lines.WithLength(walk.chunks).Offset(pool, line, number); };
 

@@ -9,11 +9,7 @@
 namespace xla::gpu {
 namespace {
 
-using loops::Index;
 using loops::LoopNest;
-using loops::Point;
-using loops::Value;
-using loops::Values;
 
 // The opcode, if the combiner's `i`th result is a commutative operation on its array's old and new value alone.
 std::optional<HloOpcode> PlainCombiner(const HloComputation& combiner, int64_t i) {
@@ -71,7 +67,7 @@ void Scatter(KernelBuilder& b, FusionEmitter& elements, const HloInstruction& sc
   const Point at = loops::PointIn(UpdateValues(scatter, 0).dims(), coordinates);
   Values conditions;
   const Point destination = elements.Destination(scatter, at, conditions);
-  Value is_in_bounds = loops::kNoValue;
+  Value is_in_bounds = kNoValue;
   for (Value condition : conditions) is_in_bounds = b.Both(is_in_bounds, condition);
   std::vector<Write> updates;
   for (int64_t i = 0; i < ArrayCount(scatter); ++i) {

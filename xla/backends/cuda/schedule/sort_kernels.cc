@@ -15,9 +15,6 @@ namespace {
 
 using enum HloOpcode;
 using enum ComparisonDirection;
-using loops::Index;
-using loops::Value;
-using loops::Values;
 
 // A thread makes one exchange at each step.
 constexpr int64_t kLongestTile = 2 * kMaxBlockThreads;
@@ -136,9 +133,9 @@ class Network {
   Kernel GlobalStep(const Table& table) const {
     const auto pairs = static_cast<int64_t>(std::bit_ceil<uint64_t>(table.length) / 2);
     KernelBuilder b(CeilDiv(lines_.count() * pairs, kThreads), kThreads);
-    loops::IndexPool& pool = b.pool();
+    IndexPool& pool = b.pool();
     const PrimitiveType type = loops::IndexType({0, 2 * pairs});
-    const loops::Point at = pool.Delinearize(b.GlobalThread(), {lines_.outer, pairs, lines_.inner});
+    const Point at = pool.Delinearize(b.GlobalThread(), {lines_.outer, pairs, lines_.inner});
     const Value first = FirstOfPair(b, b.Materialize(at[1], type), b.Convert(b.AddScalar(), type));
     const Value second = b.Binary(kXor, first, b.Convert(b.AddScalar(), type));
     Values buffers;
@@ -163,7 +160,7 @@ class Network {
     const int64_t lines = std::clamp<int64_t>(std::min(kFullBlockElements, longest_tile_) / tile, 1, lines_.count());
     const auto threads = static_cast<int>(lines * tile / 2);
     KernelBuilder b(CeilDiv(lines_.count(), lines) * tiles, threads);
-    loops::IndexPool& pool = b.pool();
+    IndexPool& pool = b.pool();
     const Index first_line = pool.Affine(pool.Div(b.block(), tiles), lines), tile_number = pool.Mod(b.block(), tiles);
     Values shared;
     for (PrimitiveType type : types_) shared.push_back(b.AddShared(lines * tile * ByteWidth(type)));
@@ -237,7 +234,7 @@ class Network {
   void FetchPayloads(Column positions, absl::Span<const Payload> payloads) {
     KernelBuilder b(CeilDiv(lines_.elements(), kThreads), kThreads);
     const Index offset = b.GlobalThread();
-    const loops::Point at = b.pool().Delinearize(offset, {lines_.outer, lines_.length, lines_.inner});
+    const Point at = b.pool().Delinearize(offset, {lines_.outer, lines_.length, lines_.inner});
     b.When(b.IsBelow(offset, lines_.elements()), [&] {
       Fetch(b, payloads, b.pool().Add(at[2], at[0], lines_.inner),
             b.Load(b.Argument(positions.buffer), positions.type, offset), offset);
@@ -285,7 +282,7 @@ void EmitSort(const HloInstruction& sort, KernelSequence& sequence) {
     }
   }
   const auto less = [&](KernelBuilder& b, const Values& x, const Values& y) {
-    Values arguments(comparator.parameters().size(), loops::kNoValue);
+    Values arguments(comparator.parameters().size(), kNoValue);
     for (size_t i = 0; i < key_operands.size(); ++i) {
       arguments[2 * key_operands[i]] = x[i];
       arguments[2 * key_operands[i] + 1] = y[i];

@@ -6,9 +6,6 @@
 namespace xla::gpu {
 namespace {
 
-using loops::Index;
-using loops::Value;
-using loops::Values;
 
 constexpr int64_t kMergedPerLevel = 8;  // Of the values of a column, between two barriers.
 
@@ -57,7 +54,7 @@ Values MergeRow(KernelBuilder& b, loops::Accumulators& accumulators, const Team&
   partial = merge_in_warp(accumulators.MergeLanes(std::move(partial), lanes), std::min<int64_t>(team.size, kWarpSize));
   const int64_t warps = team.size / kWarpSize;
   if (warps <= 1) return partial;
-  loops::IndexPool& pool = b.pool();
+  IndexPool& pool = b.pool();
   Slots slots(b, partial, team.teams * warps);
   slots.Fill(b.IsBelow(pool.Mod(team.member, kWarpSize), 1),
              pool.Add(pool.Div(team.member, kWarpSize), team.number, warps), partial);
@@ -67,7 +64,7 @@ Values MergeRow(KernelBuilder& b, loops::Accumulators& accumulators, const Team&
 // Each level has slots of its own, so that it needs only one barrier.
 Values MergeColumn(KernelBuilder& b, FusionEmitter& elements, loops::Accumulators& accumulators, const Team& team,
                    Values partial) {
-  loops::IndexPool& pool = b.pool();
+  IndexPool& pool = b.pool();
   const auto slot = [&](Index row) { return elements.Vector(pool.Add(team.number, row, team.teams)); };
   for (int64_t count = team.size; count > 1;) {
     Slots slots(b, partial, count * team.teams);
@@ -85,7 +82,7 @@ Values MergeColumn(KernelBuilder& b, FusionEmitter& elements, loops::Accumulator
 Values TakeIf(KernelBuilder& b, Value counts, const Values& next, Values running) {
   for (size_t i = 0; i < next.size(); ++i) {
     const Value value = b.Splat(next[i], b.type(running[i]).lanes);
-    running[i] = counts == loops::kNoValue ? value : b.Select(counts, value, running[i]);
+    running[i] = counts == kNoValue ? value : b.Select(counts, value, running[i]);
   }
   return running;
 }

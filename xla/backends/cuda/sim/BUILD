@@ -11,15 +11,12 @@ xla_library(
 
 xla_library(
     name = "grid",
-    srcs = [
-        "fiber.cc",
-        "fiber.h",
-        "grid.cc",
-    ],
+    srcs = ["grid.cc"],
     hdrs = ["grid.h"],
     copts = ["-fno-sanitize=all"],  # See fiber.h.
     visibility = ["//visibility:private"],
     deps = [
+        "//xla/base:stack",
         "//xla/codegen:gpu_on_host",
         "//xla/runtime:float_mode",
     ],

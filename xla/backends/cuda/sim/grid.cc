@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "xla/backends/cuda/sim/fiber.h"
 #include "xla/runtime/float_mode.h"
+#include "xla/base/fiber.h"
 
 namespace xla::gpu::sim {
 namespace {
@@ -36,7 +36,7 @@ struct Thread {
   int16_t number = 0;
   std::array<uint32_t, 3> position = {};
   Continuation continuation;
-  FibreStack* stack = nullptr;
+  Stack* stack = nullptr;
   uint32_t site = 0;  // The barrier, or the WarpOperation, that it waits at.
   uint32_t mask = 0;
   uint32_t value = 0;
@@ -54,7 +54,8 @@ struct Touch {
 };
 
 // Stacks outlive a launch, since mapping a thousand costs more than most kernels.
-thread_local std::vector<std::unique_ptr<FibreStack>> all_stacks;
+constexpr size_t kStackBytes = 576 << 10;  // A thread's arrays are kept elsewhere, so this holds only spilled values.
+thread_local std::vector<std::unique_ptr<Stack>> all_stacks;
 
 class Grid;
 thread_local Grid* running = nullptr;
@@ -79,7 +80,7 @@ class Grid {
     for (const auto& stack : all_stacks) free_stacks_.push_back(stack.get());
     if (kernel_.synchronizes) {
       ForEachBlock([this] { RunBlock(); });
-    } else if (FibreStack* stack = TakeStack()) {
+    } else if (Stack* stack = TakeStack()) {
       Switch(scheduler_, stack->Start([] { running->RunWithoutSwitching(); }));
     }
     return fault_;
@@ -305,13 +306,13 @@ class Grid {
     Leave();
   }
 
-  FibreStack* TakeStack() {
+  Stack* TakeStack() {
     if (!free_stacks_.empty()) {
-      FibreStack* stack = free_stacks_.back();
+      Stack* stack = free_stacks_.back();
       free_stacks_.pop_back();
       return stack;
     }
-    if (std::unique_ptr<FibreStack> stack = FibreStack::Make()) return all_stacks.emplace_back(std::move(stack)).get();
+    if (std::unique_ptr<Stack> stack = Stack::Make(kStackBytes)) return all_stacks.emplace_back(std::move(stack)).get();
     fault_ = {Fault::kLaunchFailed, absl::StrCat("kernel ", kernel_.name, ": the host has no memory for its stacks")};
     return nullptr;
   }
@@ -426,7 +427,7 @@ class Grid {
   std::optional<Fault> fault_;
 
   std::vector<Thread> threads_;
-  std::vector<FibreStack*> free_stacks_;
+  std::vector<Stack*> free_stacks_;
   Continuation scheduler_;
   std::array<uint32_t, 3> block_ = {};
   Thread* thread_ = nullptr;
