@@ -22,6 +22,7 @@ WHEEL_FILES = [
     "licenses/NOTICE",
     "licenses/cuda-nvvm-tools/nvvm/LICENSE",
     "licenses/libabseil/LICENSE",
+    "licenses/libhwy/LICENSE",
     "licenses/llvmdev/llvm/LICENSE.TXT",
     "licenses/pybind11/LICENSE",
 ]

@@ -10,6 +10,7 @@ from toolchain import PREFIX
 PACKAGES = {
     "llvmdev": "LLVM, linked into ferrule/_core.so",
     "libabseil": "Abseil, in ferrule.libs and compiled into ferrule's own files",
+    "libhwy": "the headers of Highway, compiled into ferrule's own files",
     "pybind11": "pybind11, compiled into ferrule/_core.so",
     "zstd": "Zstandard, in ferrule.libs, for LLVM",
     "cuda-nvvm-tools": "NVIDIA's libdevice, embedded in ferrule/_core.so",

@@ -12,7 +12,10 @@ xla_library(
         "collective.h",
         "fingerprint.h",
     ],
-    copts = ["-O3"],  # Vectorises the combiners.
+    implementation_deps = [
+        "//xla/kernels:combine_ukernel",
+        "//xla/kernels:instruction_set",
+    ],
     deps = ["//xla/ir:participants"],
 )
 

@@ -1,61 +1,24 @@
 #include "xla/collectives/collective.h"
 
-#include <functional>
-#include <type_traits>
-
 #include "absl/crc/crc32c.h"
+#include "xla/kernels/combine_ukernel.h"
+#include "xla/kernels/instruction_set.h"
 
 namespace xla {
 namespace {
 
-template <typename T, typename Operation>
-[[gnu::always_inline]] inline void Combine(void* out, const void* a, const void* b, int64_t bytes) {
-  for (int64_t i = 0, count = bytes / static_cast<int64_t>(sizeof(T)); i < count; ++i) {
-    static_cast<T*>(out)[i] = static_cast<T>(Operation()(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]));
-  }
-}
-
-template <typename T, typename Operation>
-[[gnu::target("avx2")]] void CombineWithAvx2(void* out, const void* a, const void* b, int64_t bytes) {
-  Combine<T, Operation>(out, a, b, bytes);
-}
-
-template <typename T, typename Operation>
-Combiner Fastest() {
-  return __builtin_cpu_supports("avx2") ? CombineWithAvx2<T, Operation> : Combine<T, Operation>;
-}
-
-// A NaN wins, and -0 is less than +0.
-struct Maximum {
-  template <typename T>
-  T operator()(T a, T b) const {
-    if constexpr (std::is_floating_point_v<T>) {
-      if (__builtin_isunordered(a, b) || (a == 0 && b == 0)) return a + b;
-    }
-    return a > b ? a : b;
-  }
-};
-
-struct Minimum {
-  template <typename T>
-  T operator()(T a, T b) const {
-    if constexpr (std::is_floating_point_v<T>) return -Maximum()(-a, -b);
-    return a < b ? a : b;
-  }
-};
-
-// Integers wrap, so their sums and products are unsigned, and at least as wide as an int.
-template <typename T, typename Stored = T, typename Wide = Stored>
+template <typename T>
 Combiner Arithmetic(HloOpcode opcode) {
+  const auto& loops = kernels::TableFor<kernels::ArithmeticLoops<T>>(HostMachine());
   switch (opcode) {
     case HloOpcode::kAdd:
-      return Fastest<Stored, std::plus<Wide>>();
+      return loops.add;
     case HloOpcode::kMultiply:
-      return Fastest<Stored, std::multiplies<Wide>>();
+      return loops.multiply;
     case HloOpcode::kMaximum:
-      return Fastest<T, Maximum>();
+      return loops.maximum;
     case HloOpcode::kMinimum:
-      return Fastest<T, Minimum>();
+      return loops.minimum;
     default:
       return nullptr;
   }
@@ -102,24 +65,25 @@ Combiner FindCombiner(HloOpcode opcode, PrimitiveType type) {
   using enum HloOpcode;
   if (type == PRED && (opcode == kAdd || opcode == kMaximum)) opcode = kOr;
   if (type == PRED && (opcode == kMultiply || opcode == kMinimum)) opcode = kAnd;
-  if (opcode == kAnd) return Fastest<uint8_t, std::bit_and<>>();
-  if (opcode == kOr) return Fastest<uint8_t, std::bit_or<>>();
-  if (opcode == kXor) return Fastest<uint8_t, std::bit_xor<>>();
+  const auto& bitwise = kernels::TableFor<kernels::BitwiseLoops>(HostMachine());
+  if (opcode == kAnd) return bitwise.bit_and;
+  if (opcode == kOr) return bitwise.bit_or;
+  if (opcode == kXor) return bitwise.bit_xor;
   switch (opcode == kAdd ? ComponentType(type) : type) {
     case S8:
-      return Arithmetic<int8_t, uint8_t, uint32_t>(opcode);
+      return Arithmetic<int8_t>(opcode);
     case U8:
-      return Arithmetic<uint8_t, uint8_t, uint32_t>(opcode);
+      return Arithmetic<uint8_t>(opcode);
     case S16:
-      return Arithmetic<int16_t, uint16_t, uint32_t>(opcode);
+      return Arithmetic<int16_t>(opcode);
     case U16:
-      return Arithmetic<uint16_t, uint16_t, uint32_t>(opcode);
+      return Arithmetic<uint16_t>(opcode);
     case S32:
-      return Arithmetic<int32_t, uint32_t>(opcode);
+      return Arithmetic<int32_t>(opcode);
     case U32:
       return Arithmetic<uint32_t>(opcode);
     case S64:
-      return Arithmetic<int64_t, uint64_t>(opcode);
+      return Arithmetic<int64_t>(opcode);
     case U64:
       return Arithmetic<uint64_t>(opcode);
     case F32:

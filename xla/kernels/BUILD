@@ -1,5 +1,5 @@
-load("//tools:rules.bzl", "xla_cc_test", "xla_library")
-load(":instruction_sets.bzl", "per_instruction_set_library")
+load("//tools:rules.bzl", "script_test", "xla_cc_test", "xla_library")
+load(":instruction_sets.bzl", "builds_of", "per_instruction_set_library")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -23,6 +23,14 @@ xla_library(
         "//xla/base",
         "//xla/runtime:thread_pool",
     ],
+)
+
+per_instruction_set_library(
+    name = "combine_ukernel",
+    srcs = ["combine_ukernel.cc"],
+    hdrs = ["combine_ukernel.h"],
+    visibility = ["//xla/collectives:__pkg__"],
+    deps = [":instruction_set"],
 )
 
 per_instruction_set_library(
@@ -126,6 +134,7 @@ xla_library(
 xla_cc_test(
     name = "kernels_test",
     srcs = [
+        "combine_ukernel_test.cc",
         "contraction_test.cc",
         "fft_test.cc",
         "scan_test.cc",
@@ -133,10 +142,23 @@ xla_cc_test(
         "word_sort_test.cc",
     ],
     deps = [
+        ":combine_ukernel",
         ":contraction",
         ":fft",
         ":scan",
         ":sort",
         ":test_support",
     ],
+)
+
+script_test(
+    name = "linkage_test",
+    data = builds_of([
+        "combine_ukernel",
+        "contraction_ukernel",
+        "fft_ukernel",
+        "scan_ukernel",
+        "sort_ukernel",
+        "word_sort_ukernel",
+    ]),
 )

@@ -54,7 +54,8 @@ Block Allocate(int64_t bytes) {
 
 int64_t Context::ThreadsFor(double cycles) const {
   if (!thread_pool) return 1;
-  return static_cast<int64_t>(std::clamp<double>(cycles / (kMinForksOfWorkPerThread * machine->fork_cycles), 1, thread_pool->size()));
+  return static_cast<int64_t>(
+      std::clamp<double>(cycles / (kMinForksOfWorkPerThread * machine->fork_cycles), 1, thread_pool->size()));
 }
 
 void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {

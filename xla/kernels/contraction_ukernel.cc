@@ -1,11 +1,11 @@
 #include "xla/kernels/contraction_ukernel.h"
 
-#include "xla/kernels/simd.h"
+#include "xla/kernels/vectors.h"
 
 namespace xla::kernels {
 namespace {
 
-constexpr int kTileVectors = kVectorBytes == 64 ? 4 : 2;
+constexpr int kTileVectors = HWY_MAX_BYTES == 64 ? 4 : 2;
 template <typename T>
 constexpr int kPanelColumns = kTileVectors * kLanes<T>;
 
@@ -21,65 +21,31 @@ XLA_INLINE bool AreConsecutive(const int64_t* offsets, int64_t count) {
   return true;
 }
 
-// Shuffles within 16 bytes are the cheap ones in every instruction set.
-template <typename T>
-constexpr int kGroupLanes = 16 / sizeof(T);
-
-template <typename V, int... kLane>
-XLA_INLINE auto Concatenate(V a, V b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, kLane...);
-}
-
-// Group g of the result is the 16 bytes at sources[g * kGroupLanes] + offset.
-template <typename T, int kBytes = kVectorBytes>
-XLA_INLINE Vector<T, kBytes> LoadGroups(const T* const* sources, int64_t offset) {
-  if constexpr (kBytes == 16) {
-    return Load<Vector<T, 16>>(*sources + offset);
-  } else {
-    constexpr int kCount = kBytes / sizeof(T);
-    return Concatenate(LoadGroups<T, kBytes / 2>(sources, offset),
-                       LoadGroups<T, kBytes / 2>(sources + kCount / 2, offset),
-                       std::make_integer_sequence<int, kCount>());
-  }
-}
-
-template <typename T, int kHalf>
-constexpr int Interleaved(int lane) {
-  constexpr int kGroup = kGroupLanes<T>;
-  return lane % 2 * kLanes<T> + lane / kGroup * kGroup + kHalf * kGroup / 2 + lane % kGroup / 2;
-}
-
-// Writes kGroupLanes rows of a panel: lane j of row k is columns[j][offset + k].
+// Writes kBlockLanes rows of a panel: lane j of row k is columns[j][offset + k].
 template <typename T>
 XLA_INLINE void PackTransposed(const T* const* columns, int64_t offset, T* to) {
-  constexpr int kGroup = kGroupLanes<T>;
-  Vector<T> rows[kGroup];
-  XLA_UNROLL for (int i = 0; i < kGroup; ++i) rows[i] = LoadGroups<T>(columns + i, offset);
-  XLA_UNROLL for (int round = 0; round < kGroup / 2; ++round) {
-    Vector<T> next[kGroup];
-    XLA_UNROLL for (int i = 0; i < kGroup / 2; ++i) {
-      next[2 * i] = Shuffle<Interleaved<T, 0>>(rows[i], rows[i + kGroup / 2]);
-      next[2 * i + 1] = Shuffle<Interleaved<T, 1>>(rows[i], rows[i + kGroup / 2]);
-    }
-    XLA_UNROLL for (int i = 0; i < kGroup; ++i) rows[i] = next[i];
+  Vector<T> rows[kBlockLanes<T>];
+  XLA_UNROLL for (int i = 0; i < kBlockLanes<T>; ++i) {
+    rows[i] = LoadBlocks(kTag<T>, [&](int block) { return columns[block * kBlockLanes<T> + i] + offset; });
   }
-  XLA_UNROLL for (int i = 0; i < kGroup; ++i) Store(to + i * kPanelColumns<T>, rows[i]);
+  TransposeBlocks(rows);
+  XLA_UNROLL for (int i = 0; i < kBlockLanes<T>; ++i) hn::StoreU(rows[i], kTag<T>, to + i * kPanelColumns<T>);
 }
 
 // Packs one vector of columns, of which `count` exist, from any places.
 template <typename T>
 void PackScattered(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t count, T* to) {
   const T* columns[kLanes<T>];
-  for (int j = 0; j < kLanes<T>; ++j) columns[j] = b + b_columns[Min<int64_t>(j, count - 1)];
+  for (int j = 0; j < kLanes<T>; ++j) columns[j] = b + b_columns[HWY_MIN(j, count - 1)];
   // An incomplete vector can be loaded whole wherever it ends before another row of it does.
   const bool consecutive = AreConsecutive(b_columns, count);
   for (int64_t k = 0; k < depth;) {
     if (consecutive && b_depth[k] + kLanes<T> <= b_depth[depth - 1] + count) {
-      Store(to + k * kPanelColumns<T>, Load<Vector<T>>(columns[0] + b_depth[k]));
+      hn::StoreU(hn::LoadU(kTag<T>, columns[0] + b_depth[k]), kTag<T>, to + k * kPanelColumns<T>);
       ++k;
-    } else if (k + kGroupLanes<T> <= depth && AreConsecutive(b_depth + k, kGroupLanes<T>)) {
+    } else if (k + kBlockLanes<T> <= depth && AreConsecutive(b_depth + k, kBlockLanes<T>)) {
       PackTransposed(columns, b_depth[k], to + k * kPanelColumns<T>);
-      k += kGroupLanes<T>;
+      k += kBlockLanes<T>;
     } else {
       XLA_UNROLL for (int j = 0; j < kLanes<T>; ++j) to[k * kPanelColumns<T> + j] = columns[j][b_depth[k]];
       ++k;
@@ -96,24 +62,25 @@ void PackColumns(const T* b, const int64_t* b_depth, int64_t depth, const int64_
     int64_t end = begin;
     while (end + kLanes<T> <= columns && AreConsecutive(b_columns + end, kLanes<T>)) end += kLanes<T>;
     if (end == begin) {
-      PackScattered(b, b_depth, depth, b_columns + begin, Min<int64_t>(kLanes<T>, columns - begin), place(begin));
+      PackScattered(b, b_depth, depth, b_columns + begin, HWY_MIN(kLanes<T>, columns - begin), place(begin));
       begin += kLanes<T>;
       continue;
     }
     // A few rows at a time, from end to end, which the hardware's prefetcher can follow.
     constexpr int64_t kRowsTogether = 8;
     for (int64_t first = 0; first < depth; first += kRowsTogether) {
-      const int64_t last = Min(first + kRowsTogether, depth);
+      const int64_t last = HWY_MIN(first + kRowsTogether, depth);
       for (int64_t j = begin; j < end; j += kLanes<T>) {
         const T* from = b + b_columns[j];
         T* to = place(j);
         if (first + 2 * kRowsTogether <= depth) {
           XLA_UNROLL for (int k = 0; k < kRowsTogether; ++k) {
             if (j % kLineElements<T> == 0) __builtin_prefetch(from + b_depth[last + k], 0, 2);
-            Store(to + (first + k) * kWidth, Load<Vector<T>>(from + b_depth[first + k]));
+            hn::StoreU(hn::LoadU(kTag<T>, from + b_depth[first + k]), kTag<T>, to + (first + k) * kWidth);
           }
         } else {
-          for (int64_t k = first; k < last; ++k) Store(to + k * kWidth, Load<Vector<T>>(from + b_depth[k]));
+          for (int64_t k = first; k < last; ++k)
+            hn::StoreU(hn::LoadU(kTag<T>, from + b_depth[k]), kTag<T>, to + k * kWidth);
         }
       }
     }
@@ -140,16 +107,16 @@ void PackRows(const T* a, const int64_t* a_depth, int64_t depth, const int64_t* 
 // Stores a tile that is cut short, or whose columns lie apart.
 template <typename T>
 [[gnu::noinline]] void StoreScattered(const BlockProduct<T>& block, int64_t row, int64_t column, const T* tile) {
-  const int64_t rows = Min(kTileRows, block.rows - row);
-  const int64_t columns = Min<int64_t>(kPanelColumns<T>, block.columns - column);
+  const int64_t rows = HWY_MIN(kTileRows, block.rows - row);
+  const int64_t columns = HWY_MIN(kPanelColumns<T>, block.columns - column);
   const int64_t* c_columns = block.c_columns + column;
   const bool accumulate = block.accumulate;
   const int64_t whole = block.panel_is_contiguous[column / kPanelColumns<T>] ? columns / kLanes<T> * kLanes<T> : 0;
   for (int64_t i = 0; i < rows; ++i, tile += kPanelColumns<T>) {
     T* c = block.c + block.c_rows[row + i];
     for (int64_t j = 0; j < whole; j += kLanes<T>) {
-      const auto sum = Load<Vector<T>>(tile + j);
-      Store(c + c_columns[j], accumulate ? Load<Vector<T>>(c + c_columns[j]) + sum : sum);
+      const auto sum = hn::LoadU(kTag<T>, tile + j);
+      hn::StoreU(accumulate ? hn::LoadU(kTag<T>, c + c_columns[j]) + sum : sum, kTag<T>, c + c_columns[j]);
     }
     for (int64_t j = whole; j < columns; ++j) c[c_columns[j]] = accumulate ? c[c_columns[j]] + tile[j] : tile[j];
   }
@@ -164,8 +131,8 @@ void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, ui
   const T* a[kRows];
   T* c[kRows];
   XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-    a[i] = block.a + block.a_rows[Min(row + i, block.rows - 1)];
-    c[i] = block.c + block.c_rows[Min(row + i, block.rows - 1)];
+    a[i] = block.a + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
+    c[i] = block.c + block.c_rows[HWY_MIN(row + i, block.rows - 1)];
   }
   const uint64_t end_of_whole = row + kRows <= block.rows ? end : 0;
   const bool prefetches = block.depth >= kMinDepthForPrefetching;
@@ -189,15 +156,17 @@ void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, ui
     }
 
     V sums[kRows][kVectors];
-    XLA_UNROLL for (int i = 0; i < kRows; ++i) { XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = V{}; }
+    XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(kTag<T>);
+    }
     const T* b = block.b + panel * block.b_panel_step;
     const int64_t b_step = kAStep ? kPanelColumns<T> : block.b_step;
     auto step = [&](int64_t a_offset, int displacement) __attribute__((always_inline)) {
       V b_row[kVectors];
-      XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = Load<V>(b + j * kLanes<T>);
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = hn::LoadU(kTag<T>, b + j * kLanes<T>);
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-        const V a_element = Splat((a[i] + displacement)[a_offset]);
-        XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = MultiplyAdd(a_element, b_row[j], sums[i][j]);
+        V a_element = hn::Set(kTag<T>, (a[i] + displacement)[a_offset]);
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) AddProduct(sums[i][j], a_element, b_row[j]);
       }
       b += b_step;
     };
@@ -219,18 +188,19 @@ void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, ui
     if (whole) {
       if (block.accumulate) {
         XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-          XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load<V>(c[i] + c_column + j * kLanes<T>);
+          XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] +=
+              hn::LoadU(kTag<T>, c[i] + c_column + j * kLanes<T>);
         }
       }
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-        XLA_UNROLL for (int j = 0; j < kVectors; ++j) Store(c[i] + c_column + j * kLanes<T>, sums[i][j]);
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], kTag<T>, c[i] + c_column + j * kLanes<T>);
       }
     } else {
-      V tile[kRows][kTileVectors];
+      HWY_ALIGN T tile[kRows][kPanelColumns<T>];
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-        XLA_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = sums[i][j];
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) hn::Store(sums[i][j], kTag<T>, tile[i] + j * kLanes<T>);
       }
-      StoreScattered(block, row, column, reinterpret_cast<const T*>(tile));
+      StoreScattered(block, row, column, tile[0]);
     }
   }
 }
@@ -285,50 +255,54 @@ void PackAlongDepth(const T* b, const int64_t* b_depth, int64_t depth, const int
     __builtin_memcpy(packed, from + b_depth[0], copied * sizeof(T));
 #pragma GCC unroll 4
     for (int64_t k = copied; k < whole; ++k) packed[k] = from[b_depth[k]];
-    if (whole < depth) Store(packed + whole, Vector<T>{});
+    if (whole < depth) hn::StoreU(hn::Zero(kTag<T>), kTag<T>, packed + whole);
     for (int64_t k = whole; k < depth; ++k) packed[k + step - depth] = from[b_depth[k]];
   }
 }
 
 constexpr int kInnerProductRows = 4;
 
+// The sum of a vector's blocks.
+template <typename V>
+XLA_INLINE auto SumBlocks(V x) {
+  if constexpr (hn::DFromV<V>().MaxBlocks() == 1) {
+    return x;
+  } else {
+    constexpr hn::Half<hn::DFromV<V>> half;
+    return SumBlocks(hn::LowerHalf(half, x) + hn::UpperHalf(half, x));
+  }
+}
+
 // sums[i] is the sum of the lanes of x[i].
 template <typename T>
 XLA_INLINE void SumLanes(Vector<T> (&x)[kInnerProductRows], T* sums) {
-  SwapLanes<1>(x[0], x[1]);
-  SwapLanes<1>(x[2], x[3]);
-  Vector<T> low = x[0] + x[1], high = x[2] + x[3];
-  if constexpr (kLanes<T> == 2) {
-    Store(sums, low);
-    Store(sums + 2, high);
-  } else {
-    SwapLanes<2>(low, high);
-    Vector<T> all = low + high;
-    if constexpr (kLanes<T> > 8) all += Shuffle<Flipped<8>>(all, all);
-    if constexpr (kLanes<T> > 4) all += Shuffle<Flipped<4>>(all, all);
-    XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) sums[i] = all[i];
+  XLA_UNROLL for (int i = 0; i < kInnerProductRows; i += kBlockLanes<T>) {
+    TransposeBlocks(x + i);
+    Vector<T> total = x[i] + x[i + 1];
+    if constexpr (kBlockLanes<T> == 4) total += x[2] + x[3];
+    hn::StoreU(SumBlocks(total), hn::Full128<T>(), sums + i);
   }
 }
 
 // Rows past the block's end repeat its last one.
 template <typename T, int kColumns>
 XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row, int64_t column,
-                                      Vector<Bits<T>> tail_mask) {
+                                      hn::Mask<hn::ScalableTag<T>> repeated) {
   using V = Vector<T>;
   const T* a[kInnerProductRows];
   V sums[kColumns][kInnerProductRows];
   XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
-    a[i] = block.a + block.a_rows[Min(row + i, block.rows - 1)];
-    XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = V{};
+    a[i] = block.a + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
+    XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = hn::Zero(kTag<T>);
   }
   const T* b = block.b + column * block.b_step;
   auto step = [&](int64_t k, int64_t a_offset, bool is_tail) __attribute__((always_inline)) {
     V b_part[kColumns];
-    XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = Load<V>(b + j * block.b_step + k);
+    XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = hn::LoadU(kTag<T>, b + j * block.b_step + k);
     XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
-      const V a_part =
-          is_tail ? reinterpret_cast<V>(Load<Vector<Bits<T>>>(a[i] + a_offset) & tail_mask) : Load<V>(a[i] + a_offset);
-      XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = MultiplyAdd(a_part, b_part[j], sums[j][i]);
+      V a_part = hn::LoadU(kTag<T>, a[i] + a_offset);
+      if (is_tail) a_part = hn::IfThenZeroElse(repeated, a_part);
+      XLA_UNROLL for (int j = 0; j < kColumns; ++j) AddProduct(sums[j][i], a_part, b_part[j]);
     }
   };
   int64_t k = 0;
@@ -337,7 +311,7 @@ XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row,
 
   T totals[kColumns][kInnerProductRows];
   XLA_UNROLL for (int j = 0; j < kColumns; ++j) SumLanes(sums[j], totals[j]);
-  for (int64_t i = 0; i < Min<int64_t>(kInnerProductRows, block.rows - row); ++i) {
+  for (int64_t i = 0; i < HWY_MIN(kInnerProductRows, block.rows - row); ++i) {
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) {
       T& result = block.c[block.c_rows[row + i] + block.c_columns[column + j]];
       result = block.accumulate ? result + totals[j][i] : totals[j][i];
@@ -347,15 +321,15 @@ XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row,
 
 template <typename T>
 void MultiplyAlongDepth(const BlockProduct<T>& block) {
-  Vector<Bits<T>> tail_mask = {};
-  for (int64_t lane = kLanes<T> - block.depth % kLanes<T>; lane < kLanes<T>; ++lane) tail_mask[lane] = -1;
+  // The last vector is moved back to end with the depth.
+  const auto repeated = hn::FirstN(kTag<T>, kLanes<T> - block.depth % kLanes<T>);
   for (int64_t row = 0; row < block.rows; row += kInnerProductRows) {
     int64_t column = 0;
     // Twelve sums fill 16 registers. Four columns go as two and two, since a single one is bound by its loads.
     for (; column + 3 <= block.columns && column + 4 != block.columns; column += 3)
-      MultiplyInnerProducts<T, 3>(block, row, column, tail_mask);
-    for (; column + 2 <= block.columns; column += 2) MultiplyInnerProducts<T, 2>(block, row, column, tail_mask);
-    if (column < block.columns) MultiplyInnerProducts<T, 1>(block, row, column, tail_mask);
+      MultiplyInnerProducts<T, 3>(block, row, column, repeated);
+    for (; column + 2 <= block.columns; column += 2) MultiplyInnerProducts<T, 2>(block, row, column, repeated);
+    if (column < block.columns) MultiplyInnerProducts<T, 1>(block, row, column, repeated);
   }
 }
 
@@ -365,18 +339,18 @@ XLA_INLINE int64_t MultiplyLineVectors(const LineProduct<T>& line, const T* a, c
   using V = Vector<T>;
   for (; i + kVectors * kLanes<T> <= line.count; i += kVectors * kLanes<T>) {
     V sums[kVectors];
-    XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[j] = V{};
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[j] = hn::Zero(kTag<T>);
     for (int64_t k = 0; k < line.depth; ++k) {
       const T* a_line = a + line.a_depth[k] + i;
       const T* b_line = b + line.b_depth[k];
       XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
-        const V factor = kSplatB ? Splat(*b_line) : Load<V>(b_line + i + j * kLanes<T>);
-        sums[j] = MultiplyAdd(Load<V>(a_line + j * kLanes<T>), factor, sums[j]);
+        const V factor = kSplatB ? hn::Set(kTag<T>, *b_line) : hn::LoadU(kTag<T>, b_line + i + j * kLanes<T>);
+        AddProduct(sums[j], hn::LoadU(kTag<T>, a_line + j * kLanes<T>), factor);
       }
     }
     XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
       T* to = c + i + j * kLanes<T>;
-      Store(to, line.accumulate ? Load<V>(to) + sums[j] : sums[j]);
+      hn::StoreU(line.accumulate ? hn::LoadU(kTag<T>, to) + sums[j] : sums[j], kTag<T>, to);
     }
   }
   return i;
@@ -385,7 +359,7 @@ XLA_INLINE int64_t MultiplyLineVectors(const LineProduct<T>& line, const T* a, c
 template <typename T, bool kSplatB>
 int64_t MultiplyContiguousLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
   int64_t i = 0;
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (hwy::IsFloat<T>()) {
     i = MultiplyLineVectors<T, 8, kSplatB>(line, a, b, c, i);
     i = MultiplyLineVectors<T, 4, kSplatB>(line, a, b, c, i);
   }

@@ -1,39 +1,41 @@
 #include "xla/kernels/fft_ukernel.h"
 
-#include "xla/kernels/simd.h"
+#include "xla/kernels/vectors.h"
 
 namespace xla::kernels {
 namespace {
 
-// V is a vector or a scalar. Both round alike, so a line's result does not depend on the lines beside it.
+// Vectors of any width round alike, so a line's result does not depend on the lines beside it.
 template <typename V>
 struct Complex {
   V real, imag;
   XLA_INLINE Complex operator+(Complex other) const { return {real + other.real, imag + other.imag}; }
   XLA_INLINE Complex operator-(Complex other) const { return {real - other.real, imag - other.imag}; }
-  template <typename T>
-  XLA_INLINE Complex operator*(T factor) const {
+  XLA_INLINE Complex operator*(hn::TFromV<V> scalar) const {
+    const V factor = hn::Set(hn::DFromV<V>(), scalar);
     return {real * factor, imag * factor};
   }
-  XLA_INLINE Complex TimesI() const { return {-imag, real}; }
+  XLA_INLINE Complex TimesI() const { return {hn::Neg(imag), real}; }
 };
 
 // kRadix is 0 for any odd radix.
-template <int kRadix, typename V, typename T>
-XLA_INLINE void Butterfly(const FftStep<T>& step, int64_t p, int64_t q) {
+template <int kRadix, typename D, typename T>
+XLA_INLINE void Butterfly(D d, const FftStep<T>& step, int64_t p, int64_t q) {
+  using V = hn::Vec<D>;
   const int64_t radix = kRadix ? kRadix : step.radix;
   auto load = [&](int64_t k) __attribute__((always_inline)) {
     const int64_t at = (k * step.count + p) * step.width + q;
-    return Complex<V>{Load<V>(step.input.real + at), Load<V>(step.input.imag + at)};
+    return Complex<V>{hn::LoadU(d, step.input.real + at), hn::LoadU(d, step.input.imag + at)};
   };
   auto store = [&](int64_t j, Complex<V> x) __attribute__((always_inline)) {
     if (j > 0 && p > 0) {
       const T* twiddle = step.twiddles + 2 * (p * (radix - 1) + j - 1);
-      x = {x.real * twiddle[0] - x.imag * twiddle[1], x.real * twiddle[1] + x.imag * twiddle[0]};
+      const Complex<V> by_real = x * twiddle[0], by_imag = x * twiddle[1];
+      x = {by_real.real - by_imag.imag, by_imag.real + by_real.imag};
     }
     const int64_t at = (p * radix + j) * step.width + q;
-    Store(step.output.real + at, x.real);
-    Store(step.output.imag + at, x.imag);
+    hn::StoreU(x.real, d, step.output.real + at);
+    hn::StoreU(x.imag, d, step.output.imag + at);
   };
   const Complex<V> first = load(0);
   if constexpr (kRadix == 2) {
@@ -76,12 +78,12 @@ template <int kRadix, typename T>
 void StepOfRadix(const FftStep<T> step) {
   for (int64_t p = 0; p < step.count; ++p) {
     if (step.width < kLanes<T>) {
-      for (int64_t q = 0; q < step.width; ++q) Butterfly<kRadix, T>(step, p, q);
+      for (int64_t q = 0; q < step.width; ++q) Butterfly<kRadix>(hn::CappedTag<T, 1>(), step, p, q);
       continue;
     }
     // The last vector may overlap the one before it.
     for (int64_t q = 0; q < step.width; q += kLanes<T>) {
-      Butterfly<kRadix, Vector<T>>(step, p, Min(q, step.width - kLanes<T>));
+      Butterfly<kRadix>(kTag<T>, step, p, HWY_MIN(q, step.width - kLanes<T>));
     }
   }
 }
@@ -104,50 +106,36 @@ void Step(const FftStep<T>& step) {
 
 template <typename T>
 void Multiply(SplitComplex<T> data, const T* factors_real, const T* factors_imag, int64_t count) {
-  ForEach<T>(count, [&]<typename V>(int64_t i, V) {
-    const V a = Load<V>(data.real + i), b = Load<V>(data.imag + i);
-    const V c = Load<V>(factors_real + i), d = Load<V>(factors_imag + i);
-    Store(data.real + i, a * c - b * d);
-    Store(data.imag + i, a * d + b * c);
+  ForEach<T>(count, [&](auto d, int64_t i) {
+    const auto a = hn::LoadU(d, data.real + i), b = hn::LoadU(d, data.imag + i);
+    const auto real = hn::LoadU(d, factors_real + i), imag = hn::LoadU(d, factors_imag + i);
+    hn::StoreU(a * real - b * imag, d, data.real + i);
+    hn::StoreU(a * imag + b * real, d, data.imag + i);
   });
 }
 
 template <typename T>
 void TransposeStrands(const T* from, int64_t rows, T* to) {
+  constexpr auto d = kTag<T>;
   for (int64_t next = 0; next < rows; next += kLanes<T>) {
-    const int64_t row = Min(next, rows - kLanes<T>);
+    const int64_t row = HWY_MIN(next, rows - kLanes<T>);
     for (int64_t strand = 0; strand < kStrands; strand += kLanes<T>) {
       Vector<T> square[kLanes<T>];
-      XLA_UNROLL for (int i = 0; i < kLanes<T>; ++i) square[i] = Load<Vector<T>>(from + (row + i) * kStrands + strand);
+      XLA_UNROLL for (int i = 0; i < kLanes<T>; ++i) square[i] = hn::LoadU(d, from + (row + i) * kStrands + strand);
       Transpose(square);
-      XLA_UNROLL for (int i = 0; i < kLanes<T>; ++i) Store(to + (strand + i) * rows + row, square[i]);
+      XLA_UNROLL for (int i = 0; i < kLanes<T>; ++i) hn::StoreU(square[i], d, to + (strand + i) * rows + row);
     }
   }
-}
-
-template <int kPart>
-constexpr int Unzipped(int lane) {
-  return 2 * lane + kPart;
-}
-
-template <typename T, int kHalf>
-constexpr int Zipped(int lane) {
-  return lane % 2 * kLanes<T> + (kHalf * kLanes<T> + lane) / 2;
 }
 
 template <typename T>
 void Split(const T* from, int64_t rows, int64_t count, int64_t step, SplitComplex<T> to) {
   for (; rows > 0; --rows, from += step, to.real += count, to.imag += count) {
-    ForEach<T>(count, [&]<typename V>(int64_t i, V) {
-      // NOLINTNEXTLINE(bugprone-sizeof-expression): V may be T.
-      V a = Load<V>(from + 2 * i), b = Load<V>(from + 2 * i + sizeof(V) / sizeof(T));
-      if constexpr (!std::is_same_v<V, T>) {
-        const V real = Shuffle<Unzipped<0>>(a, b);
-        b = Shuffle<Unzipped<1>>(a, b);
-        a = real;
-      }
-      Store(to.real + i, a);
-      Store(to.imag + i, b);
+    ForEach<T>(count, [&](auto d, int64_t i) {
+      hn::Vec<decltype(d)> real, imag;
+      hn::LoadInterleaved2(d, from + 2 * i, real, imag);
+      hn::StoreU(real, d, to.real + i);
+      hn::StoreU(imag, d, to.imag + i);
     });
   }
 }
@@ -155,16 +143,9 @@ void Split(const T* from, int64_t rows, int64_t count, int64_t step, SplitComple
 template <typename T>
 void Join(SplitComplex<T> from, int64_t rows, int64_t count, int64_t step, T scale, T* to) {
   for (; rows > 0; --rows, to += step, from.real += count, from.imag += count) {
-    ForEach<T>(count, [&]<typename V>(int64_t i, V) {
-      V a = Load<V>(from.real + i) * scale, b = Load<V>(from.imag + i) * scale;
-      if constexpr (!std::is_same_v<V, T>) {
-        const V first = Shuffle<Zipped<T, 0>>(a, b);
-        b = Shuffle<Zipped<T, 1>>(a, b);
-        a = first;
-      }
-      Store(to + 2 * i, a);
-      // NOLINTNEXTLINE(bugprone-sizeof-expression): V may be T.
-      Store(to + 2 * i + sizeof(V) / sizeof(T), b);
+    ForEach<T>(count, [&](auto d, int64_t i) {
+      const auto factor = hn::Set(d, scale);
+      hn::StoreInterleaved2(hn::LoadU(d, from.real + i) * factor, hn::LoadU(d, from.imag + i) * factor, d, to + 2 * i);
     });
   }
 }

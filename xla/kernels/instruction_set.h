@@ -5,7 +5,7 @@
 
 namespace xla::kernels {
 
-// A source that includes simd.h defines kTable for the build that it is compiled in (Machine::microkernels).
+// A source that includes vectors.h defines kTable for the build that it is compiled in (Machine::microkernels).
 template <typename Table, int kBuild>
 struct Compiled {
   static const Table kTable;

@@ -3,20 +3,25 @@
 # A Machine's `microkernels` is a position in this list.
 _X86_FLAGS = [["-march=x86-64"], ["-march=x86-64-v3"], ["-march=x86-64-v4"]]
 
-def per_instruction_set_library(name, srcs, hdrs, deps):
-    """A library of `srcs`, which include simd.h. On other processors than x86, every copy is a baseline one."""
+def builds_of(names):
+    """The labels of every copy of these libraries."""
+    return [":%s_%d" % (name, build) for name in names for build in range(len(_X86_FLAGS))]
+
+def per_instruction_set_library(name, srcs, hdrs, deps, visibility = ["//visibility:private"]):
+    """A library of `srcs`, which include vectors.h. On other processors than x86, every copy is a baseline one."""
     for instruction_set, flags in enumerate(_X86_FLAGS):
         native.cc_library(
             name = "%s_%d" % (name, instruction_set),
-            srcs = srcs + hdrs + ["simd.h"],
+            srcs = srcs + hdrs + ["vectors.h"],
             copts = select({":x86": flags, "//conditions:default": []}),
             local_defines = ["XLA_INSTRUCTION_SET=%d" % instruction_set],
+            implementation_deps = ["//third_party/highway"],
             deps = deps,
             visibility = ["//visibility:private"],
         )
     native.cc_library(
         name = name,
         hdrs = hdrs,
-        deps = [":%s_%s" % (name, instruction_set) for instruction_set in range(len(_X86_FLAGS))],
-        visibility = ["//visibility:private"],
+        deps = builds_of([name]),
+        visibility = visibility,
     )

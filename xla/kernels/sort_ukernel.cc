@@ -1,102 +1,107 @@
 #include "xla/kernels/sort_ukernel.h"
 
-#include "xla/kernels/simd.h"
+#include "xla/kernels/vectors.h"
 
 namespace xla::kernels {
 namespace {
 
-template <typename W>
-using Unsigned = std::make_unsigned_t<W>;
-template <typename W>
-using Float = std::conditional_t<sizeof(W) == 4, float, double>;
-// The type of lanes L that matches V, which is W or a vector of W.
-template <typename V, typename L>
-using Like = std::conditional_t<std::is_integral_v<V>, L, Vector<L>>;
-
 template <typename W, typename V>
 XLA_INLINE V FlipNegatives(KeyCoding<W> coding, V x) {
-  return x ^ ((x >> (8 * sizeof(W) - 1)) & coding.flip_if_negative);
+  return x ^ (hn::BroadcastSignBit(x) & hn::Set(hn::DFromV<V>(), coding.flip_if_negative));
 }
 
 template <typename W, typename V>
 XLA_INLINE V Word(KeyCoding<W> coding, V key) {
-  return FlipNegatives(coding, key) ^ coding.flip;
+  return FlipNegatives(coding, key) ^ hn::Set(hn::DFromV<V>(), coding.flip);
 }
 
 template <typename W>
 bool Encode(KeyCoding<W> coding, const W* keys, int64_t count, W* words) {
   if (!coding.canonicalize) {
-    ForEach<W>(count, [&]<typename V>(int64_t i, V) { Store(words + i, Word(coding, Load<V>(keys + i))); });
+    ForEach<W>(count, [&](auto d, int64_t i) { hn::StoreU(Word(coding, hn::LoadU(d, keys + i)), d, words + i); });
     return false;
   }
-  constexpr W kNan = __builtin_bit_cast(W, static_cast<Float<W>>(__builtin_nan("")));
-  Vector<W> changes = {};
-  ForEach<W>(count, [&]<typename V>(int64_t i, V zero) {
+  Vector<W> changes = hn::Zero(kTag<W>);
+  ForEach<W>(count, [&](auto d, int64_t i) {
     // Compared as floats, so that subnormals count as zero exactly when the program's own comparisons say so.
-    const auto value = Load<Like<V, Float<W>>>(keys + i);
-    const V key = Load<V>(keys + i);
-    const V canonical = IsNan(value) ? zero + kNan : value == 0 ? zero : key;
-    changes |= canonical ^ key;
-    Store(words + i, Word(coding, canonical));
+    constexpr hn::RebindToFloat<decltype(d)> floats;
+    const auto key = hn::LoadU(d, keys + i);
+    const auto value = hn::BitCast(floats, key), nan = hn::Set(floats, __builtin_nan(""));
+    const auto canonical =
+        hn::BitCast(d, hn::IfThenElse(hn::IsNaN(value), nan, hn::IfThenZeroElse(value == hn::Zero(floats), value)));
+    changes |= hn::ZeroExtendResizeBitCast(kTag<W>, d, canonical ^ key);
+    hn::StoreU(Word(coding, canonical), d, words + i);
   });
-  return TrueLanes(changes != 0) != 0;
+  return !hn::AllBits0(kTag<W>, changes);
 }
 
 template <typename W>
 void Decode(KeyCoding<W> coding, const W* words, int64_t count, W* keys) {
-  ForEach<W>(count, [&]<typename V>(int64_t i, V) {
-    Store(keys + i, FlipNegatives<W, V>(coding, Load<V>(words + i) ^ coding.flip));
+  ForEach<W>(count, [&](auto d, int64_t i) {
+    hn::StoreU(FlipNegatives(coding, hn::LoadU(d, words + i) ^ hn::Set(d, coding.flip)), d, keys + i);
   });
 }
 
 template <typename W>
 WordRange<W> Range(const W* words, int64_t count) {
-  Vector<W> low = Splat(words[0]), high = low;
-  ForEach<W>(count, [&]<typename V>(int64_t i, V) {
-    const Vector<W> x = Vector<W>{} + Load<V>(words + i);
-    low = Min(low, x);
-    high = Max(high, x);
+  Vector<W> low = hn::Set(kTag<W>, words[0]), high = low;
+  ForEach<W>(count, [&](auto d, int64_t i) {
+    const Vector<W> x = hn::MaxLanes(d) == 1 ? hn::Set(kTag<W>, words[i]) : hn::LoadU(kTag<W>, words + i);
+    low = hn::Min(low, x);
+    high = hn::Max(high, x);
   });
-  WordRange<W> range = {low[0], high[0]};
-  for (int i = 1; i < kLanes<W>; ++i) range = {Min<W>(range.min, low[i]), Max<W>(range.max, high[i])};
-  return range;
+  return {hn::ReduceMin(kTag<W>, low), hn::ReduceMax(kTag<W>, high)};
+}
+
+// Zero-extends or truncates each unsigned lane.
+template <typename D, typename V>
+XLA_INLINE hn::Vec<D> ResizeLanes(D d, V x) {
+  if constexpr (sizeof(hn::TFromD<D>) > sizeof(hn::TFromV<V>)) {
+    return hn::PromoteTo(d, x);
+  } else if constexpr (sizeof(hn::TFromD<D>) < sizeof(hn::TFromV<V>)) {
+    return hn::TruncateTo(d, x);
+  } else {
+    return x;
+  }
 }
 
 template <typename W, typename Tagged>
 void Tag(const W* words, int64_t begin, int64_t end, W min, int shift, int index_bits, Tagged* tagged) {
-  using U = Unsigned<Tagged>;
-  constexpr U kSign = U{1} << (8 * sizeof(U) - 1);
-  constexpr int kStep = kLanes<W> < kLanes<U> ? kLanes<W> : kLanes<U>;
-  using From = Vector<Unsigned<W>, kStep * sizeof(W)>;
-  using To = Vector<U, kStep * sizeof(U)>;
-  const auto least = static_cast<Unsigned<W>>(min);
-  To positions = {};
-  for (int lane = 0; lane < kStep; ++lane) positions[lane] = (begin + lane) ^ kSign;
+  using From = hwy::MakeUnsigned<W>;
+  using To = hwy::MakeUnsigned<Tagged>;
+  constexpr hn::CappedTag<From, kLanes<To>> from;
+  constexpr hn::Rebind<To, decltype(from)> to;
+  constexpr int kStep = hn::MaxLanes(to);
+  auto positions = hn::Iota(to, begin ^ hwy::SignMask<To>());
   int64_t i = begin;
-  for (; i + kStep <= end; i += kStep, positions += kStep) {
-    Store(tagged + i,
-          (__builtin_convertvector((Load<From>(words + i) - least) >> shift, To) << index_bits) ^ positions);
+  for (; i + kStep <= end; i += kStep, positions += hn::Set(to, kStep)) {
+    const auto above_min = hn::LoadU(from, reinterpret_cast<const From*>(words + i)) - hn::Set(from, min);
+    const auto leading = hn::ShiftLeftSame(ResizeLanes(to, hn::ShiftRightSame(above_min, shift)), index_bits);
+    hn::StoreU(leading ^ positions, to, reinterpret_cast<To*>(tagged + i));
   }
-  for (; i < end; ++i) tagged[i] = (static_cast<U>((words[i] - least) >> shift) << index_bits | i) ^ kSign;
+  for (; i < end; ++i) {
+    tagged[i] = (static_cast<To>((words[i] - static_cast<From>(min)) >> shift) << index_bits | i) ^ hwy::SignMask<To>();
+  }
 }
 
 template <typename W>
 void Untag(const W* tagged, int64_t count, int index_bits, int32_t* positions) {
-  const auto mask = static_cast<int32_t>((int64_t{1} << index_bits) - 1);
-  int64_t i = 0;
-  for (; i + kLanes<W> <= count; i += kLanes<W>) {
-    Store(positions + i, __builtin_convertvector(Load<Vector<W>>(tagged + i), Vector<int32_t, 4 * kLanes<W>>) & mask);
-  }
-  for (; i < count; ++i) positions[i] = static_cast<int32_t>(tagged[i]) & mask;
+  using U = hwy::MakeUnsigned<W>;
+  ForEach<U>(count, [&](auto d, int64_t i) {
+    constexpr hn::Rebind<uint32_t, decltype(d)> narrow;
+    const auto low = ResizeLanes(narrow, hn::LoadU(d, reinterpret_cast<const U*>(tagged + i)));
+    hn::StoreU(low & hn::Set(narrow, (1U << index_bits) - 1), narrow, reinterpret_cast<uint32_t*>(positions + i));
+  });
 }
 
 template <typename W>
 int64_t FindTie(const W* tagged, int64_t begin, int64_t count, int index_bits) {
-  using V = Vector<Unsigned<W>>;
+  constexpr auto d = kTag<W>;
+  const Vector<W> leading = hn::Set(d, -(int64_t{1} << index_bits));
   int64_t i = begin;
   for (; i + kLanes<W> < count; i += kLanes<W>) {
-    const uint32_t ties = TrueLanes((Load<V>(tagged + i) ^ Load<V>(tagged + i + 1)) >> index_bits == 0);
-    if (ties) return i + __builtin_ctz(ties);
+    const auto ties = ((hn::LoadU(d, tagged + i) ^ hn::LoadU(d, tagged + i + 1)) & leading) == hn::Zero(d);
+    if (!hn::AllFalse(d, ties)) return i + hn::FindKnownFirstTrue(d, ties);
   }
   for (; i + 1 < count; ++i) {
     if ((tagged[i] ^ tagged[i + 1]) >> index_bits == 0) return i;
@@ -107,15 +112,15 @@ int64_t FindTie(const W* tagged, int64_t begin, int64_t count, int index_bits) {
 template <typename W>
 void FindMinima(KeyCoding<W> coding, const W* keys, int64_t count, int64_t block, W* minima, int64_t group_count,
                 W* groups) {
-  using V = Vector<W>;
+  constexpr auto d = kTag<W>;
   const int64_t blocks = count / (block * kLanes<W>);
   for (int64_t i = 0, group = 0; i < blocks * kLanes<W>; i += kLanes<W>) {
     const W* from = keys + i * block;
-    V least = Word(coding, Load<V>(from));
+    Vector<W> least = Word(coding, hn::LoadU(d, from));
 #pragma GCC unroll 8
-    for (int64_t j = 1; j < block; ++j) least = Min(least, Word(coding, Load<V>(from + j * kLanes<W>)));
-    Store(minima + i, least);
-    Store(groups + group, i < group_count ? least : Min(least, Load<V>(groups + group)));
+    for (int64_t j = 1; j < block; ++j) least = hn::Min(least, Word(coding, hn::LoadU(d, from + j * kLanes<W>)));
+    hn::StoreU(least, d, minima + i);
+    hn::StoreU(i < group_count ? least : hn::Min(least, hn::LoadU(d, groups + group)), d, groups + group);
     group = group + kLanes<W> < group_count ? group + kLanes<W> : 0;
   }
 }
@@ -123,10 +128,11 @@ void FindMinima(KeyCoding<W> coding, const W* keys, int64_t count, int64_t block
 template <typename W>
 int64_t ListUpTo(KeyCoding<W> coding, const W* keys, int64_t count, int64_t block, const W* minima, W bound,
                  int64_t ties, int64_t room, W* words, int32_t* positions) {
-  using V = Vector<W>;
+  constexpr auto d = kTag<W>;
+  const Vector<W> bounds = hn::Set(d, bound);
   int64_t listed = 0;
   auto consider = [&](int64_t i) {
-    const W word = Word(coding, keys[i]);
+    const W word = keys[i] ^ (keys[i] < 0 ? coding.flip_if_negative : 0) ^ coding.flip;
     if (word > bound || (word == bound && ties-- <= 0)) return;
     words[listed] = word;
     positions[listed++] = static_cast<int32_t>(i);
@@ -134,13 +140,14 @@ int64_t ListUpTo(KeyCoding<W> coding, const W* keys, int64_t count, int64_t bloc
   const int64_t step = block * kLanes<W>;
   int64_t i = 0;
   for (; i + step <= count; i += step, minima += kLanes<W>) {
-    if (!TrueLanes(ties > 0 ? Load<V>(minima) <= bound : Load<V>(minima) < bound)) continue;
+    if (ties > 0 ? hn::AllTrue(d, hn::LoadU(d, minima) > bounds) : hn::AllFalse(d, hn::LoadU(d, minima) < bounds))
+      continue;
     if (listed + step > room) return -1;
     // One mask for many vectors leaves one branch to mispredict.
     for (int64_t first = i; first < i + step; first += 64) {
       uint64_t lanes = 0;
-      for (int64_t j = 0; j < Min<int64_t>(64, i + step - first); j += kLanes<W>) {
-        lanes |= uint64_t{TrueLanes(Word(coding, Load<V>(keys + first + j)) <= bound)} << j;
+      for (int64_t j = 0; j < HWY_MIN(64, i + step - first); j += kLanes<W>) {
+        lanes |= hn::BitsFromMask(d, Word(coding, hn::LoadU(d, keys + first + j)) <= bounds) << j;
       }
       for (; lanes; lanes &= lanes - 1) consider(first + __builtin_ctzll(lanes));
     }
