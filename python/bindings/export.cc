@@ -9,6 +9,7 @@
 #include "python/bindings/gil.h"
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
+#include "xla/machine/machine.h"
 
 namespace xla::python {
 namespace {
@@ -43,6 +44,13 @@ py::dict ExportProgram(const XlaComputation& program, std::string_view function,
 
 }  // namespace
 
-void DefineExport(py::module_& module) { module.def("export", ExportProgram); }
+void DefineExport(py::module_& module) {
+  module.def("export", ExportProgram);
+  module.def("instruction_sets", [] {
+    py::list names;
+    for (const Machine& machine : CpuMachines()) names.append(machine.name);
+    return names;
+  });
+}
 
 }  // namespace xla::python

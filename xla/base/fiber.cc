@@ -79,6 +79,8 @@ Continuation Stack::Start(void (*body)()) {
   return {top - 2 - kSavedRegisters};
 }
 
-void Stack::Call(void (*function)(void*), void* argument) { ferrule_call_on_stack(argument, function, memory_ + bytes_); }
+void Stack::Call(void (*function)(void*), void* argument) {
+  ferrule_call_on_stack(argument, function, memory_ + bytes_);
+}
 
 }  // namespace xla

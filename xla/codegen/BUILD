@@ -1,7 +1,14 @@
 load("@toolchain//:settings.bzl", "PREFIX")
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu/interpreter:__pkg__", "//xla/backends/cpu/runtime:__pkg__", "//xla/backends/cpu:__pkg__", "//xla/backends/cuda/sim:__pkg__", "//xla/backends/cuda:__pkg__", "//xla/export:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu:__pkg__",
+    "//xla/backends/cpu/interpreter:__pkg__",
+    "//xla/backends/cpu/runtime:__pkg__",
+    "//xla/backends/cuda:__pkg__",
+    "//xla/backends/cuda/sim:__pkg__",
+    "//xla/export:__pkg__",
+])
 
 xla_library(
     name = "machine_code",
@@ -96,6 +103,7 @@ xla_library(
     ],
     deps = [
         ":machine_code",
+        "//xla/passes:pass",
     ],
 )
 

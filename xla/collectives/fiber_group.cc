@@ -1,10 +1,11 @@
 #include "xla/collectives/fiber_group.h"
-#include "xla/base/fiber.h"
-#include "xla/runtime/float_mode.h"
 
 #include <cstddef>
 #include <deque>
 #include <utility>
+
+#include "xla/base/fiber.h"
+#include "xla/runtime/float_mode.h"
 
 namespace xla {
 namespace {

@@ -71,6 +71,6 @@ class CustomCall {
 absl::StatusOr<class CustomCall> PrepareCustomCall(const HloInstruction& instruction);
 
 // A custom call, or the shape of a feed, as the input had it.
-using HostCallTarget = std::variant<CustomCall, Shape>;
+using HostCallTarget = std::variant<class CustomCall, Shape>;
 
 }  // namespace xla

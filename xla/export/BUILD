@@ -40,6 +40,7 @@ xla_library(
     deps = [
         "//xla/backends/cpu/passes",
         "//xla/executable",
+        "//xla/passes:host_calls",
         "//xla/passes/sharding",
     ],
 )

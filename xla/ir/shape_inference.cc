@@ -307,7 +307,8 @@ absl::Status CheckForm(const HloInstruction& op) {
     REQUIRE(operand->shape().IsArray() || HasTrait(op.opcode(), kTakesTuples), "expected an array, but operand '",
             operand->name(), "' has shape ", operand->shape());
   }
-  REQUIRE(op.shape().IsArray() || !HasTrait(op.opcode(), kDeclaresArray), "the result must be declared with an array's shape");
+  REQUIRE(op.shape().IsArray() || !HasTrait(op.opcode(), kDeclaresArray),
+          "the result must be declared with an array's shape");
   size_t callees = 0;
   for (const AttributeSyntax& syntax : SyntaxOf(op.opcode())) {
     callees += syntax.form == AttributeForm::kCallee;

@@ -86,5 +86,4 @@ void MultiPlatformManager::SetStarter(std::string_view name, Starter start) {
   }
 }
 
-
 }  // namespace xla::se

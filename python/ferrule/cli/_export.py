@@ -30,9 +30,10 @@ _NAME = flags.DEFINE_string(
     "name", None, "A C identifier for the files and the function. By default, the program file's.", flag_values=FLAGS
 )
 _OUTPUT = flags.DEFINE_string("output", ".", "The folder for the two files.", short_name="o", flag_values=FLAGS)
-_INSTRUCTION_SET = flags.DEFINE_string(
+_INSTRUCTION_SET = flags.DEFINE_enum(
     "instruction_set",
     None,
+    _core.instruction_sets(),
     "What the CPUs that run it will have. By default, the best that this one has.",
     flag_values=FLAGS,
 )

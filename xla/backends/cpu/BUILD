@@ -10,6 +10,7 @@ xla_library(
         "//xla/backends/cpu/runtime",
         "//xla/backends/cpu/schedule",
         "//xla/codegen:generate",
+        "//xla/passes:driver",
     ],
 )
 
@@ -21,6 +22,7 @@ xla_library(
         ":generate_objects",
         "//xla/backends/cpu/passes",
         "//xla/executable",
+        "//xla/passes:host_calls",
     ],
 )
 

@@ -29,5 +29,6 @@ xla_library(
         "//xla/backends/cuda/sim:module_image",
         "//xla/codegen:ptx",
         "//xla/passes:driver",
+        "//xla/passes:host_calls",
     ],
 )

@@ -18,6 +18,7 @@ xla_library(
     ],
     deps = [
         "//xla/passes:pass",
+        "//xla/machine:costs",
         "//xla/passes/simplify",
     ],
 )

@@ -11,7 +11,6 @@
 #include "xla/analysis/reducers.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
-#include "xla/fusion/nest.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla {

@@ -12,7 +12,8 @@
 namespace xla::cpu {
 namespace {
 
-using loops::Access, loops::CoordinatesOf, loops::FusionGraph, loops::FusionGroup, loops::GroupOfNests, loops::Index, loops::IterationSpace, loops::LoopNest, loops::OutlineEverywhere, loops::Point, loops::WithoutOnes;
+using loops::Access, loops::CoordinatesOf, loops::FusionGraph, loops::FusionGroup, loops::GroupOfNests, loops::Index,
+    loops::IterationSpace, loops::LoopNest, loops::OutlineEverywhere, loops::Point, loops::WithoutOnes;
 
 constexpr int64_t kMinIterations = 16 << 10;  // Smaller arrays stay in the cache anyway.
 constexpr int64_t kMaxRowBytes = 256 << 10;   // Of all the values of one row: bounds the stack.

@@ -1,6 +1,10 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu/schedule:__pkg__", "//xla/backends/cpu:__pkg__", "//xla/export:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu:__pkg__",
+    "//xla/backends/cpu/schedule:__pkg__",
+    "//xla/export:__pkg__",
+])
 
 xla_library(
     name = "plan",
@@ -54,6 +58,7 @@ xla_library(
         "//xla/codegen:math_library",
         "//xla/collectives:communicator",
         "//xla/executable:byte_stream",
+        "//xla/executable:custom_call",
         "//xla/executable:run_observer",
         "//xla/machine",
         "//xla/runtime:background",

@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "xla/backends/cpu/runtime/functions.h"
 #include "xla/backends/cpu/runtime/saved_code.h"
-#include "xla/executable/executable.h"
 #include "xla/executable/custom_call.h"
+#include "xla/executable/executable.h"
 
 namespace xla::cpu {
 

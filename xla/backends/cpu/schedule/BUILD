@@ -1,6 +1,9 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu/passes:__pkg__", "//xla/backends/cpu:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu:__pkg__",
+    "//xla/backends/cpu/passes:__pkg__",
+])
 
 xla_library(
     name = "schedule",
@@ -25,6 +28,7 @@ xla_library(
         "//xla/backends/cpu/runtime:plan",
         "//xla/fusion",
         "//xla/passes:compile_observer",
+        "//xla/passes/expand",
         "//xla/passes/memory",
     ],
 )

@@ -24,14 +24,12 @@ class Kernel {
   int UpdatedOperand(int output) const;
   bool CanOverwrite(int output, int operand) const;
 
-  void Lower(Builder& builder, absl::Span<const Value> operands,
-             absl::Span<const Value> outputs) const;
+  void Lower(Builder& builder, absl::Span<const Value> operands, absl::Span<const Value> outputs) const;
 
  private:
   TaskPlace PlaceOf(Builder& builder, Value task) const;
   Array ScratchArray(Builder& builder, const Shape& shape, const TaskPlace& rows) const;
-  std::vector<std::pair<Array, Shape>> Upcoming(Builder& builder, const LoopNest& nest,
-                                                       const NestArrays& outer) const;
+  std::vector<std::pair<Array, Shape>> Upcoming(Builder& builder, const LoopNest& nest, const NestArrays& outer) const;
   void LowerTile(Builder& builder, const TaskPlace& rows, const NestArrays& outer) const;
 
   const HloInstruction& fusion_;

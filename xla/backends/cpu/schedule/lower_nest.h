@@ -12,7 +12,8 @@
 
 namespace xla::cpu {
 
-using loops::Access, loops::Array, loops::Builder, loops::Index, loops::IndexPool, loops::LoopNest, loops::OpKind, loops::Point, loops::Value, loops::Values, loops::kNoValue;
+using loops::Access, loops::Array, loops::Builder, loops::Index, loops::IndexPool, loops::LoopNest, loops::OpKind,
+    loops::Point, loops::Value, loops::Values, loops::kNoValue;
 
 struct NestArrays {
   std::vector<Array> operands;
@@ -36,7 +37,7 @@ struct TaskPlace {
 };
 
 // Two arrays that share memory must have the same buffer value.
-void LowerNest(Builder& builder, const LoopNest& nest, const LoopSchedule& schedule,
-               const TaskPlace& place, const NestArrays& arrays, const Machine& machine);
+void LowerNest(Builder& builder, const LoopNest& nest, const LoopSchedule& schedule, const TaskPlace& place,
+               const NestArrays& arrays, const Machine& machine);
 
 }  // namespace xla::cpu

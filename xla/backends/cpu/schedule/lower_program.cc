@@ -26,7 +26,6 @@
 namespace xla::cpu {
 namespace {
 
-
 // LLVM's time for a function grows faster than its size.
 constexpr int kMaxFunctionOps = 1200;
 constexpr int64_t kMaxInlineBodySize = 2500;  // In HLO instructions.

@@ -1,7 +1,11 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 load("//xla/backends/cuda/tests:build_defs.bzl", "cuda_test_tags")
 
-package(default_visibility = ["//python/bindings:__pkg__", "//xla/backends/cuda:__subpackages__", "//xla/inspect:__pkg__"])
+package(default_visibility = [
+    "//python/bindings:__pkg__",
+    "//xla/backends/cuda:__subpackages__",
+    "//xla/inspect:__pkg__",
+])
 
 xla_library(
     name = "target",
@@ -66,6 +70,7 @@ xla_library(
     ],
     deps = [
         ":platform",
+        "//xla/executable:custom_call",
     ],
 )
 

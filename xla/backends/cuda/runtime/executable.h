@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "xla/backends/cuda/runtime/plan.h"
 #include "xla/backends/cuda/runtime/target.h"
-#include "xla/executable/executable.h"
 #include "xla/executable/custom_call.h"
+#include "xla/executable/executable.h"
 
 namespace xla::gpu {
 

@@ -1,7 +1,10 @@
 load("//tools:rules.bzl", "xla_library")
 load("//xla/backends/cuda/tests:build_defs.bzl", "gpu_codegen_cc_test")
 
-package(default_visibility = ["//xla/backends/cuda/passes:__pkg__", "//xla/backends/cuda:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cuda:__pkg__",
+    "//xla/backends/cuda/passes:__pkg__",
+])
 
 xla_library(
     name = "kernel",
@@ -67,6 +70,7 @@ xla_library(
         "//xla/backends/cuda/runtime:plan",
         "//xla/executable",
         "//xla/loop_ir",
+        "//xla/passes/expand",
         "//xla/passes/memory",
     ],
 )

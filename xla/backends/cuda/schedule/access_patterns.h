@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "xla/fusion/nest.h"
 #include "xla/backends/cuda/schedule/kernel.h"
+#include "xla/fusion/nest.h"
 
 namespace xla::gpu {
 

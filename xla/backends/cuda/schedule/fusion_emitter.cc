@@ -2,7 +2,6 @@
 
 namespace xla::gpu {
 
-
 FusionArrays FusionArrays::Arguments(KernelBuilder& builder, const HloInstruction& fusion,
                                      const KernelSequence& sequence) {
   FusionArrays arrays;

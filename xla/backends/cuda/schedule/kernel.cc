@@ -4,7 +4,6 @@
 
 namespace xla::gpu {
 
-
 KernelBuilder::KernelBuilder(int64_t blocks, int threads)
     : Builder(/*narrow_indices=*/true),
       blocks_(blocks),

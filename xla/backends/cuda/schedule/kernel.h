@@ -13,7 +13,8 @@
 
 namespace xla::gpu {
 
-using loops::Builder, loops::Index, loops::IndexPool, loops::OpKind, loops::Point, loops::Value, loops::Values, loops::kNoValue;
+using loops::Builder, loops::Index, loops::IndexPool, loops::OpKind, loops::Point, loops::Value, loops::Values,
+    loops::kNoValue;
 
 // The same on every supported GPU.
 inline constexpr int kWarpSize = 32;
@@ -76,8 +77,7 @@ class KernelBuilder : public Builder {
   Value Both(Value a, Value b);
   void When(Value condition, absl::FunctionRef<void()> body);
   // Runs `body` for 0 <= i < count, with count > 0, and returns the carried values. One trip makes no loop.
-  Values Repeat(int64_t count, const Values& initial,
-                       absl::FunctionRef<Values(Index i, const Values& carried)> body);
+  Values Repeat(int64_t count, const Values& initial, absl::FunctionRef<Values(Index i, const Values& carried)> body);
 
   // Every thread of the block must reach it. It is a fence.
   void Barrier();
@@ -89,8 +89,7 @@ class KernelBuilder : public Builder {
   Value Atomic(HloOpcode opcode, Value buffer, Index offset, Value scalar);
   void AtomicStore(Value buffer, Index offset, Value scalar);
   // Replaces an element of any type by `update` of it, and tries again until no other thread has come between.
-  void AtomicUpdate(Value buffer, PrimitiveType type, Index offset,
-                    absl::FunctionRef<Value(Value old)> update);
+  void AtomicUpdate(Value buffer, PrimitiveType type, Index offset, absl::FunctionRef<Value(Value old)> update);
 
  private:
   int64_t blocks_;

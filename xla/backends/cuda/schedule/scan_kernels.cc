@@ -11,7 +11,6 @@
 namespace xla::gpu {
 namespace {
 
-
 constexpr int kThreads = 256;
 // Cutting a line takes two more launches, which cost about as much as a team's walk of this many steps.
 constexpr int64_t kLongestUncutWalk = 64;

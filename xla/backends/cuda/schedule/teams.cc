@@ -6,7 +6,6 @@
 namespace xla::gpu {
 namespace {
 
-
 constexpr int64_t kMergedPerLevel = 8;  // Of the values of a column, between two barriers.
 
 // Shared memory for `count` sets of values like the given ones.

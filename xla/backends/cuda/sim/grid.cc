@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "xla/runtime/float_mode.h"
 #include "xla/base/fiber.h"
+#include "xla/runtime/float_mode.h"
 
 namespace xla::gpu::sim {
 namespace {
