@@ -1,7 +1,5 @@
 #include "python/bindings/custom_call.h"
 
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "python/bindings/errors.h"

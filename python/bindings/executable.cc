@@ -24,9 +24,9 @@ namespace xla::python {
 namespace {
 
 // Copying a NumPy argument of this size costs less than the rest of the call, and spares the call from blocking.
-constexpr int64_t kLargestCopiedArgument = 4096;
+constexpr int64_t kMaxCopiedArgument = 4096;
 // A caller this far ahead of its stream waits, which bounds the memory that the queue takes.
-constexpr int64_t kLongestBacklog = 1024;
+constexpr int64_t kMaxBacklog = 1024;
 
 using Buffers = absl::InlinedVector<BufferRef, 8>;
 
@@ -70,7 +70,7 @@ class Arguments {
       std::shared_ptr<const Shape> shape = program_.parameter_leaves()[leaf].shape;
       if (!shape->Compatible(host.shape)) shape = std::make_shared<const Shape>(host.shape);  // For the error.
       // The caller of a program with feeds must be free to serve them.
-      if (shape->bytes() <= kLargestCopiedArgument || program_.has_feeds() || !device.platform().has_host_memory()) {
+      if (shape->bytes() <= kMaxCopiedArgument || program_.has_feeds() || !device.platform().has_host_memory()) {
         leaves_[leaf] = Unwrap(CopyToDevice(device, std::move(shape), host.data));
       } else {
         leaves_[leaf] = std::make_shared<Buffer>(std::move(shape), device, host.data, Share(std::move(host.owner)));
@@ -124,7 +124,7 @@ OnCtrlC ResponseToCtrlC(bool donates) { return donates ? OnCtrlC::kFinishCall : 
 // Follows a run that has been queued, and holds the caller back if it is far ahead.
 void KeepPace(const LoadedProgram& program, const Stream& stream, const Event& queued, bool donates) {
   if (donates && IsMainThread()) donating_runs::Add(queued);
-  if (program.has_feeds() || stream.queue()->backlog() <= kLongestBacklog) return;
+  if (program.has_feeds() || stream.queue()->backlog() <= kMaxBacklog) return;
   WaitForWork(
       std::nullopt, [&](const WaitOptions& wait) { return stream.Drain(wait); },
       donates ? OnCtrlC::kEndWait : OnCtrlC::kInterrupt);

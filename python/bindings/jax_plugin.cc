@@ -1,8 +1,6 @@
 // What ferrule/_jax.py needs of the core.
-#include <memory>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "python/bindings/custom_call.h"
 #include "python/bindings/errors.h"

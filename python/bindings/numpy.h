@@ -1,7 +1,6 @@
 // Between NumPy's arrays and types and ours. Everything here needs the GIL.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"

@@ -179,7 +179,7 @@ IterationSpace IterationSpace::Of(const HloInstruction& instruction) {
   return space;
 }
 
-Point IterationSpace::Kept(const Point& coordinates) const {
+Point IterationSpace::ParallelCoordinates(const Point& coordinates) const {
   Point kept;
   for (int64_t dim : ParallelDims()) kept.push_back(coordinates[dim]);
   return kept;

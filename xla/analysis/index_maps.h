@@ -35,7 +35,7 @@ struct IterationSpace {
   bool IsReduced(int dim) const { return Contains(reduced, dim); }
   Ints ParallelDims() const { return Complement(rank(), reduced); }
   // The coordinates of the dimensions that are not reduced.
-  Point Kept(const Point& coordinates) const;
+  Point ParallelCoordinates(const Point& coordinates) const;
   bool operator==(const IterationSpace&) const = default;
 
   Ints extents;

@@ -1,7 +1,6 @@
 #include "xla/analysis/index.h"
 
 #include <algorithm>
-#include <functional>
 #include <random>
 #include <vector>
 

@@ -105,8 +105,8 @@ std::optional<int64_t> TripCount(const HloInstruction& loop) {
 }
 
 std::optional<InductionVariable> InductionVariableOf(const HloInstruction& loop, const HloInstruction& value) {
-  constexpr int kDeepestSum = 3;  // A reversed scan's index, n - i - 1, has two levels.
-  return ProgressionWithin(loop, value, kDeepestSum);
+  constexpr int kMaxSum = 3;  // A reversed scan's index, n - i - 1, has two levels.
+  return ProgressionWithin(loop, value, kMaxSum);
 }
 
 std::optional<LayerWalk> LayerWalkOf(const HloInstruction& loop, const HloInstruction& access, int64_t trips) {

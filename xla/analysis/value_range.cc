@@ -11,9 +11,9 @@ ValueRange Max(ValueRange a, ValueRange b) { return {std::max(a.low, b.low), std
 ValueRange Min(ValueRange a, ValueRange b) { return {std::min(a.low, b.low), std::min(a.high, b.high)}; }
 
 std::optional<ValueRange> OfLiteral(const Literal& literal) {
-  constexpr int64_t kLongestScan = 256;  // A constant is looked at again on every walk.
+  constexpr int64_t kMaxScan = 256;  // A constant is looked at again on every walk.
   const int64_t count = literal.shape().elements();
-  if (count == 0 || count > kLongestScan) return std::nullopt;
+  if (count == 0 || count > kMaxScan) return std::nullopt;
   ValueRange range = {IntegerAt(literal, 0), IntegerAt(literal, 0)};
   for (int64_t i = 1; i < count; ++i) range = Union(range, {IntegerAt(literal, i), IntegerAt(literal, i)});
   return range;

@@ -8,7 +8,6 @@
 #include <initializer_list>
 #include <memory>
 #include <numeric>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"

@@ -25,8 +25,8 @@
 namespace xla {
 namespace {
 
-constexpr int kLargestBuffersNamed = 3;
-constexpr size_t kLongestShapeInMessage = 1000;
+constexpr int kMaxBuffersNamed = 3;
+constexpr size_t kMaxShapeInMessage = 1000;
 
 class DeviceFeeds final : public Feeds {
  public:
@@ -64,7 +64,7 @@ absl::Status Allocate(Buffer& buffer, DeviceMemoryAllocator& allocator, DeviceSt
 }
 
 std::string Abridged(std::string_view text) {
-  return absl::StrCat(text.substr(0, kLongestShapeInMessage), text.size() > kLongestShapeInMessage ? "..." : "");
+  return absl::StrCat(text.substr(0, kMaxShapeInMessage), text.size() > kMaxShapeInMessage ? "..." : "");
 }
 
 }  // namespace
@@ -371,7 +371,7 @@ absl::Status LoadedProgram::ExplainLackOfMemory(const absl::Status& status) cons
   std::string message =
       absl::StrCat(status.message(), "; ", info().name, " needs ", info().temporary_bytes, " bytes of temporaries");
   if (!info().largest_temporaries.empty()) absl::StrAppend(&message, " [", info().largest_temporaries, "]");
-  for (size_t i = 0; i < largest.size() && i < kLargestBuffersNamed; ++i) {
+  for (size_t i = 0; i < largest.size() && i < kMaxBuffersNamed; ++i) {
     absl::StrAppend(&message, ", ", largest[i]->bytes(), " bytes for a result ", *largest[i]);
   }
   return {status.code(), message};

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "xla/runtime/stream.h"
 #include "xla/runtime/thread_pool.h"

@@ -253,7 +253,7 @@ class Translator {
     const auto [element, lanes] = type;
     const int64_t width = ByteWidth(element);
     const int64_t lowest = std::min<int64_t>(0, stride * (lanes - 1));
-    if (lanes > 1 && std::abs(stride) > loops::kLongestShuffledStride) {
+    if (lanes > 1 && std::abs(stride) > loops::kMaxShuffledStride) {
       const bool is_narrow = std::abs(stride) * lanes < std::numeric_limits<int32_t>::max();
       return Gather(type, Offset(base, offset * width), Lanes({is_narrow ? S32 : S64, lanes}, 0, stride));
     }

@@ -1,6 +1,5 @@
 #include "xla/codegen/machine_code.h"
 
-#include <numeric>
 #include <thread>
 #include <vector>
 

@@ -1,10 +1,8 @@
 #include "xla/codegen/math_builder.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "llvm/IR/IRBuilder.h"

@@ -31,8 +31,8 @@ Operand Horner(Value x, Coefficients c, int first = 0, int step = 1) {
 // A long polynomial runs as two chains in x^2, which halves its latency for one more product. The constant term goes
 // in last, where it rounds only once.
 Value Polynomial(Value x, Coefficients c) {
-  constexpr int kLongestChain = 5;
-  if (c.size() <= kLongestChain) return Horner(x, c).Like(x);
+  constexpr int kMaxChain = 5;
+  if (c.size() <= kMaxChain) return Horner(x, c).Like(x);
   const Value square = x * x;
   const Operand odd = Horner(square, c, 1, 2);
   const Operand even = Horner(square, c, 2, 2);

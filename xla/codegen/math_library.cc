@@ -1,7 +1,6 @@
 #include "xla/codegen/math_library.h"
 
 #include <cmath>
-#include <limits>
 
 #include "xla/executable/calling_convention.h"
 #include "xla/ir/libm.h"

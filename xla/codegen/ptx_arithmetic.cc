@@ -5,7 +5,6 @@
 #include <cfenv>
 #include <cmath>
 #include <limits>
-#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>

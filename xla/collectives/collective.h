@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "xla/base/integers.h"
 #include "xla/ir/participants.h"

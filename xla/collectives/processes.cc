@@ -43,7 +43,7 @@ struct Mpi {
   static constexpr int kAnySource = -2;
   static constexpr int kNoRequest = 0x2c000000;
   static constexpr int kTruncated = 14;
-  static constexpr int kLongestError = 512;
+  static constexpr int kMaxError = 512;
   using Status = std::array<int, 5>;
 
   int (*Comm_rank)(int communicator, int* rank);
@@ -200,7 +200,7 @@ class MpiProcesses final : public Processes {
     int kind = 0;
     mpi_.Error_class(error, &kind);
     if (kind == Mpi::kTruncated) return InAnotherCollective(process);
-    std::array<char, Mpi::kLongestError> text = {};
+    std::array<char, Mpi::kMaxError> text = {};
     int length = 0;
     mpi_.Error_string(error, text.data(), &length);
     return absl::UnavailableError(absl::StrCat("MPI cannot talk to process ", process, ": ", text.data()));

@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "xla/base/interruption.h"
 
 namespace xla {
 namespace {

@@ -10,7 +10,7 @@ namespace xla::evaluator {
 namespace {
 
 // Longer runs are halved, so that the rounding error of a sum grows with the logarithm of its length.
-constexpr size_t kLongestSequentialRun = 32;
+constexpr size_t kMaxSequentialRun = 32;
 
 // The state of a reduce or reduce-window, whose operands are some arrays and then their initial values.
 class Reduction {
@@ -47,7 +47,7 @@ class Reduction {
 
   // Combines `total` and the elements at `start + offsets[i]`, keeping their order.
   Row Fold(Row total, int64_t start, IntSpan offsets) {
-    if (offsets.size() <= kLongestSequentialRun) {
+    if (offsets.size() <= kMaxSequentialRun) {
       for (const int64_t offset : offsets) Combine(total, Read(start + offset));
       return total;
     }

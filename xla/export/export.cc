@@ -1,7 +1,5 @@
 #include "xla/export/export.h"
 
-#include <cstring>
-#include <optional>
 #include <utility>
 #include <vector>
 

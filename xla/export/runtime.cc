@@ -4,7 +4,6 @@
 #include <atomic>
 #include <memory>
 #include <new>
-#include <string_view>
 
 #include "absl/container/inlined_vector.h"
 #include "xla/backends/cpu/runtime/library_kernels.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -94,7 +93,7 @@ class LoopFuser {
   static size_t OutputsOf(const Stage& stage) { return IsReduction(*stage.root) ? ArrayCount(*stage.root) : 1; }
 
   bool HasRoomFor(const Stage& stage, int number) const {
-    const std::optional<size_t> most = rules_.MostBuffers();
+    const std::optional<size_t> most = rules_.MaxBuffers();
     if (!most) return true;
     const Nest& nest = nests_[number];
     absl::flat_hash_set<const HloInstruction*> added;
@@ -155,7 +154,7 @@ class LoopFuser {
     }
     for (const auto& [value, is_own] : stage.reads) {
       if (IsWorthSharing(*value, stage)) last_reader_[value->id()] = chosen;
-      if (rules_.MostBuffers() && NestOf(*value) != chosen) nest.operands.insert(value);
+      if (rules_.MaxBuffers() && NestOf(*value) != chosen) nest.operands.insert(value);
     }
   }
 

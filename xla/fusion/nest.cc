@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "xla/analysis/reducers.h"
 #include "xla/base/interruption.h"
@@ -95,7 +94,7 @@ void LoopNest::Trace() {
   }
   inner_operations_ = trace_outputs(variables_);
   tracer.is_inner = false;
-  outer_operations_ = trace_outputs(space_.Kept(variables_));
+  outer_operations_ = trace_outputs(space_.ParallelCoordinates(variables_));
   element_bytes_ = std::max(1, static_cast<int>(std::ranges::max_element(work_by_width) - work_by_width.begin()));
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMaxStageMembers = 512;  // Bounds LLVM's blocks, and the emitter's recursion.
 constexpr int kMaxRepeatedCost = 3;    // About what a store and a load cost.
-constexpr int kHighestCost = 1 << 16;  // Costs add up over shared operands, so they would overflow.
+constexpr int kMaxCost = 1 << 16;      // Costs add up over shared operands, so they would overflow.
 constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
@@ -48,7 +48,7 @@ class StageFinder {
   StageFinder(const HloComputation& computation, const FusionRules& rules)
       : computation_(computation),
         rules_(rules),
-        most_buffers_(rules.MostBuffers()),
+        max_buffers_(rules.MaxBuffers()),
         uses_(computation.size()),
         costs_(computation.size()),
         is_overwritten_(computation.size()),
@@ -61,7 +61,7 @@ class StageFinder {
   Stages Run() {
     for (const HloInstruction* instruction : computation_.instructions()) Survey(*instruction);
     for (const HloInstruction* instruction : computation_.instructions()) KeepReadsAheadOfUpdate(*instruction);
-    if (most_buffers_) FindSources();
+    if (max_buffers_) FindSources();
     NeedOutside(*computation_.root());
     for (int id = computation_.size() - 1; id >= 0; --id) Decide(*computation_.instructions()[id]);
     for (const HloInstruction* instruction : computation_.instructions()) {
@@ -87,7 +87,7 @@ class StageFinder {
       int cost = instruction.IsElementwise() ? OperationCost(instruction.opcode()) : 0;
       const int each = instruction.Is(HloOpcode::kConcatenate) ? kCostOfPiece : 0;
       for (const HloInstruction* operand : instruction.operands())
-        cost = std::min(cost + each + costs_[operand->id()], kHighestCost);
+        cost = std::min(cost + each + costs_[operand->id()], kMaxCost);
       costs_[instruction.id()] = cost;
     }
     const auto overwrite = [&](InstructionSpan arrays) {
@@ -144,7 +144,7 @@ class StageFinder {
 
   // Whether the stage would stay within the limit on buffers, with the operands of `instruction` in place of it.
   bool HasRoomFor(const HloInstruction& instruction, int stage) const {
-    if (!most_buffers_ || sources_[instruction.id()] != instruction.id()) return true;
+    if (!max_buffers_ || sources_[instruction.id()] != instruction.id()) return true;
     absl::flat_hash_set<int> added;
     for (const HloInstruction* operand : instruction.operands()) {
       const int source = sources_[operand->id()];
@@ -152,7 +152,7 @@ class StageFinder {
     }
     const HloInstruction& root = *found_.stages[stage].root;
     const size_t written = IsHero(root) ? ArrayCount(root) * (1 + IsUpdate(root)) : 1;
-    return needed_[stage].size() - 1 + added.size() + written <= *most_buffers_;
+    return needed_[stage].size() - 1 + added.size() + written <= *max_buffers_;
   }
 
   void NeedOutside(const HloInstruction& value) {
@@ -160,7 +160,7 @@ class StageFinder {
   }
 
   void AddUse(const HloInstruction& value, int stage, Point at) {
-    if (most_buffers_ && sources_[value.id()] != kNoSource) needed_[stage].insert(sources_[value.id()]);
+    if (max_buffers_ && sources_[value.id()] != kNoSource) needed_[stage].insert(sources_[value.id()]);
     Use use = {stage, std::move(at)};
     if (seen_.emplace(value.id(), use).second) uses_[value.id()].push_back(std::move(use));
   }
@@ -282,7 +282,7 @@ class StageFinder {
 
   const HloComputation& computation_;
   const FusionRules& rules_;
-  const std::optional<size_t> most_buffers_;
+  const std::optional<size_t> max_buffers_;
   Stages found_;
   IndexPool pool_;
   std::vector<std::vector<Use>> uses_;  // This and the next three are by instruction.

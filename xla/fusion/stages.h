@@ -50,7 +50,7 @@ class FusionRules {
   // Whether the stage should join a nest of its size with which it shares no array.
   virtual bool JoinsUnrelated(const Stage& /*stage*/) const { return false; }
   // A limit on the distinct operands and the outputs of one fusion, together.
-  virtual std::optional<size_t> MostBuffers() const { return std::nullopt; }
+  virtual std::optional<size_t> MaxBuffers() const { return std::nullopt; }
 };
 
 // A value is computed in a bounded number of places, so no chain of shared producers is repeated exponentially. A stage

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string_view>
 #include <utility>
 
 #include "xla/analysis/match.h"
@@ -189,7 +188,7 @@ Cost CostModel::Of(const HloInstruction& x) const {
       return summaries_.at(x.callee()).fused;
     case kCall:
     case kWhile: {
-      // A loop over the blocks of an ensemble is not the program's own, so it always counts whole.
+      // A loop over the blocks of a batch is not the program's own, so it always counts whole.
       const int64_t known = x.integer(Attr::kTripCount);
       const bool is_whole = known > 0 && (trips_ == Trips::kKnown || x.integer(Attr::kIndependentTrips));
       for (const HloComputation* callee : x.callees()) cost.Add(Of(*callee), is_whole ? static_cast<double>(known) : 1);

@@ -37,7 +37,7 @@ struct ProfileData {
     int64_t time = 0;     // Without that of the steps that it asked for.
     int64_t samples = 0;  // Those in none of its inlined kernels.
   };
-  // A temporary, in the arena. Its lifetime is in the buffer plan's order of instructions.
+  // A temporary, in the arena. Its lifetime is in buffer assignment's order of instructions.
   struct Buffer {
     const HloInstruction* instruction;  // What first needed it, in `module`. May be null.
     int64_t offset;

@@ -81,14 +81,14 @@ std::string_view HloInstruction::name() const {
 }
 
 std::string HloInstruction::Where() const {
-  constexpr size_t kLongestName = 200;
+  constexpr size_t kMaxName = 200;
   std::vector<std::string> places;
   if (origin_ && origin_->line > 0)
     places.push_back(absl::StrCat("line ", origin_->line, ", column ", origin_->column));
   if (origin_ && !origin_->source_file.empty()) {
-    places.push_back(absl::StrCat(origin_->source_file.substr(0, kLongestName), ":", origin_->source_line));
+    places.push_back(absl::StrCat(origin_->source_file.substr(0, kMaxName), ":", origin_->source_line));
   }
-  std::string where(name().substr(0, kLongestName));
+  std::string where(name().substr(0, kMaxName));
   if (!places.empty()) absl::StrAppend(&where, " (", absl::StrJoin(places, "; "), ")");
   return where;
 }

@@ -3,7 +3,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "xla/base/status.h"
 #include "xla/ir/module.h"

@@ -78,10 +78,10 @@ absl::Status Verify(const HloModule& module) {
 
 absl::Status Blame(const HloInstruction& instruction, const absl::Status& status) {
   if (status.ok()) return status;
-  constexpr size_t kLongestMessage = 2000;  // A tuple's shape can fill pages.
-  return {status.code(), absl::StrCat(instruction.Where(), ": ", OpcodeName(instruction.opcode()), ": ",
-                                      status.message().substr(0, kLongestMessage),
-                                      status.message().size() > kLongestMessage ? "..." : "")};
+  constexpr size_t kMaxMessage = 2000;  // A tuple's shape can fill pages.
+  return {status.code(),
+          absl::StrCat(instruction.Where(), ": ", OpcodeName(instruction.opcode()), ": ",
+                       status.message().substr(0, kMaxMessage), status.message().size() > kMaxMessage ? "..." : "")};
 }
 
 }  // namespace xla

@@ -67,7 +67,7 @@ enum class OpKind : uint8_t {
 enum class WarpShuffle : uint8_t { kDown, kUp, kXor, kIndex };
 
 // Up to this stride a kLoad reads its whole span and shuffles it. Beyond it, it gathers.
-inline constexpr int kLongestShuffledStride = 4;
+inline constexpr int kMaxShuffledStride = 4;
 
 struct Op {
   OpKind kind;

@@ -3,9 +3,6 @@
 
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "xla/passes/rewriter.h"
-
 namespace xla {
 
 // By slot of the callee's parameter, whether the callee reads it.

@@ -12,7 +12,7 @@ namespace xla {
 
 struct BufferAssignment;
 
-// A piece of a run's work: a fusion, a call, a feed, or copies that the buffer plan asks for.
+// A piece of a run's work: a fusion, a call, a feed, or copies that buffer assignment asks for.
 struct PlannedKernel {
   const HloInstruction* instruction;  // For copies, the one that they come before, or else the root that they follow.
   int64_t copied_bytes = -1;          // Negative if it is not copies.

@@ -19,8 +19,8 @@ namespace {
 
 // Names come from the user's program, so only characters that mean nothing in a path are kept.
 std::string FileName(std::string_view name) {
-  constexpr size_t kLongestName = 100;  // File systems allow 255 bytes.
-  std::string safe(name.substr(0, kLongestName));
+  constexpr size_t kMaxName = 100;  // File systems allow 255 bytes.
+  std::string safe(name.substr(0, kMaxName));
   std::ranges::replace_if(safe, [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '-'; }, '_');
   return safe;
 }

@@ -1,8 +1,6 @@
 // The way passes change a computation: one walk that writes its next version.
 #pragma once
 
-#include <memory>
-
 #include "absl/functional/function_ref.h"
 #include "xla/emit/emitter.h"
 

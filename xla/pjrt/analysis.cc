@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "xla/base/status.h"
 #include "xla/inspect/cost.h"
 #include "xla/ir/printer.h"

@@ -4,7 +4,6 @@
 #include <exception>
 #include <new>
 #include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 

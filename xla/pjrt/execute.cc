@@ -1,5 +1,4 @@
 // Runs a program for a front end.
-#include <algorithm>
 #include <chrono>
 #include <deque>
 #include <utility>

@@ -2,8 +2,6 @@
 
 #include <cstring>
 #include <map>
-#include <numeric>
-#include <string>
 #include <utility>
 #include <vector>
 

@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <memory>
-#include <string>
 #include <utility>
 
 #include "absl/functional/any_invocable.h"

@@ -24,8 +24,8 @@ namespace {
 // Of processor time, so a busy machine does not count. A program takes some hundredths of a second.
 constexpr rlim_t kEndlessSeconds = 30;
 constexpr int kEndlessEvaluationMicroseconds = 300'000;
-constexpr int64_t kLongestShownArgument = 64;
-constexpr int kDeepestShortPart = 3;
+constexpr int64_t kMaxShownArgument = 64;
+constexpr int kMaxShortPart = 3;
 
 // What `check` says in a child process, or how that died.
 std::string InChildProcess(absl::FunctionRef<std::string()> check) {
@@ -120,7 +120,7 @@ class Shrinker {
       return std::ranges::any_of(entry_.instructions(), [&](HloInstruction* hlo) {
         if (!program_.tolerances.contains(hlo) || inputs_.contains(hlo)) return false;
         KnownValues inputs = inputs_;
-        CutBefore(*hlo, 1 + hlo->id() % kDeepestShortPart, inputs);
+        CutBefore(*hlo, 1 + hlo->id() % kMaxShortPart, inputs);
         return fails(hlo, inputs);
       });
     };
@@ -228,7 +228,7 @@ class Shrinker {
   void Note(std::string problem, const Excerpt& excerpt) {
     failure_ = {std::move(problem), ToString(*excerpt.module), excerpt.module->entry_computation()->size()};
     for (size_t i = 0; i < excerpt.arguments.size(); ++i) {
-      if (excerpt.arguments[i].shape().elements() > kLongestShownArgument) continue;
+      if (excerpt.arguments[i].shape().elements() > kMaxShownArgument) continue;
       absl::StrAppend(&failure_.text, "// Argument ", i, " is ", ToString(excerpt.arguments[i]), "\n");
     }
   }

@@ -111,8 +111,8 @@ void AddWhile(Scope& s) {
 
 // A long loop of small arrays that reads a row of its input and writes a row of its output on each trip.
 void AddScan(Scope& s) {
-  constexpr int64_t kLargestBudget = 300;  // The evaluator pays for every trip.
-  if (s.depth() > 0 || s.dice.budget() > kLargestBudget) return AddWhile(s);
+  constexpr int64_t kMaxBudget = 300;  // The evaluator pays for every trip.
+  if (s.depth() > 0 || s.dice.budget() > kMaxBudget) return AddWhile(s);
   const int64_t trips = s.dice.OneOf({17, 64, 150, 301});
   const bool is_backward = s.dice.Percent(30);
   Values state = {s.Splat(S32, {}, 0), s.Subject(Need::kExact)};

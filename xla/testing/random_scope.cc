@@ -35,9 +35,8 @@ Facts Rounded(Facts facts, PrimitiveType type, double roundings) {
   if (IsIntegral(type)) return {};
   facts.same_zeros &= !IsComplex(type);
   if (facts.whole && facts.bound * Epsilon(type) <= 1) return facts;
-  constexpr double kSmallestNormalF16 = 0x1p-14;
-  const double error =
-      roundings * (IsComplex(type) ? 4 : 1) * Epsilon(type) * std::max(facts.bound, kSmallestNormalF16);
+  constexpr double kMinNormalF16 = 0x1p-14;
+  const double error = roundings * (IsComplex(type) ? 4 : 1) * Epsilon(type) * std::max(facts.bound, kMinNormalF16);
   return {facts.bound + error, facts.error + error, false, false};
 }
 
@@ -182,8 +181,8 @@ HloComputation* Scope::Finish(HloInstruction* root) {
 }
 
 HloComputation* Scope::FinishScalars(Instructions results) {
-  constexpr int64_t kLargestDetouredBudget = 300;  // The evaluator takes microseconds for each such call.
-  if (dice.budget() <= kLargestDetouredBudget && dice.Percent(10)) {
+  constexpr int64_t kMaxDetouredBudget = 300;  // The evaluator takes microseconds for each such call.
+  if (dice.budget() <= kMaxDetouredBudget && dice.Percent(10)) {
     HloInstruction* pair = Broadcast(results[0], {2});
     results[0] =
         Reshape(Emit(kDynamicSlice, {pair, Splat(S32, {}, 1).hlo}, Attributes().SetInts(Attr::kSliceSizes, {1})), {});

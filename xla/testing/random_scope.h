@@ -2,13 +2,11 @@
 // under construction.
 #pragma once
 
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <random>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "xla/testing/random_program.h"
 
 namespace xla::random_programs {

@@ -1,8 +1,6 @@
 // Runs a module on a backend as strictly as the backend interface allows.
 #pragma once
 
-#include <memory>
-
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "xla/executable/executable.h"

@@ -1,6 +1,5 @@
 #include "xla/text/chebyshev.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>

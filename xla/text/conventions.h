@@ -11,7 +11,7 @@
 namespace xla::text {
 
 // A name from a table is copied to every instruction that refers to it, so it is cut to the length of a long path.
-inline constexpr size_t kLongestSharedName = 1024;
+inline constexpr size_t kMaxSharedName = 1024;
 
 // Why there is no operation called `name`. Knows those that are left out on purpose, in either language's spelling.
 absl::Status UnknownOperation(std::string_view name);

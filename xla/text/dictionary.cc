@@ -12,7 +12,7 @@ namespace {
 using text::Scanner;
 
 // A splat names its size without spending text on it.
-constexpr int64_t kLargestSplatBytes = int64_t{1} << 30;
+constexpr int64_t kMaxSplatBytes = int64_t{1} << 30;
 
 // The type follows the value, if it is there at all.
 Literal ReadNumber(Scanner& in) {
@@ -45,7 +45,7 @@ Literal ReadFlattenedTensor(Scanner& in) {
   if (!in.ok()) return {};
   const Shape flat = shape.WithDimensions({shape.elements()});
   if (literal.shape().elements() == flat.elements()) return literal.Reinterpreted(flat);
-  if (flat.bytes() > kLargestSplatBytes) {
+  if (flat.bytes() > kMaxSplatBytes) {
     in.Fail("an attribute of shape ", shape, " is too large");
     return {};
   }

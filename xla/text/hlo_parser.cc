@@ -217,7 +217,7 @@ class HloParser {
       } else if (key != "stack_frame_id") {
         SkipValue(in_);
       } else if (const auto frame = frames_.find(in_.Integer()); frame != frames_.end()) {
-        origin.source_file = file_names_[frame->second.file].substr(0, kLongestSharedName);
+        origin.source_file = file_names_[frame->second.file].substr(0, kMaxSharedName);
         origin.source_line = static_cast<int>(frame->second.line);
       }
     });

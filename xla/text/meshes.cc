@@ -1,6 +1,5 @@
 #include "xla/text/meshes.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace xla::text {

@@ -308,7 +308,7 @@ void ReadLocation(Scanner& in, size_t offset, const Aliases& aliases, Origin& or
       if (in.Peek() == '<') in.Group();
       in.Take('[');
     } else if (in.Peek() == '"') {
-      const std::string_view name = in.RawString().substr(0, kLongestSharedName);
+      const std::string_view name = in.RawString().substr(0, kMaxSharedName);
       if (in.Take(':')) {
         origin.source_file = Unescaped(name);
         origin.source_line = static_cast<int>(in.Integer());

@@ -1,7 +1,6 @@
 // Reads the small values of MLIR text: types, attributes and locations.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -1,7 +1,6 @@
 #include "xla/text/test_support.h"
 
 #include <random>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"

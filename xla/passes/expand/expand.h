@@ -12,8 +12,6 @@
 // scalars, and a root tuple.
 #pragma once
 
-#include <string_view>
-
 #include "xla/passes/pass.h"
 
 namespace xla {

@@ -1,7 +1,6 @@
 // The generators are those of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". How counters are numbered
 // and words are placed follows XLA, so that a seed gives the same numbers on both.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numbers>
 

@@ -16,7 +16,7 @@ using formula::Term;
 using formula::Terms;
 
 // Up to this length, it is quicker to work out each cumulative window by itself than to scan.
-constexpr int64_t kLongestDirectScan = 4;
+constexpr int64_t kMaxDirectScan = 4;
 
 bool AllAre(IntSpan values, int64_t value) { return std::ranges::count(values, value) == values.size(); }
 
@@ -34,7 +34,7 @@ std::optional<int64_t> CumulativeDimension(const HloInstruction& x) {
       return std::nullopt;
     }
   }
-  return sizes[dimension] > kLongestDirectScan ? std::optional(dimension) : std::nullopt;
+  return sizes[dimension] > kMaxDirectScan ? std::optional(dimension) : std::nullopt;
 }
 
 // The identity of `reducer`, if the core has scans with it once types are legal.

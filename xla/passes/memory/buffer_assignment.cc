@@ -404,7 +404,7 @@ BufferAssignment AssignBuffers(const HloModule& module, const InPlaceRules& rule
 }
 
 int64_t PackTemporaries(BufferAssignment& plan, absl::Span<const int> buffers, int64_t alignment) {
-  constexpr int64_t kLargestArena = int64_t{1} << 62;  // Beyond any machine, and clear of overflow.
+  constexpr int64_t kMaxArena = int64_t{1} << 62;  // Beyond any machine, and clear of overflow.
   std::vector<int> order(buffers.begin(), buffers.end());
   std::ranges::stable_sort(order, {}, [&](int buffer) { return plan.buffers[buffer].first_time; });
   std::multimap<int, int> alive;     // By last time.
@@ -428,7 +428,7 @@ int64_t PackTemporaries(BufferAssignment& plan, absl::Span<const int> buffers, i
     holes_by_size.emplace(size, offset);
   };
   const auto size_of = [&](int buffer) {
-    return RoundUp(std::clamp<int64_t>(plan.buffers[buffer].bytes, 1, kLargestArena / 2), alignment);
+    return RoundUp(std::clamp<int64_t>(plan.buffers[buffer].bytes, 1, kMaxArena / 2), alignment);
   };
 
   int64_t end = 0;
@@ -446,7 +446,7 @@ int64_t PackTemporaries(BufferAssignment& plan, absl::Span<const int> buffers, i
       const bool ends_in_hole = !holes.empty() && holes.rbegin()->first + holes.rbegin()->second == end;
       buffer.index = ends_in_hole ? take(std::prev(holes.end())).first : end;
       end = buffer.index + size;
-      if (end > kLargestArena) return kLargestArena;
+      if (end > kMaxArena) return kMaxArena;
     }
     alive.emplace(buffer.last_time, number);
   }

@@ -8,7 +8,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include "xla/analysis/dimensions.h"
@@ -27,7 +26,7 @@ using Shardings = absl::Span<const Sharding>;
 
 // A loop's body is written again when it shows that its state should be cut otherwise. Nested loops multiply that.
 constexpr int kMaxRewritesOfBody = 2;
-constexpr int kDeepestRewrittenLoop = 3;
+constexpr int kMaxRewrittenLoop = 3;
 // Each use of a shared callee gets its own version, so a short program could ask for exponentially many.
 constexpr int64_t kMaxVisitsOfEachInstruction = 100;
 constexpr int64_t kSpareVisits = 1'000'000;
@@ -348,7 +347,7 @@ class Partitioner {
   absl::StatusOr<Value*> While(const HloInstruction& op, Value* initial) {
     std::vector<Sharding> state = HowCut(initial);
     ASSIGN_OR_RETURN(OpenCallee body, Open(*op.callee(1), state, /*is_loop=*/true));
-    for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kDeepestRewrittenLoop && LearnFromBody(body, state); ++i) {
+    for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kMaxRewrittenLoop && LearnFromBody(body, state); ++i) {
       ASSIGN_OR_RETURN(body, Open(*op.callee(1), state, /*is_loop=*/true));
     }
     ASSIGN_OR_RETURN(const OpenCallee condition, Open(*op.callee(0), state, /*is_loop=*/true));

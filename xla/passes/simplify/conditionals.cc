@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "xla/analysis/match.h"
 #include "xla/passes/callee_editing.h"

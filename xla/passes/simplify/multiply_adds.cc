@@ -1,7 +1,5 @@
 #include "xla/passes/simplify/multiply_adds.h"
 
-#include <algorithm>
-
 #include "absl/container/flat_hash_set.h"
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"

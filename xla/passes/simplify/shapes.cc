@@ -2,7 +2,6 @@
 // and its dimensions keep their order; a broadcast adds elements unless it is of a scalar; and broadcasts, and reshapes
 // that only add dimensions of size 1, come after elementwise operations.
 #include <algorithm>
-#include <vector>
 
 #include "xla/emit/make.h"
 #include "xla/passes/simplify/simplifier.h"

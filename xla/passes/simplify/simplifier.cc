@@ -11,7 +11,7 @@ namespace {
 
 // Rules call one another through Add. Real programs nest them under ten deep, but a slice can sink through any number
 // of concatenations.
-constexpr int kDeepestRules = 24;
+constexpr int kMaxRules = 24;
 
 absl::Span<Rule* const> RulesFor(HloOpcode opcode) {
   static const auto& table = *[] {
@@ -74,7 +74,7 @@ HloInstruction* Simplifier::ApplyRules(const HloInstruction& instruction) {
     if (HloInstruction* result = rule(instruction, *this)) return result;
   }
   // The rules above give the form that backends rely on, and nest no deeper than an array's rank.
-  if (depth_ > kDeepestRules) {
+  if (depth_ > kMaxRules) {
     was_cut_short_ = true;
     return nullptr;
   }

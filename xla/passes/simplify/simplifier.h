@@ -65,9 +65,9 @@ struct OpcodeRule {
 };
 
 // In the order in which they are tried. Those after RemoveEmptyArrays see no empty array.
-Rule RemoveEmptyArrays;    // simplify_empty.cc
-Rule SimplifyElementwise;  // simplify_shapes.cc
-Rule FoldConstants;        // simplify_constants.cc
+Rule RemoveEmptyArrays;    // empty.cc
+Rule SimplifyElementwise;  // shapes.cc
+Rule FoldConstants;        // constants.cc
 absl::Span<const OpcodeRule> ArithmeticRules();
 absl::Span<const OpcodeRule> ShapeRules();
 absl::Span<const OpcodeRule> IndexingRules();

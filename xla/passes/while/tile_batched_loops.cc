@@ -1,7 +1,6 @@
 #include "xla/passes/while/tile_batched_loops.h"
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -99,7 +98,7 @@ class BatchTiler {
         next_(body_.root()->operands()),
         is_used_(is_used) {}
 
-  // Null unless the loop is an ensemble that is worth splitting.
+  // Null unless the loop is a batch that is worth splitting.
   HloInstruction* Run(Emitter& e) {
     const HloInstruction& test = *condition_.root();
     if (test.Is(kReduce) && test.operand(0)->shape().rank() == 1 && PlainReducer(*test.callee()) == kOr &&

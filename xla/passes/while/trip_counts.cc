@@ -1,7 +1,5 @@
 #include "xla/passes/while/trip_counts.h"
 
-#include <algorithm>
-
 #include "xla/analysis/loop_analysis.h"
 
 namespace xla {

@@ -1,7 +1,6 @@
 #include "xla/backends/cpu/passes/double_buffer.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "xla/analysis/match.h"
 #include "xla/backends/cpu/schedule/kernel.h"

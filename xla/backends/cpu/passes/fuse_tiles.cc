@@ -1,9 +1,7 @@
 #include "xla/backends/cpu/passes/fuse_tiles.h"
 
 #include <algorithm>
-#include <memory>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include "xla/fusion/fusion_groups.h"

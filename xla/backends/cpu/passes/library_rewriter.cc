@@ -1,8 +1,6 @@
 #include "xla/backends/cpu/passes/library_rewriter.h"
 
 #include <algorithm>
-#include <optional>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"

@@ -1,8 +1,6 @@
 #include "xla/backends/cpu/passes/library_rewriter.h"
 
 #include <algorithm>
-#include <cstring>
-#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>

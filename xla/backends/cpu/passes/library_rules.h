@@ -1,7 +1,6 @@
 // The rules of RewriteLibraryCalls. Each returns what replaces the instruction, or null to leave it.
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "xla/machine/machine.h"

@@ -12,9 +12,9 @@ namespace {
 // Along memory, 32 lanes each add 128 terms. Across rows, few enough that the hardware prefetches them all.
 constexpr int64_t kChunkAlongMemory = 4096;
 constexpr int64_t kChunkAcrossRows = 32;
-constexpr int64_t kLongestAlongMemory = 16384;
-constexpr int64_t kLongestAcrossRows = 256;
-constexpr int64_t kShortestMinorRun = 16;
+constexpr int64_t kMaxAlongMemory = 16384;
+constexpr int64_t kMaxAcrossRows = 256;
+constexpr int64_t kMinMinorRun = 16;
 
 // The divisor of `extent` that is nearest to `wanted` within a factor of two, preferring whole vectors; or `wanted`.
 int64_t ChunkSize(int64_t extent, int64_t wanted) {
@@ -36,8 +36,8 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   int64_t minor_run = 1;
   for (int64_t dim = x->shape().rank() - 1; dim >= 0 && (dims[dim] == 1 || Contains(reduced, dim)); --dim)
     minor_run *= dims[dim];
-  const bool along_memory = minor_run >= kShortestMinorRun;
-  if (Product(Pick(dims, reduced)) <= (along_memory ? kLongestAlongMemory : kLongestAcrossRows)) return nullptr;
+  const bool along_memory = minor_run >= kMinMinorRun;
+  if (Product(Pick(dims, reduced)) <= (along_memory ? kMaxAlongMemory : kMaxAcrossRows)) return nullptr;
 
   const auto reduce = [&](HloInstruction* array, HloInstruction* start, const Ints& over) {
     HloInstruction* split = SplitReduce(e, array, start, over, reducer);

@@ -1,6 +1,5 @@
 #include "xla/backends/cpu/runtime/saved_code.h"
 
-#include <cstring>
 #include <utility>
 
 #include "xla/executable/byte_stream.h"

@@ -1,7 +1,6 @@
 #include "xla/backends/cpu/schedule/kernel.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "xla/backends/cpu/schedule/scheduler.h"

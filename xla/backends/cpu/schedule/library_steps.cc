@@ -1,6 +1,5 @@
 #include "xla/backends/cpu/schedule/library_steps.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "xla/analysis/reducers.h"

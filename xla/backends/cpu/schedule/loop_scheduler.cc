@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <limits>
 
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
@@ -13,7 +12,7 @@ namespace {
 using loops::Access;
 using loops::Index;
 using loops::IndexPool;
-using loops::kLongestShuffledStride;
+using loops::kMaxShuffledStride;
 using loops::LoopNest;
 
 // Costs are in vector instructions.
@@ -41,7 +40,7 @@ constexpr int kMaxEpilogueOperations = 320;  // Bounds the copies of what follow
 constexpr int64_t kMaxAccumulators = 4;
 constexpr int64_t kMinTermsPerAccumulator = 4;
 // The rounding error of a float sum grows with the terms that one lane adds in a row. Longer sums use all the lanes.
-constexpr double kLongestSumInOneLane = 1024;
+constexpr double kMaxSumInOneLane = 1024;
 // The order of a sum follows its lanes. Solvers stop when two sums of the same values are equal, so up to this many
 // vectors, where the next row hides the latency anyway, the lanes do not depend on what else the nest computes.
 constexpr int64_t kMaxVectorsInShortSum = 32;
@@ -78,7 +77,7 @@ class LoopScheduler {
   int ChooseVectorAxis(absl::FunctionRef<bool(const Access&)> is_free) {
     int best = -1;
     cost_ = Cost(nullptr, is_free);
-    const bool spreads_sum = reduced_size_ > kLongestSumInOneLane && HasFloatSum();
+    const bool spreads_sum = reduced_size_ > kMaxSumInOneLane && HasFloatSum();
     for (int i = static_cast<int>(axes_.size()) - 1; i >= 0; --i) {
       if (axes_[i].extent == 1 || !CanVectorize(axes_[i]) || (spreads_sum && !axes_[i].is_reduced)) continue;
       const double cost = Cost(&axes_[i], is_free);
@@ -201,7 +200,7 @@ class LoopScheduler {
     return pool_.DependsOn(offset, variable) ? std::nullopt : pool_.Stride(offset, lane);
   }
 
-  static bool IsSparse(Stride stride) { return !stride || std::abs(*stride) > kLongestShuffledStride; }
+  static bool IsSparse(Stride stride) { return !stride || std::abs(*stride) > kMaxShuffledStride; }
 
   bool IsTransposedRead(size_t access, const Axis& vector, const Axis& other) const {
     const Stride stride = pool_.Stride(offsets_[access], VariableOf(vector));
@@ -226,7 +225,7 @@ class LoopScheduler {
   const Axis* InterleavedAxis(const Axis& vector) const {
     if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
     for (const Axis& other : axes_) {
-      bool lies_between = &other != &vector && !other.is_dynamic && other.extent <= kLongestShuffledStride &&
+      bool lies_between = &other != &vector && !other.is_dynamic && other.extent <= kMaxShuffledStride &&
                           other.extent * nest_.inner_operations() <= kMaxInterleavedOperations;
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||

@@ -179,7 +179,7 @@ class NestLowering {
       }
       if (across_lanes_) running = accumulators_.MergeLanes(running, schedule_.register_lanes);
       accumulators_.Publish(running);
-      WriteOutputs(/*inner=*/false, nest_.space().Kept(Coordinates()));
+      WriteOutputs(/*inner=*/false, nest_.space().ParallelCoordinates(Coordinates()));
     } else if (nest_.is_scatter()) {
       Scatter(Coordinates());
     } else if (schedule_.transposed_axis >= 0) {

@@ -12,7 +12,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/backends/cpu/schedule/library_steps.h"
 #include "xla/base/interruption.h"
@@ -78,8 +77,8 @@ struct Sink {
 };
 
 std::string FunctionName(std::string_view hint, size_t number) {
-  constexpr size_t kLongestHint = 40;
-  std::string name(hint.substr(0, kLongestHint));
+  constexpr size_t kMaxHint = 40;
+  std::string name(hint.substr(0, kMaxHint));
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return absl::StrCat("f", number, "_", name);
 }

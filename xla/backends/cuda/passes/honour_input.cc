@@ -20,7 +20,7 @@ namespace {
 
 using enum HloOpcode;
 
-constexpr int kLargestHiddenFusion = 4096;  // Each use of a shared body gets a copy.
+constexpr int kMaxHiddenFusion = 4096;  // Each use of a shared body gets a copy.
 
 HloInstruction* Pin(Emitter& e, HloInstruction* x, const Shape& shape, bool is_parameter = false) {
   return e.Make(
@@ -57,8 +57,7 @@ bool CanHide(const HloInstruction& fusion) {
   const Shape& result = fusion.shape();
   return (result.IsTuple() ? std::ranges::all_of(result.tuple_shapes(), is_real_array) : is_real_array(result)) &&
          std::ranges::all_of(fusion.operands(), is_real_array, &HloInstruction::shape) && !fusion.HasSideEffect() &&
-         fusion.callee()->size() <= kLargestHiddenFusion &&
-         std::ranges::none_of(fusion.callee()->instructions(), calls);
+         fusion.callee()->size() <= kMaxHiddenFusion && std::ranges::none_of(fusion.callee()->instructions(), calls);
 }
 
 // Keeps the slices that a computation ends in from sinking into their operands.

@@ -50,7 +50,7 @@ class FuseByCost : public loops::FusionRules {
   bool JoinsUnrelated(const loops::Stage& stage) const override {
     return !IsReduction(*stage.root) && Product(stage.space.extents) <= kMaxUnrelatedIterations;
   }
-  std::optional<size_t> MostBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
+  std::optional<size_t> MaxBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
 
  private:
   bool may_duplicate_;

@@ -42,7 +42,7 @@ class FuseEverything : public loops::FusionRules {
  public:
   bool ShouldRecompute(const loops::Recomputation&) const override { return true; }
   bool JoinsUnrelated(const loops::Stage&) const override { return true; }
-  std::optional<size_t> MostBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
+  std::optional<size_t> MaxBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
 };
 
 // Each instruction of the input, with what passes have made of it, stays apart from the others.
@@ -51,7 +51,7 @@ class FuseNothing : public loops::FusionRules {
   bool MayShareLoops(const HloInstruction& value, const HloInstruction& root) const override {
     return value.origin() && value.origin() == root.origin();
   }
-  std::optional<size_t> MostBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
+  std::optional<size_t> MaxBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
 };
 
 // Fuses one computation, and says whether that changed it.

@@ -99,7 +99,7 @@ void MakeBoundaryRowMajor(HloModule& module) {
   });
 }
 
-// The buffer plan copies where it must, so what moves no element is only another name for memory.
+// Buffer assignment copies where it must, so what moves no element is only another name for memory.
 void NameWithoutCopying(HloModule& module, HloComputation& computation) {
   const auto is_free = [](const HloInstruction* x) {
     if (x->Is(kCopy)) return SameMemoryOrder(x->shape(), x->operand(0)->shape());

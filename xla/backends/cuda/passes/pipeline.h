@@ -3,7 +3,7 @@
 // Afterwards the module is in flat form (see passes/simplify/flatten_tuples.h) and has only core types (see
 // passes/expand/expand.h). The entry and the callees of its control flow hold only:
 //   - parameter, constant, uninitialized, tuple, get-tuple-element, after-all, while, conditional, infeed and outfeed;
-//   - bitcast, which is another name for its operand's memory (the buffer plan makes the copies that are needed);
+//   - bitcast, which is another name for its operand's memory (buffer assignment makes the copies that are needed);
 //   - custom-call, seed, packed-fft, sort, topk and prefix-scan;
 //   - fusions that give a tuple. Each is a loops::LoopNest, of kind kInput if it reduces and else kLoop, or is a kInput
 //     fusion without reductions whose outputs are all slices, with stride 1 and some elements, of arrays of one size.

@@ -20,8 +20,8 @@ namespace {
 using enum HloOpcode;
 
 // What one block reduces well: 1024 threads with 16 elements of a row each, or 32 with 128 of a column.
-constexpr int64_t kLongestRow = 16384;
-constexpr int64_t kLongestColumn = 4096;
+constexpr int64_t kMaxRow = 16384;
+constexpr int64_t kMaxColumn = 4096;
 // How many separate rows the block takes on as well.
 constexpr int64_t kMaxRowsInOneStep = 8;
 
@@ -178,7 +178,7 @@ Instructions SplitIntoTree(Emitter& e, Reduction reduction) {
   const int64_t dim = reduction.reduced.back();
   const int64_t length = dims[dim];
   const bool is_row = dim + 1 == std::ssize(dims);
-  const bool is_long = length > (is_row ? kLongestRow : kLongestColumn);
+  const bool is_long = length > (is_row ? kMaxRow : kMaxColumn);
   const Ints leading(reduction.reduced.begin(), reduction.reduced.end() - 1);
   const bool has_many_rows = Product(Pick(dims, leading)) > kMaxRowsInOneStep;
   if (!is_long && !has_many_rows) return {};

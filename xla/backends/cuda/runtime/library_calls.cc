@@ -16,7 +16,7 @@
 namespace xla::gpu {
 namespace {
 
-constexpr int64_t kLargestInt = std::numeric_limits<int32_t>::max();
+constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
 constexpr std::array kConvolutionTargets = {kConvForwardTarget, kConvBackwardInputTarget, kConvBackwardFilterTarget};
 
 constexpr std::array<std::pair<std::string_view, Ints GemmConfig::*>, 4> kDimensionNumbers = {{
@@ -161,7 +161,7 @@ absl::Status ReadConvolution(const HloInstruction& call, ConvolutionConfig& conf
   const std::array<Shape, 3> arrays = ConvolutionArrays(call, *kind);
   RETURN_IF_ERROR(CheckProduct(HloOpcode::kConvolution, forward, config.element_type, arrays));
   const IntSpan padding = call.ints(Attr::kPadLow);
-  const auto is_int = [](int64_t value) { return value >= 0 && value <= kLargestInt; };
+  const auto is_int = [](int64_t value) { return value >= 0 && value <= kMaxInt; };
   if (padding.size() > 3 || padding != call.ints(Attr::kPadHigh) ||
       call.ints(Attr::kBaseDilations) != Ints(padding.size(), 1) ||
       !std::ranges::all_of(Joined(padding, Joined(call.ints(Attr::kWindowStrides), call.ints(Attr::kWindowDilations))),
@@ -267,7 +267,7 @@ std::optional<MatrixLayout> AsMatrices(const Shape& shape, const MatrixDimension
   layout.leading_stride = layout.is_row_major ? std::max(*row, layout.columns) : std::max(*column, layout.rows);
   const int64_t largest =
       std::max({layout.rows, layout.columns, layout.leading_stride, Product(Pick(sizes, dimensions.batch))});
-  return largest <= kLargestInt ? std::optional(layout) : std::nullopt;
+  return largest <= kMaxInt ? std::optional(layout) : std::nullopt;
 }
 
 absl::StatusOr<GemmProblem> DescribeGemm(const HloInstruction& call) {

@@ -37,7 +37,7 @@ Value FusionEmitter::Read(int64_t parameter, PrimitiveType type, const Point& at
 }
 
 std::vector<Write> FusionEmitter::Outputs(const loops::LoopNest& nest, bool inner, const Point& coordinates) {
-  const Point own = inner ? coordinates : nest.space().Kept(coordinates);
+  const Point own = inner ? coordinates : nest.space().ParallelCoordinates(coordinates);
   std::vector<Write> writes;
   for (int64_t i = 0; i < nest.outputs().size(); ++i) {
     if (nest.IsInner(*nest.outputs()[i]) != inner) continue;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <variant>
 
@@ -211,9 +210,9 @@ class ProgramLowering : public InPlaceRules {
 
   // PTX wants a letter first, and its assembler keeps a few names for itself.
   std::string UniqueName(std::string_view hint) {
-    constexpr size_t kLongestHint = 60;
+    constexpr size_t kMaxHint = 60;
     constexpr std::array<std::string_view, 4> kReserved = {"A7", "WARP_SZ", "function_name", "inlined_at"};
-    std::string stem(hint.substr(0, kLongestHint));
+    std::string stem(hint.substr(0, kMaxHint));
     std::ranges::replace_if(stem, [](char c) { return !absl::ascii_isalnum(c); }, '_');
     if (stem.empty() || !absl::ascii_isalpha(stem[0]) || std::ranges::count(kReserved, stem) > 0)
       stem.insert(0, "kernel_");

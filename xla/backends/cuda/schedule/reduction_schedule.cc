@@ -68,9 +68,9 @@ std::vector<PrimitiveType> AccumulatorTypes(const LoopNest& nest) {
 // Any reducer may be taken to be associative and commutative. One that is not known to be still runs in order, as on
 // the CPU, unless that would leave few threads with long loops.
 bool MayReorder(const LoopNest& nest) {
-  constexpr int64_t kLongestInOrder = 2048;
+  constexpr int64_t kMaxInOrder = 2048;
   const int64_t reduced = Product(Pick(nest.space().extents, nest.space().reduced));
-  return (reduced > kLongestInOrder && nest.iterations() / reduced < kBusyThreads) ||
+  return (reduced > kMaxInOrder && nest.iterations() / reduced < kBusyThreads) ||
          std::ranges::all_of(nest.reductions(), [](const HloInstruction* x) { return CanReorder(*x); });
 }
 

@@ -21,9 +21,9 @@ using loops::LoopNest;
 constexpr int64_t kUsualElements = 8;
 constexpr int64_t kMaxElements = 16;
 constexpr int64_t kLanes = 4;
-constexpr int64_t kLargestTeam = 512;  // It leaves a thread 128 registers.
+constexpr int64_t kMaxTeam = 512;  // It leaves a thread 128 registers.
 constexpr int64_t kMinBlock = 128;
-constexpr int64_t kWidestElement = 8;
+constexpr int64_t kMaxElement = 8;
 constexpr int64_t kCostOfBulkyFunction = 100;
 
 bool IsOwnPlace(const LoopNest& nest, Rows rows, const Access& access) {
@@ -119,7 +119,7 @@ class RowEmitter {
     // Without vectors, a thread's elements are far apart, and half as many make as many loads.
     const int64_t elements = rows.length % 2 == 0 ? kUsualElements : kUsualElements / 2;
     const auto wanted = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(CeilDiv(rows.length, elements))));
-    const int64_t size = std::min(wanted, kLargestTeam);
+    const int64_t size = std::min(wanted, kMaxTeam);
     return {RoundUp(std::clamp<int64_t>(kMinBlock / size, 1, rows.count), CeilDiv(kWarpSize, size)), size, {}, {}};
   }
 
@@ -170,7 +170,7 @@ std::optional<Rows> ReducedRows(const LoopNest& nest) {
   if (space.reduced.empty() || !IsSequence(space.ParallelDims()) || !std::ranges::all_of(nest.reductions(), can_share))
     return std::nullopt;
   const int64_t length = Product(Pick(space.extents, space.reduced));
-  if (length > kLargestTeam * kMaxElements) return std::nullopt;
+  if (length > kMaxTeam * kMaxElements) return std::nullopt;
   return Rows{nest.iterations() / length, length};
 }
 
@@ -180,7 +180,7 @@ std::optional<int64_t> CostOnRows(const LoopNest& nest, Rows rows) {
   const auto is_out_of_order = [&](const AccessPattern& pattern) {
     if (pattern.access->kind == Access::kWrite) return !IsOwnPlace(nest, rows, *pattern.access);
     // A strided read costs little if it is of one row, or of one element for each.
-    const bool is_large = pattern.bytes > static_cast<double>(kWidestElement * std::max(rows.count, rows.length));
+    const bool is_large = pattern.bytes > static_cast<double>(kMaxElement * std::max(rows.count, rows.length));
     return is_large && std::abs(pattern.strides.back()) > 1;
   };
   if (std::ranges::any_of(PatternsOf(nest), is_out_of_order)) return std::nullopt;

@@ -13,23 +13,23 @@ namespace {
 
 constexpr int kThreads = 256;
 // Cutting a line takes two more launches, which cost about as much as a team's walk of this many steps.
-constexpr int64_t kLongestUncutWalk = 64;
-constexpr int64_t kShortestChunkWalk = 8;
-constexpr int64_t kLongestChunkWalk = 128;  // Bounds the rounding error of a sum.
+constexpr int64_t kMaxUncutWalk = 64;
+constexpr int64_t kMinChunkWalk = 8;
+constexpr int64_t kMaxChunkWalk = 128;  // Bounds the rounding error of a sum.
 // Up to this stride, a warp that walks one line still uses several elements of each 32-byte sector that it reads.
-constexpr int64_t kWidestStrideForWarps = 4;
+constexpr int64_t kMaxStrideForWarps = 4;
 
 class Scan {
  public:
   Scan(const HloInstruction& scan, KernelSequence& sequence) : scan_(scan), sequence_(sequence) {}
 
-  // Recurses once for each factor of at least kShortestChunkWalk in the length.
+  // Recurses once for each factor of at least kMinChunkWalk in the length.
   void Emit(BufferId from, BufferId to, Lines lines, bool reverse) {
-    const int team = lines.inner <= kWidestStrideForWarps && lines.length >= kWarpSize ? kWarpSize : 1;
+    const int team = lines.inner <= kMaxStrideForWarps && lines.length >= kWarpSize ? kWarpSize : 1;
     const int64_t steps = CeilDiv(lines.length, team);
-    const int64_t wanted_chunks = steps <= kLongestUncutWalk ? 1 : CeilDiv(kBusyThreads, lines.count() * team);
+    const int64_t wanted_chunks = steps <= kMaxUncutWalk ? 1 : CeilDiv(kBusyThreads, lines.count() * team);
     Walk walk = {from, lines, reverse, team,
-                 std::min(steps, std::clamp(CeilDiv(steps, wanted_chunks), kShortestChunkWalk, kLongestChunkWalk))};
+                 std::min(steps, std::clamp(CeilDiv(steps, wanted_chunks), kMinChunkWalk, kMaxChunkWalk))};
     walk.chunks = CeilDiv(steps, walk.steps);
     if (walk.chunks == 1) return AddKernel(walk, to, std::nullopt);
 

@@ -17,7 +17,7 @@ using enum HloOpcode;
 using enum ComparisonDirection;
 
 // A thread makes one exchange at each step.
-constexpr int64_t kLongestTile = 2 * kMaxBlockThreads;
+constexpr int64_t kMaxTile = 2 * kMaxBlockThreads;
 // Short lines share a block until it has this many elements.
 constexpr int64_t kFullBlockElements = 512;
 constexpr int kThreads = 256;
@@ -53,7 +53,7 @@ class Network {
     for (PrimitiveType type : types_) bytes += ByteWidth(type);
     // Each column's shared memory may be padded to 16 bytes.
     const int64_t room = (kMaxSharedBytes - 16 * std::ssize(types_)) / bytes;
-    longest_tile_ = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(room, 2, kLongestTile)));
+    longest_tile_ = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(room, 2, kMaxTile)));
   }
 
   // Writes the first `result.length` of each sorted line.

@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <memory>
-#include <numeric>
 #include <string_view>
 #include <utility>
 #include <vector>

@@ -20,7 +20,7 @@ namespace xla::gpu::sim {
 namespace {
 
 constexpr int kDriverVersion = 12000;  // The oldest that ferrule supports.
-constexpr int kHighestPriority = -5;
+constexpr int kMaxPriority = -5;
 
 struct Event {
   int device;
@@ -109,12 +109,12 @@ CUresult cuDeviceGetName(char* name, int bytes, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   const std::pair<CUdevice_attribute, int> values[] = {
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kMaxThreads},
-      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, kLargestBlock[0]},
-      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, kLargestBlock[1]},
-      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, kLargestBlock[2]},
-      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, kLargestGrid[0]},
-      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, kLargestGrid[1]},
-      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, kLargestGrid[2]},
+      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, kMaxBlock[0]},
+      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, kMaxBlock[1]},
+      {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, kMaxBlock[2]},
+      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, kMaxGrid[0]},
+      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, kMaxGrid[1]},
+      {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, kMaxGrid[2]},
       {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, kComputeCapability / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, kComputeCapability % 10}};
@@ -151,7 +151,7 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 
 CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
   if (least) *least = 0;
-  if (greatest) *greatest = kHighestPriority;
+  if (greatest) *greatest = kMaxPriority;
   int device = 0;
   return machine().CurrentDevice(device);
 }
@@ -294,7 +294,7 @@ CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned int flags, int pr
   RETURN_IF_FAILED(machine().CurrentDevice(device));
   if (flags > CU_STREAM_NON_BLOCKING) return Invalid("unknown flags for a stream");
   *handle = machine().streams.Add(std::make_shared<Stream>(
-      Stream{.device = device, .priority = std::clamp(priority, kHighestPriority, 0), .is_blocking = flags == 0}));
+      Stream{.device = device, .priority = std::clamp(priority, kMaxPriority, 0), .is_blocking = flags == 0}));
   return CUDA_SUCCESS;
 }
 

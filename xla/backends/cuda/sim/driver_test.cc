@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include "xla/backends/cuda/sim/simulator_test.h"
 

@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kFirstAddress = uint64_t{0x7d} << 56;
 constexpr int64_t kAlignment = 256;  // What cuMemAlloc promises.
 // A real stream also makes the host wait once about this much work is queued.
-constexpr size_t kLongestQueue = 1024;
+constexpr size_t kMaxQueue = 1024;
 constexpr int64_t kMaxDevices = 64;
 
 template <typename T>
@@ -186,7 +186,7 @@ CUresult Machine::Submit(const std::shared_ptr<Stream>& stream, Work work, Point
   }
   device.busy_streams.push_back(stream);
   stream->pending.push_back({std::move(after), std::move(work)});
-  if (stream->pending.size() > kLongestQueue) RunUntil({stream, stream->done + stream->pending.size() - kLongestQueue});
+  if (stream->pending.size() > kMaxQueue) RunUntil({stream, stream->done + stream->pending.size() - kMaxQueue});
   return CUDA_SUCCESS;
 }
 

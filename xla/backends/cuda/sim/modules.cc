@@ -71,9 +71,9 @@ CUresult CheckLaunch(const Launch& launch, const Function& function) {
   };
   int64_t threads = 1;
   for (size_t i = 0; i < 3; ++i) {
-    if (launch.blocks[i] == 0 || launch.blocks[i] > kLargestGrid[i]) return refuse("no such grid is possible");
+    if (launch.blocks[i] == 0 || launch.blocks[i] > kMaxGrid[i]) return refuse("no such grid is possible");
     threads *= launch.threads[i];
-    if (threads == 0 || threads > kMaxThreads || launch.threads[i] > kLargestBlock[i])
+    if (threads == 0 || threads > kMaxThreads || launch.threads[i] > kMaxBlock[i])
       return refuse("no such block is possible");
     if (kernel.required_threads[i] != 0 && kernel.required_threads[i] != launch.threads[i])
       return refuse("the kernel requires another size of block");
