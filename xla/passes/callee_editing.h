@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include "xla/ir/module.h"
+
 namespace xla {
 
 // By slot of the callee's parameter, whether the callee reads it.
