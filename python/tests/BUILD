@@ -58,6 +58,7 @@ pytest_test(
     )
     for name in [
         "against_xla_test",
+        "in_place_test",
         "precision_test",
         "xla_dumps_test",
     ]

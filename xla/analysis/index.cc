@@ -220,6 +220,17 @@ Index IndexPool::Substitute(Index a, Index variable, absl::flat_hash_map<Index, 
   return done[a] = result;
 }
 
+Index IndexPool::WithoutClamps(Index a, Index variable, std::vector<Bound>* bounds) {
+  Index result = a;
+  for (const auto [atom, factor] : (*this)[a].terms) {
+    if ((*this)[atom].kind != Kind::kClamp || !DependsOn(atom, variable)) continue;
+    const Index operand = WithoutClamps((*this)[atom].operand, variable, bounds);
+    if (bounds) bounds->push_back({operand, (*this)[atom].range});
+    result = Add(Add(result, atom, -factor), operand, factor);
+  }
+  return result;
+}
+
 std::string IndexPool::ToString(Index a) const {
   const Node& node = (*this)[a];
   if (node.kind == Kind::kVariable) return absl::StrCat("v", static_cast<int>(a));

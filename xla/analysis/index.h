@@ -8,6 +8,7 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
@@ -76,6 +77,13 @@ class IndexPool {
   // How much `a` grows with each step of `variable`, if that is constant.
   std::optional<int64_t> Stride(Index a, Index variable) const;
   Index Substitute(Index a, Index variable, Index replacement);
+  // `a` where the clamps that depend on `variable` do nothing. Each then holds an expression within a range, and is
+  // added to `bounds`. Those under a division stay.
+  struct Bound {
+    Index index;
+    Range range;
+  };
+  Index WithoutClamps(Index a, Index variable, std::vector<Bound>* bounds = nullptr);
 
   std::string ToString(Index a) const;
 

@@ -149,6 +149,22 @@ std::vector<Point> PiecePoints(IndexPool& pool, const HloInstruction& concatenat
   return points;
 }
 
+int64_t PiecewiseDim(const HloInstruction& x) {
+  if (x.Is(HloOpcode::kConcatenate)) return x.integer(Attr::kDimension);
+  if (!x.Is(HloOpcode::kPad)) return -1;
+  int64_t minor = x.shape().rank() - 1;
+  while (minor >= 0 && x.dims()[minor] == 1) --minor;
+  const bool widens = minor >= 0 && x.operand(0)->dims()[minor] > 1 && x.ints(Attr::kPadInterior)[minor] == 0 &&
+                      (x.ints(Attr::kPadLow)[minor] > 0 || x.ints(Attr::kPadHigh)[minor] > 0);
+  return widens ? minor : -1;
+}
+
+int UnrolledDim(const IndexPool& pool, Index index, const Point& variables, IntSpan extents) {
+  if (pool[index].variables.size() != 1) return -1;
+  const auto dim = std::ranges::find(variables, pool[index].variables[0]) - variables.begin();
+  return dim < std::ssize(extents) && extents[dim] <= kMaxUnrolledPieces ? static_cast<int>(dim) : -1;
+}
+
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start) {
   if (update.Is(HloOpcode::kDynamicUpdateSlice))
     return ShiftedPoint(pool, update, update.operand(1)->dims(), at, read_start);

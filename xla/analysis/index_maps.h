@@ -23,6 +23,17 @@ Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, 
 // Where a concatenate reads each of its operands. In all but one of them, this is just some point.
 std::vector<Point> PiecePoints(IndexPool& pool, const HloInstruction& concatenate, const Point& at);
 
+// Loop partitioning. In a fusion, a pad or concatenate computes all its pieces and selects one. A schedule avoids that
+// by writing out a short loop, and by giving up to kMaxPartitions stretches of a long vector loop code of their own.
+inline constexpr int64_t kMaxUnrolledPieces = 8;
+inline constexpr int64_t kMaxPartitions = 3;
+inline constexpr int64_t kMinExtentForRareEdges = 256;  // From here on, the vectors that span two pieces hardly count.
+inline constexpr double kMinDominantShare = 0.75;       // Such a piece may as well be computed everywhere.
+// The dimension of a concatenate, or the minor one of a pad that widens it at its ends. Otherwise -1.
+int64_t PiecewiseDim(const HloInstruction& instruction);
+// The one short loop on which `index` depends, or -1.
+int UnrolledDim(const IndexPool& pool, Index index, const Point& variables, IntSpan extents);
+
 // Where a dynamic-update-slice or a scatter puts the element `at` of its update, with the window's start clamped.
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start);
 

@@ -78,6 +78,16 @@ const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i) {
   return *update.operand(update.Is(HloOpcode::kScatter) ? ArrayCount(update) + 1 + i : 1);
 }
 
+Ints WindowOfScatter(const HloInstruction& scatter) {
+  const int64_t rank = scatter.operand(0)->shape().rank();
+  const Ints spanned =
+      Complement(rank, Joined(scatter.ints(Attr::kCollapsedDims), scatter.ints(Attr::kOperandBatchingDims)));
+  Ints sizes(rank, 1);
+  for (size_t i = 0; i < spanned.size(); ++i)
+    sizes[spanned[i]] = UpdateValues(scatter, 0).dims()[scatter.ints(Attr::kWindowDims)[i]];
+  return sizes;
+}
+
 std::vector<HloComputation*> ControlFlowComputations(const HloModule& module) {
   std::vector<HloComputation*> found = {module.entry_computation()};
   for (size_t next = 0; next < found.size(); ++next) {

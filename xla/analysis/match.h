@@ -17,6 +17,8 @@ bool IsReduction(const HloInstruction& instruction);
 bool IsUpdate(const HloInstruction& instruction);
 // Of a dynamic-update-slice or scatter: the values that it writes into its `i`th array.
 const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i);
+// The size of each of a scatter's windows, in the dimensions of its arrays.
+Ints WindowOfScatter(const HloInstruction& scatter);
 // The number of arrays that a reduce, reduce-window or scatter works on at once.
 int64_t ArrayCount(const HloInstruction& instruction);
 // Whether the result follows from the operands alone, in bounded time and without failing.

@@ -1,6 +1,7 @@
 #include "xla/codegen/generate.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdlib>
 #include <limits>
@@ -141,6 +142,7 @@ class Translator {
       case OpKind::kShuffle:
         return Shuffle(op, piece);
       case OpKind::kLoad:
+        if (op.operands.size() > 1) return FromMemory(op, MaskedLoad(op, piece));
         return FromMemory(
             op, Load(piece.type, Operand(op, 0), op.numbers[0] + piece.first_lane * op.numbers[1], op.numbers[1]));
       case OpKind::kGather:
@@ -264,6 +266,23 @@ class Translator {
     std::vector<int> taken(lanes);
     for (int i = 0; i < lanes; ++i) taken[i] = static_cast<int>(i * stride - lowest);
     return b_.CreateShuffleVector(all, taken);
+  }
+
+  llvm::Value* MaskedLoad(const Op& op, const Piece& piece) {
+    const auto [element, lanes] = piece.type;
+    const int width = ByteWidth(element);
+    // LLVM has instructions only for whole registers.
+    const auto whole = static_cast<int>(std::bit_ceil<unsigned>(std::max(lanes, target_.vector_bytes / width)));
+    llvm::Value* mask = Widened(Operand(op, 1, piece.number), lanes);
+    std::vector<int> taken(whole, lanes);
+    std::iota(taken.begin(), taken.begin() + lanes, 0);
+    llvm::Type* type = TypeOf({element, whole}, /*in_memory=*/true);
+    llvm::Value* all = b_.CreateMaskedLoad(
+        type, Offset(Operand(op, 0), (op.numbers[0] + piece.first_lane) * width), llvm::Align(width),
+        b_.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), taken),
+        llvm::Constant::getNullValue(type));
+    taken.resize(lanes);
+    return lanes == 1 ? Lane(all, 0) : b_.CreateShuffleVector(all, taken);
   }
 
   llvm::Value* Gather(loops::Type type, llvm::Value* base, llvm::Value* offsets) {

@@ -10,6 +10,7 @@ xla_library(
         "fuse_loops.cc",
         "fusion_groups.cc",
         "nest.cc",
+        "reads_first.cc",
         "stages.cc",
     ],
     hdrs = [
@@ -18,6 +19,7 @@ xla_library(
         "fuse_loops.h",
         "fusion_groups.h",
         "nest.h",
+        "reads_first.h",
         "stages.h",
     ],
     deps = [

@@ -1,6 +1,7 @@
 #include "xla/fusion/fuse_loops.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "xla/base/interruption.h"
 #include "xla/fusion/fusion_groups.h"
 #include "xla/fusion/nest.h"
+#include "xla/fusion/reads_first.h"
 #include "xla/fusion/stages.h"
 
 namespace xla::loops {
@@ -43,25 +45,40 @@ class LoopFuser {
         last_reader_(computation.size(), -1) {}
 
   std::vector<FusionGroup> Run() {
-    for (const HloInstruction* instruction : computation_.instructions()) {
-      const int stage = found_.stage_of[instruction->id()];
-      if (stage >= 0) {
-        if (nest_of_[stage] < 0) Place(stage);
-        nodes_[instruction->id()] = nests_[nest_of_[stage]].node;
-        continue;
-      }
+    std::vector<Work> work;
+    for (const HloInstruction* instruction : computation_.instructions()) work.push_back(WorkAt(*instruction));
+    std::vector<int> ids(work.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    for (const auto& [id, readers] : PutReadsFirst(computation_, work, ids, ids)) {
+      // As inputs, the readers of what it overwrites cannot be fused with anything that follows it.
       std::vector<int> inputs;
-      for (const HloInstruction* operand : instruction->operands()) {
-        if (found_.has_outside_user[operand->id()]) inputs.push_back(nodes_[operand->id()]);
+      for (const int reader : readers) inputs.push_back(nodes_[reader]);
+      for (const HloInstruction* input : work[id].inputs) inputs.push_back(nodes_[input->id()]);
+      if (const int stage = found_.stage_of[id]; stage >= 0) {
+        if (nest_of_[stage] < 0) Place(stage, inputs);
+        nodes_[id] = nests_[nest_of_[stage]].node;
+      } else if (const HloInstruction& x = *computation_.instructions()[id]; !IsInlined(x)) {
+        nodes_[id] = graph_.AddFixedNode(x, inputs);
       }
-      const bool is_inlined =
-          !found_.is_stored[instruction->id()] && (IsView(*instruction) || instruction->IsElementwise());
-      if (!is_inlined) nodes_[instruction->id()] = graph_.AddFixedNode(*instruction, inputs);
     }
     return Groups();
   }
 
  private:
+  bool IsInlined(const HloInstruction& x) const {
+    return !found_.is_stored[x.id()] && (IsView(x) || x.IsElementwise() || x.Is(HloOpcode::kConcatenate));
+  }
+
+  Work WorkAt(const HloInstruction& x) const {
+    const int stage = found_.stage_of[x.id()];
+    if (stage < 0) return IsInlined(x) ? Work() : WorkOf(x);
+    const Stage& own = found_.stages[stage];
+    if (own.root != &x) return {{own.root}, {}, /*only_renames=*/true};
+    Work work = {{}, OverwrittenArrays(x)};
+    for (const auto& [value, is_own] : own.reads) work.inputs.push_back(value);
+    return work;
+  }
+
   int NestOf(const HloInstruction& value) const {
     const int stage = found_.stage_of[value.id()];
     return stage < 0 ? -1 : nest_of_[stage];
@@ -107,13 +124,11 @@ class LoopFuser {
     return stage.root->Is(HloOpcode::kReduce) && !stage.space.reduced.empty() && CanReorder(*stage.root);
   }
 
-  void Place(int number) {
+  void Place(int number, const std::vector<int>& inputs) {
     StopIfInterrupted();
     const Stage& stage = found_.stages[number];
-    std::vector<int> inputs;
     std::vector<int> candidates;
     for (const auto& [value, is_own] : stage.reads) {
-      inputs.push_back(nodes_[value->id()]);
       if (is_own && NestOf(*value) >= 0) candidates.push_back(NestOf(*value));
     }
     // Then the siblings, which save reading an array twice.

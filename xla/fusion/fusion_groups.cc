@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "xla/analysis/match.h"
 #include "xla/fusion/nest.h"
+#include "xla/fusion/reads_first.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::loops {
@@ -81,14 +82,13 @@ class Outliner {
   }
 
   void Run() {
-    DelayOverwriters();
-    const std::vector<int> order = Order();
+    const std::vector<PlacedWork> order = PutReadsFirst(computation_, WorkOfUnits(), providers_, Order());
     const int root = computation_.root()->id();
     const std::vector<std::unique_ptr<HloInstruction>> old = computation_.TakeInstructions();
     Instructions versions(old.size());
     Emitter emitter(module_, computation_);
-    for (int number : order) {
-      const Unit& unit = units_[number];
+    for (const PlacedWork& placed : order) {
+      const Unit& unit = units_[placed.number];
       Instructions operands;
       for (const HloInstruction* input : unit.inputs) operands.push_back(versions[input->id()]);
       emitter.set_origin(unit.kept ? unit.kept->origin() : unit.group->outputs.back()->origin());
@@ -107,38 +107,28 @@ class Outliner {
   }
 
  private:
-  void DelayOverwriters() {
-    std::vector<int> last_read(computation_.size());
+  std::vector<Work> WorkOfUnits() const {
+    std::vector<Work> work;
     for (const Unit& unit : units_) {
-      if (unit.kept && unit.kept->Is(HloOpcode::kTuple)) continue;
-      for (const HloInstruction* input : unit.inputs)
-        last_read[input->id()] = std::max(last_read[input->id()], unit.priority);
-    }
-    const auto delay = [&](const HloInstruction* writer, const HloInstruction* array) {
-      if (writer->Is(HloOpcode::kGetTupleElement) && units_[providers_[writer->id()]].kept) writer = writer->operand(0);
-      Unit& unit = units_[providers_[writer->id()]];
-      if (!writer->Is(HloOpcode::kParameter)) unit.priority = std::max(unit.priority, last_read[array->id()] + 1);
-    };
-    const HloInstruction* root = computation_.root();
-    for (const Unit& unit : units_) {
-      if (const int64_t slot = unit.kept ? SlotRead(*unit.kept) : -1; slot >= 0) {
-        // The next trip's state replaces this trip's.
-        if (root->Is(HloOpcode::kTuple) && slot < root->operand_count()) delay(root->operand(slot), unit.kept);
-      } else if (unit.kept && IsControlFlow(*unit.kept)) {
-        for (const HloInstruction* state : unit.kept->operands()) {
-          if (!state->Is(HloOpcode::kTuple)) continue;
-          for (const HloInstruction* array : state->operands()) delay(unit.kept, array);
-        }
-      } else if (const HloComputation* fused =
-                     unit.kept ? (unit.kept->Is(HloOpcode::kFusion) ? unit.kept->callee() : nullptr) : unit.fused) {
-        const auto update =
-            std::ranges::find_if(fused->instructions(), [](const HloInstruction* x) { return IsUpdate(*x); });
-        if (update == fused->instructions().end()) continue;
-        for (const HloInstruction* array : (*update)->operands().first(ArrayCount(**update))) {
-          delay(unit.kept ? unit.kept : unit.group->outputs[0], unit.inputs[array->integer(Attr::kIndex)]);
+      Work& each =
+          work.emplace_back(unit.kept ? WorkOf(*unit.kept) : Work{{unit.inputs.begin(), unit.inputs.end()}, {}});
+      const HloComputation* fused = unit.kept && unit.kept->Is(HloOpcode::kFusion) ? unit.kept->callee() : unit.fused;
+      for (const HloInstruction* x : fused ? fused->instructions() : InstructionSpan()) {
+        for (const HloInstruction* array : OverwrittenArrays(*x)) {
+          if (array->Is(HloOpcode::kParameter)) each.overwritten.push_back(unit.inputs[array->integer(Attr::kIndex)]);
         }
       }
     }
+    // The next trip's state replaces this trip's.
+    const HloInstruction& root = *computation_.root();
+    for (const Unit& unit : units_) {
+      const int64_t slot = unit.kept ? SlotRead(*unit.kept) : -1;
+      if (slot < 0 || !root.Is(HloOpcode::kTuple) || slot >= root.operand_count()) continue;
+      const HloInstruction* next = root.operand(slot);
+      if (next->Is(HloOpcode::kGetTupleElement) && units_[providers_[next->id()]].kept) next = next->operand(0);
+      if (!next->Is(HloOpcode::kParameter)) work[providers_[next->id()]].overwritten.push_back(unit.kept);
+    }
+    return work;
   }
 
   std::vector<int> Order() const {

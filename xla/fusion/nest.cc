@@ -22,8 +22,10 @@ class Tracer : public ElementEmitter {
   Value Unknown(PrimitiveType type) { return b_.Append({OpKind::kCarried, {type}}); }
 
   bool is_inner = true;
+  Point choices;
 
  private:
+  void NoteChoice(Index index) override { choices.push_back(index); }
   Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
     Note(Access::kRead, parameter, at);
     return Unknown(type);
@@ -95,6 +97,10 @@ void LoopNest::Trace() {
   inner_operations_ = trace_outputs(variables_);
   tracer.is_inner = false;
   outer_operations_ = trace_outputs(space_.ParallelCoordinates(variables_));
+  for (const Index choice : tracer.choices) {
+    const int dim = UnrolledDim(pool(), choice, variables_, space_.extents);
+    if (dim >= 0 && !Contains(record_dims_, dim)) record_dims_.push_back(dim);
+  }
   element_bytes_ = std::max(1, static_cast<int>(std::ranges::max_element(work_by_width) - work_by_width.begin()));
 }
 
@@ -122,16 +128,19 @@ bool LoopNest::WindowsSlideAlong(int dim) const {
   return position >= 0 && Contains(update_->ints(Attr::kIndexMap), spanned[position]);
 }
 
-bool LoopNest::CanOverwrite(int output, int operand) const {
+bool LoopNest::CanOverwrite(int output, int operand, int stored_last) const {
   const Shape& from = fusion_.operand(operand)->shape();
   const Shape& to = fusion_.shape().tuple_shapes(output);
   if (from.bytes() != to.bytes() || from.elements() != to.elements()) return false;
   const auto write =
       std::ranges::find_if(accesses_, [&](const Access& a) { return a.kind == Access::kWrite && a.array == output; });
-  const Index written = pool().Dot(write->point, to.strides());
+  Index first = pool().Dot(write->point, to.strides());
+  if (stored_last >= 0) first = pool().Substitute(first, variables_[stored_last], Index::kZero);
+  const int64_t count = stored_last < 0 ? 1 : space_.extents[stored_last];
   return std::ranges::all_of(accesses_, [&](const Access& access) {
-    return access.kind != Access::kRead || access.array != operand ||
-           (!is_scatter() && pool().Dot(access.point, from.strides()) == written);
+    if (access.kind != Access::kRead || access.array != operand) return true;
+    const Range distance = pool()[pool().Add(pool().Dot(access.point, from.strides()), first, -1)].range;
+    return !is_scatter() && distance.min >= 0 && distance.max < count;
   });
 }
 

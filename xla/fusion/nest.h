@@ -49,7 +49,10 @@ class LoopNest {
   // Whether a scatter's windows span a dimension and also start at different places along it, so that they may overlap.
   bool WindowsSlideAlong(int dim) const;
   // Whether the output may overwrite the operand, because each element is read only by the iteration that writes it.
-  bool CanOverwrite(int output, int operand) const;
+  // The elements along `stored_last`, which must be adjacent, are all computed before any is stored.
+  bool CanOverwrite(int output, int operand, int stored_last = -1) const;
+  // The short dimensions along which a pad or concatenate goes from piece to piece.
+  const Ints& record_dims() const { return record_dims_; }
 
   int64_t iterations() const { return Product(space_.extents); }
   // Rough counts of arithmetic instructions: for each iteration, and for each result of the reductions.
@@ -68,6 +71,7 @@ class LoopNest {
   std::unique_ptr<Builder> builder_;
   Point variables_;
   std::vector<Access> accesses_;
+  Ints record_dims_;
   bool reductions_commute_ = true;
   int inner_operations_ = 0;
   int outer_operations_ = 0;

@@ -1,6 +1,7 @@
 #include "xla/fusion/stages.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
@@ -8,6 +9,7 @@
 #include "xla/analysis/match.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/nest.h"
+#include "xla/fusion/reads_first.h"
 #include "xla/machine/costs.h"
 
 namespace xla::loops {
@@ -19,6 +21,7 @@ constexpr int kMaxCost = 1 << 16;      // Costs add up over shared operands, so 
 constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
+constexpr int64_t kMinPartsForEarlyRead = 3;  // Storing more of an array would cost as much as copying it.
 
 bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
 
@@ -51,7 +54,7 @@ class StageFinder {
         max_buffers_(rules.MaxBuffers()),
         uses_(computation.size()),
         costs_(computation.size()),
-        is_overwritten_(computation.size()),
+        reads_overwritten_(computation.size()),
         never_inlined_(computation.size()) {
     found_.stage_of.assign(computation.size(), -1);
     found_.is_stored.resize(computation.size());
@@ -75,37 +78,42 @@ class StageFinder {
   struct Use {
     int stage;
     Point at;
-    bool operator==(const Use&) const = default;
+    double share = 1;  // Of the stage's iterations, in which it is computed.
+    bool operator==(const Use& other) const { return stage == other.stage && at == other.at; }
     template <typename H>
     friend H AbslHashValue(H state, const Use& use) {
       return H::combine(std::move(state), use.stage, use.at);
     }
   };
 
+  int64_t DimOfPieces(const HloInstruction& x) const { return rules_.PartitionsLoops() ? PiecewiseDim(x) : -1; }
+
+  int CostOfPiece(const HloInstruction& x) const {
+    const int64_t dim = DimOfPieces(x);
+    if (dim < 0) return x.Is(HloOpcode::kConcatenate) ? kCostOfPiece : 0;
+    return x.dims()[dim] >= kMinExtentForRareEdges && x.operand_count() <= kMaxPartitions ? 0 : kCostOfPiece;
+  }
+
   void Survey(const HloInstruction& instruction) {
     if (CanInline(instruction) && !Expands(instruction)) {
       int cost = instruction.IsElementwise() ? OperationCost(instruction.opcode()) : 0;
-      const int each = instruction.Is(HloOpcode::kConcatenate) ? kCostOfPiece : 0;
+      const int each = CostOfPiece(instruction);
       for (const HloInstruction* operand : instruction.operands())
         cost = std::min(cost + each + costs_[operand->id()], kMaxCost);
       costs_[instruction.id()] = cost;
     }
-    const auto overwrite = [&](InstructionSpan arrays) {
-      for (const HloInstruction* array : arrays) is_overwritten_[array->id()] = true;
-    };
-    if (IsUpdate(instruction)) overwrite(instruction.operands().first(ArrayCount(instruction)));
-    if (IsControlFlow(instruction)) {
-      for (const HloInstruction* state : instruction.operands()) {
-        if (state->Is(HloOpcode::kTuple)) overwrite(state->operands());
-      }
+    for (const HloInstruction* array : OverwrittenArrays(instruction)) {
+      while (IsAlias(*array)) array = array->operand(0);
+      reads_overwritten_[array->id()] = true;
     }
   }
 
   // A read of an array that is updated in place must not move into or past the update: that would cost a whole copy.
   void KeepReadsAheadOfUpdate(const HloInstruction& instruction) {
-    if (IsView(instruction) && is_overwritten_[instruction.operand(0)->id()] &&
-        2 * instruction.shape().elements() <= instruction.operand(0)->shape().elements()) {
-      never_inlined_[instruction.id()] = true;
+    for (const HloInstruction* operand : CanInline(instruction) ? instruction.operands() : InstructionSpan()) {
+      if (!reads_overwritten_[operand->id()] || operand->shape().elements() == 1) continue;
+      const bool is_part = kMinPartsForEarlyRead * instruction.shape().elements() <= operand->shape().elements();
+      (is_part ? never_inlined_ : reads_overwritten_)[instruction.id()] = true;
     }
     if (!IsUpdate(instruction)) return;
     const InstructionSpan arrays = instruction.operands().first(ArrayCount(instruction));
@@ -159,9 +167,9 @@ class StageFinder {
     found_.is_stored[value.id()] = found_.has_outside_user[value.id()] = true;
   }
 
-  void AddUse(const HloInstruction& value, int stage, Point at) {
+  void AddUse(const HloInstruction& value, int stage, Point at, double share = 1) {
     if (max_buffers_ && sources_[value.id()] != kNoSource) needed_[stage].insert(sources_[value.id()]);
-    Use use = {stage, std::move(at)};
+    Use use = {stage, std::move(at), share};
     if (seen_.emplace(value.id(), use).second) uses_[value.id()].push_back(std::move(use));
   }
 
@@ -171,10 +179,32 @@ class StageFinder {
     const bool varies = std::ranges::any_of(use.at, [&](Index index) {
       return std::ranges::any_of(stage.variables, [&](Index variable) { return pool_.DependsOn(index, variable); });
     });
-    return varies ? static_cast<double>(Product(stage.space.extents)) : 1;
+    return varies ? std::round(use.share * static_cast<double>(Product(stage.space.extents))) : 1;
   }
 
-  bool ShouldInline(const HloInstruction& instruction) const {
+  // Whether the index changes only along one short loop, each trip of which has code of its own.
+  bool IsUnrolled(int stage, Index index) const {
+    const Stage& own = found_.stages[stage];
+    return UnrolledDim(pool_, index, own.variables, own.space.extents) >= 0;
+  }
+
+  // Whether the pieces lie side by side in the stage's loops, and not scattered over them.
+  bool KeepsPiecesWhole(const Use& use, int64_t dim) {
+    return IsUnrolled(use.stage, use.at[dim]) || std::ranges::all_of(found_.stages[use.stage].variables, [&](Index v) {
+             return pool_.Stride(pool_.WithoutClamps(use.at[dim], v), v).has_value();
+           });
+  }
+
+  // The share of a use of a pad or concatenate that goes to one of its pieces.
+  double ShareOfPiece(const HloInstruction& whole, const HloInstruction& piece, const Use& use) const {
+    if (!rules_.PartitionsLoops()) return use.share;
+    const double share = static_cast<double>(piece.shape().elements()) / static_cast<double>(whole.shape().elements());
+    const int64_t dim = PiecewiseDim(whole);
+    const bool is_skipped = share >= kMinDominantShare || (dim >= 0 && IsUnrolled(use.stage, use.at[dim]));
+    return use.share * (is_skipped ? std::min(share, 1.0) : 1);
+  }
+
+  bool ShouldInline(const HloInstruction& instruction) {
     const std::vector<Use>& uses = uses_[instruction.id()];
     if (!CanInline(instruction)) return false;
     if (instruction.operands().empty()) return true;
@@ -186,7 +216,10 @@ class StageFinder {
              rules_.MayShareLoops(instruction, *found_.stages[use.stage].root);
     };
     if (!std::ranges::all_of(uses, can_take)) return false;
-    if (IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
+    const int64_t dim = DimOfPieces(instruction);
+    if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(use, dim); }))
+      return false;
+    if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
     Recomputation recomputation = {
         .value = instruction, .cost = costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
@@ -202,9 +235,9 @@ class StageFinder {
     StopIfInterrupted();
     const int id = instruction.id();
     if (ShouldInline(instruction)) {
-      for (const Use& use : uses_[id]) Compute(instruction, use.stage, use.at);
+      for (const Use& use : uses_[id]) Compute(instruction, use);
     } else {
-      for (const auto& [number, at] : uses_[id]) {
+      for (const auto& [number, at, share] : uses_[id]) {
         Stage& stage = found_.stages[number];
         stage.reads.emplace_back(&instruction, WithoutOnes(instruction.dims()) == stage.space.extents &&
                                                    CoordinatesOf(instruction.dims(), at) == stage.variables);
@@ -232,7 +265,7 @@ class StageFinder {
       if (is_new) place->second = pool_.Variable({0, extent - 1});
       stage.variables.push_back(place->second);
     }
-    if (!IsHero(root)) return Compute(root, number, PointIn(root.dims(), stage.variables));
+    if (!IsHero(root)) return Compute(root, {number, PointIn(root.dims(), stage.variables)});
 
     stage.members.push_back(&root);
     const int64_t count = ArrayCount(root);
@@ -252,23 +285,27 @@ class StageFinder {
       DestinationPoint(pool_, root, at, [&](const auto&... where) { return Start(number, where...); });
   }
 
-  void Compute(HloInstruction& instruction, int stage, const Point& at) {
+  void Compute(HloInstruction& instruction, const Use& use) {
+    const int stage = use.stage;
+    const Point& at = use.at;
     found_.stages[stage].members.push_back(&instruction);
     sizes_[stage] += !instruction.operands().empty() && !Expands(instruction);
     needed_[stage].erase(instruction.id());
     if (instruction.Is(HloOpcode::kConcatenate)) {
       const std::vector<Point> points = PiecePoints(pool_, instruction, at);
-      for (int64_t i = 0; i < instruction.operand_count(); ++i) AddUse(*instruction.operand(i), stage, points[i]);
+      for (int64_t i = 0; i < instruction.operand_count(); ++i)
+        AddUse(*instruction.operand(i), stage, points[i], ShareOfPiece(instruction, *instruction.operand(i), use));
       return;
     }
     if (IsView(instruction)) {
       AddUse(*instruction.operand(0), stage,
-             SourcePoint(pool_, instruction, at, [&](const auto&... where) { return Start(stage, where...); }));
+             SourcePoint(pool_, instruction, at, [&](const auto&... where) { return Start(stage, where...); }),
+             instruction.Is(HloOpcode::kPad) ? ShareOfPiece(instruction, *instruction.operand(0), use) : use.share);
       if (instruction.Is(HloOpcode::kPad)) AddUse(*instruction.operand(1), stage, {});
       return;
     }
     for (const HloInstruction* operand : instruction.operands())
-      AddUse(*operand, stage, operand->dims().empty() ? Point() : at);
+      AddUse(*operand, stage, operand->dims().empty() ? Point() : at, use.share);
   }
 
   Index Start(int stage, const HloInstruction& indices, const Point& at, int64_t highest) {
@@ -285,9 +322,9 @@ class StageFinder {
   const std::optional<size_t> max_buffers_;
   Stages found_;
   IndexPool pool_;
-  std::vector<std::vector<Use>> uses_;  // This and the next three are by instruction.
-  std::vector<int> costs_;              // Of computing it from the nearest values that are surely stored.
-  std::vector<bool> is_overwritten_;
+  std::vector<std::vector<Use>> uses_;   // This and the next three are by instruction.
+  std::vector<int> costs_;               // Of computing it from the nearest values that are surely stored.
+  std::vector<bool> reads_overwritten_;  // Whether it is such an array, or may be computed from much of one.
   std::vector<bool> never_inlined_;
   std::vector<int> sizes_;  // By stage.
   // Only with a limit on buffers. By instruction, what it is a view of; by stage, the sources that it does not compute.

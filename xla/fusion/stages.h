@@ -49,6 +49,8 @@ class FusionRules {
   virtual bool MayShareLoops(const HloInstruction& /*value*/, const HloInstruction& /*root*/) const { return true; }
   // Whether the stage should join a nest of its size with which it shares no array.
   virtual bool JoinsUnrelated(const Stage& /*stage*/) const { return false; }
+  // Whether the schedule gives the pieces of pads and concatenates loops of their own, as index_maps.h describes.
+  virtual bool PartitionsLoops() const { return true; }
   // A limit on the distinct operands and the outputs of one fusion, together.
   virtual std::optional<size_t> MaxBuffers() const { return std::nullopt; }
 };

@@ -176,11 +176,12 @@ Value Builder::Address(Value buffer, PrimitiveType element, Index offset) {
   return buffer;
 }
 
-Value Builder::Load(Value buffer, PrimitiveType element, Index offset) {
+Value Builder::Load(Value buffer, PrimitiveType element, Index offset, Value mask) {
   const int64_t constant = pool_[offset].constant;
   if (const std::optional<int64_t> stride = pool_.Stride(offset, lane_)) {
     const Value address = Address(buffer, element, pool_.Add(offset, lane_, -*stride));
-    return Share({OpKind::kLoad, {element, *stride == 0 ? 1 : lanes_}, {address}, {constant, *stride}}, fence_depth_);
+    const Values operands = mask == kNoValue ? Values{address} : Values{address, Splat(mask, lanes_)};
+    return Share({OpKind::kLoad, {element, *stride == 0 ? 1 : lanes_}, operands, {constant, *stride}}, fence_depth_);
   }
   Index varying = Index::kZero;
   for (const auto [atom, factor] : pool_[offset].terms) {
@@ -255,6 +256,12 @@ void Builder::Region(Op op, absl::FunctionRef<void()> body) {
 }
 
 void Builder::If(Value condition, absl::FunctionRef<void()> body) { Region({OpKind::kIf, {}, {condition}}, body); }
+void Builder::Specialize(Value condition, Value value, absl::FunctionRef<void(Value known)> body) {
+  OpenBlock();
+  body(Append({OpKind::kElementwise, type(value), {value, Constant(type(value), 0)}, {}, HloOpcode::kAdd}));
+  Append({.kind = OpKind::kIf, .operands = {condition}, .body = CloseBlock()});
+}
+
 void Builder::While(absl::FunctionRef<void()> body) { Region({OpKind::kWhile}, body); }
 
 }  // namespace xla::loops

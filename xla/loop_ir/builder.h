@@ -57,7 +57,8 @@ class Builder {
 
   // A load gives a scalar unless `offset` depends on the lane, and the offset of a store must grow evenly with it.
   // Loads are shared and hoisted as if no store wrote to their memory, but never past a fence.
-  Value Load(Value buffer, PrimitiveType element, Index offset);
+  // With a mask, the elements must be adjacent, and only those of the chosen lanes need exist.
+  Value Load(Value buffer, PrimitiveType element, Index offset, Value mask = kNoValue);
   void Store(Value buffer, Index offset, Value value);
   void Fence();
   // Asks for the cache lines of a vector of elements that starts at `offset` (less its lane).
@@ -69,6 +70,8 @@ class Builder {
   // These two are fences, on the way in and on the way out.
   void If(Value condition, absl::FunctionRef<void()> body);
   void While(absl::FunctionRef<void()> body);
+  // An `if` that is no fence. Only what follows from `known`, which is `value`, stays inside.
+  void Specialize(Value condition, Value value, absl::FunctionRef<void(Value known)> body);
 
  private:
   struct Binding {

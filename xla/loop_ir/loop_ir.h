@@ -37,7 +37,7 @@ struct Type {
   V(kElementwise, "elementwise")  /* (operands...) [direction, total order] of a compare, or [Accuracy]. */          \
   V(kSplat, "splat")              /* (scalar) */                                                                     \
   V(kShuffle, "shuffle")          /* (a, b) [lanes of the two, counted in a row]; each register is made from two. */ \
-  V(kLoad, "load")                /* (address) [offset, stride between lanes], both in elements. */                  \
+  V(kLoad, "load")                /* (address, optional mask) [offset, stride between lanes], both in elements. */   \
   V(kGather, "gather")            /* (address, offsets) */                                                           \
   V(kStore, "store")              /* (address, value) [offset, stride] */                                            \
   V(kPrefetch, "prefetch")        /* (address) [offset in bytes]; it may be any address. */                          \

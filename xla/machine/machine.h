@@ -27,6 +27,7 @@ struct Machine {
   bool has_fma = false;
   bool has_rounding = false;     // Instructions for floor, ceil and the like.
   bool has_fast_gather = false;  // Faster than loading lane by lane, for elements of 32 and 64 bits.
+  int min_masked_bytes = 0;      // Of the elements that it has fast masked loads for, if any.
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
 
@@ -37,6 +38,8 @@ struct Machine {
   double instructions_per_cycle = 2;   // Of vector instructions.
   double written_bytes_per_cycle = 6;  // Of a copy beyond the first-level cache.
   double fork_cycles = 6'000;          // To hand work to a spinning thread, and to wait for it.
+
+  bool HasMaskedLoads(int element_bytes) const { return min_masked_bytes > 0 && element_bytes >= min_masked_bytes; }
 };
 
 // The CPUs of the architecture that ferrule was built for, the least capable first.

@@ -23,6 +23,7 @@ constexpr Machine kMachines[] = {
         .vector_bytes = 32,
         .has_fma = true,
         .has_rounding = true,
+        .min_masked_bytes = 4,
         .converts_by_halves = true,
     },
     {
@@ -36,6 +37,7 @@ constexpr Machine kMachines[] = {
         .has_fma = true,
         .has_rounding = true,
         .has_fast_gather = true,
+        .min_masked_bytes = 1,
         .level2_bytes = 1 << 20,
     },
 };

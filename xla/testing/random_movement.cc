@@ -74,6 +74,12 @@ Ints WindowWithin(Dice& dice, IntSpan dims) {
   return sizes;
 }
 
+Ints SmallWindow(Dice& dice, IntSpan dims) {
+  Ints sizes = ToInts(dims);
+  for (int64_t& size : sizes) size = std::min(size, dice.Between(1, 3));
+  return sizes;
+}
+
 void AppendStarts(Scope& s, IntSpan dims, IntSpan window, Instructions& operands) {
   const PrimitiveType type = IndexType(s.dice);
   for (size_t d = 0; d < dims.size(); ++d) operands.push_back(s.Indices(type, {}, dims[d] - window[d]));
@@ -89,10 +95,10 @@ struct Indexing {
 };
 
 // For an operand that is not empty.
-Indexing RandomIndexing(Scope& s, IntSpan dims) {
+Indexing RandomIndexing(Scope& s, IntSpan dims, bool is_sparse = false) {
   Dice& dice = s.dice;
   const int64_t rank = std::ssize(dims);
-  Indexing result{.slice_sizes = WindowWithin(dice, dims)};
+  Indexing result{.slice_sizes = is_sparse ? SmallWindow(dice, dims) : WindowWithin(dice, dims)};
   const int64_t indexed = dice.Percent(50) ? 0 : dice.Between(0, rank - 1);
   Ints batching, collapsed, index_map, spanned;
   int64_t last_start = 0;
@@ -112,7 +118,7 @@ Indexing RandomIndexing(Scope& s, IntSpan dims) {
   Ints sizes = Pick(dims, batching);
   const Ints window = Pick(result.slice_sizes, spanned);
   for (int64_t more = dice.OneOf({0, 1, 1, 1, 1, 2}); more > 0; --more) {
-    const int64_t room = std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
+    const int64_t room = is_sparse ? 3 : std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
     sizes.push_back(dice.Percent(50) ? std::min(room, dice.Size()) : dice.Between(1, room));
   }
   const Ints order = dice.Shuffled(Sequence(sizes.size()));
@@ -143,7 +149,95 @@ Indexing RandomIndexing(Scope& s, IntSpan dims) {
   return result;
 }
 
+// An array of whole numbers after `count` small updates, each of which replaces values or adds to them.
+Value SparselyUpdated(Scope& s, Value x, int64_t count, bool only_adds) {
+  for (; count > 0; --count) {
+    const bool adds = only_adds || s.dice.Percent(50);
+    Instructions operands = {x.hlo};
+    Value values;
+    int64_t windows = 1;
+    if (s.dice.Percent(50)) {
+      const Ints window = SmallWindow(s.dice, x.dims());
+      values = s.Operand(x.type(), window, Need::kWhole);
+      AppendStarts(s, x.dims(), window, operands);
+      HloInstruction* old = s.Emit(kDynamicSlice, operands, Attributes().SetInts(Attr::kSliceSizes, window));
+      operands.insert(operands.begin() + 1, adds ? s.Emit(kAdd, {old, values.hlo}) : values.hlo);
+      x.hlo = s.Emit(kDynamicUpdateSlice, operands);
+    } else {
+      const Indexing indexing = RandomIndexing(s, x.dims(), /*is_sparse=*/true);
+      values = s.Operand(x.type(), indexing.windows, Need::kWhole);
+      windows = indexing.starts;
+      Scope combiner(s, "combine");
+      const Instructions two = {combiner.Parameter(Shape(x.type(), {})), combiner.Parameter(Shape(x.type(), {}))};
+      HloComputation* callee = combiner.Finish(adds ? combiner.Emit(kAdd, two) : two[1]);
+      x.hlo = s.Emit(kScatter, {x.hlo, indexing.indices, values.hlo}, indexing.attributes, {callee});
+    }
+    x.facts = Either(x.facts, values.facts);
+    x.facts.bound += static_cast<double>(windows) * values.facts.bound;
+    x.facts = Rounded(x.facts, x.type(), static_cast<double>(windows));
+  }
+  return x;
+}
+
 }  // namespace
+
+// Whole-array operations that change few elements: a choice between versions of an array, or a sum with a sparse one.
+void AddSparseChange(Scope& s) {
+  const Value x = s.Subject(Need::kWhole, IsSummable, 1);
+  if (x.elements() == 0 || x.rank() > 5) return;
+  const Value zeros = s.Splat(x.type(), x.dims(), 0);
+  const bool is_sum = s.dice.Percent(50);
+  const Value a = SparselyUpdated(s, is_sum ? zeros : x, s.dice.Between(1, 3), is_sum);
+  const Value b = SparselyUpdated(s, is_sum ? zeros : x, s.dice.OneOf({0, 0, 1, 2}), is_sum);
+  Value result = a;
+  if (!is_sum || s.dice.Percent(30)) {
+    HloInstruction* mask = s.Operand(PRED, s.dice.Percent(50) ? IntSpan() : x.dims(), Need::kExact).hlo;
+    const bool swaps = s.dice.Percent(50);
+    result = {s.Emit(kSelect, {mask, swaps ? b.hlo : a.hlo, swaps ? a.hlo : b.hlo}), Either(a.facts, b.facts)};
+  } else if (s.dice.Percent(50)) {
+    result = {s.Emit(s.dice.OneOf({kAdd, kSubtract}), {a.hlo, b.hlo}), SumOf(Either(a.facts, b.facts), 2, x.type())};
+  }
+  if (is_sum) {
+    Facts facts = Either(x.facts, result.facts);
+    facts.bound += x.facts.bound;
+    result = {s.Emit(s.dice.OneOf({kAdd, kSubtract}), {x.hlo, result.hlo}), Rounded(facts, x.type(), 8)};
+  }
+  result.facts.same_zeros = false;
+  s.Keep(result);
+}
+
+// Concatenates that fuse with their users: a roll, a roll with a new edge, and a stack of a few arrays.
+void AddPieces(Scope& s) {
+  const Value x = s.Subject(Need::kWhole, IsSummable, 1);
+  if (x.elements() == 0 || x.rank() > 5) return;
+  const bool stacks = s.dice.Percent(30) && x.elements() <= s.dice.budget();
+  const int64_t dimension = stacks ? x.rank() : s.dice.Percent(60) ? x.rank() - 1 : s.dice.Between(0, x.rank() - 1);
+  Values pieces;
+  if (stacks) {
+    for (int64_t count = s.dice.Between(2, 8); count > 0; --count) {
+      const Value piece = s.Operand(x.type(), x.dims(), Need::kWhole);
+      pieces.push_back({s.Reshape(piece.hlo, Joined(x.dims(), {1})), piece.facts});
+    }
+  } else {
+    const int64_t size = x.dims()[dimension];
+    const int64_t shift = FloorMod(s.dice.Percent(60) ? s.dice.Between(-3, 3) : s.dice.Between(0, size), size);
+    for (const auto& [start, limit] : {std::pair(shift, size), std::pair(int64_t{0}, shift)}) {
+      Ints starts(x.rank()), limits = ToInts(x.dims());
+      starts[dimension] = start;
+      limits[dimension] = limit;
+      pieces.push_back({s.Slice(x.hlo, starts, limits, Ints(x.rank(), 1)), x.facts});
+      if (s.dice.Percent(25)) pieces.back() = s.Operand(x.type(), pieces.back().dims(), Need::kWhole);
+    }
+  }
+  Instructions operands;
+  Facts facts = x.facts;
+  for (const Value& piece : pieces) {
+    operands.push_back(piece.hlo);
+    facts = Either(facts, piece.facts);
+  }
+  const Value joined = {s.Emit(kConcatenate, operands, Attributes().SetInt(Attr::kDimension, dimension)), facts};
+  s.Keep(stacks || s.dice.Percent(30) ? joined : s.Arithmetic(kSubtract, joined, x));
+}
 
 void AddRearrangement(Scope& s) {
   const Value x = s.Subject(Need::kAnything);

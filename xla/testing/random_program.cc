@@ -212,6 +212,8 @@ constexpr Family kFamilies[] = {
     {AddDynamicUpdate, 4},
     {AddGather, 4},
     {AddScatter, 4},
+    {AddSparseChange, 4},
+    {AddPieces, 5},
     {AddReduce, 10},
     {AddVariadicReduce, 4},
     {AddRowPattern, 4},

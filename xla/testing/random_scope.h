@@ -184,6 +184,8 @@ void AddDynamicSlice(Scope& s);
 void AddDynamicUpdate(Scope& s);
 void AddGather(Scope& s);
 void AddScatter(Scope& s);
+void AddSparseChange(Scope& s);
+void AddPieces(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddVariadicReduce(Scope& s);

@@ -7,10 +7,12 @@ xla_library(
     srcs = [
         "buffer_assignment.cc",
         "pieces_in_place.cc",
+        "sparse_updates.cc",
     ],
     hdrs = [
         "buffer_assignment.h",
         "pieces_in_place.h",
+        "sparse_updates.h",
     ],
     deps = ["//xla/passes:pass"],
 )

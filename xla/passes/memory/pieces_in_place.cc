@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "xla/analysis/index_maps.h"
 #include "xla/analysis/match.h"
 #include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
@@ -29,11 +30,7 @@ HloInstruction* PadInPlace(const HloInstruction& pad, Emitter& e) {
   HloInstruction* x = pad.operand(0);
   const IntSpan low = pad.ints(Attr::kPadLow);
   const IntSpan high = pad.ints(Attr::kPadHigh);
-  int64_t minor = pad.shape().rank() - 1;
-  while (minor >= 0 && pad.dims()[minor] == 1) --minor;
-  if (minor < 0 || x->dims()[minor] == 1 || (low[minor] <= 0 && high[minor] <= 0) ||
-      pad.ints(Attr::kPadInterior)[minor] > 0)
-    return nullptr;
+  const int64_t minor = loops::PiecewiseDim(pad);
   // The other dimensions, and any cropping, stay with the pad.
   Ints other_low = ToInts(low);
   Ints other_high = ToInts(high);
@@ -56,16 +53,20 @@ HloInstruction* OwnTuple(Emitter& e, HloInstruction* value) {
 
 }  // namespace
 
-Pass WritePiecesInPlace(bool (*only)(const HloInstruction&)) {
-  return {"write-pieces-in-place", [only](HloModule& module) {
+Pass WritePiecesInPlace(std::function<bool(const HloInstruction&, InstructionSpan)> wanted) {
+  return {"write-pieces-in-place", [wanted](HloModule& module) {
             bool changed = false;
             for (HloComputation* computation : ControlFlowComputations(module)) {
+              const std::vector<Instructions> users = computation->Users();
+              std::vector<bool> is_wanted;
+              for (const HloInstruction* x : computation->instructions())
+                is_wanted.push_back(loops::PiecewiseDim(*x) >= 0 && wanted(*x, users[x->id()]));
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
                 if (x.Is(HloOpcode::kWhile)) x.set_operand(0, OwnTuple(e, x.operand(0)));
-                if (only && !only(x)) return nullptr;
+                if (!is_wanted[x.id()]) return nullptr;
                 if (x.Is(HloOpcode::kConcatenate))
                   return ConcatenateInPlace(e, x.shape(), x.operands(), x.integer(Attr::kDimension));
-                return x.Is(HloOpcode::kPad) ? PadInPlace(x, e) : nullptr;
+                return PadInPlace(x, e);
               });
             }
             return changed;

@@ -198,14 +198,7 @@ HloInstruction* ScatterOneWindow(const HloInstruction& scatter, Simplifier& s) {
     return nullptr;
   }
   HloInstruction* x = scatter.operand(0);
-  const int64_t rank = x->shape().rank();
-  const Ints spanned =
-      Complement(rank, Joined(scatter.ints(Attr::kCollapsedDims), scatter.ints(Attr::kOperandBatchingDims)));
-  Ints sizes(rank, 1);
-  for (size_t i = 0; i < spanned.size(); ++i) {
-    sizes[spanned[i]] = scatter.operand(2)->dims()[scatter.ints(Attr::kWindowDims)[i]];
-  }
-
+  const Ints sizes = WindowOfScatter(scatter);
   const Instructions starts = WindowStarts(scatter, scatter.operand(1), s);
   HloInstruction* in_range = MakeInteger(s, Shape(PRED, {}), 1);
   for (const int64_t d : scatter.ints(Attr::kIndexMap)) {

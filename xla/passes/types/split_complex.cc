@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
 #include "xla/emit/make.h"
@@ -22,6 +24,8 @@ using formula::Parts;
 using formula::Term;
 using formula::Terms;
 
+constexpr int64_t kMinPackedElements = 256;  // The parts of less are cheap to take apart, and may live in registers.
+
 Shape PartShape(const Shape& array) { return array.WithType(ComponentType(array.element_type())); }
 
 Shape SplitShape(const Shape& shape) {
@@ -31,10 +35,25 @@ Shape SplitShape(const Shape& shape) {
 }
 
 // As it lies in memory that others see.
-Shape PackedShape(const Shape& shape) {
-  return MapLeaves(shape, [](const Shape& leaf) {
-    return IsComplex(leaf.element_type()) ? PartShape(leaf).WithDimensions(Joined(leaf.dimensions(), {2})) : leaf;
-  });
+Shape PackedShape(const Shape& array) { return PartShape(array).WithDimensions(Joined(array.dimensions(), {2})); }
+
+// Of a movement or scatter, when its arrays are packed.
+Attributes PackedAttributes(const HloInstruction& x) {
+  Attributes attributes = x.attributes();
+  const auto append = [&](Attr key, int64_t value) { attributes.SetInts(key, Joined(x.ints(key), {value})); };
+  if (x.Is(HloOpcode::kTranspose)) append(Attr::kDimensions, x.shape().rank());
+  if (x.Is(HloOpcode::kGather) || x.Is(HloOpcode::kDynamicSlice)) append(Attr::kSliceSizes, 2);
+  if (x.Is(HloOpcode::kGather)) append(Attr::kWindowDims, x.shape().rank());
+  if (x.Is(HloOpcode::kScatter)) append(Attr::kWindowDims, x.operand(2)->shape().rank());
+  if (x.Is(HloOpcode::kPad)) {
+    for (const Attr key : {Attr::kPadLow, Attr::kPadHigh, Attr::kPadInterior}) append(key, 0);
+  }
+  if (x.Is(HloOpcode::kSlice)) {
+    append(Attr::kSliceStarts, 0);
+    append(Attr::kSliceLimits, 2);
+    append(Attr::kSliceStrides, 1);
+  }
+  return attributes;
 }
 
 Term Join(Parts z) { return z.re.With(formula::FromResults({z.re, z.im})); }
@@ -45,22 +64,13 @@ Parts PartsOf(Term split) {
 }
 
 // Applies `change` to each part of `value` that stands for a complex leaf of `shape`.
-Term MapComplexLeaves(Term value, const Shape& shape, Term (*change)(Term)) {
-  if (IsComplex(shape.element_type())) return change(value);
+Term MapComplexLeaves(Term value, const Shape& shape, absl::FunctionRef<Term(Term, const Shape&)> change) {
+  if (IsComplex(shape.element_type())) return change(value, shape);
   if (!shape.IsTuple() || SplitShape(shape) == shape) return value;
   Terms elements = Results(value);
   for (size_t i = 0; i < elements.size(); ++i)
     elements[i] = MapComplexLeaves(elements[i], shape.tuple_shapes(i), change);
   return value.With(value.emitter().Tuple(ToInstructions(elements)));
-}
-
-Term Pack(Term split) {
-  const Terms parts = Results(split);
-  return Stack(parts, parts[0].rank());
-}
-
-Term Unpack(Term packed) {
-  return Join({Unstack(packed, packed.rank() - 1, 0), Unstack(packed, packed.rank() - 1, 1)});
 }
 
 // Puts the leaves of `values` in a row, and takes a value of `shape` back out of such a row.
@@ -95,13 +105,25 @@ Term SplitConstant(Emitter& e, const Literal& literal) {
   return {e, elements.empty() ? MakeConstant(e, literal) : e.Tuple(elements)};
 }
 
+// What was known of the module before it was split.
+struct Survey {
+  // What each reducer or combiner does, if that is one operation. kCopy stands for taking the second value.
+  absl::flat_hash_map<const HloComputation*, std::optional<HloOpcode>> combiners;
+  absl::flat_hash_set<const HloComputation*> control_flow;
+  // The dimensions of the large arrays that are indexed. They stay packed through control flow, so that touching a few
+  // elements does not cost a pass over all.
+  absl::flat_hash_set<Ints> indexed;
+};
+
 // Writes the next version of one computation, whose callees are done.
 class Splitter {
  public:
-  using PlainReducers = absl::flat_hash_map<const HloComputation*, std::optional<HloOpcode>>;
-
-  Splitter(HloModule& module, HloComputation& computation, const PlainReducers& plain)
-      : e_(module, computation), is_entry_(&computation == module.entry_computation()), plain_(plain) {}
+  Splitter(HloModule& module, HloComputation& computation, const Survey& survey)
+      : e_(module, computation),
+        own_boundary_(&computation == module.entry_computation()   ? kOutside
+                      : survey.control_flow.contains(&computation) ? kControlFlow
+                                                                   : kNone),
+        survey_(survey) {}
 
   absl::Status Run() {
     HloComputation& computation = e_.computation();
@@ -117,12 +139,74 @@ class Splitter {
       }
     }
     const Term result = versions_[root->id()];
-    computation.set_root((is_entry_ ? MapComplexLeaves(result, root->shape(), Pack) : result).get());
+    computation.set_root(Cross(own_boundary_, result, root->shape(), &Splitter::Pack).get());
     computation.RemoveDeadInstructions();
     return absl::OkStatus();
   }
 
  private:
+  enum Boundary : uint8_t { kNone, kControlFlow, kOutside };
+
+  bool IsPackedAt(Boundary boundary, const Shape& array) const {
+    return IsComplex(array.element_type()) &&
+           (boundary == kOutside || (boundary == kControlFlow && survey_.indexed.contains(ToInts(array.dimensions()))));
+  }
+
+  Term Pack(Term split) {
+    const auto known = packed_.find(split.get());
+    return known != packed_.end() ? known->second : Stack(Results(split), Results(split)[0].rank());
+  }
+
+  Term Unpack(Term packed) {
+    const Term split = Join({Unstack(packed, packed.rank() - 1, 0), Unstack(packed, packed.rank() - 1, 1)});
+    packed_[split.get()] = packed;
+    return split;
+  }
+
+  Term Cross(Boundary boundary, Term value, const Shape& shape, Term (Splitter::*change)(Term)) {
+    if (std::ranges::none_of(shape.Leaves(), [&](const Shape& leaf) { return IsPackedAt(boundary, leaf); }))
+      return value;
+    return MapComplexLeaves(value, shape, [&](Term leaf, const Shape& array) {
+      return IsPackedAt(boundary, array) ? (this->*change)(leaf) : leaf;
+    });
+  }
+
+  // Whether the operation can move whole numbers, and they are in memory side by side.
+  bool MovesPacked(const HloInstruction& x) const {
+    if (x.Is(HloOpcode::kUninitialized)) return IsPackedAt(kControlFlow, x.shape());
+    if (x.Is(HloOpcode::kScatter)) {
+      const std::optional<HloOpcode> combiner = survey_.combiners.at(x.callee());
+      if (x.shape().IsTuple() || (combiner != HloOpcode::kAdd && combiner != HloOpcode::kCopy)) return false;
+    } else if (!HasTrait(x.opcode(), kMovesData) || x.Is(HloOpcode::kBroadcast) || x.shape().IsTuple()) {
+      return false;
+    }
+    if (x.Is(HloOpcode::kPad)) {
+      const Literal* value = SplatValue(*x.operand(1));
+      if (!value || SplitLiteral(*value, 0).GetBits(0) != SplitLiteral(*value, 1).GetBits(0)) return false;
+    }
+    if (IsUpdate(x)) return IsPackedAt(kControlFlow, x.shape());
+    return x.operand(0)->shape().elements() >= kMinPackedElements &&
+           std::ranges::any_of(operands_, [&](Term operand) { return packed_.contains(operand.get()); });
+  }
+
+  Term MovePacked(const HloInstruction& x) {
+    for (int64_t i = 0; i < x.operand_count(); ++i) {
+      if (!IsComplex(x.operand(i)->type())) continue;
+      operands_[i] = x.Is(HloOpcode::kPad) && i == 1 ? PartsOf(operands_[i]).re : Pack(operands_[i]);
+    }
+    if (x.Is(HloOpcode::kDynamicSlice) || x.Is(HloOpcode::kDynamicUpdateSlice))
+      operands_.push_back(Like(operands_.back(), 0));
+    std::vector<HloComputation*> callees;
+    if (x.Is(HloOpcode::kScatter)) {
+      const PrimitiveType type = ComponentType(x.type());
+      const bool adds = survey_.combiners.at(x.callee()) == HloOpcode::kAdd;
+      callees = {MakeScalarCallee(e_.module(), x.callee()->name(), {type, type},
+                                  [&](const Terms& two) { return Terms{adds ? two[0] + two[1] : two[1]}; })};
+    }
+    return Unpack(
+        {e_, e_.Make(x.opcode(), PackedShape(x.shape()), ToInstructions(operands_), PackedAttributes(x), callees)});
+  }
+
   Term Remake(const HloInstruction& x, Shape shape, const Terms& operands, HloComputation* callee = nullptr) {
     return {e_, e_.Make(x.opcode(), std::move(shape), ToInstructions(operands), x.attributes(),
                         callee ? absl::Span<HloComputation* const>(&callee, 1) : x.callees())};
@@ -138,14 +222,16 @@ class Splitter {
     return Join({on_part(0), on_part(1)});
   }
 
-  Term AcrossBoundary(const HloInstruction& x) {
+  Term AcrossBoundary(const HloInstruction& x, Boundary boundary) {
     for (int64_t i = 0; i < x.operand_count(); ++i)
-      operands_[i] = MapComplexLeaves(operands_[i], x.operand(i)->shape(), Pack);
-    const Shape shape = PackedShape(x.shape());
+      operands_[i] = Cross(boundary, operands_[i], x.operand(i)->shape(), &Splitter::Pack);
+    const Shape shape = MapLeaves(x.shape(), [&](const Shape& leaf) {
+      return IsPackedAt(boundary, leaf) ? PackedShape(leaf) : SplitShape(leaf);
+    });
     const Term packed = x.Is(HloOpcode::kFft)
                             ? Term(e_, e_.Make(HloOpcode::kPackedFft, shape, ToInstructions(operands_), x.attributes()))
                             : Remake(x, shape, operands_);
-    return MapComplexLeaves(packed, x.shape(), Unpack);
+    return Cross(boundary, packed, x.shape(), &Splitter::Unpack);
   }
 
   Term MatrixProduct(const HloInstruction& x) {
@@ -184,7 +270,7 @@ class Splitter {
 
   // A reduce, reduce-window, scatter or sort takes the parts as arrays of their own.
   Term WithCallee(const HloInstruction& x) {
-    if (!x.Is(HloOpcode::kSort) && plain_.at(x.callee()) == HloOpcode::kAdd) {
+    if (!x.Is(HloOpcode::kSort) && survey_.combiners.at(x.callee()) == HloOpcode::kAdd) {
       return OnEachPart(x, MakeBinaryComputation(e_.module(), HloOpcode::kAdd, ComponentType(x.type())));
     }
     Terms leaves;
@@ -229,13 +315,16 @@ class Splitter {
   Term Split(const HloInstruction& x) {
     switch (x.opcode()) {
       case HloOpcode::kParameter:
-        return is_entry_ ? AcrossBoundary(x) : Remake(x, SplitShape(x.shape()), {});
+        return AcrossBoundary(x, own_boundary_);
+      case HloOpcode::kConditional:
+      case HloOpcode::kWhile:
+        return AcrossBoundary(x, survey_.control_flow.contains(x.callee()) ? kControlFlow : kNone);
       case HloOpcode::kCommunicate:
       case HloOpcode::kCustomCall:
       case HloOpcode::kFft:
       case HloOpcode::kInfeed:
       case HloOpcode::kOutfeed:
-        return AcrossBoundary(x);
+        return AcrossBoundary(x, kOutside);
       case HloOpcode::kConstant:
         return SplitConstant(e_, x.literal());
       default:
@@ -244,6 +333,7 @@ class Splitter {
     const bool takes_complex = std::ranges::any_of(x.operands(), IsComplex, &HloInstruction::type);
     if (!takes_complex && !IsComplex(x.type())) return Remake(x, SplitShape(x.shape()), operands_);
     if (x.IsElementwise()) return Elementwise(x);
+    if (MovesPacked(x)) return MovePacked(x);
     if (HasTrait(x.opcode(), kMovesData)) return OnEachPart(x);
     switch (x.opcode()) {
       case HloOpcode::kPrefixScan:
@@ -269,19 +359,30 @@ class Splitter {
   }
 
   Emitter e_;
-  const bool is_entry_;
-  const PlainReducers& plain_;  // What each computation was before it was split.
-  Terms versions_;              // By old id.
-  Terms operands_;              // Of the instruction in hand.
+  const Boundary own_boundary_;
+  const Survey& survey_;
+  absl::flat_hash_map<const HloInstruction*, Term> packed_;  // By the tuple of its parts.
+  Terms versions_;                                           // By old id.
+  Terms operands_;                                           // Of the instruction in hand.
 };
 
 absl::StatusOr<bool> SplitModule(HloModule& module) {
   if (!UsesType(module, IsComplex)) return false;
-  Splitter::PlainReducers plain;
+  Survey survey;
+  for (const HloComputation* computation : ControlFlowComputations(module)) {
+    survey.control_flow.insert(computation);
+    for (const HloInstruction* x : computation->instructions()) {
+      if (!IsUpdate(*x) && !x->Is(HloOpcode::kDynamicSlice) && !x->Is(HloOpcode::kGather)) continue;
+      const HloInstruction& array = *x->operand(0);
+      if (IsComplex(array.type()) && array.shape().elements() >= kMinPackedElements)
+        survey.indexed.insert(ToInts(array.dims()));
+    }
+  }
   for (size_t i = 0, count = module.computations().size(); i < count; ++i) {
     HloComputation& computation = *module.computations()[i];
-    plain[&computation] = PlainReducer(computation);
-    RETURN_IF_ERROR(Splitter(module, computation, plain).Run());
+    const bool overwrites = computation.parameters().size() == 2 && computation.root() == computation.parameter(1);
+    survey.combiners[&computation] = overwrites ? HloOpcode::kCopy : PlainReducer(computation);
+    RETURN_IF_ERROR(Splitter(module, computation, survey).Run());
   }
   module.RemoveDeadComputations();
   return true;

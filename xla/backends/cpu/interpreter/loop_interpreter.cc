@@ -103,7 +103,10 @@ class LoopInterpreter::Frame {
           return At(op.operands[second]) + (op.numbers[i] - second * lanes) * width;
         });
       case OpKind::kLoad:
-        if (const std::byte* first = Address(op) + op.numbers[0] * width; op.numbers[1] == 1) {
+        if (const std::byte* first = Address(op) + op.numbers[0] * width; op.operands.size() > 1) {
+          static constexpr std::byte kZero[8] = {};
+          fill([&](int i) { return At(op.operands[1])[i] == std::byte{0} ? kZero : first + i * width; });
+        } else if (op.numbers[1] == 1) {
           std::memcpy(result, first, slot.bytes);
         } else {
           fill(Spaced(first, op.numbers[1] * width));

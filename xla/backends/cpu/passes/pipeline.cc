@@ -1,14 +1,18 @@
 #include "xla/backends/cpu/passes/pipeline.h"
 
+#include <functional>
+
 #include "xla/backends/cpu/passes/assign_layouts.h"
 #include "xla/backends/cpu/passes/double_buffer.h"
 #include "xla/backends/cpu/passes/fuse_tiles.h"
+#include "xla/backends/cpu/passes/fusible_pieces.h"
 #include "xla/backends/cpu/passes/library_rewriter.h"
 #include "xla/backends/cpu/passes/split_reductions.h"
 #include "xla/fusion/fuse_loops.h"
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/memory/pieces_in_place.h"
+#include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
 #include "xla/passes/simplify/multiply_adds.h"
@@ -31,11 +35,13 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
+           {KeepUpdatesSparse()},
            LegalizeTypes(),
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), TileBatchedLoops(), SplitLongReductions(), WritePiecesInPlace()},
+            ExpandDots(), TileBatchedLoops(), SplitLongReductions(),
+            WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.

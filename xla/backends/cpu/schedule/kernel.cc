@@ -35,8 +35,10 @@ int Kernel::UpdatedOperand(int output) const {
 bool Kernel::CanOverwrite(int output, int operand) const {
   // The last transposed squares overlap those before them.
   const auto can_overwrite = [&](size_t nest, int64_t to, int64_t from) {
-    return schedule_.nests[nest].transposed_axis < 0 &&
-           nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from));
+    const LoopSchedule& loops = schedule_.nests[nest];
+    const int64_t record = loops.interleaves && loops.axes.back().dims.size() == 1 ? loops.axes.back().dims[0] : -1;
+    return loops.transposed_axis < 0 &&
+           nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from), static_cast<int>(record));
   };
   if (!is_tile_) return can_overwrite(0, output, operand);
   const HloInstruction& result = *fusion_.callee()->root()->operand(output);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
@@ -20,6 +21,7 @@ constexpr double kLoopCost = 2;
 constexpr double kCostPerGatheredLane = 2;
 constexpr double kCostPerScatteredLane = 3;
 constexpr double kTransposedLoadCost = 4;
+constexpr double kMaskedLoadCost = 2.5;
 constexpr double kNewLayoutCost = 1.25;      // A little over a plain load, so that layouts change only for a gain.
 constexpr double kCrossLaneCost = 10;        // To reduce a vector to a scalar.
 constexpr double kWideProductShare = 0.5;    // Its registers share the loop and one operand, and fuse two operations.
@@ -34,6 +36,7 @@ constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out
 constexpr int kMaxUnrolledOperations = 40;
 // Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
 constexpr int kMaxUnrolledOuterOperations = 400;
+constexpr int64_t kMinIterationsForPartitions = 1024;
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
 constexpr int kMaxEpilogueOperations = 320;  // Bounds the copies of what follows a product.
@@ -63,7 +66,12 @@ class LoopScheduler {
     for (int dim = 0; dim < nest.space().rank(); ++dim) {
       const bool is_dynamic = dim == domain.dynamic_dim;
       if (domain.extents[dim] > 1 || is_dynamic)
-        axes_.push_back({{dim}, domain.extents[dim], nest.space().IsReduced(dim), is_dynamic});
+        axes_.push_back(
+            {{dim},
+             domain.extents[dim],
+             nest.space().IsReduced(dim),
+             is_dynamic,
+             !is_dynamic && Contains(nest.record_dims(), dim) && domain.extents[dim] == nest.space().extents[dim]});
     }
     for (const Axis& axis : axes_)
       (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
@@ -98,11 +106,13 @@ class LoopScheduler {
     for (const Axis& axis : axes_) order.push_back(&axis);
     // A short transposed axis goes innermost: it is a block that was cut to use whole cache lines.
     const auto depth = [&](const Axis* axis) {
-      if (axis == interleaved) return 3;
+      if (axis == interleaved) return 7;
       // Overlapping windows are written one after the other, so that the last one wins.
       const auto slides = [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); };
       if (axis != vector && std::ranges::any_of(axis->dims, slides)) return 1;
-      return 4 * axis->is_reduced + (axis == vector                  ? 2
+      // The pieces of a record then share their work.
+      if (axis != vector && axis != transposed && axis->is_record && !axis->is_reduced && !nest_.is_scatter()) return 4;
+      return 8 * axis->is_reduced + (axis == vector                  ? 2
                                      : axis != transposed            ? 0
                                      : axis->extent < vector->extent ? 3
                                                                      : 1);
@@ -113,7 +123,7 @@ class LoopScheduler {
     for (const Axis* axis : order) {
       if (axis == vector) schedule.vector_axis = static_cast<int>(schedule.axes.size());
       if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
-      schedule.axes.push_back(*axis);
+      schedule.axes.emplace_back(*axis).is_record &= axis != vector && axis != transposed;
     }
     const bool peels = is_hot_ && vector && !transposed && !vector->is_dynamic && !nest_.is_scatter() &&
                        nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
@@ -122,6 +132,8 @@ class LoopScheduler {
     if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, peels);
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
+    if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
+      schedule.partitions = Partitions(*vector, schedule.lanes);
     schedule.first_unrolled = FirstUnrolled(schedule);
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
@@ -192,12 +204,49 @@ class LoopScheduler {
   // The step in memory from lane to lane. An offset with a division may still be even within each aligned vector.
   Stride LaneStride(size_t access, const Axis& axis, int64_t lanes) const {
     const Index variable = VariableOf(axis);
-    if (const Stride stride = pool_.Stride(offsets_[access], variable)) return stride;
+    if (const Stride stride = pool_.Stride(pool_.WithoutClamps(offsets_[access], variable), variable)) return stride;
     if (axis.is_dynamic || axis.extent % lanes != 0) return std::nullopt;
     const Index lane = pool_.Variable({0, lanes - 1});
     const Index vector = pool_.Variable({0, (pool_[variable].range.max + 1) / lanes - 1});
     const Index offset = pool_.Substitute(offsets_[access], variable, pool_.Add(lane, vector, lanes));
     return pool_.DependsOn(offset, variable) ? std::nullopt : pool_.Stride(offset, lane);
+  }
+
+  // Whether a vector at the edge of a piece needs a mask or a gather.
+  bool HasEdges(size_t access, const Axis& axis) const {
+    return pool_.WithoutClamps(offsets_[access], VariableOf(axis)) != offsets_[access];
+  }
+
+  bool CanMask(size_t access, Stride stride) const {
+    return stride == 1 && machine_.HasMaskedLoads(ByteWidth(nest_.ShapeOf(nest_.accesses()[access]).element_type()));
+  }
+
+  // The long stretches of the axis in which no clamp begins or ceases to act.
+  std::vector<loops::Range> Partitions(const Axis& axis, int lanes) const {
+    const Index variable = VariableOf(axis);
+    std::vector<IndexPool::Bound> bounds;
+    for (const Index offset : offsets_) pool_.WithoutClamps(offset, variable, &bounds);
+    if (bounds.empty()) return {};
+    const loops::Range whole = pool_[variable].range;
+    const int64_t shortest = std::max<int64_t>(2 * lanes, whole.max / (loops::kMaxPartitions + 1) + 1);
+    std::vector<loops::Range> stretches = {whole};
+    // Cuts out the positions at which `index` may be on either side of `limit`.
+    const auto cut = [&](Index index, int64_t stride, int64_t limit) {
+      const loops::Range rest = pool_[pool_.Add(index, variable, -stride)].range;
+      for (const auto [first, last] : std::exchange(stretches, {})) {
+        for (const loops::Range part : {loops::Range{first, std::min(last, FloorDiv(limit - 1 - rest.max, stride))},
+                                        loops::Range{std::max(first, -FloorDiv(rest.min - limit, stride)), last}}) {
+          if (part.max - part.min + 1 >= shortest) stretches.push_back(part);
+        }
+      }
+    };
+    for (const auto& [index, range] : bounds) {
+      const int64_t stride = pool_.Stride(index, variable).value_or(0);
+      if (stride == 0) return {};
+      for (const int64_t limit : {range.min, range.max + 1})
+        stride > 0 ? cut(index, stride, limit) : cut(pool_.Affine(index, -1), -stride, 1 - limit);
+    }
+    return stretches;
   }
 
   static bool IsSparse(Stride stride) { return !stride || std::abs(*stride) > kMaxShuffledStride; }
@@ -225,8 +274,9 @@ class LoopScheduler {
   const Axis* InterleavedAxis(const Axis& vector) const {
     if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
     for (const Axis& other : axes_) {
-      bool lies_between = &other != &vector && !other.is_dynamic && other.extent <= kMaxShuffledStride &&
-                          other.extent * nest_.inner_operations() <= kMaxInterleavedOperations;
+      bool lies_between = &other != &vector && !other.is_dynamic &&
+                          (other.is_record || (other.extent <= kMaxShuffledStride &&
+                                               other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
                        (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&
@@ -243,6 +293,12 @@ class LoopScheduler {
     const Stride stride = LaneStride(i, vector, lanes);
     if (access.kind == Access::kNumber) return stride ? 1 : kCrossLaneCost;
     if (stride == 0) return 0.5;
+    if (stride && HasEdges(i, vector)) {
+      const double edges = vector.is_reduced ? 1 : std::min(1.0, 4.0 * width_ / static_cast<double>(vector.extent));
+      const double gather = kCostPerGatheredLane * static_cast<double>(lanes);
+      return edges * (CanMask(i, stride) ? kMaskedLoadCost : gather) +
+             (1 - edges) * (IsSparse(stride) ? gather : static_cast<double>(2 * std::abs(*stride) - 1));
+    }
     if (stride == 1) return 1;
     if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
     if (access.kind == Access::kWrite)
@@ -259,12 +315,17 @@ class LoopScheduler {
     double inner = nest_.inner_operations() + kLoopCost;
     double outer =
         nest_.outer_operations() + (across_lanes ? kCrossLaneCost * static_cast<double>(nest_.reductions().size()) : 0);
+    // The nest's counts are of all pieces, of which an iteration along a record computes one.
+    double pieces = 1;
+    for (const Axis& axis : axes_) pieces *= axis.is_record && &axis != vector ? static_cast<double>(axis.extent) : 1;
+    inner /= pieces;
     for (size_t i = 0; i < offsets_.size(); ++i) {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
-      (access.is_inner ? inner : outer) +=
+      const double cost =
           is_vector ? AccessCost(i, *vector, transposed, interleaves, access.kind != Access::kNumber && is_free(access))
                     : 1;
+      (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
     const double share =
         vector ? static_cast<double>(CeilDiv(vector->extent, width_)) / static_cast<double>(vector->extent) : 1;
@@ -272,7 +333,7 @@ class LoopScheduler {
   }
 
   int Accumulators(const Axis& axis, int lanes) const {
-    if (!axis.is_reduced || axis.is_dynamic || !CanVectorize(axis) ||
+    if (!axis.is_reduced || axis.is_dynamic || axis.is_record || !CanVectorize(axis) ||
         !IsFloat(nest_.reductions()[0]->operand(0)->type()))
       return 1;
     const int64_t instructions = CeilDiv(lanes, width_) * std::max(nest_.inner_operations() - 1, 1);
@@ -286,6 +347,7 @@ class LoopScheduler {
       const Access::Kind kind = nest_.accesses()[i].kind;
       const Stride stride = LaneStride(i, axis, lanes);
       if (kind == Access::kWrite ? stride != 0 && stride != 1 : kind == Access::kRead && IsSparse(stride)) return false;
+      if (kind == Access::kRead && HasEdges(i, axis) && !CanMask(i, stride)) return false;
     }
     return true;
   }

@@ -11,24 +11,44 @@ namespace {
 using loops::Accumulators;
 using loops::ElementEmitter;
 
-// Reads arrays that are contiguous across the rows of a square tile as whole vectors, and transposes those.
-class TileReader : public ElementEmitter {
+// Reads whole vectors where it can: with a mask at the edge of a piece, and as a square tile that is then transposed
+// if the array is contiguous across the tile's rows.
+class VectorReader : public ElementEmitter {
  public:
-  using ElementEmitter::ElementEmitter;
+  VectorReader(Builder& builder, absl::Span<const Array> parameters, const Machine& machine)
+      : ElementEmitter(builder, parameters), machine_(machine) {}
 
   Index lane = Index::kZero;
   Index row = Index::kZero;  // A variable that stands for `row_number`.
   int row_number = 0;
 
  private:
+  // A lane in which a clamp acts belongs to another piece, so its value does not matter.
+  Value Load(Value buffer, PrimitiveType type, Index offset) {
+    IndexPool& pool = b_.pool();
+    std::vector<IndexPool::Bound> bounds;
+    const Index plain = pool.WithoutClamps(offset, lane, &bounds);
+    if (bounds.empty() || pool.Stride(plain, lane) != 1 || !machine_.HasMaskedLoads(ByteWidth(type)))
+      return b_.Load(buffer, type, offset);
+    Value mask = kNoValue;
+    for (const auto& [index, range] : bounds) {
+      const Index shifted = pool.Affine(index, 1, -range.min);
+      const PrimitiveType counter = loops::IndexType(pool[shifted].range) == S32 ? U32 : U64;
+      const Value inside = b_.Compare(ComparisonDirection::kLe, b_.Materialize(shifted, counter),
+                                      b_.Constant({counter}, range.max - range.min));
+      mask = mask == kNoValue ? inside : b_.Binary(HloOpcode::kAnd, mask, inside);
+    }
+    return b_.Load(buffer, type, plain, mask);
+  }
+
   Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
     IndexPool& pool = b_.pool();
     const Array& array = parameters_[parameter];
     const Index offset = array.Offset(pool, at);
-    if (row == Index::kZero) return b_.Load(array.buffer, type, offset);
+    if (row == Index::kZero) return Load(array.buffer, type, offset);
     const int64_t stride = pool.Stride(offset, lane).value_or(0);
     if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
-      return b_.Load(array.buffer, type, pool.Substitute(offset, row, pool.Constant(row_number)));
+      return Load(array.buffer, type, pool.Substitute(offset, row, pool.Constant(row_number)));
     }
     const int64_t size = pool[lane].range.max + 1;
     const Index first_column = pool.Add(pool.Add(offset, row, -1), lane, 1 - stride);
@@ -52,6 +72,8 @@ class TileReader : public ElementEmitter {
     }
     return vectors[row_number];
   }
+
+  const Machine& machine_;
 };
 
 class NestLowering {
@@ -65,7 +87,7 @@ class NestLowering {
         place_(place),
         arrays_(arrays),
         across_lanes_(schedule.vector_axis >= 0 && schedule.axes[schedule.vector_axis].is_reduced),
-        elements_(builder, arrays.operands),
+        elements_(builder, arrays.operands, machine),
         accumulators_(builder, elements_, nest, across_lanes_ || schedule.accumulators > 1, machine.has_fma),
         positions_(schedule.axes.size()) {
     overwrites_ = nest.is_scatter() || std::ranges::any_of(nest.accesses(), [&](const Access& access) {
@@ -94,7 +116,7 @@ class NestLowering {
   // Calls `visit` with each multiple of `step` below `end`, which is one too.
   Values EvenLoop(int number, int64_t end, int step, Values carried,
                   absl::FunctionRef<Values(Index, const Values&)> visit) {
-    if (end == step || number >= schedule_.first_unrolled) {
+    if (end == step || number >= schedule_.first_unrolled || schedule_.axes[number].is_record) {
       for (int64_t first = 0; first < end; first += step) carried = visit(pool_.Constant(first), carried);
       return carried;
     }
@@ -109,15 +131,40 @@ class NestLowering {
     new_lanes_ = b_.Compare(ComparisonDirection::kGe, b_.Materialize(elements_.lane, type), b_.Convert(count, type));
   }
 
+  // Runs `body` with the index of a vector's first element, which then has the range of its partition, if it lies in
+  // one.
+  void InPartition(Index first, Index origin, absl::FunctionRef<void(Index first)> body) {
+    const Index start = pool_.Add(origin, first);
+    const loops::Range all = pool_[start].range;
+    const auto branch = [&](Value condition, loops::Range range) {
+      b_.Specialize(condition, b_.Materialize(start),
+                    [&](Value known) { body(pool_.Add(b_.Bind(range, known), origin, -1)); });
+    };
+    Value is_done = kNoValue;
+    for (const loops::Range& partition : schedule_.partitions) {
+      const loops::Range starts = {std::max(partition.min, all.min), std::min(partition.max - lanes_ + 1, all.max)};
+      if (starts.min > starts.max || (starts.min == all.min && starts.max == all.max)) continue;
+      const Value fits = b_.Compare(ComparisonDirection::kLe, b_.Materialize(pool_.Affine(start, 1, -starts.min), U64),
+                                    b_.Constant({U64}, starts.max - starts.min));
+      branch(fits, starts);
+      is_done = is_done == kNoValue ? fits : b_.Binary(HloOpcode::kOr, is_done, fits);
+    }
+    is_done == kNoValue ? body(first) : branch(b_.Elementwise(HloOpcode::kNot, PRED, {is_done}), all);
+  }
+
   // Runs `body` at each position of an axis.
   Values Loop(int number, Values carried, Body body) {
     const Axis& axis = schedule_.axes[number];
     const int step = schedule_.StepOf(number);
     const bool is_vector = number == schedule_.vector_axis;
     const auto visit = [&](Index first, const Values& values) {
-      positions_[number] = is_vector ? pool_.Add(first, elements_.lane) : first;
-      Values results = body(values);
-      elements_.Forget();
+      Values results;
+      const auto run = [&](Index at) {
+        positions_[number] = is_vector ? pool_.Add(at, elements_.lane) : at;
+        results = body(values);
+        elements_.Forget();
+      };
+      is_vector ? InPartition(first, place_.begins[axis.dims[0]], run) : run(first);
       return results;
     };
     const auto rest = static_cast<int>(axis.extent % step);
@@ -327,7 +374,7 @@ class NestLowering {
   const NestArrays& arrays_;
   int lanes_ = 1;      // Of the vector at hand.
   bool across_lanes_;  // Whether the vector axis is reduced.
-  TileReader elements_;
+  VectorReader elements_;
   Accumulators accumulators_;
   Point positions_;  // By axis.
   bool overwrites_ = false;

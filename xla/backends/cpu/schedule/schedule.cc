@@ -26,6 +26,8 @@ std::string ToString(const LoopSchedule& loops) {
   }
   if (loops.transposed_axis >= 0) StrAppend(&text, " transpose=", NameOf(loops.axes[loops.transposed_axis]));
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
+  for (const auto [first, last] : loops.partitions) StrAppend(&text, " partition=", first, "..", last);
+  for (const Axis& axis : loops.axes) StrAppend(&text, axis.is_record ? " record=" + NameOf(axis) : "");
   if (loops.first_unrolled < std::ssize(loops.axes))
     StrAppend(&text, " unroll=", NameOf(loops.axes[loops.first_unrolled]));
   if (loops.accumulators > 1) StrAppend(&text, " accumulators=", loops.accumulators);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "xla/analysis/index.h"
 #include "xla/base/integers.h"
 
 namespace xla::cpu {
@@ -15,6 +16,7 @@ struct Axis {
   int64_t extent = 1;
   bool is_reduced = false;
   bool is_dynamic = false;  // Whether the last task has a longer extent, which is known only at run time.
+  bool is_record = false;   // Whether it is short and chooses among pieces, so that it is written out.
 };
 
 // What becomes of the elements that do not fill a last vector.
@@ -34,6 +36,9 @@ struct LoopSchedule {
   int transposed_axis = -1;
   // Whether the last axis is short and lies between the lanes in every output, so that its vectors are stored together.
   bool interleaves = false;
+  // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one
+  // has code of its own, which needs no mask and computes no other piece.
+  std::vector<loops::Range> partitions;
   int first_unrolled = 0;  // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
   int accumulators = 1;

@@ -41,7 +41,8 @@ class TaskCutter {
     const auto wanted = static_cast<int64_t>(
         std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
     int64_t tasks = 1;
-    for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced; ++i) {
+    for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced && (i == 0 || !schedule.axes[i].is_record);
+         ++i) {
       const Axis& axis = schedule.axes[i];
       const bool is_transposed =
           schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);

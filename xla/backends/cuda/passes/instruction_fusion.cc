@@ -36,6 +36,7 @@ constexpr size_t kPiecesInGroup = 32;
 
 class FuseByCost : public loops::FusionRules {
  public:
+  bool PartitionsLoops() const override { return false; }
   explicit FuseByCost(bool may_duplicate) : may_duplicate_(may_duplicate) {}
 
   bool ShouldRecompute(const loops::Recomputation& recomputation) const override {
@@ -107,7 +108,7 @@ void NameIfSeveral(const loops::FusionGroup& group) {
 
 }  // namespace
 
-bool IsWrittenInPieces(const HloInstruction& instruction) {
+bool IsWrittenInPieces(const HloInstruction& instruction, InstructionSpan) {
   return instruction.Is(kConcatenate) && instruction.operand_count() > kMaxPiecesAtAnySize &&
          instruction.shape().elements() > kMaxElementsOfManyPieces;
 }

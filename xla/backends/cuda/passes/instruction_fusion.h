@@ -35,11 +35,12 @@ class GpuInstructionFusion {
 };
 
 // Whether to write the pieces of a concatenate one by one, rather than choose among them for each element.
-bool IsWrittenInPieces(const HloInstruction& instruction);
+bool IsWrittenInPieces(const HloInstruction& instruction, InstructionSpan users);
 
 // The rules for the body of a fusion that the input gave: as few nests as there can be.
 class FuseEverything : public loops::FusionRules {
  public:
+  bool PartitionsLoops() const override { return false; }
   bool ShouldRecompute(const loops::Recomputation&) const override { return true; }
   bool JoinsUnrelated(const loops::Stage&) const override { return true; }
   std::optional<size_t> MaxBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
@@ -48,6 +49,7 @@ class FuseEverything : public loops::FusionRules {
 // Each instruction of the input, with what passes have made of it, stays apart from the others.
 class FuseNothing : public loops::FusionRules {
  public:
+  bool PartitionsLoops() const override { return false; }
   bool MayShareLoops(const HloInstruction& value, const HloInstruction& root) const override {
     return value.origin() && value.origin() == root.origin();
   }
