@@ -102,7 +102,8 @@ def bytes_per_trip(steps, dtype, rows, batch):
     rng = np.random.default_rng(0)
     function = functools.partial(loop, steps)
     function = jax.jit(jax.vmap(function) if batch else function)
-    t, h = (rng.integers(-3, 4, (*batch, *shape, 2)) @ [1, 1j] for shape in [(rows, ROW), (ROW,)])
+    t, h = (rng.integers(-3, 4, (*batch, *shape, 2)) @ [1, 1j] for shape in [(20, ROW), (ROW,)])
+    t = np.tile(t, (rows // 20, 1))
     t, h = ((x if dtype == np.complex64 else x.real).astype(dtype) for x in (t, h))
     indices = rng.integers(0, 10, (*batch, 8), dtype=np.int32)
     moved = []

@@ -28,8 +28,9 @@ class Worker {
 
   void Stop() {
     {
+      std::deque<std::function<void()>> dropped;  // Outlives the lock, since destroying a job may take others.
       const std::lock_guard lock(mutex_);
-      jobs_.clear();
+      dropped.swap(jobs_);
     }
     const auto is_idle = [&] { return running_in_ != ForkGeneration(); };
     while (!is_idle()) idle_.Sleep(is_idle);

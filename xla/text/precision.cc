@@ -127,6 +127,9 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
     const double ulps = std::max(accuracy.ulps, std::ldexp(relative, FormatOf(ComponentType(type)).mantissa_bits));
     if (ulps >= kDefaultUlps) return function;
     const double best = type == C128 ? kDefaultUlps : function->Is(kSqrt) ? 0.5 : kRoundedUlps;
+    if (ulps == 0 && accuracy.absolute > 0)
+      return maker.Fail(
+          Unimplemented("the result_accuracy cannot be met: an unbounded function needs rtol or ulps, not atol alone"));
     if (!(ulps >= best)) {
       return maker.Fail(Unimplemented("the result_accuracy cannot be met: it allows an error of ", ulps,
                                       " units in the last place of ", TypeName(type), ", and the least is ", best));

@@ -18,7 +18,7 @@
 namespace xla::cpu {
 namespace {
 
-constexpr double kMaxBriefCycles = 1e5;
+constexpr double kMaxBriefCycles = 3e5;
 constexpr double kMaxShortCycles = 1e8;
 
 absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, const CompileOptions& options,

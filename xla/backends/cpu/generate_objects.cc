@@ -20,7 +20,7 @@ constexpr size_t kMaxModuleOps = 4'000;
 // LLVM takes about twice this long, so a program that runs only once gains at least half of the time.
 constexpr double kCompileCyclesPerOp = 20'000;
 constexpr double kOverheadInOps = 100;
-constexpr double kInterpreterSlowdown = 12;
+constexpr double kInterpreterSlowdown = 30;
 // Compiling in the background delays nobody, so it starts once interpreting has wasted this share of its cost.
 constexpr double kWasteBeforeCompiling = 0.05;
 

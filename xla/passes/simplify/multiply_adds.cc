@@ -18,6 +18,13 @@ const HloInstruction& BeforeBarriers(const HloInstruction& x) {
   return *source;
 }
 
+// The simplifier moves a product of broadcasts ahead of them, and likewise one of reshapes.
+const HloInstruction& BeforeMoves(const HloInstruction& x) {
+  const HloInstruction* source = &x;
+  while (source->Is(HloOpcode::kBroadcast) || source->Is(HloOpcode::kReshape)) source = source->operand(0);
+  return *source;
+}
+
 bool FormMultiplyAddsIn(HloModule& module, HloComputation& computation) {
   const std::vector<Instructions> users = computation.Users();
   absl::flat_hash_set<const HloInstruction*> products;
@@ -33,8 +40,8 @@ bool FormMultiplyAddsIn(HloModule& module, HloComputation& computation) {
     const bool subtracts = sum.Is(HloOpcode::kSubtract);
     if (!subtracts && !sum.Is(HloOpcode::kAdd)) return nullptr;
     // Two products round alike, so that equal ones cancel, as in a cross product or a number times its conjugate.
+    if (IsFloatProduct(BeforeMoves(*sum.operand(0))) && IsFloatProduct(BeforeMoves(*sum.operand(1)))) return nullptr;
     const bool takes_second = IsFloatProduct(*sum.operand(1));
-    if (takes_second && IsFloatProduct(*sum.operand(0))) return nullptr;
     const HloInstruction* product = sum.operand(takes_second);
     if (!products.contains(product)) return nullptr;
     Instructions operands = {product->operand(0), product->operand(1), sum.operand(!takes_second)};

@@ -1,6 +1,7 @@
 // Rules for reduce and dot.
 #include <algorithm>
 
+#include "xla/analysis/reducers.h"
 #include "xla/emit/make.h"
 #include "xla/emit/scalar_callee.h"
 #include "xla/passes/simplify/simplifier.h"
@@ -30,6 +31,21 @@ HloInstruction* DropReducedUnitDims(const HloInstruction& reduce, Simplifier& s)
   std::rotate(operands.begin(), operands.begin() + count, operands.end());
   for (int64_t i = 0; i < count; ++i) operands[i] = MakeBroadcast(s, operands[i], dims);
   return FromResults(MapElements(*reduce.callee(), formula::ToTerms(s, operands)));
+}
+
+// reduce(transpose(a)) is a transpose of reduce(a), which reads along memory.
+HloInstruction* ReduceBeforeTransposing(const HloInstruction& reduce, Simplifier& s) {
+  const HloInstruction& transpose = *reduce.operand(0);
+  if (!transpose.Is(HloOpcode::kTranspose) || !PlainReducer(*reduce.callee())) return nullptr;
+  const IntSpan permutation = transpose.ints(Attr::kDimensions);
+  Ints reduced = Pick(permutation, reduce.ints(Attr::kDimensions));
+  std::ranges::sort(reduced);
+  const Ints kept = Complement(std::ssize(permutation), reduced);
+  Ints order;
+  for (const int64_t d : permutation) {
+    if (!Contains(reduced, d)) order.push_back(PositionOf(kept, d));
+  }
+  return MakeTranspose(s, MakeReduce(s, {transpose.operand(0), reduce.operand(1)}, reduced, reduce.callee()), order);
 }
 
 constexpr Attr kBatchDims[] = {Attr::kLhsBatchDims, Attr::kRhsBatchDims};
@@ -77,6 +93,7 @@ HloInstruction* AbsorbTransposedResult(const HloInstruction& transpose, Simplifi
 constexpr OpcodeRule kRules[] = {
     {HloOpcode::kDot, AbsorbTransposedOperand},
     {HloOpcode::kReduce, DropReducedUnitDims},
+    {HloOpcode::kReduce, ReduceBeforeTransposing},
     {HloOpcode::kTranspose, AbsorbTransposedResult},
 };
 

@@ -194,6 +194,12 @@ class Splitter {
       if (!IsComplex(x.operand(i)->type())) continue;
       operands_[i] = x.Is(HloOpcode::kPad) && i == 1 ? PartsOf(operands_[i]).re : Pack(operands_[i]);
     }
+    if (x.Is(HloOpcode::kTranspose) && x.type() == C64 && !HasTrait(operands_[0].get()->opcode(), kMovesData)) {
+      // As one word, a number is transposed in registers like any other.
+      HloInstruction* words = e_.Make(HloOpcode::kBitcast, Shape(U64, x.operand(0)->dims()), {operands_[0].get()});
+      return Unpack({e_, e_.Make(HloOpcode::kBitcast, PackedShape(x.shape()),
+                                 {MakeTranspose(e_, words, x.ints(Attr::kDimensions))})});
+    }
     if (x.Is(HloOpcode::kDynamicSlice) || x.Is(HloOpcode::kDynamicUpdateSlice))
       operands_.push_back(Like(operands_.back(), 0));
     std::vector<HloComputation*> callees;
@@ -316,6 +322,8 @@ class Splitter {
     switch (x.opcode()) {
       case HloOpcode::kParameter:
         return AcrossBoundary(x, own_boundary_);
+      case HloOpcode::kGetTupleElement:
+        return {e_, e_.Element(operands_[0].get(), x.integer(Attr::kIndex))};
       case HloOpcode::kConditional:
       case HloOpcode::kWhile:
         return AcrossBoundary(x, survey_.control_flow.contains(x.callee()) ? kControlFlow : kNone);

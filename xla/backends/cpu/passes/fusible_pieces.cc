@@ -37,10 +37,11 @@ bool IsWrittenInPieces(const Machine& machine, const HloInstruction& x, Instruct
            loops::kMinDominantShare * static_cast<double>(x.shape().elements());
   };
   const auto computes = [](const HloInstruction* user) { return user->IsElementwise() || IsReduction(*user); };
+  const auto slices = [](const HloInstruction* user) { return user->Is(HloOpcode::kSlice); };
   const bool saves_a_pass = std::ranges::all_of(users, computes);
+  // Thin pieces of many rows are not worth a pass of their own.
   if (std::ranges::any_of(x.operands(), dominates))
-    return !saves_a_pass && Product(x.dims().first(dim)) == 1 &&
-           !std::ranges::all_of(users, [](const HloInstruction* user) { return user->Is(HloOpcode::kSlice); });
+    return !saves_a_pass && !std::ranges::all_of(users, slices) && Product(x.dims().first(dim)) == 1;
   return !saves_a_pass || !std::ranges::all_of(x.operands(), IsInMemory);
 }
 

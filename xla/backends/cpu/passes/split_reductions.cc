@@ -9,10 +9,13 @@
 namespace xla::cpu {
 namespace {
 
-// Along memory, 32 lanes each add 128 terms. Across rows, few enough that the hardware prefetches them all.
-constexpr int64_t kChunkAlongMemory = 4096;
+// Along memory, a chunk is as many terms as each lane can add accurately. Across rows, it is few enough that the
+// hardware prefetches them all.
+constexpr int64_t kTermsPerLane = 128;
+constexpr int64_t kLanesAlongMemory = 32;
 constexpr int64_t kChunkAcrossRows = 32;
-constexpr int64_t kMaxAlongMemory = 16384;
+constexpr int64_t kMaxAlongMemory =
+    16384;  // For one that does not round, which is split only to be shared among threads.
 constexpr int64_t kMaxAcrossRows = 256;
 constexpr int64_t kMinMinorRun = 16;
 
@@ -37,7 +40,10 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   for (int64_t dim = x->shape().rank() - 1; dim >= 0 && (dims[dim] == 1 || Contains(reduced, dim)); --dim)
     minor_run *= dims[dim];
   const bool along_memory = minor_run >= kMinMinorRun;
-  if (Product(Pick(dims, reduced)) <= (along_memory ? kMaxAlongMemory : kMaxAcrossRows)) return nullptr;
+  const int64_t chunk = along_memory ? kTermsPerLane * std::min(minor_run, kLanesAlongMemory) : kChunkAcrossRows;
+  const bool rounds = IsFloat(x->type()) && PlainReducer(*reducer) == HloOpcode::kAdd;
+  if (Product(Pick(dims, reduced)) <= (!along_memory ? kMaxAcrossRows : rounds ? chunk : kMaxAlongMemory))
+    return nullptr;
 
   const auto reduce = [&](HloInstruction* array, HloInstruction* start, const Ints& over) {
     HloInstruction* split = SplitReduce(e, array, start, over, reducer);
@@ -45,9 +51,8 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   };
   HloInstruction* identity = MakeConstant(e, IdentityOf(*PlainReducer(*reducer), x->type()));
   // The chunk is the reduced dimensions in `inner`, and a part of the next one out.
-  const int64_t chunk = along_memory ? kChunkAlongMemory : kChunkAcrossRows;
   Ints inner;
-  while (Product(Pick(dims, inner)) * dims[reduced.back()] <= 2 * chunk) {
+  while (reduced.size() > 1 && Product(Pick(dims, inner)) * dims[reduced.back()] <= 2 * chunk) {
     inner.insert(inner.begin(), reduced.back());
     reduced.pop_back();
   }

@@ -30,9 +30,15 @@ absl::StatusOr<std::vector<ObjectFile>> Functions::CompileTheRest() const {
 void Functions::CountInterpretedRun() {
   if (++runs_ < interpreted_.runs_before_compiling || requested_in_.exchange(ForkGeneration()) == ForkGeneration())
     return;
-  RunInBackground([weak = weak_from_this()] {
+  // A job that is dropped before it has run is asked for again.
+  const std::shared_ptr<bool> has_run(new bool(false), [weak = weak_from_this()](const bool* flag) {
+    if (const std::shared_ptr<Functions> self = weak.lock(); self && !*flag) self->requested_in_ = -1;
+    delete flag;
+  });
+  RunInBackground([weak = weak_from_this(), has_run] {
     const std::shared_ptr<Functions> self = weak.lock();
     if (!self) return;
+    *has_run = true;
     // After a failure, such as a lack of memory, the program stays interpreted.
     const absl::StatusOr<std::vector<ObjectFile>> objects = self->CompileTheRest();
     self->is_all_compiled_ = objects.ok() && self->Load(*objects).ok();

@@ -100,10 +100,15 @@ class ProgramLowering : public InPlaceRules {
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
     FindHotComputations(computations);
+    for (const HloComputation* computation : computations) {
+      for (const HloInstruction* x : computation->instructions()) {
+        if (x->Is(HloOpcode::kFusion)) kernels_[x] = std::make_unique<Kernel>(*x, machine_, hot_.contains(computation));
+      }
+    }
+    buffers_ = AssignBuffers(module_, *this);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
       RETURN_IF_ERROR(Survey(**computation));
     }
-    buffers_ = AssignBuffers(module_, *this);
     Sink sink;
     Lower(*module_.entry_computation(), sink);
     Close(sink);
@@ -143,24 +148,39 @@ class ProgramLowering : public InPlaceRules {
     }
   }
 
+  template <typename Key>
+  static absl::Span<const BufferCopy> CopiesAt(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies,
+                                               Key key) {
+    const auto found = copies.find(key);
+    return found == copies.end() ? absl::Span<const BufferCopy>() : found->second;
+  }
+
+  double CyclesOf(absl::Span<const BufferCopy> copies) const {
+    double bytes = 0;
+    for (const BufferCopy& copy : copies) bytes += static_cast<double>(buffers_.buffers[copy.to].bytes);
+    return bytes / machine_.vector_bytes;
+  }
+
   absl::Status Survey(const HloComputation& computation) {
-    Totals totals;
+    Totals totals = {.cycles = CyclesOf(CopiesAt(buffers_.copies_after, &computation))};
     for (const HloInstruction* instruction : computation.instructions()) {
+      totals.cycles += CyclesOf(CopiesAt(buffers_.copies_before, instruction));
       switch (instruction->opcode()) {
         case HloOpcode::kFusion: {
-          const Kernel& kernel =
-              *(kernels_[instruction] = std::make_unique<Kernel>(*instruction, machine_, hot_.contains(&computation)));
+          const Kernel& kernel = *kernels_.at(instruction);
           totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
           totals.cycles += kernel.schedule().cycles;
           break;
         }
         case HloOpcode::kWhile:
         case HloOpcode::kConditional: {
-          const double trips = instruction->Is(HloOpcode::kWhile) ? TripsOf(*instruction) : 1;
+          const bool is_loop = instruction->Is(HloOpcode::kWhile);
+          double cycles = 0;
           for (const HloComputation* callee : instruction->callees()) {
             totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
-            totals.cycles += trips * (totals_[callee].cycles + 1);
+            cycles = is_loop ? cycles + totals_[callee].cycles : std::max(cycles, totals_[callee].cycles);
           }
+          totals.cycles += (is_loop ? TripsOf(*instruction) : 1) * (cycles + 2);
           break;
         }
         case HloOpcode::kParameter:
@@ -168,6 +188,7 @@ class ProgramLowering : public InPlaceRules {
         case HloOpcode::kTuple:
         case HloOpcode::kGetTupleElement:
         case HloOpcode::kReshape:
+        case HloOpcode::kBitcast:
         case HloOpcode::kOptimizationBarrier:
         case HloOpcode::kUninitialized:
         case HloOpcode::kAfterAll:
@@ -179,8 +200,6 @@ class ProgramLowering : public InPlaceRules {
         }
       }
     }
-    for (const Shape& leaf : computation.root()->shape().Leaves())
-      totals.cycles += static_cast<double>(leaf.bytes()) / 32;
     totals_[&computation] = totals;
     return absl::OkStatus();
   }
@@ -251,12 +270,13 @@ class ProgramLowering : public InPlaceRules {
     function.builder.Append({.kind = OpKind::kRunStep, .numbers = {step}});
   }
 
-  template <typename Key>
-  void Copy(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies, Key key, const HloInstruction& beside,
-            Sink& sink) {
-    const auto found = copies.find(key);
-    if (found == copies.end()) return;
-    for (const auto [to, from] : found->second) {
+  void Copy(absl::Span<const BufferCopy> copies, const HloInstruction& beside, Sink& sink) {
+    // A constant may wait. After the copies that are steps, it is in one function with its loop, and so in a register.
+    std::vector<BufferCopy> ordered(copies.begin(), copies.end());
+    std::ranges::stable_sort(ordered, {}, [&](const BufferCopy& copy) {
+      return buffers_.buffers[copy.from].constant && buffers_.buffers[copy.to].bytes <= kMaxInlineCopyBytes;
+    });
+    for (const auto [to, from] : ordered) {
       const int64_t bytes = buffers_.buffers[to].bytes;
       if (bytes > kMaxInlineCopyBytes) {
         AddStep(sink, {.action = step::Copy{bytes}, .buffers = {to, from}});
@@ -276,7 +296,7 @@ class ProgramLowering : public InPlaceRules {
   void Lower(const HloComputation& computation, Sink& sink) {
     for (const HloInstruction* instruction : computation.instructions()) {
       StopIfInterrupted();
-      Copy(buffers_.copies_before, instruction, *instruction, sink);
+      Copy(CopiesAt(buffers_.copies_before, instruction), *instruction, sink);
       if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
       if (instruction->Is(HloOpcode::kWhile) && !LowerAsTasks(*instruction, sink))
         LowerWhile(*instruction, Inline(sink));
@@ -284,7 +304,7 @@ class ProgramLowering : public InPlaceRules {
       if (const auto found = actions_.find(instruction); found != actions_.end())
         LowerToStep(*instruction, found->second, sink);
     }
-    Copy(buffers_.copies_after, &computation, *computation.root(), sink);
+    Copy(CopiesAt(buffers_.copies_after, &computation), *computation.root(), sink);
   }
 
   void LowerInside(const HloComputation& computation, FunctionBuilder& function) {
@@ -323,14 +343,9 @@ class ProgramLowering : public InPlaceRules {
 
   // The buffers that a computation and its loops write. False if it needs a step, whose buffers no thread can own.
   bool CollectWrites(const HloComputation& computation, Writes& written) const {
-    const auto collect = [&](const auto& copies, auto key) {
-      const auto found = copies.find(key);
-      if (found == copies.end()) return;
-      for (const BufferCopy& copy : found->second) written.copied.insert(copy.to);
-    };
-    collect(buffers_.copies_after, &computation);
+    for (const BufferCopy& copy : CopiesAt(buffers_.copies_after, &computation)) written.copied.insert(copy.to);
     return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
-      collect(buffers_.copies_before, x);
+      for (const BufferCopy& copy : CopiesAt(buffers_.copies_before, x)) written.copied.insert(copy.to);
       if (x->Is(HloOpcode::kWhile))
         return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
       if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized))
@@ -380,10 +395,20 @@ class ProgramLowering : public InPlaceRules {
     if (conditional.operand(0)->type() == PRED) chosen = b.Elementwise(HloOpcode::kNot, PRED, {chosen});
     // A negative index is a huge unsigned one, and takes the last branch too.
     chosen = b.Binary(HloOpcode::kMinimum, b.Convert(chosen, U32), b.Constant({U32}, last));
-    for (int64_t branch = 0; branch <= last; ++branch) {
-      b.If(b.Compare(ComparisonDirection::kEq, chosen, b.Constant({U32}, branch)),
-           [&] { LowerInside(*conditional.callee(branch), function); });
-    }
+    LowerBranches(conditional.callees(), 0, chosen, function);
+  }
+
+  // A binary search among the branches, whose numbers start at `first`.
+  void LowerBranches(absl::Span<HloComputation* const> branches, size_t first, Value chosen,
+                     FunctionBuilder& function) {
+    if (branches.size() == 1) return LowerInside(*branches[0], function);
+    Builder& b = function.builder;
+    const size_t half = branches.size() / 2;
+    const Value middle = b.Constant({U32}, first + half);
+    b.If(b.Compare(ComparisonDirection::kLt, chosen, middle),
+         [&] { LowerBranches(branches.first(half), first, chosen, function); });
+    b.If(b.Compare(ComparisonDirection::kGe, chosen, middle),
+         [&] { LowerBranches(branches.subspan(half), first + half, chosen, function); });
   }
 
   std::vector<int> OperandBuffers(const HloInstruction& instruction) const {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "xla/analysis/dimensions.h"
 #include "xla/analysis/match.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
 
@@ -17,6 +18,7 @@ constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr int64_t kTasksPerCore = 2;
 constexpr int64_t kTileIterations = 16 << 10;
 constexpr int64_t kTransposedBlockBytes = 128;  // Two cache lines of each row.
+constexpr int64_t kMinColumnBytes = 4096;       // Of a scatter's window in one task: a page, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
 
 class TaskCutter {
@@ -36,10 +38,14 @@ class TaskCutter {
     cut_.count = Product(extents) / extents.back() * (extents.back() / cut_.block);
   }
 
+  int64_t WantedTasks(double cycles) const {
+    return static_cast<int64_t>(
+        std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
+  }
+
   void CutNest(const LoopSchedule& schedule, double cycles) {
     const LoopNest& nest = *nests_[0];
-    const auto wanted = static_cast<int64_t>(
-        std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
+    const int64_t wanted = WantedTasks(cycles);
     int64_t tasks = 1;
     for (int i = 0; i < schedule.axes.size() && !schedule.axes[i].is_reduced && (i == 0 || !schedule.axes[i].is_record);
          ++i) {
@@ -68,8 +74,22 @@ class TaskCutter {
     }
   }
 
-  void CutScatter() {
-    const HloInstruction& scatter = *nests_[0]->update();
+  void CutScatter(double cycles) {
+    const LoopNest& nest = *nests_[0];
+    const HloInstruction& scatter = *nest.update();
+    // Different members of a batch, and different columns of the windows, never meet.
+    const Ints factors = FactorsOf(scatter)->operands.back();
+    const IntSpan dims = UpdateValues(scatter, 0).dims();
+    for (int d = 0, dim = 0; d < std::ssize(dims); dim += dims[d++] > 1) {
+      if (dims[d] == 1) continue;
+      const int64_t run = Product(dims.subspan(d + 1));
+      const int64_t least = factors[d] != kNoFactor ? CeilDiv(kMinOwnedWindow, run)
+                                                    : CeilDiv(kMinColumnBytes / nest.element_bytes(), run);
+      const bool is_apart = factors[d] != kNoFactor || (nest.CanVectorize(dim) && !nest.WindowsSlideAlong(dim));
+      if (!is_apart || dims[d] < 2 * least) continue;
+      cut_.dims = {dim};
+      return CutLastDim(std::max(least, dims[d] / WantedTasks(cycles)), run == 1 ? kMinOwnedWindow : 1);
+    }
     const IntSpan index_map = scatter.ints(Attr::kIndexMap);
     if (Product(Pick(UpdateValues(scatter, 0).dims(), scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
     for (int64_t dim : scatter.ints(Attr::kCollapsedDims)) {
@@ -132,7 +152,7 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
     cut.is_serial = !repays_threads;
   } else if (repays_threads) {
     cut.extents = nests[0]->space().extents;
-    nests[0]->is_scatter() ? cutter.CutScatter() : cutter.CutNest(schedule.nests[0], schedule.cycles);
+    nests[0]->is_scatter() ? cutter.CutScatter(schedule.cycles) : cutter.CutNest(schedule.nests[0], schedule.cycles);
     if (cut.count == 1) cut = {};
   }
   for (size_t i = 0; i < nests.size() && !cut.dims.empty(); ++i)
