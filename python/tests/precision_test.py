@@ -46,6 +46,9 @@ def running_sums(x):
 
 # Each adds up this many equal terms, whose rounding errors all lean one way.
 SUMS = {
+    "transposed": ((16384, 32), 16384, lambda x: x.T.sum(1)),
+    "short runs": ((1024, 8, 16), 16384, lambda x: x.sum((0, 2))),
+    "medium rows": ((4, 16384), 16384, lambda x: x.sum(1)),
     "scan along rows": ((2, 1 << 17), 1 << 17, lambda x: lax.cumsum(x, 1)[:, -1]),
     "scan across rows": ((1 << 15, 11), 1 << 15, lambda x: lax.cumsum(x, 0)[-1]),
     "reversed scan": ((1 << 15, 3), 1 << 15, lambda x: lax.cumsum(x, 0, reverse=True)[0]),
@@ -126,6 +129,8 @@ def test_equal_products_cancel(platform):
     assert not run(platform, lambda z, w: z * w, z, z.conj()).imag.any()
     v = RANDOM.standard_normal((500, 3), np.float32)
     assert not run(platform, jnp.cross, v, v).any()
+    s = np.float32(1 + 2**-12)
+    assert not run(platform, lambda x, y, s, t: x * y - s * t, np.full(99, s), np.full(99, s), s, s).any()
 
 
 def test_infinite_base_to_a_real_power(platform):

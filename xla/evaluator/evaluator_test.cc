@@ -1,4 +1,4 @@
-// What only the evaluator does. xla/tests/operations_test.cc holds it to the meaning of each operation.
+// What only the evaluator does. xla/tests holds it to the meaning of each operation.
 #include "xla/evaluator/evaluator.h"
 
 #include <atomic>

@@ -1,5 +1,5 @@
-// The levels of x86-64. As LLVM's processors, they are tuned for both Intel and AMD. As tests of the host, they include
-// the operating system's support for the registers.
+// The levels of x86-64. LLVM tunes each for both Intel and AMD. The test for a level also asks whether the operating
+// system saves its registers.
 #include "xla/machine/machine.h"
 
 namespace xla {

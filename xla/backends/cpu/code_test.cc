@@ -137,6 +137,30 @@ TEST(Schedule, AColumnSumKeepsItsVectorsAlongTheRows) {
               testing::HasSubstr("loops=i1:64,r0:100 vector=i1/"));
 }
 
+constexpr std::string_view kRollAndAdd = R"(x = f32[20,500] parameter(0)
+  head = slice(x), slice={[0:20], [498:500]}  rest = slice(x), slice={[0:20], [0:498]}
+  rolled = concatenate(head, rest), dimensions={1}  y = add(x, rolled))";
+
+TEST(Schedule, ARollFusesWithItsUserAndMasksOnlyItsEdge) {
+  EXPECT_EQ(Lowered(kRollAndAdd, "").plan.temporary_bytes, 0);
+  EXPECT_THAT(Scheduled(kRollAndAdd), testing::HasSubstr(" partition=2..499"));
+  EXPECT_THAT(Assembly(kRollAndAdd, "avx2"), testing::HasSubstr("vmaskmovps"));
+  EXPECT_THAT(Assembly(kRollAndAdd, "avx512"), testing::HasSubstr("{z}"));
+}
+
+TEST(Schedule, ComplexNumbersAreWrittenAsRecords) {
+  constexpr std::string_view kSquare = "x = c64[5000] parameter(0)  y = multiply(x, x)";
+  EXPECT_EQ(Lowered(kSquare, "").plan.temporary_bytes, 0);
+  EXPECT_THAT(Scheduled(kSquare), testing::HasSubstr("interleave=i1 record=i1"));
+}
+
+TEST(Schedule, AScatterIsSharedAmongThreadsByColumns) {
+  EXPECT_THAT(Scheduled(R"(x = f32[4,65536] parameter(0)  i = s32[8] parameter(1)  u = f32[8,65536] parameter(2)
+    y = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+      index_vector_dim=1, to_apply=sum)"),
+              testing::HasSubstr(" cut={1}/"));
+}
+
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {
   std::string body = "x0 = f32[256,256] parameter(0)\n";
   for (int i = 0; i < 8; ++i) {

@@ -54,7 +54,7 @@ struct Seed {
   BufferAddress to;
 };
 
-// An instruction that the runtime carries out by itself: a call of cuBLAS or cuDNN (passes/library_calls.h), any other
+// An instruction that the runtime carries out by itself: a call of cuBLAS or cuDNN (runtime/library_calls.h), any other
 // custom call, which runs on the host on copies of its arrays, an infeed or an outfeed. There is an address for each
 // leaf of the operands and of the result, tokens included. Feeds and host calls need row-major arrays, except for
 // targets that follow layouts, and have the numbers that BindHostCalls gave them. A product's bias is copied to the
