@@ -82,6 +82,10 @@ def descend(t, h, i):
     return t - jax.vjp(look_ups, t)[1](h)[0], h
 
 
+def descend_in_branch(t, h, i):
+    return t + jax.vjp(lambda t: lax.cond(is_positive(h), lambda: t[i], lambda: h), t)[1](h)[0], -h
+
+
 STEPS = [set_row, add_rows, read_old, read_old_of_flat, read_old_in_branch, swap, shift_window, guarded]
 STEPS += [guarded_scatter, either, in_branch, in_inner_loop, add_one_row, descend]
 # Under vmap a loop selects between its members' old and new state, and each update is a scatter.
@@ -124,7 +128,7 @@ def check(steps, dtype, batch=()):
     assert 0 < large == small < 2000 * ROW, [step.__name__ for step in steps]
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", [*STEPS, descend_in_branch])
 def test_one_step(step):
     check([step], np.float32)
 

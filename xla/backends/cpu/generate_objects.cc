@@ -21,6 +21,8 @@ constexpr size_t kMaxModuleOps = 4'000;
 constexpr double kCompileCyclesPerOp = 20'000;
 constexpr double kOverheadInOps = 100;
 constexpr double kInterpreterSlowdown = 30;
+// A longer program would run slowly for tens of milliseconds while it waits for its code.
+constexpr size_t kMaxInterpretedOps = 1'500;
 // Compiling in the background delays nobody, so it starts once interpreting has wasted this share of its cost.
 constexpr double kWasteBeforeCompiling = 0.05;
 
@@ -88,6 +90,9 @@ InterpretedCode ChooseInterpreted(LoweredProgram& program, Ints& functions, cons
   code.functions.resize(program.functions.size());
   Ints taken;
   double compiling = 0, interpreting = 1;
+  size_t ops = 0;
+  for (const int64_t f : functions) ops += program.functions[f].ops.size();
+  if (tier == Tier::kAutomatic && ops > kMaxInterpretedOps) return {};
   for (const int64_t f : std::exchange(functions, {})) {
     const double to_compile =
         kCompileCyclesPerOp * (static_cast<double>(program.functions[f].ops.size()) + kOverheadInOps);

@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
 #include "xla/emit/scalar_callee.h"
+#include "xla/passes/callee_editing.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla {
@@ -155,7 +158,7 @@ class SparseSum {
 
   // Null if that would cost more than a pass over the array.
   HloInstruction* AddTo(Term array) const {
-    if (updates_.empty() || !RepaysWindows(updates_, *array.get())) return nullptr;
+    if (!RepaysWindows(updates_, *array.get())) return nullptr;
     for (size_t i = 0; i < updates_.size(); ++i) {
       const HloInstruction& update = *updates_[i];
       array = Redo(update, array, update.Is(kScatter) ? values_[i] : Read(array, update) + values_[i]);
@@ -224,6 +227,57 @@ HloInstruction* AddSparsely(const HloInstruction& sum, Emitter& e) {
   return nullptr;
 }
 
+bool StartsAsZeros(HloInstruction* x) {
+  while (x->Is(kAdd)) x = x->operand(0);
+  return IsZero(*Versions(x).back());
+}
+
+// state + conditional(...), where each branch gives a sparse array, becomes a conditional whose branches add.
+bool AddInBranches(HloModule& module, HloComputation& computation) {
+  const std::vector<Instructions> users = computation.Users();
+  absl::flat_hash_map<const HloInstruction*, std::vector<std::pair<int64_t, int64_t>>> sums;  // Results and slots.
+  absl::flat_hash_map<const HloInstruction*, int> kept_operands;
+  for (const HloInstruction* sum : computation.instructions()) {
+    for (int side = 0; side < 2 && sum->Is(kAdd); ++side) {
+      const HloInstruction& term = *sum->operand(side);
+      const int64_t slot = SlotRead(*sum->operand(1 - side));
+      if (slot < 0 || !term.Is(kGetTupleElement) || !term.operand(0)->Is(kConditional) || users[term.id()].size() > 1 ||
+          term.shape().elements() < kCostOfScatteredWindow)
+        continue;
+      const int64_t result = term.integer(Attr::kIndex);
+      const auto is_sparse = [&](const HloComputation* x) { return StartsAsZeros(x->root()->operand(result)); };
+      const auto is_same = [&](const HloInstruction* x) { return x->integer(Attr::kIndex) == result; };
+      if (!std::ranges::all_of(term.operand(0)->callees(), is_sparse) ||
+          std::ranges::count_if(users[term.operand(0)->id()], is_same) > 1)
+        continue;
+      sums[term.operand(0)].emplace_back(result, slot);
+      kept_operands[sum] = side;
+    }
+  }
+  if (sums.empty()) return false;
+  HloInstruction* state = computation.parameter(0);
+  return Rewrite(module, computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
+    if (kept_operands.contains(&x)) return x.operand(kept_operands[&x]);
+    for (int64_t b = 0; b < std::ssize(x.callees()) && sums.contains(&x); ++b) {
+      HloComputation& branch = *x.callee(b);
+      const int64_t count = x.operand(1 + b)->operand_count();
+      Handover handover;
+      for (int64_t slot = 0; slot < count; ++slot)
+        handover.Redirect(slot, handover.Pass(x.operand(1 + b)->operand(slot)));
+      for (const auto& [result, slot] : sums[&x]) handover.Pass(e.Element(state, slot));
+      handover.Apply(module, branch);
+      x.set_operand(1 + b, e.Tuple(handover.values()));
+      Emitter inside(module, branch);
+      Instructions results(branch.root()->operands().begin(), branch.root()->operands().end());
+      for (int64_t place = count; const auto& [result, slot] : sums[&x])
+        results[result] =
+            MakeElementwise(inside, kAdd, {inside.Element(branch.parameter(0), place++), results[result]});
+      SetResults(module, branch, results);
+    }
+    return nullptr;
+  });
+}
+
 HloInstruction* AsUpdates(HloInstruction& x, Emitter& e) {
   if (!x.IsElementwise() || x.shape().elements() < kCostOfDynamicWindow) return nullptr;
   if (x.Is(kAdd) || x.Is(kSubtract)) return x.type() == PRED ? nullptr : AddSparsely(x, e);
@@ -243,6 +297,7 @@ Pass KeepUpdatesSparse() {
               for (const HloInstruction* x : computation->instructions()) {
                 if (x->Is(kWhile) || is_in_place) in_place.insert(x->callees().begin(), x->callees().end());
               }
+              if (is_in_place) changed |= AddInBranches(module, *computation);
               if (is_in_place) changed |= Rewrite(module, *computation, AsUpdates);
             }
             if (changed) module.RemoveDeadComputations();

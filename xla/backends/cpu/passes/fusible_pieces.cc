@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kMinElements = 256;  // The pieces of less are a few instructions each, and may stay in registers.
 constexpr int64_t kMaxRecordElements = 16;
-constexpr int64_t kMinVectorRun = 16;
+constexpr int64_t kMinVectorRun = 4;
 
 // Whether reading it takes no arithmetic.
 bool IsInMemory(const HloInstruction* x) {
@@ -28,9 +28,8 @@ bool IsWrittenInPieces(const Machine& machine, const HloInstruction& x, Instruct
   // An array of short records, such as complex numbers or 3-vectors, is best written a record at a time.
   if (extent <= loops::kMaxUnrolledPieces && extent * run <= kMaxRecordElements) return false;
 
-  const bool has_cheap_edges =
-      run == 1 ? machine.HasMaskedLoads(ByteWidth(x.type())) || extent >= loops::kMinExtentForRareEdges
-               : run >= kMinVectorRun;
+  const bool has_cheap_edges = extent >= loops::kMinExtentForRareEdges || run >= kMinVectorRun ||
+                               (run == 1 && machine.HasMaskedLoads(ByteWidth(x.type())));
   if (!has_cheap_edges || x.operand_count() > loops::kMaxPartitions) return true;
   const auto dominates = [&](const HloInstruction* piece) {
     return static_cast<double>(piece->shape().elements()) >=

@@ -36,6 +36,7 @@ constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out
 constexpr int kMaxUnrolledOperations = 40;
 // Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
 constexpr int kMaxUnrolledOuterOperations = 400;
+constexpr double kMaxPrefetchedRows = 12;
 constexpr int64_t kMinIterationsForPartitions = 1024;
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
@@ -134,6 +135,7 @@ class LoopScheduler {
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(*vector, schedule.lanes);
+    if (vector && !vector->is_reduced) schedule.prefetched = ReadAcrossRows(*vector);
     schedule.first_unrolled = FirstUnrolled(schedule);
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
@@ -148,6 +150,21 @@ class LoopScheduler {
 
   // Three are left for the operands. Two multiply-adds a cycle need ten running sums, so many more gain nothing.
   int64_t RegistersForSums() const { return std::min(machine_.vector_registers - 3, 16); }
+
+  // The large operands of which a vector reduces more rows than the hardware prefetches at once.
+  Ints ReadAcrossRows(const Axis& vector) const {
+    Ints operands;
+    for (size_t i = 0; i < offsets_.size() && reduced_size_ > kMaxPrefetchedRows; ++i) {
+      const Access& access = nest_.accesses()[i];
+      if (access.kind != Access::kRead || !access.is_inner || pool_.Stride(offsets_[i], VariableOf(vector)) != 1)
+        continue;
+      const Shape& shape = nest_.ShapeOf(access);
+      if (shape.bytes() > 2 * machine_.level2_bytes && shape.elements() >= nest_.iterations() &&
+          !Contains(operands, access.array))
+        operands.push_back(access.array);
+    }
+    return operands;
+  }
 
   int FirstUnrolled(const LoopSchedule& schedule) const {
     int64_t operations = nest_.inner_operations() + std::ssize(nest_.accesses());
@@ -381,7 +398,8 @@ class LoopScheduler {
     const bool is_long_chain = registers == 1 && (nest_.iterations() >= kMinIterationsForTwoChains || is_hot_);
     if (is_long_chain && axis.extent >= 16 * int64_t{width_}) return 2 * width_;
     if (axis.extent <= width_) return static_cast<int>(axis.extent);
-    if (axis.extent <= int64_t{registers} * width_ && IsDense(axis, axis.extent)) return static_cast<int>(axis.extent);
+    if (axis.extent <= int64_t{registers} * width_ && (axis.extent < 2 * int64_t{width_} || IsDense(axis, axis.extent)))
+      return static_cast<int>(axis.extent);
     for (int lanes = registers * width_; lanes > width_; lanes -= width_) {
       // The last vector overlaps the one before it, which may waste an eighth of the work.
       const int64_t waste = RoundUp(axis.extent, lanes) - axis.extent;

@@ -15,8 +15,9 @@ using loops::ElementEmitter;
 // if the array is contiguous across the tile's rows.
 class VectorReader : public ElementEmitter {
  public:
-  VectorReader(Builder& builder, absl::Span<const Array> parameters, const Machine& machine)
-      : ElementEmitter(builder, parameters), machine_(machine) {}
+  VectorReader(Builder& builder, absl::Span<const Array> parameters, const LoopSchedule& schedule,
+               const Machine& machine)
+      : ElementEmitter(builder, parameters), schedule_(schedule), machine_(machine) {}
 
   Index lane = Index::kZero;
   Index row = Index::kZero;  // A variable that stands for `row_number`.
@@ -45,6 +46,8 @@ class VectorReader : public ElementEmitter {
     IndexPool& pool = b_.pool();
     const Array& array = parameters_[parameter];
     const Index offset = array.Offset(pool, at);
+    if (Contains(schedule_.prefetched, parameter))
+      b_.Prefetch(array.buffer, type, pool.Affine(offset, 1, schedule_.lanes));
     if (row == Index::kZero) return Load(array.buffer, type, offset);
     const int64_t stride = pool.Stride(offset, lane).value_or(0);
     if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
@@ -73,6 +76,7 @@ class VectorReader : public ElementEmitter {
     return vectors[row_number];
   }
 
+  const LoopSchedule& schedule_;
   const Machine& machine_;
 };
 
@@ -87,7 +91,7 @@ class NestLowering {
         place_(place),
         arrays_(arrays),
         across_lanes_(schedule.vector_axis >= 0 && schedule.axes[schedule.vector_axis].is_reduced),
-        elements_(builder, arrays.operands, machine),
+        elements_(builder, arrays.operands, schedule, machine),
         accumulators_(builder, elements_, nest, across_lanes_ || schedule.accumulators > 1, machine.has_fma),
         positions_(schedule.axes.size()) {
     overwrites_ = nest.is_scatter() || std::ranges::any_of(nest.accesses(), [&](const Access& access) {

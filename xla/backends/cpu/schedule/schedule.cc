@@ -28,6 +28,7 @@ std::string ToString(const LoopSchedule& loops) {
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
   for (const auto [first, last] : loops.partitions) StrAppend(&text, " partition=", first, "..", last);
   for (const Axis& axis : loops.axes) StrAppend(&text, axis.is_record ? " record=" + NameOf(axis) : "");
+  if (!loops.prefetched.empty()) StrAppend(&text, " prefetch={", absl::StrJoin(loops.prefetched, ","), "}");
   if (loops.first_unrolled < std::ssize(loops.axes))
     StrAppend(&text, " unroll=", NameOf(loops.axes[loops.first_unrolled]));
   if (loops.accumulators > 1) StrAppend(&text, " accumulators=", loops.accumulators);

@@ -18,7 +18,7 @@ constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr int64_t kTasksPerCore = 2;
 constexpr int64_t kTileIterations = 16 << 10;
 constexpr int64_t kTransposedBlockBytes = 128;  // Two cache lines of each row.
-constexpr int64_t kMinColumnBytes = 4096;       // Of a scatter's window in one task: a page, for the prefetcher.
+constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
 
 class TaskCutter {
