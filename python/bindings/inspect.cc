@@ -111,14 +111,16 @@ class Backend {
                                                       .set_flush_subnormals(flush_subnormals)));
     if (platform == "cpu") {
       compile_ = cpu::Compile;
-      passes_ = cpu::CpuPasses(Unwrap(CpuMachine(options_.instruction_set)), flush_subnormals);
+      const Machine target = Unwrap(CpuMachine(options_.instruction_set));
+      passes_ = cpu::AnswerCustomCalls(target);
+      std::ranges::move(cpu::CpuPasses(target, flush_subnormals), std::back_inserter(passes_));
     } else if (platform == "cuda" || platform == "cuda_sim") {
       compile_ = platform == "cuda" ? gpu::Compile : gpu::CompileForSimulator;
       passes_ = gpu::GpuPasses(options_);
+      passes_.insert(passes_.begin(), ExpandSmallLapackCalls());
     } else {
       Raise(InvalidArgument("there is no compiler for the platform \"", platform, "\"; choose cpu or cuda"));
     }
-    passes_.insert(passes_.begin(), ExpandSmallLapackCalls());
   }
 
   py::list PassNames() const {

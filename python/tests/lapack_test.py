@@ -1,4 +1,7 @@
-"""Small LAPACK calls, as JAX lowers them. ferrule has no handlers in this process, so it must answer them itself."""
+"""Small LAPACK calls and CSR products, as JAX lowers them.
+
+ferrule has no handlers in this process, so it must answer them itself.
+"""
 
 import itertools
 
@@ -7,7 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from ferrule import _core
 from jax import lax
+from jax.experimental import sparse
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
@@ -53,14 +58,24 @@ def start_lapack():
     jnp.linalg.cholesky(np.eye(2))
 
 
+def after(name, text):
+    return _core.Backend("cpu", "", False).run_passes(_core.parse(text.encode()), [name])
+
+
+def both_ways(text):
+    """For the CPU's kernels, and as the loops that a GPU and an exported program have."""
+    return [text, after("expand-small-lapack-calls", text)]
+
+
 def check(function, *arguments):
     jitted = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
     text = jitted.lower(*arguments).as_text()
-    assert "@lapack_" in text
-    results = jax.tree.leaves(ferrule.compile(text)(*arguments))
-    for result, want in zip(results, map(np.asarray, jax.tree.leaves(jitted(*arguments))), strict=True):
-        tolerance = 200 * np.finfo(want.dtype).eps if np.issubdtype(want.dtype, np.inexact) else 0
-        np.testing.assert_allclose(np.asarray(result), want, rtol=tolerance, atol=tolerance, strict=True)
+    assert "custom_call" in text
+    for program in both_ways(text):
+        results = jax.tree.leaves(ferrule.compile(program)(*jax.tree.leaves(arguments)))
+        for result, want in zip(results, map(np.asarray, jax.tree.leaves(jitted(*arguments))), strict=True):
+            tolerance = 200 * np.finfo(want.dtype).eps if np.issubdtype(want.dtype, np.inexact) else 0
+            np.testing.assert_allclose(np.asarray(result), want, rtol=tolerance, atol=tolerance, strict=True)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -88,9 +103,10 @@ def test_lu_breaks_ties_and_passes_over_zero_pivots():
 def test_nan_reaches_the_determinant_and_leaves_the_pivots_in_range():
     a = normal((9, 3, 3), np.float32)
     a.reshape(9, 9)[range(9), range(9)] = np.nan
-    factors, pivots, _ = ferrule.compile(jax.jit(getrf).lower(a).as_text())(a)
-    assert np.isnan(np.asarray(factors).diagonal(axis1=1, axis2=2).prod(axis=1)).all()
-    assert set(np.asarray(pivots).flat) <= {1, 2, 3}
+    for program in both_ways(jax.jit(getrf).lower(a).as_text()):
+        factors, pivots, _ = ferrule.compile(program)(a)
+        assert np.isnan(np.asarray(factors).diagonal(axis1=1, axis2=2).prod(axis=1)).all()
+        assert set(np.asarray(pivots).flat) <= {1, 2, 3}
 
 
 @pytest.mark.parametrize(("dtype", "batch"), [(np.float32, ()), (np.complex128, (3,))])
@@ -116,6 +132,78 @@ def test_solves_in_a_loop_and_their_gradient():
         return lax.scan(step, a, xs)[1].sum()
 
     check(jax.value_and_grad(loss), dominant((4, 4), np.float64), normal((5, 4), np.float64))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_qr_has_the_same_reflectors_and_signs(dtype):
+    def factors(*all):
+        return [jnp.linalg.qr(a, mode) for a in all for mode in ("raw", "reduced", "complete")]
+
+    awkward = np.array([np.zeros((3, 3)), -np.eye(3), np.triu(normal((3, 3), dtype)), np.eye(3)[::-1]], dtype)
+    check(factors, awkward, *(normal(s, dtype) for s in [(1, 1), (2, 5, 7, 3), (3, 6), (3, 17, 17)]))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_eigh_has_the_same_values_and_spaces(dtype):
+    def roots(a):
+        pairs = [jnp.linalg.eigh(a, uplo, symmetrize_input=False) for uplo in "LU"]
+        return jnp.linalg.eigvalsh(a), [(w, v * jnp.sqrt(w)[..., None, :] @ v.mT.conj()) for w, v in pairs]
+
+    check(lambda *all: [roots(a) for a in all], dominant((2, 5, 3, 3), dtype), dominant((32, 32), dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("shape", [(11, 3, 3), (9, 4), (2, 3, 8)])
+def test_svd_has_the_same_values_and_spaces(dtype, shape):
+    def invariants(a):
+        u, s, vh = jnp.linalg.svd(a, full_matrices=False)
+        full = lax.linalg.svd(a, algorithm=lax.linalg.SvdAlgorithm.QR)
+        count = s.shape[-1]
+        rests = [q[..., count:] @ q[..., count:].mT.conj() for q in (full[0], full[2].mT)]
+        return s, u * s[..., None, :] @ vh, rests, jnp.linalg.svdvals(a)
+
+    check(invariants, normal(shape, dtype))
+
+
+def test_a_nan_spoils_only_its_own_matrix():
+    a = dominant((3, 4, 4), np.float32)
+    a[1, 2, 0] = np.nan
+    check(lambda a: (jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a), jnp.linalg.cholesky(a)), a)
+
+
+def test_vectors_that_are_not_used_are_not_computed():
+    text = jax.jit(jnp.linalg.eigvalsh).lower(np.ones((5, 3, 3))).as_text()
+    assert "(f64[5,3], s32[5]) custom-call" in str(_core.Backend("cpu", "", False).optimize(_core.parse(text.encode())))
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_inline"), [((8, 8), True), ((20, 20), False), ((9, 3, 3), True), ((9, 8, 8), False)]
+)
+def test_only_the_smallest_calls_in_a_loop_are_left_for_inline_code(shape, is_inline):
+    text = (
+        jax.jit(lambda a: lax.fori_loop(0, 5, lambda _, a: jnp.linalg.cholesky(a), a)).lower(np.ones(shape)).as_text()
+    )
+    assert ("__kernel$" not in str(after("use-kernels-for-calls", text))) == is_inline
+
+
+def test_a_saved_program_keeps_its_kernels(tmp_path):
+    ferrule.compile(jax.jit(jnp.linalg.eigvalsh).lower(np.eye(2)).as_text()).save(tmp_path / "saved")
+    np.testing.assert_array_equal(ferrule.load(tmp_path / "saved")(np.diag([9.0, 4])), [4, 9])
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, np.int32, np.int64])
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_csr_products(dtype, index):
+    matrix = sparse.BCSR.fromdense(
+        normal((9, 7), dtype) * (np.arange(63).reshape(9, 7) % 4 > 0), nse=50, index_dtype=index
+    )
+    check(lambda m, *all: [m @ x for x in all], matrix, *(normal(s, dtype) for s in [(7,), (7, 2), (7, 11)]))
+
+
+def test_a_program_cannot_call_a_kernel_itself():
+    program = after("use-kernels-for-calls", jax.jit(potrf).lower(np.eye(2)).as_text())
+    with pytest.raises(ferrule.Error, match="are the compiler's own"):
+        ferrule.compile(program)
 
 
 def test_a_saved_program_needs_only_the_targets_that_it_still_calls(tmp_path):

@@ -1,7 +1,11 @@
 load("//tools:rules.bzl", "script_test", "xla_cc_test", "xla_library")
 load(":instruction_sets.bzl", "builds_of", "per_instruction_set_library")
 
-package(default_visibility = ["//xla/backends/cpu/passes:__pkg__", "//xla/backends/cpu/runtime:__pkg__", "//xla/collectives:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu/passes:__pkg__",
+    "//xla/backends/cpu/runtime:__pkg__",
+    "//xla/collectives:__pkg__",
+])
 
 config_setting(
     name = "x86",
@@ -84,6 +88,54 @@ xla_library(
     ],
 )
 
+cc_library(
+    name = "matrix_problem",
+    hdrs = ["matrix_problem.h"],
+    visibility = ["//xla/passes/expand:__pkg__"],
+)
+
+per_instruction_set_library(
+    name = "small_matrices_ukernel",
+    srcs = [
+        "matrix_factors.h",
+        "matrix_lanes.h",
+        "matrix_spectra.h",
+        "small_matrices_ukernel.cc",
+    ],
+    hdrs = ["small_matrices_ukernel.h"],
+    deps = [
+        ":instruction_set",
+        ":matrix_problem",
+    ],
+)
+
+xla_library(
+    name = "small_matrices",
+    srcs = ["small_matrices.cc"],
+    hdrs = ["small_matrices.h"],
+    deps = [
+        ":context",
+        ":small_matrices_ukernel",
+    ],
+)
+
+per_instruction_set_library(
+    name = "sparse_product_ukernel",
+    srcs = ["sparse_product_ukernel.cc"],
+    hdrs = ["sparse_product_ukernel.h"],
+    deps = [":instruction_set"],
+)
+
+xla_library(
+    name = "sparse_product",
+    srcs = ["sparse_product.cc"],
+    hdrs = ["sparse_product.h"],
+    deps = [
+        ":context",
+        ":sparse_product_ukernel",
+    ],
+)
+
 per_instruction_set_library(
     name = "sort_ukernel",
     srcs = ["sort_ukernel.cc"],
@@ -138,7 +190,9 @@ xla_cc_test(
         "contraction_test.cc",
         "fft_test.cc",
         "scan_test.cc",
+        "small_matrices_test.cc",
         "sort_test.cc",
+        "sparse_product_test.cc",
         "word_sort_test.cc",
     ],
     deps = [
@@ -146,7 +200,9 @@ xla_cc_test(
         ":contraction",
         ":fft",
         ":scan",
+        ":small_matrices",
         ":sort",
+        ":sparse_product",
         ":test_support",
     ],
 )
@@ -158,7 +214,9 @@ script_test(
         "contraction_ukernel",
         "fft_ukernel",
         "scan_ukernel",
+        "small_matrices_ukernel",
         "sort_ukernel",
+        "sparse_product_ukernel",
         "word_sort_ukernel",
     ]),
 )

@@ -2,7 +2,7 @@
 
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
-#include "xla/passes/expand/lapack.h"
+#include "xla/passes/expand/jax_calls.h"
 
 namespace xla {
 
@@ -18,6 +18,8 @@ absl::Status AdmitProgram(HloModule& module) {
     for (HloInstruction* op : computation->instructions()) {
       if (HasTrait(op->opcode(), kInternal))
         return InvalidArgument(op->Where(), ": ", OpcodeName(op->opcode()), " is an operation of the compiler's own");
+      if (IsKernelCall(*op))
+        return InvalidArgument(op->Where(), ": targets that begin with ", kKernelPrefix, " are the compiler's own");
       if (op->Is(HloOpcode::kWhile)) op->mutable_attributes() = {};
     }
   }
@@ -28,7 +30,7 @@ Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in) {
   Instructions sites;
   for (const HloComputation* computation : module.computations()) {
     for (HloInstruction* op : computation->instructions()) {
-      if (is_built_in && is_built_in(*op)) continue;
+      if (IsKernelCall(*op) || (is_built_in && is_built_in(*op))) continue;
       if (op->Is(HloOpcode::kCustomCall) || op->Is(HloOpcode::kInfeed) || op->Is(HloOpcode::kOutfeed))
         sites.push_back(op);
     }
@@ -43,12 +45,13 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
 }
 
 absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
-                                                          CompileLog& log, IsBuiltIn is_built_in) {
+                                                          CompileLog& log, const PassList& answer,
+                                                          IsBuiltIn is_built_in) {
   RETURN_IF_ERROR(AdmitProgram(module));
   int64_t count = 0;
   for (HloInstruction* site : FindHostCalls(module, is_built_in))
     site->mutable_attributes().SetInt(Attr::kSite, ++count);
-  RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
+  RETURN_IF_ERROR(RunPasses(answer, module, options, log));
   std::vector<HostCallTarget> sites(count);
   if (!WillRun(options.observer)) return sites;
   for (const HloInstruction* site : FindHostCalls(module, is_built_in)) {

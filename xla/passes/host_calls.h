@@ -23,9 +23,10 @@ using IsBuiltIn = bool (*)(const HloInstruction& call);
 Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in = nullptr);
 absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site);
 
-// Admits the program, sets each Attr::kSite, expands the calls that the compiler answers itself, which
-// need no target, and binds the rest. The result is by number.
+// Admits the program, sets each Attr::kSite, lets the passes in `answer` replace the calls that the compiler answers
+// itself, which need no target, and binds the rest. The result is by number.
 absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
-                                                          CompileLog& log, IsBuiltIn is_built_in = nullptr);
+                                                          CompileLog& log, const PassList& answer,
+                                                          IsBuiltIn is_built_in = nullptr);
 
 }  // namespace xla

@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   if (WillRun(options.observer) && !target.runs_on_host())
     return InvalidArgument("this CPU cannot run ", target.name, " code");
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log));
+  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log, AnswerCustomCalls(target)));
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
   if (HasGoal(options.observer, CompileObserver::Goal::kModule)) return nullptr;
 

@@ -20,6 +20,7 @@
 #include "xla/backends/cuda/sim/module_image.h"
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
+#include "xla/passes/expand/lapack.h"
 #include "xla/passes/host_calls.h"
 
 namespace xla::gpu {
@@ -99,7 +100,8 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
     present = Target{.has_cublas = true, .has_cudnn = true};
   ASSIGN_OR_RETURN(Target target, ChooseTarget(present, options.instruction_set));
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log, IsLibraryCall));
+  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites,
+                   BindHostCalls(module, options, log, {ExpandSmallLapackCalls()}, IsLibraryCall));
   // Only cuDNN knows which convolutions it takes. If the picker finds no algorithm for one, they all stay loops.
   const std::unique_ptr<HloModule> spare = target.platform && target.has_cudnn ? module.Clone() : nullptr;
   absl::StatusOr<GeneratedProgram> generated = GenerateProgram(module, target, options, log, log.enabled());

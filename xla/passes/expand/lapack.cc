@@ -1,21 +1,20 @@
-// A call's layouts say how LAPACK finds the matrices, so where they are column-major it works on the values as given.
 #include "xla/passes/expand/lapack.h"
 
 #include <algorithm>
 #include <limits>
-#include <string_view>
-#include <utility>
+#include <optional>
 
-#include "absl/strings/strip.h"
 #include "xla/passes/expand/expansions.h"
+#include "xla/passes/expand/jax_calls.h"
 #include "xla/passes/expand/matrices.h"
-#include "xla/text/dictionary.h"
 
 namespace xla {
 namespace {
 
 using formula::Term;
 using formula::Terms;
+using kernels::MatrixProblem;
+using kernels::MatrixRoutine;
 using matrices::AsMatrices;
 using matrices::IndexAlong;
 using matrices::kColumns;
@@ -30,52 +29,6 @@ constexpr int64_t kMaxInLu = 64;
 constexpr int64_t kMaxInBatchedResult = 100;
 constexpr int64_t kMaxInSingleResult = 256;
 constexpr int64_t kMaxInTriangle = 1024;  // A solve reads it only once.
-
-// Of lapack_?NAME_ffi, if the letter is that of `type`; otherwise empty.
-std::string_view RoutineOf(std::string_view target, PrimitiveType type) {
-  const char* letter = type == F32 ? "s" : type == F64 ? "d" : type == C64 ? "c" : type == C128 ? "z" : nullptr;
-  const bool fits = letter && absl::ConsumePrefix(&target, "lapack_") && absl::ConsumePrefix(&target, letter) &&
-                    absl::ConsumeSuffix(&target, "_ffi");
-  return fits ? target : "";
-}
-
-IntSpan BatchOf(const Shape& matrices) { return matrices.dimensions().first(matrices.rank() - 2); }
-IntSpan SizeOf(const Shape& matrices) { return matrices.dimensions().last(2); }
-
-Shape ColumnMajor(const Shape& shape) {
-  Ints order = Sequence(shape.rank());
-  std::ranges::reverse(order);
-  std::swap(order[0], order[1]);
-  return shape.WithLayout(order);
-}
-
-bool IsLapackCallOnSmallMatrices(const HloInstruction& call) {
-  if (!call.Is(HloOpcode::kCustomCall) || call.operands().empty() || call.HasSideEffect()) return false;
-  const PrimitiveType type = call.operand(0)->type();
-  const std::string_view routine = RoutineOf(call.attributes().string(Attr::kTarget), type);
-  if (routine.empty()) return false;
-  Ints layouts;
-  for (const HloInstruction* operand : call.operands()) {
-    const Shape& shape = operand->shape();
-    if (operand->type() != type || shape.rank() < 2 || shape.elements() == 0) return false;
-    if (Product(SizeOf(shape)) > kMaxInTriangle) return false;
-    layouts = Joined(layouts, ColumnMajor(shape).minor_to_major());
-  }
-  const Shape& result = call.operands().back()->shape();
-  const int64_t most = routine == "getrf"             ? kMaxInLu
-                       : Product(BatchOf(result)) > 1 ? kMaxInBatchedResult
-                                                      : kMaxInSingleResult;
-  return Product(SizeOf(result)) <= most && call.ints(Attr::kOperandLayouts) == IntSpan(layouts);
-}
-
-// The character under `name` if it is one of `allowed`, and otherwise 0.
-char Flag(const Dictionary& config, std::string_view name, std::string_view allowed) {
-  const auto entry = std::ranges::find(config, name, &DictionaryEntry::name);
-  const Literal* value = entry == config.end() ? nullptr : std::get_if<Literal>(&entry->value);
-  if (!value || value->shape() != Shape(U8, {})) return 0;
-  const auto flag = static_cast<char>(value->GetInteger(0));
-  return allowed.find(flag) == std::string_view::npos ? '\0' : flag;
-}
 
 // LAPACK's `info`: for each matrix, the first place on its diagonal that is `bad`, counted from 1, or else 0.
 Term FirstOnDiagonal(Term bad) {
@@ -151,23 +104,15 @@ Terms Lu(Term matrices) {
   return results;
 }
 
-HloInstruction* TriangularSolve(const HloInstruction& call, const Dictionary& config, Emitter& e) {
-  const char side = Flag(config, "side", "LR");
-  const char triangle = Flag(config, "uplo", "LU");
-  const char transpose = Flag(config, "trans_x", "NTC");
-  const char diagonal = Flag(config, "diag", "NU");
-  if (!side || !triangle || !transpose || !diagonal) return nullptr;
-  const Shape& b = call.operand(1)->shape();
-  const int64_t n = SizeOf(b)[side == 'L' ? 0 : 1];
-  if (call.operand(0)->dims() != IntSpan(Joined(BatchOf(b), {n, n})) || call.shape() != ColumnMajor(b)) return nullptr;
-  const TransposeMode mode = transpose == 'N'   ? TransposeMode::kNoTranspose
-                             : transpose == 'T' ? TransposeMode::kTranspose
-                                                : TransposeMode::kAdjoint;
+HloInstruction* TriangularSolve(const HloInstruction& call, const MatrixProblem& problem, Emitter& e) {
+  const TransposeMode mode = problem.conjugate   ? TransposeMode::kAdjoint
+                             : problem.transpose ? TransposeMode::kTranspose
+                                                 : TransposeMode::kNoTranspose;
   return e.Make(HloOpcode::kTriangularSolve, call.shape(), call.operands(),
                 Attributes()
-                    .SetInt(Attr::kLeftSide, side == 'L')
-                    .SetInt(Attr::kLower, triangle == 'L')
-                    .SetInt(Attr::kUnitDiagonal, diagonal == 'U')
+                    .SetInt(Attr::kLeftSide, problem.left_side)
+                    .SetInt(Attr::kLower, problem.lower)
+                    .SetInt(Attr::kUnitDiagonal, problem.unit_diagonal)
                     .SetInt(Attr::kTransposeA, mode));
 }
 
@@ -178,24 +123,22 @@ HloInstruction* ShapedAs(const HloInstruction& call, Terms results) {
 }
 
 absl::StatusOr<HloInstruction*> Expand(const HloInstruction& call, Emitter& e) {
-  const absl::StatusOr<Dictionary> config = ParseDictionary(call.attributes().string(Attr::kBackendConfig));
-  if (!config.ok()) return nullptr;  // For the handler to refuse.
-  const Shape& a = call.operand(0)->shape();
-  const std::string_view routine = RoutineOf(call.attributes().string(Attr::kTarget), a.element_type());
-  if (routine == "trsm" && call.operand_count() == 2) return TriangularSolve(call, *config, e);
-  if (call.operand_count() != 1) return nullptr;
-
-  const Shape info(S32, BatchOf(a));
-  const Shape pivots(S32, Joined(BatchOf(a), {std::ranges::min(SizeOf(a))}));
-  if (routine == "getrf" && call.shape() == Shape({ColumnMajor(a), pivots, info}))
-    return ShapedAs(call, Lu(AsMatrices({e, call.operand(0)})));
-  const char triangle = Flag(*config, "uplo", "LU");
-  if (routine == "potrf" && triangle && SizeOf(a)[0] == SizeOf(a)[1] && call.shape() == Shape({ColumnMajor(a), info}))
-    return ShapedAs(call, Cholesky(AsMatrices({e, call.operand(0)}), triangle == 'L'));
-  return nullptr;
+  const MatrixProblem problem = *ReadLapackCall(call);
+  if (problem.routine == MatrixRoutine::kTriangularSolve) return TriangularSolve(call, problem, e);
+  const Term a = AsMatrices({e, call.operand(0)});
+  return ShapedAs(call, problem.routine == MatrixRoutine::kLu ? Lu(a) : Cholesky(a, problem.lower));
 }
 
 }  // namespace
+
+bool IsLapackCallOnSmallMatrices(const HloInstruction& call) {
+  const std::optional<MatrixProblem> problem = ReadLapackCall(call);
+  if (!problem || Product(call.operand(0)->dims().last(2)) > kMaxInTriangle) return false;
+  const int64_t elements = problem->rows * problem->columns;
+  if (problem->routine == MatrixRoutine::kLu) return elements <= kMaxInLu;
+  return (problem->routine == MatrixRoutine::kCholesky || problem->routine == MatrixRoutine::kTriangularSolve) &&
+         elements <= (problem->batch > 1 ? kMaxInBatchedResult : kMaxInSingleResult);
+}
 
 Pass ExpandSmallLapackCalls() { return Expansion("expand-small-lapack-calls", IsLapackCallOnSmallMatrices, Expand); }
 

@@ -1,6 +1,9 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu:__pkg__", "//xla/export:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu:__pkg__",
+    "//xla/export:__pkg__",
+])
 
 xla_library(
     name = "passes",
@@ -8,6 +11,7 @@ xla_library(
         "assign_layouts.cc",
         "double_buffer.cc",
         "fuse_tiles.cc",
+        "library_calls.cc",
         "library_contractions.cc",
         "library_rewriter.cc",
         "library_sorts.cc",
@@ -18,6 +22,7 @@ xla_library(
         "assign_layouts.h",
         "double_buffer.h",
         "fuse_tiles.h",
+        "library_calls.h",
         "library_rewriter.h",
         "library_rules.h",
         "pipeline.h",
@@ -27,6 +32,7 @@ xla_library(
         "//xla/backends/cpu/schedule",
         "//xla/kernels:contraction",
         "//xla/kernels:scan",
+        "//xla/kernels:small_matrices",
         "//xla/kernels:sort",
         "//xla/machine",
         "//xla/passes/types",

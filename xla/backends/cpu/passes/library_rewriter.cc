@@ -7,6 +7,7 @@
 #include "xla/backends/cpu/passes/library_rules.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
+#include "xla/passes/expand/jax_calls.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::cpu {
@@ -55,6 +56,9 @@ class LibraryRewriter {
         return RewriteNarrowTopK(e, instruction);
       case kPrefixScan:
         return RewriteScan(e, instruction);
+      case kCustomCall:
+        if (!IsKernelCall(instruction) || !instruction.shape().IsTuple()) return nullptr;
+        return RewriteKernelCall(e, instruction, AbsorbElements(instruction));
       default:
         return nullptr;
     }
@@ -95,7 +99,7 @@ class LibraryRewriter {
 };
 
 bool MayBecomeCall(const HloInstruction* x) {
-  return x->Is(kDot) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan);
+  return x->Is(kDot) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan) || IsKernelCall(*x);
 }
 
 }  // namespace

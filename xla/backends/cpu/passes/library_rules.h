@@ -16,5 +16,7 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
 // The results that are not `used` come back with any values.
 HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<bool> used);
 HloInstruction* RewriteNarrowTopK(Emitter& e, const HloInstruction& topk);
+// For a call that UseKernelsForCalls made: leaves out eigenvectors and singular vectors that are not used.
+HloInstruction* RewriteKernelCall(Emitter& e, const HloInstruction& call, const std::vector<bool>& used);
 
 }  // namespace xla::cpu

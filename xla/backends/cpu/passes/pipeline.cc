@@ -3,11 +3,13 @@
 #include "xla/backends/cpu/passes/assign_layouts.h"
 #include "xla/backends/cpu/passes/double_buffer.h"
 #include "xla/backends/cpu/passes/fuse_tiles.h"
+#include "xla/backends/cpu/passes/library_calls.h"
 #include "xla/backends/cpu/passes/library_rewriter.h"
 #include "xla/backends/cpu/passes/split_reductions.h"
 #include "xla/fusion/fuse_loops.h"
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
+#include "xla/passes/expand/lapack.h"
 #include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
@@ -45,5 +47,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
   }
   return passes;
 }
+
+PassList AnswerCustomCalls(const Machine& target) { return {UseKernelsForCalls(target), ExpandSmallLapackCalls()}; }
 
 }  // namespace xla::cpu

@@ -15,7 +15,9 @@ xla_library(
         "//xla/ir:shape",
         "//xla/kernels:contraction",
         "//xla/kernels:scan",
+        "//xla/kernels:small_matrices",
         "//xla/kernels:sort",
+        "//xla/kernels:sparse_product",
     ],
 )
 

@@ -11,6 +11,7 @@
 #include "xla/collectives/communicator.h"
 #include "xla/executable/calling_convention.h"
 #include "xla/executable/run_observer.h"
+#include "xla/kernels/small_matrices.h"
 #include "xla/runtime/float_mode.h"
 #include "xla/runtime/thread_pool.h"
 
@@ -124,6 +125,10 @@ class CpuExecutable : public Executable {
       const Collective collective(plan_[with_others->collective]);
       return WithPrefix(run.communicator->Run(collective, buffers[0], buffers[1], *run.thread_pool),
                         std::string_view(plan_[with_others->place].data(), with_others->place.size), ": ");
+    } else if (const auto* matrices = std::get_if<step::Matrices>(&action)) {
+      return kernels::RunOnMatrices({.thread_pool = run.thread_pool}, *matrices, buffers.data());
+    } else if (const auto* product = std::get_if<step::SparseProduct>(&action)) {
+      kernels::MultiplySparse({.thread_pool = run.thread_pool}, *product, buffers.data());
     } else {
       const auto call_function = [&](int function, auto... arguments) {
         return functions_->Call(function, &call, arguments...);

@@ -8,8 +8,9 @@
 namespace xla::cpu {
 
 std::string ToString(const Plan& plan) {
-  constexpr std::array kActions = {"function", "copy", "seed", "device-id", "host-call", "communicate",
-                                   "contract", "scan", "fft",  "sort",      "topk"};
+  constexpr std::array kActions = {"function", "copy",           "seed",     "device-id", "host-call", "communicate",
+                                   "matrices", "sparse-product", "contract", "scan",      "fft",       "sort",
+                                   "topk"};
   static_assert(kActions.size() == std::variant_size_v<Step::Action>);
   const auto address_text = [](std::string* out, BufferAddress address) {
     constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant"};

@@ -13,8 +13,10 @@
 #include "xla/ir/literal.h"
 #include "xla/ir/opcode.h"
 #include "xla/kernels/contraction.h"
+#include "xla/kernels/matrix_problem.h"
 #include "xla/kernels/scan.h"
 #include "xla/kernels/sort.h"
+#include "xla/kernels/sparse_product.h"
 
 namespace xla::cpu {
 
@@ -59,6 +61,9 @@ struct Communicate {
   List<int64_t> collective;  // See Collective::Encode.
   List<char> place;          // In the program, for errors.
 };
+// Kernels that answer JAX's custom calls. An exported program has no such calls, and is smaller without their code.
+using Matrices = kernels::MatrixProblem;
+using SparseProduct = kernels::SparseProblem;
 
 // The rest have the arguments of the precompiled kernels (xla/kernels).
 struct Contract {
@@ -105,8 +110,9 @@ struct TopK {
 
 // One thing that the runtime does, when the plan or generated code asks for it.
 struct Step {
-  using Action = std::variant<step::CallFunction, step::Copy, step::Seed, step::DeviceId, step::HostCall,
-                              step::Communicate, step::Contract, step::Scan, step::Fft, step::Sort, step::TopK>;
+  using Action =
+      std::variant<step::CallFunction, step::Copy, step::Seed, step::DeviceId, step::HostCall, step::Communicate,
+                   step::Matrices, step::SparseProduct, step::Contract, step::Scan, step::Fft, step::Sort, step::TopK>;
   Action action;
   List<BufferAddress> buffers;
 

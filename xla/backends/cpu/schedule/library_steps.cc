@@ -2,10 +2,14 @@
 
 #include <limits>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
 #include "xla/collectives/collective.h"
 #include "xla/ir/attribute_syntax.h"
+#include "xla/kernels/small_matrices.h"
+#include "xla/passes/expand/jax_calls.h"
 
 namespace xla::cpu {
 namespace {
@@ -93,9 +97,66 @@ absl::StatusOr<Step::Action> Sort(const HloInstruction& x, Plan& plan) {
   return step::Sort{rows, length, plan.Append<step::Sort::Key>(keys), plan.Append<step::Sort::Payload>(payloads)};
 }
 
+// Complex arrays have a last dimension of 2 by now.
+step::SparseProduct SparseProduct(const HloInstruction& x) {
+  const IntSpan values = x.operand(0)->dims();
+  const bool is_complex = values.size() == 2;
+  using enum kernels::SparseProblem::Type;
+  return {.rows = x.dims()[0],
+          .depth = x.operand(3)->dims()[0],
+          .width = Product(x.dims().subspan(1)) / (is_complex ? 2 : 1),
+          .entries = values[0],
+          .type = x.type() == F32   ? kF32
+                  : x.type() == F64 ? kF64
+                  : x.type() == S32 ? kS32
+                                    : kS64,
+          .is_complex = is_complex,
+          .has_wide_indices = x.operand(1)->type() == S64};
+}
+
+// The problem is taken apart whole, so that a new member that is forgotten here does not compile.
+void ForEachMember(auto& problem, auto visit) {
+  auto& [routine, is_double, is_complex, lower, left_side, unit_diagonal, transpose, conjugate, vectors, batch, rows,
+         columns, reflectors] = problem;
+  [&](auto&... members) { (visit(members), ...); }(routine, is_double, is_complex, lower, left_side, unit_diagonal,
+                                                   transpose, conjugate, vectors, batch, rows, columns, reflectors);
+}
+
+double CyclesOfKernelCall(const HloInstruction& x) {
+  constexpr int64_t kMinLanes = 2;
+  const std::optional<kernels::MatrixProblem> problem = MatrixProblemOf(x);
+  if (!problem) return kernels::CyclesOf(SparseProduct(x));
+  return static_cast<double>(CeilDiv(problem->batch, kMinLanes)) * kernels::CyclesOfGroup(*problem);
+}
+
 }  // namespace
 
+std::string ToConfig(const kernels::MatrixProblem& problem) {
+  std::string config;
+  ForEachMember(
+      problem, [&](auto member) { absl::StrAppend(&config, config.empty() ? "" : " ", static_cast<int64_t>(member)); });
+  return config;
+}
+
+std::optional<kernels::MatrixProblem> MatrixProblemOf(const HloInstruction& call) {
+  const std::vector<std::string_view> words = absl::StrSplit(call.attributes().string(Attr::kBackendConfig), ' ');
+  kernels::MatrixProblem problem = {};
+  bool is_whole = true;
+  size_t next = 0;
+  ForEachMember(problem, [&]<typename T>(T& member) {
+    int64_t number = 0;
+    is_whole = is_whole && next < words.size() && absl::SimpleAtoi(words[next], &number);
+    ++next;
+    member = static_cast<T>(number);
+  });
+  return is_whole ? std::optional(problem) : std::nullopt;
+}
+
 absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
+  if (IsKernelCall(x)) {
+    const std::optional<kernels::MatrixProblem> problem = MatrixProblemOf(x);
+    return problem ? Step::Action(*problem) : SparseProduct(x);
+  }
   switch (x.opcode()) {
     case kCustomCall:
     case kInfeed:
@@ -123,6 +184,7 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
 }
 
 double CyclesOfStep(const HloInstruction& x) {
+  if (IsKernelCall(x)) return CyclesOfKernelCall(x);
   if (x.Is(kCustomCall) || x.Is(kInfeed) || x.Is(kOutfeed)) return std::numeric_limits<double>::infinity();
   double bytes = x.Is(kCommunicate) ? static_cast<double>(x.shape().bytes()) : 0;
   for (const HloInstruction* operand : x.operands()) bytes += static_cast<double>(operand->shape().bytes());

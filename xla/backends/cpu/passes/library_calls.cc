@@ -1,0 +1,134 @@
+#include "xla/backends/cpu/passes/library_calls.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "xla/backends/cpu/passes/library_rules.h"
+#include "xla/backends/cpu/schedule/library_steps.h"
+#include "xla/emit/make.h"
+#include "xla/kernels/small_matrices.h"
+#include "xla/passes/expand/jax_calls.h"
+#include "xla/passes/expand/lapack.h"
+#include "xla/passes/rewriter.h"
+
+namespace xla::cpu {
+namespace {
+
+using kernels::MatrixProblem;
+using kernels::MatrixRoutine;
+
+constexpr int64_t kFirstVectors = 2;  // Among the kernel's results, after the values and `info`.
+
+// The kernel takes as long for one matrix as for a vector's worth, and that time grows with the cube of the side.
+// LAPACK's grows about with the square at these sizes. So the side at which they break even is in proportion to the
+// number of matrices in a vector. These are the sides measured for one. BLAS solves well even at small sizes.
+constexpr int64_t kMaxSide = 32;
+constexpr int64_t kMaxSideOfSolution = 16;
+
+bool SuitsKernel(const MatrixProblem& problem, const Machine& machine) {
+  const int64_t members = std::min<int64_t>(problem.batch, machine.vector_bytes / (problem.is_double ? 8 : 4));
+  const auto fits = [&](int64_t elements, int64_t side) { return elements <= side * members * side * members; };
+  if (kernels::WorkVectors(problem) > machine.level2_bytes / machine.vector_bytes) return false;
+  const int64_t elements = problem.rows * problem.columns;
+  if (problem.routine != MatrixRoutine::kTriangularSolve) return fits(elements, kMaxSide);
+  // The triangle goes where its factorisation went, or it would be transposed between the two.
+  const int64_t order = problem.left_side ? problem.rows : problem.columns;
+  return fits(elements, kMaxSideOfSolution) && fits(order * order, kMaxSide);
+}
+
+// In a loop, the code of ExpandSmallLapackCalls saves a step of the plan on every trip, and a batch stays in its lanes
+// between trips. That is up to three times as fast, as far as these sides. Elsewhere it only takes longer to compile.
+constexpr int64_t kMaxInlineSide = 12;
+constexpr int64_t kMaxInlineSideInBatch = 5;
+
+bool RepaysInlining(const HloInstruction& call, const MatrixProblem& problem) {
+  return IsLapackCallOnSmallMatrices(call) &&
+         call.operand(0)->dims().back() <= (problem.batch == 1 ? kMaxInlineSide : kMaxInlineSideInBatch);
+}
+
+absl::flat_hash_set<const HloComputation*> ComputationsInLoops(const HloModule& module) {
+  std::vector<const HloComputation*> pending;
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* x : computation->instructions()) {
+      if (x->Is(HloOpcode::kWhile)) pending.insert(pending.end(), x->callees().begin(), x->callees().end());
+    }
+  }
+  absl::flat_hash_set<const HloComputation*> found;
+  while (!pending.empty()) {
+    const HloComputation* computation = pending.back();
+    pending.pop_back();
+    if (!found.insert(computation).second) continue;
+    for (const HloInstruction* x : computation->instructions())
+      pending.insert(pending.end(), x->callees().begin(), x->callees().end());
+  }
+  return found;
+}
+
+// For each of the kernel's results, which of LAPACK's it is.
+Ints PlacesOfResults(const MatrixProblem& problem, int64_t count) {
+  if (problem.routine != MatrixRoutine::kEigh && problem.routine != MatrixRoutine::kSvd) return Sequence(count);
+  Ints places = problem.routine == MatrixRoutine::kEigh ? Ints{1, 2, 0} : Ints{1, 4, 2, 3};
+  if (problem.vectors == MatrixProblem::kNone) places.resize(kFirstVectors);
+  return places;
+}
+
+HloInstruction* MakeCall(Emitter& e, const HloInstruction& call, const Shape& shape, std::string_view config = "") {
+  const std::string_view target = call.attributes().string(Attr::kTarget);
+  return e.Make(HloOpcode::kCustomCall, shape.WithDefaultLayout(), call.operands(),
+                Attributes()
+                    .SetString(Attr::kTarget, absl::StrCat(IsKernelCall(call) ? "" : kKernelPrefix, target))
+                    .SetString(Attr::kBackendConfig, config));
+}
+
+// The kernel gives the results of `call` that are in `places`. The others mean nothing, and are zeros.
+HloInstruction* CallForSome(Emitter& e, const HloInstruction& call, const MatrixProblem& problem, IntSpan places) {
+  std::vector<Shape> shapes;
+  for (const int64_t place : places) shapes.push_back(call.shape().tuple_shapes(place));
+  HloInstruction* kernel = MakeCall(e, call, Shape(std::move(shapes)), ToConfig(problem));
+  Instructions results;
+  for (const Shape& shape : call.shape().tuple_shapes()) {
+    const auto found = std::ranges::find(places, std::ssize(results));
+    results.push_back(found == places.end() ? MakeSplat(e, shape.WithDefaultLayout(), 0)
+                                            : e.Element(kernel, found - places.begin()));
+  }
+  return e.Tuple(results);
+}
+
+HloInstruction* UseKernel(Emitter& e, const HloInstruction& call, const Machine& machine, bool is_in_loop) {
+  if (IsSparseProduct(call)) return MakeCall(e, call, call.shape());
+  const std::optional<MatrixProblem> problem = ReadLapackCall(call);
+  if (!problem || !SuitsKernel(*problem, machine) || (is_in_loop && RepaysInlining(call, *problem))) return nullptr;
+  if (!call.shape().IsTuple()) return MakeCall(e, call, call.shape(), ToConfig(*problem));
+  return CallForSome(e, call, *problem, PlacesOfResults(*problem, std::ssize(call.shape().tuple_shapes())));
+}
+
+}  // namespace
+
+HloInstruction* RewriteKernelCall(Emitter& e, const HloInstruction& call, const std::vector<bool>& used) {
+  std::optional<MatrixProblem> problem = MatrixProblemOf(call);
+  if (!problem || problem->vectors == MatrixProblem::kNone || std::ssize(used) <= kFirstVectors ||
+      std::find(used.begin() + kFirstVectors, used.end(), true) != used.end())
+    return nullptr;
+  problem->vectors = MatrixProblem::kNone;
+  return CallForSome(e, call, *problem, Sequence(kFirstVectors));
+}
+
+Pass UseKernelsForCalls(const Machine& machine) {
+  return {"use-kernels-for-calls", [machine](HloModule& module) -> absl::StatusOr<bool> {
+            const absl::flat_hash_set<const HloComputation*> in_loops = ComputationsInLoops(module);
+            const auto is_call = [](const HloInstruction* x) { return x->Is(HloOpcode::kCustomCall); };
+            bool changed = false;
+            for (HloComputation* computation : module.computations()) {
+              if (std::ranges::none_of(computation->instructions(), is_call)) continue;
+              changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) {
+                return UseKernel(e, x, machine, in_loops.contains(computation));
+              });
+            }
+            return changed;
+          }};
+}
+
+}  // namespace xla::cpu

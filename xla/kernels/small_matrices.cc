@@ -1,0 +1,60 @@
+#include "xla/kernels/small_matrices.h"
+
+#include <algorithm>
+
+#include "xla/base/integers.h"
+#include "xla/base/status.h"
+#include "xla/kernels/small_matrices_ukernel.h"
+
+namespace xla::kernels {
+namespace {
+
+template <typename T>
+absl::Status Run(const Context& context, const MatrixProblem& problem, void* const* buffers) {
+  const auto& loops = TableFor<MatrixLoops<T>>(*context.machine);
+  const int64_t groups = CeilDiv(problem.batch, loops.lanes), numbers = WorkVectors(problem) * loops.lanes;
+  return context.TryEachRange(groups, groups * CyclesOfGroup(problem), [&](int64_t begin, int64_t end) -> absl::Status {
+    Scratch scratch(numbers * sizeof(T));
+    RETURN_IF_ERROR(scratch.status());
+    T* work = scratch.Take<T>(numbers);
+    for (int64_t group = begin; group < end; ++group) loops.run(problem, buffers, group * loops.lanes, work);
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+int64_t WorkVectors(const MatrixProblem& problem) {
+  const auto matrix = [](int64_t rows, int64_t columns) { return rows * (columns + 1); };
+  const int64_t m = problem.rows, n = problem.columns, least = std::min(m, n);
+  int64_t numbers = matrix(m, n) + 4 * least;
+  if (problem.routine == MatrixRoutine::kTriangularSolve) numbers += problem.left_side ? matrix(m, m) : matrix(n, n);
+  if (problem.routine == MatrixRoutine::kFormQ) numbers += matrix(m, n);
+  if (problem.vectors != MatrixProblem::kNone) {
+    const bool is_full = problem.vectors == MatrixProblem::kFull;
+    numbers += matrix(m, is_full ? m : least);
+    if (problem.routine == MatrixRoutine::kSvd) numbers += matrix(is_full ? n : least, n);
+  }
+  return problem.is_complex ? 2 * numbers : numbers;
+}
+
+double CyclesOfGroup(const MatrixProblem& problem) {
+  // For each element: its multiply-adds, in units of the depth, and the rest, which is moves and chains of rotations.
+  struct Cost {
+    double per_depth, rest;
+  };
+  // In the order of MatrixRoutine.
+  constexpr Cost kCosts[] = {{0.15, 8}, {0.5, 12}, {0.5, 10}, {0.8, 10}, {0.8, 8}, {4, 100}, {8, 200}};
+  const Cost cost = kCosts[static_cast<int>(problem.routine)];
+  const int64_t depth = problem.routine != MatrixRoutine::kTriangularSolve ? std::min(problem.rows, problem.columns)
+                        : problem.left_side                                ? problem.rows
+                                                                           : problem.columns;
+  const auto elements = static_cast<double>(std::max(problem.rows * problem.columns, depth * depth / 4));
+  return elements * (cost.per_depth * static_cast<double>(depth) * (problem.is_complex ? 3 : 1) + cost.rest);
+}
+
+absl::Status RunOnMatrices(const Context& context, const MatrixProblem& problem, void* const* buffers) {
+  return problem.is_double ? Run<double>(context, problem, buffers) : Run<float>(context, problem, buffers);
+}
+
+}  // namespace xla::kernels

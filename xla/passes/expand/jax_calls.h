@@ -1,0 +1,24 @@
+// The custom calls of JAX that a compiler can answer itself. Each reader declines a call whose shapes, layouts or
+// attributes are not the usual ones, which is then for its handler to run or refuse.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "xla/ir/module.h"
+#include "xla/kernels/matrix_problem.h"
+
+namespace xla {
+
+// lapack_?potrf_ffi, getrf, trsm, geqrf, orgqr, syevd, gesdd and gesvd, and their complex forms. Their layouts say how
+// LAPACK finds the matrices, so the problem is about the values as they are given. No array of the call is empty.
+std::optional<kernels::MatrixProblem> ReadLapackCall(const HloInstruction& call);
+
+// cpu_csr_sparse_dense_ffi, whose operands are those of kernels::SparseProblem.
+bool IsSparseProduct(const HloInstruction& call);
+
+// A backend gives this prefix to the calls that its own kernels answer. A program to be compiled may not use it.
+inline constexpr std::string_view kKernelPrefix = "__kernel$";
+bool IsKernelCall(const HloInstruction& call);
+
+}  // namespace xla
