@@ -149,12 +149,14 @@ def test_checkify():
 def test_linear_algebra(shape, imaginary):
     def everything(a):
         positive = a @ a.conj().mT + jnp.eye(shape[-1])
+        u, s, vh = jnp.linalg.svd(a[..., :2], full_matrices=False)
+        signs = jnp.sign(u[..., :1, :].real)  # A pair of singular vectors may have either.
         return (
             jnp.linalg.cholesky(positive),
             jnp.linalg.solve(a, a.mT[..., :2]),
             jsp.linalg.lu_factor(a),
             jnp.linalg.qr(a[..., :2]),
-            jnp.linalg.svd(a[..., :2], full_matrices=False),
+            (u * signs, s, vh * signs.mT),
             jnp.linalg.eigvalsh(positive),
             jnp.linalg.eigvals(a),
         )
