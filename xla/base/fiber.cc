@@ -5,6 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#ifndef __x86_64__
+#error "Switching stacks is written only for x86-64."
+#endif
+
 // Saves and restores the registers that the System V convention has a callee keep.
 extern "C" void ferrule_switch_stacks(void** from, void* to);
 asm(R"(

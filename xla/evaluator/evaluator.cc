@@ -205,6 +205,9 @@ class Evaluation {
         return Conditional(hlo, operands);
       case kWhile:
         return While(hlo, std::move(operands));
+      case kCsrProduct:
+      case kMatrixRoutine:
+        return Unimplemented(hlo.Where(), ": only a CPU's kernels run ", OpcodeName(hlo.opcode()));
       case kCustomCall:
       case kInfeed:
       case kOutfeed:

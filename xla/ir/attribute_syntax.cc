@@ -16,6 +16,9 @@ constexpr AttributeWord kComparisonTypes[] = {{"FLOAT", 0}, {"TOTALORDER", 1}, {
 constexpr AttributeWord kOrders[] = {{"PARTIAL", 0}, {"TOTAL", 1}};
 constexpr AttributeWord kFftTypes[] = {{"FFT", 0}, {"IFFT", 1}, {"RFFT", 2}, {"IRFFT", 3}};
 constexpr AttributeWord kTransposes[] = {{"NO_TRANSPOSE", 0}, {"TRANSPOSE", 1}, {"ADJOINT", 2}};
+constexpr AttributeWord kRoutines[] = {{"cholesky", 0}, {"lu", 1},   {"solve", 2}, {"qr", 3},
+                                       {"form_q", 4},   {"eigh", 5}, {"svd", 6}};
+constexpr AttributeWord kVectorModes[] = {{"none", 0}, {"thin", 1}, {"full", 2}};
 constexpr AttributeWord kDistributions[] = {{"rng_uniform", 0}, {"rng_normal", 1}};
 constexpr AttributeWord kAlgorithms[] = {{"rng_default", 0}, {"rng_three_fry", 1}, {"rng_philox", 2}};
 constexpr AttributeWord kFusionKinds[] = {{"kLoop", 0}, {"kInput", 1}, {"kOutput", 2}, {"kCustom", 3}, {"kTile", 4}};
@@ -224,6 +227,11 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
                   Flag("reverse", kReverse))
     case HloOpcode::kReshard:
       RETURN_ROWS(kPiecesOfShards, kPlacementOfShards)
+    case HloOpcode::kMatrixRoutine:
+      RETURN_ROWS({"routine", kWord, kRoutine, kRequired, 0, kRoutines},
+                  {"vectors", kWord, kVectors, kOptional, 0, kVectorModes}, Flag("complex", kIsComplex),
+                  Flag("left_side", kLeftSide), Flag("lower", kLower), Flag("unit_diagonal", kUnitDiagonal),
+                  {"transpose_a", kWord, kTransposeA, kOptional, 0, kTransposes})
     case HloOpcode::kSortByKeys:
       RETURN_ROWS({"dimensions", kSingleton, kDimension}, {"keys", kList, kKeys}, {"descending", kList, kDescending},
                   {"total_order", kList, kTotalOrders}, {"payloads", kList, kPayloads})

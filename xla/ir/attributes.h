@@ -120,7 +120,10 @@ enum class Attr : uint8_t {
   kKeys,
   kDescending,
   kTotalOrders,
-  kPayloads,  // Lists: sort-by-keys.
+  kPayloads,   // Lists: sort-by-keys.
+  kRoutine,    // MatrixRoutine. This and the next two: matrix-routine, which also takes those of triangular-solve.
+  kVectors,    // MatrixVectors.
+  kIsComplex,  // Boolean.
   kPieces,
   kPlacement,  // Lists: reshard, per-shard, sharded-entry.
 };
@@ -130,6 +133,8 @@ enum class ComparisonDirection : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };
 enum class Accuracy : uint8_t { kDefault, kHighest, kOneUlp };
 enum class FftType : uint8_t { FFT, IFFT, RFFT, IRFFT };
 enum class TransposeMode : uint8_t { kNoTranspose, kTranspose, kAdjoint };
+enum class MatrixRoutine : uint8_t { kCholesky, kLu, kTriangularSolve, kQr, kFormQ, kEigh, kSvd };
+enum class MatrixVectors : uint8_t { kNone, kThin, kFull };
 enum class RandomDistribution : uint8_t { kUniform, kNormal };
 enum class RandomAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 // kTile holds kLoop fusions that run together, a block of rows at a time.

@@ -143,7 +143,9 @@ inline constexpr int kVariadic = -1;
 #define XLA_INTERNAL_OPCODES(V)                                               \
   V(kCommunicate, "communicate", 1, kInternal | kSideEffect | kDeclaresArray) \
   V(kContract, "contract", 2, kInternal | kDeclaresArray)                     \
+  V(kCsrProduct, "csr-product", 4, kInternal)                                 \
   V(kDeviceId, "device-id", 0, kInternal)                                     \
+  V(kMatrixRoutine, "matrix-routine", kVariadic, kInternal)                   \
   V(kPackedFft, "packed-fft", 1, kInternal)                                   \
   V(kPerShard, "per-shard", kVariadic, kInternal | kTakesTuples)              \
   V(kPinnedFusion, "pinned-fusion", kVariadic, kInternal | kTakesTuples)      \

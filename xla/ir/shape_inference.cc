@@ -446,6 +446,10 @@ Result ApplyRule(const HloInstruction& op) {
       return Communicate(op);
     case kContract:
       return Contract(op);
+    case kCsrProduct:
+      return CsrProduct(op);
+    case kMatrixRoutine:
+      return RoutineOnMatrices(op);
     case kPackedFft:
       return PackedFft(op);
     case kPrefixScan:

@@ -207,11 +207,15 @@ TEST(ShapeInference, InternalOperations) {
   const std::string loops = "contract(m, v), sizes={2,3}, rhs_strides={0,1}, result_strides={1,0}, rhs_offsets={0}, ";
   ExpectShapes({{"f32[2] " + loops + "lhs_strides={3,-1}, lhs_offsets={2}, result_offsets={0}", "f32[2]"},
                 {"packed-fft(m), fft_type=RFFT, fft_length={3}", "f32[2,2,2]"},
+                {"matrix-routine(m), routine=svd, vectors=thin", "(f32[2], s32[], f32[2,2], f32[2,3])"},
+                {"csr-product(v, s32[2] constant({0, 3}), s32[3] constant({0, 1, 1}), m)", "f32[1,3]"},
                 {"f32[2,3] communicate(v), pattern=gather, groups={{1,0}}, tag=1", "f32[2,3]"}});
   ExpectErrors(
       {{"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={1}, result_offsets={0}", "reach outside f32[2,3]"},
        {"f32[2] " + loops + "lhs_strides={3,1}, lhs_offsets={0}, result_offsets={-1}", "reach outside f32[2]"},
        {"packed-fft(m), fft_type=FFT, fft_length={2}", "must be 2"},
+       {"matrix-routine(m), routine=eigh", "is not square"},
+       {"csr-product(v, s32[2] constant({0, 3}), s32[1] constant({0}), m)", "a column of their type"},
        {"prefix-scan(z), dimensions={0}, combiner=maximum", "no scan by maximum"},
        {"f32[3] sort-by-keys(v), dimensions={0}, keys={1}, descending={0}, total_order={0}, payloads={0}", "no key"},
        {"f32[3] communicate(v), pattern=exchange, groups={{0,1}}, tag=1", "a piece for each member"}});

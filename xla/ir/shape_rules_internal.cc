@@ -62,6 +62,59 @@ Result Contract(const HloInstruction& op) {
   return op.shape();
 }
 
+// A sparse matrix, given by its values, the start of each row and each value's column, times a dense matrix or vector.
+// The values and the dense array may both have a last dimension of 2 that stands for complex numbers.
+Result CsrProduct(const HloInstruction& op) {
+  const Shape &values = op.operand(0)->shape(), &starts = op.operand(1)->shape(), &dense = op.operand(3)->shape();
+  const bool is_packed =
+      values.rank() == 2 && values.dimensions(1) == 2 && dense.rank() > 1 && dense.dimensions().back() == 2;
+  REQUIRE(values.rank() == 1 + is_packed && dense.rank() > 0 && dense.element_type() == values.element_type(), values,
+          " are no values for a product with ", dense);
+  REQUIRE(IsInteger(starts.element_type()) && starts.rank() == 1 && starts.dimensions(0) > 0 &&
+              op.operand(2)->shape().Compatible(starts.WithDimensions({values.dimensions(0)})),
+          "expected a start for each row and one more, and a column of their type for each value");
+  return Shape(dense.element_type(), Joined({starts.dimensions(0) - 1}, dense.dimensions().subspan(1)));
+}
+
+// What a routine of LAPACK computes, on a batch of matrices; kernels/matrix_problem.h lists the results. With
+// `complex`, a real operand has a last dimension of 2 for the parts, and so has each complex result.
+Result RoutineOnMatrices(const HloInstruction& op) {
+  using enum MatrixRoutine;
+  const auto routine = op.as<MatrixRoutine>(Attr::kRoutine);
+  REQUIRE(op.operand_count() == (routine == kTriangularSolve || routine == kFormQ ? 2 : 1), "wrong number of operands");
+  const Shape& a = op.operand(0)->shape();
+  const PrimitiveType real = ComponentType(a.element_type());
+  const Ints parts = op.integer(Attr::kIsComplex) && real == a.element_type() ? Ints{2} : Ints{};
+  const int64_t rank = a.rank() - std::ssize(parts);
+  REQUIRE(
+      (real == F32 || real == F64) && rank >= 2 && a.elements() > 0 && a.dimensions().subspan(rank) == IntSpan(parts),
+      a, " is no batch of matrices");
+  const IntSpan batch = a.dimensions().first(rank - 2);
+  const int64_t rows = a.dimensions(rank - 2), columns = a.dimensions(rank - 1), least = std::min(rows, columns);
+  const auto numbers = [&](IntSpan dims) { return Shape(a.element_type(), Joined(Joined(batch, dims), parts)); };
+  const Shape matrices = numbers({rows, columns}), info(S32, batch), values(real, Joined(batch, {least}));
+  REQUIRE(rows == columns || (routine != kCholesky && routine != kTriangularSolve && routine != kEigh), a,
+          " is not square");
+  if (op.operand_count() == 2) {
+    const Shape& b = op.operand(1)->shape();
+    REQUIRE(b.rank() == a.rank() - (routine == kFormQ), b, " does not go with ", a);
+    const int64_t other = b.dimensions(rank - (routine == kTriangularSolve && op.integer(Attr::kLeftSide) ? 1 : 2));
+    const Shape wanted = routine == kFormQ             ? numbers({std::min(other, least)})
+                         : op.integer(Attr::kLeftSide) ? numbers({rows, other})
+                                                       : numbers({other, rows});
+    REQUIRE(b.Compatible(wanted), b, " does not go with ", a);
+    return routine == kFormQ ? matrices : wanted;
+  }
+  if (routine == kCholesky) return Shape(std::vector{matrices, info});
+  if (routine == kLu) return Shape({matrices, values.WithType(S32), info});
+  if (routine == kQr) return Shape(std::vector{matrices, numbers({least})});
+  const auto vectors = op.as<MatrixVectors>(Attr::kVectors);
+  if (vectors == MatrixVectors::kNone) return Shape(std::vector{values, info});
+  if (routine == kEigh) return Shape({values, info, matrices});
+  const bool is_full = vectors == MatrixVectors::kFull;
+  return Shape({values, info, numbers({rows, is_full ? rows : least}), numbers({is_full ? columns : least, columns})});
+}
+
 // An fft whose complex arrays are real ones with a last dimension of 2.
 Result PackedFft(const HloInstruction& op) {
   Shape operand = op.operand(0)->shape();

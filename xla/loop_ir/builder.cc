@@ -199,11 +199,10 @@ void Builder::Store(Value buffer, Index offset, Value value) {
   Append({OpKind::kStore, {}, {address, stride == 0 ? value : Splat(value, lanes_)}, {pool_[offset].constant, stride}});
 }
 
-void Builder::Prefetch(Value buffer, PrimitiveType element, Index offset) {
-  constexpr int kCacheLineBytes = 64;
+void Builder::Prefetch(Value buffer, PrimitiveType element, Index offset, int line_bytes) {
   if (pool_.Stride(offset, lane_) != 1) return;
   const Value address = Address(buffer, element, pool_.Add(offset, lane_, -1));
-  for (int byte = 0; byte < lanes_ * ByteWidth(element); byte += kCacheLineBytes) {
+  for (int byte = 0; byte < lanes_ * ByteWidth(element); byte += line_bytes) {
     Append({OpKind::kPrefetch, {}, {address}, {pool_[offset].constant * ByteWidth(element) + byte}});
   }
 }

@@ -62,7 +62,7 @@ class Builder {
   void Store(Value buffer, Index offset, Value value);
   void Fence();
   // Asks for the cache lines of a vector of elements that starts at `offset` (less its lane).
-  void Prefetch(Value buffer, PrimitiveType element, Index offset);
+  void Prefetch(Value buffer, PrimitiveType element, Index offset, int line_bytes);
 
   // Returns the carried values after the last trip. Needs begin < end. The counter has their type.
   Values For(Value begin, Value end, int64_t step, const Values& initial,

@@ -1,5 +1,5 @@
-// The machine model: all that the compiler knows of a target. Every threshold that depends on the hardware is derived
-// from one of these values, and each architecture's file in this folder fills them in.
+// The machine model: all that the compiler knows of a target. Each architecture's file in this folder fills it in.
+// Budgets for compile time, stack and rounding error do not depend on the target, and stand beside their code.
 #pragma once
 
 #include <cstdint>
@@ -28,16 +28,29 @@ struct Machine {
   bool has_rounding = false;     // Instructions for floor, ceil and the like.
   bool has_fast_gather = false;  // Faster than loading lane by lane, for elements of 32 and 64 bits.
   int min_masked_bytes = 0;      // Of the elements that it has fast masked loads for, if any.
+  bool converts_f16 = false;     // To and from f32. Arithmetic is native only in f32 and f64.
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
 
   int64_t level1_bytes = 32 << 10;  // This and the next are of one core.
   int64_t level2_bytes = 512 << 10;
-  int cores = 64;  // Work is cut for this many, whatever the host has.
+  int cache_line_bytes = 64;
+  int prefetched_rows = 12;  // How many streams of reads the hardware follows at once.
+  int cores = 64;            // Work is cut for this many, whatever the host has.
 
   double instructions_per_cycle = 2;   // Of vector instructions.
   double written_bytes_per_cycle = 6;  // Of a copy beyond the first-level cache.
   double fork_cycles = 6'000;          // To hand work to a spinning thread, and to wait for it.
+
+  // In vector instructions. A plain load or store is 1, and costs.h has the arithmetic.
+  struct Costs {
+    double loop = 2;
+    double gathered_lane = 2;
+    double scattered_lane = 3;
+    double masked_load = 2.5;
+    double transposed_load = 4;
+    double cross_lane = 10;  // To reduce a vector to a scalar.
+  } costs = {};
 
   bool HasMaskedLoads(int element_bytes) const { return min_masked_bytes > 0 && element_bytes >= min_masked_bytes; }
 };

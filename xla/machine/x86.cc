@@ -24,6 +24,7 @@ constexpr Machine kMachines[] = {
         .has_fma = true,
         .has_rounding = true,
         .min_masked_bytes = 4,
+        .converts_f16 = true,
         .converts_by_halves = true,
     },
     {
@@ -38,6 +39,7 @@ constexpr Machine kMachines[] = {
         .has_rounding = true,
         .has_fast_gather = true,
         .min_masked_bytes = 1,
+        .converts_f16 = true,
         .level2_bytes = 1 << 20,
     },
 };

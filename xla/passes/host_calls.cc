@@ -2,7 +2,6 @@
 
 #include "xla/base/status.h"
 #include "xla/passes/compile_observer.h"
-#include "xla/passes/expand/lapack.h"
 
 namespace xla {
 
@@ -43,12 +42,13 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
 }
 
 absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
-                                                          CompileLog& log, IsBuiltIn is_built_in) {
+                                                          CompileLog& log, const PassList& answer,
+                                                          IsBuiltIn is_built_in) {
   RETURN_IF_ERROR(AdmitProgram(module));
   int64_t count = 0;
   for (HloInstruction* site : FindHostCalls(module, is_built_in))
     site->mutable_attributes().SetInt(Attr::kSite, ++count);
-  RETURN_IF_ERROR(RunPasses({ExpandSmallLapackCalls()}, module, options, log));
+  RETURN_IF_ERROR(RunPasses(answer, module, options, log));
   std::vector<HostCallTarget> sites(count);
   if (!WillRun(options.observer)) return sites;
   for (const HloInstruction* site : FindHostCalls(module, is_built_in)) {

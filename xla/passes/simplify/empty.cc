@@ -83,6 +83,7 @@ HloInstruction* WithoutEmptyOperands(const HloInstruction& instruction, Emitter&
     case HloOpcode::kGather:
       return IsEmptyArray(operands[0]) ? Zeros(instruction.shape(), e) : IndexUnitDimension(instruction, 1, e);
     case HloOpcode::kConvolution:
+    case HloOpcode::kCsrProduct:
     case HloOpcode::kDot:
     case HloOpcode::kFft:
     case HloOpcode::kPackedFft:

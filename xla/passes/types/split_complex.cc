@@ -328,7 +328,9 @@ class Splitter {
       case HloOpcode::kWhile:
         return AcrossBoundary(x, survey_.control_flow.contains(x.callee()) ? kControlFlow : kNone);
       case HloOpcode::kCommunicate:
+      case HloOpcode::kCsrProduct:
       case HloOpcode::kCustomCall:
+      case HloOpcode::kMatrixRoutine:
       case HloOpcode::kFft:
       case HloOpcode::kInfeed:
       case HloOpcode::kOutfeed:

@@ -24,7 +24,7 @@ constexpr int64_t kMinBlocks = 4;
 // Enough vectors to hide each other's latency, and few enough that a block seldom waits long for its slowest member.
 constexpr int64_t kMaxBlockMembers = 64;
 constexpr int64_t kMinBlockMembers = 16;
-constexpr int64_t kMaxBlockArrayBytes = 8 << 10;
+constexpr int64_t kMinArraysInCache = 4;
 constexpr int kMaxInstructions = 1500;  // The body must fit in one function. It also bounds the recursion here.
 
 // The dimensions of all instructions of a loop's callees, in classes whose members index the same things.
@@ -90,13 +90,14 @@ class DimensionClasses {
 class BatchTiler {
  public:
   // `is_used` is by slot.
-  BatchTiler(const HloInstruction& loop, const std::vector<bool>& is_used)
+  BatchTiler(const HloInstruction& loop, const std::vector<bool>& is_used, int64_t level1_bytes)
       : loop_(loop),
         condition_(*loop.callee(0)),
         body_(*loop.callee(1)),
         initial_(loop.operand(0)->operands()),
         next_(body_.root()->operands()),
-        is_used_(is_used) {}
+        is_used_(is_used),
+        level1_bytes_(level1_bytes) {}
 
   // Null unless the loop is a batch that is worth splitting.
   HloInstruction* Run(Emitter& e) {
@@ -177,7 +178,7 @@ class BatchTiler {
       if (count_ > 0 && !MemberDims(*x).empty()) member_bytes = std::max(member_bytes, x->shape().bytes() / count_);
     }
     for (block_ = kMaxBlockMembers; block_ >= kMinBlockMembers; block_ /= 2) {
-      if (block_ * member_bytes <= kMaxBlockArrayBytes && count_ >= kMinBlocks * block_) return true;
+      if (block_ * member_bytes <= level1_bytes_ / kMinArraysInCache && count_ >= kMinBlocks * block_) return true;
     }
     return false;
   }
@@ -256,6 +257,7 @@ class BatchTiler {
   const InstructionSpan initial_;
   const InstructionSpan next_;
   const std::vector<bool>& is_used_;
+  const int64_t level1_bytes_;
   const HloInstruction* active_ = nullptr;  // If the loop goes on while any member does, which of them do.
   const HloInstruction* mask_ = nullptr;    // The same, in the body.
   DimensionClasses classes_;
@@ -266,7 +268,7 @@ class BatchTiler {
   int64_t block_ = 0;
 };
 
-bool TileLoopsIn(HloModule& module, HloComputation& computation) {
+bool TileLoopsIn(HloModule& module, HloComputation& computation, int64_t level1_bytes) {
   absl::flat_hash_map<const HloInstruction*, std::vector<bool>> used;
   for (const HloInstruction* x : computation.instructions()) {
     if (x->Is(kWhile) && x->callee(0)->size() + x->callee(1)->size() <= kMaxInstructions &&
@@ -278,17 +280,17 @@ bool TileLoopsIn(HloModule& module, HloComputation& computation) {
   return Rewrite(module, computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
     if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple)) return x.operand(0)->operand(x.integer(Attr::kIndex));
     const auto found = used.find(&x);
-    return found == used.end() ? nullptr : BatchTiler(x, found->second).Run(e);
+    return found == used.end() ? nullptr : BatchTiler(x, found->second, level1_bytes).Run(e);
   });
 }
 
 }  // namespace
 
-Pass TileBatchedLoops() {
-  return {"tile-batched-loops", [](HloModule& module) {
+Pass TileBatchedLoops(int64_t level1_bytes) {
+  return {"tile-batched-loops", [level1_bytes](HloModule& module) {
             bool changed = false;
             const std::vector<HloComputation*> computations(module.computations().begin(), module.computations().end());
-            for (HloComputation* computation : computations) changed |= TileLoopsIn(module, *computation);
+            for (HloComputation* computation : computations) changed |= TileLoopsIn(module, *computation, level1_bytes);
             if (changed) module.RemoveDeadComputations();
             return changed;
           }};

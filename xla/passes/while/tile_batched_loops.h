@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "xla/passes/pass.h"
 
 namespace xla {
@@ -8,6 +10,6 @@ namespace xla {
 // blocks of members around the same loop on one block. A block stays in the first-level cache, ends as soon as its own
 // members have, and needs no other: the outer loop has Attr::kIndependentTrips. Needs simplified flat form, without
 // dots.
-Pass TileBatchedLoops();
+Pass TileBatchedLoops(int64_t level1_bytes);
 
 }  // namespace xla

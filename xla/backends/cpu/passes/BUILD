@@ -1,6 +1,9 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu:__pkg__", "//xla/export:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu:__pkg__",
+    "//xla/export:__pkg__",
+])
 
 xla_library(
     name = "passes",
@@ -9,6 +12,7 @@ xla_library(
         "double_buffer.cc",
         "fuse_tiles.cc",
         "fusible_pieces.cc",
+        "library_calls.cc",
         "library_contractions.cc",
         "library_rewriter.cc",
         "library_sorts.cc",
@@ -20,6 +24,7 @@ xla_library(
         "double_buffer.h",
         "fuse_tiles.h",
         "fusible_pieces.h",
+        "library_calls.h",
         "library_rewriter.h",
         "library_rules.h",
         "pipeline.h",
@@ -29,6 +34,7 @@ xla_library(
         "//xla/backends/cpu/schedule",
         "//xla/kernels:contraction",
         "//xla/kernels:scan",
+        "//xla/kernels:small_matrices",
         "//xla/kernels:sort",
         "//xla/machine",
         "//xla/passes/types",

@@ -55,6 +55,9 @@ class LibraryRewriter {
         return RewriteNarrowTopK(e, instruction);
       case kPrefixScan:
         return RewriteScan(e, instruction);
+      case kMatrixRoutine:
+        if (!instruction.shape().IsTuple()) return nullptr;
+        return DropUnusedVectors(e, instruction, AbsorbElements(instruction));
       default:
         return nullptr;
     }
@@ -95,7 +98,8 @@ class LibraryRewriter {
 };
 
 bool MayBecomeCall(const HloInstruction* x) {
-  return x->Is(kDot) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan);
+  return x->Is(kDot) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan) ||
+         x->Is(kMatrixRoutine);
 }
 
 }  // namespace

@@ -6,11 +6,13 @@
 #include "xla/backends/cpu/passes/double_buffer.h"
 #include "xla/backends/cpu/passes/fuse_tiles.h"
 #include "xla/backends/cpu/passes/fusible_pieces.h"
+#include "xla/backends/cpu/passes/library_calls.h"
 #include "xla/backends/cpu/passes/library_rewriter.h"
 #include "xla/backends/cpu/passes/split_reductions.h"
 #include "xla/fusion/fuse_loops.h"
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
+#include "xla/passes/expand/lapack.h"
 #include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/simplify/flatten_tuples.h"
@@ -40,7 +42,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), TileBatchedLoops(), SplitLongReductions(),
+            ExpandDots(), TileBatchedLoops(target.level1_bytes), SplitLongReductions(),
             WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
@@ -51,5 +53,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
   }
   return passes;
 }
+
+PassList AnswerCustomCalls(const Machine& target) { return {UseKernelsForCalls(target), ExpandSmallLapackCalls()}; }
 
 }  // namespace xla::cpu

@@ -9,8 +9,7 @@
 namespace xla::cpu {
 namespace {
 
-// Along memory, a chunk is as many terms as each lane can add accurately. Across rows, it is few enough that the
-// hardware prefetches them all.
+// Along memory, a chunk is as many terms as each lane can add accurately. Across rows, one lane adds all of it.
 constexpr int64_t kTermsPerLane = 128;
 constexpr int64_t kLanesAlongMemory = 32;
 constexpr int64_t kChunkAcrossRows = 32;

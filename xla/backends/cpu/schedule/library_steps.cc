@@ -6,6 +6,7 @@
 #include "xla/base/status.h"
 #include "xla/collectives/collective.h"
 #include "xla/ir/attribute_syntax.h"
+#include "xla/kernels/small_matrices.h"
 
 namespace xla::cpu {
 namespace {
@@ -93,6 +94,48 @@ absl::StatusOr<Step::Action> Sort(const HloInstruction& x, Plan& plan) {
   return step::Sort{rows, length, plan.Append<step::Sort::Key>(keys), plan.Append<step::Sort::Payload>(payloads)};
 }
 
+// Complex arrays have a last dimension of 2 by now.
+step::SparseProduct SparseProduct(const HloInstruction& x) {
+  const IntSpan values = x.operand(0)->dims();
+  const bool is_complex = values.size() == 2;
+  using enum kernels::SparseProblem::Type;
+  return {.rows = x.dims()[0],
+          .depth = x.operand(3)->dims()[0],
+          .width = Product(x.dims().subspan(1)) / (is_complex ? 2 : 1),
+          .entries = values[0],
+          .type = x.type() == F32   ? kF32
+                  : x.type() == F64 ? kF64
+                  : x.type() == S32 ? kS32
+                                    : kS64,
+          .is_complex = is_complex,
+          .has_wide_indices = x.operand(1)->type() == S64};
+}
+
+static_assert(static_cast<int>(MatrixRoutine::kSvd) == static_cast<int>(kernels::MatrixRoutine::kSvd));
+
+step::Matrices Matrices(const HloInstruction& x) {
+  const bool is_complex = x.integer(Attr::kIsComplex);
+  const auto routine = x.as<MatrixRoutine>(Attr::kRoutine);
+  const auto transpose = x.as<TransposeMode>(Attr::kTransposeA);
+  const auto dims_of = [&](const HloInstruction& array) {
+    return array.dims().first(array.dims().size() - is_complex);
+  };
+  const IntSpan dims = dims_of(*x.operand(routine == MatrixRoutine::kTriangularSolve));
+  return {.routine = x.as<kernels::MatrixRoutine>(Attr::kRoutine),
+          .is_double = x.operand(0)->type() == F64,
+          .is_complex = is_complex,
+          .lower = x.as<bool>(Attr::kLower),
+          .left_side = x.as<bool>(Attr::kLeftSide),
+          .unit_diagonal = x.as<bool>(Attr::kUnitDiagonal),
+          .transpose = transpose != TransposeMode::kNoTranspose,
+          .conjugate = transpose == TransposeMode::kAdjoint,
+          .vectors = x.as<kernels::MatrixProblem::Vectors>(Attr::kVectors),
+          .batch = Product(dims.first(dims.size() - 2)),
+          .rows = dims[dims.size() - 2],
+          .columns = dims.back(),
+          .reflectors = routine == MatrixRoutine::kFormQ ? dims_of(*x.operand(1)).back() : 0};
+}
+
 }  // namespace
 
 absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
@@ -109,6 +152,10 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
       return step::Seed();
     case kContract:
       return Contract(x, plan);
+    case kCsrProduct:
+      return SparseProduct(x);
+    case kMatrixRoutine:
+      return Matrices(x);
     case kPackedFft:
       return Fft(x, plan);
     case kPrefixScan:
@@ -123,6 +170,10 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
 }
 
 double CyclesOfStep(const HloInstruction& x) {
+  constexpr int64_t kMinLanes = 2;
+  if (x.Is(kCsrProduct)) return kernels::CyclesOf(SparseProduct(x));
+  if (x.Is(kMatrixRoutine))
+    return static_cast<double>(CeilDiv(Matrices(x).batch, kMinLanes)) * kernels::CyclesOfGroup(Matrices(x));
   if (x.Is(kCustomCall) || x.Is(kInfeed) || x.Is(kOutfeed)) return std::numeric_limits<double>::infinity();
   double bytes = x.Is(kCommunicate) ? static_cast<double>(x.shape().bytes()) : 0;
   for (const HloInstruction* operand : x.operands()) bytes += static_cast<double>(operand->shape().bytes());

@@ -16,14 +16,8 @@ using loops::IndexPool;
 using loops::kMaxShuffledStride;
 using loops::LoopNest;
 
-// Costs are in vector instructions.
-constexpr double kLoopCost = 2;
-constexpr double kCostPerGatheredLane = 2;
-constexpr double kCostPerScatteredLane = 3;
-constexpr double kTransposedLoadCost = 4;
-constexpr double kMaskedLoadCost = 2.5;
+// Costs are in vector instructions, as in the machine model.
 constexpr double kNewLayoutCost = 1.25;      // A little over a plain load, so that layouts change only for a gain.
-constexpr double kCrossLaneCost = 10;        // To reduce a vector to a scalar.
 constexpr double kWideProductShare = 0.5;    // Its registers share the loop and one operand, and fuse two operations.
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
@@ -36,7 +30,6 @@ constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out
 constexpr int kMaxUnrolledOperations = 40;
 // Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
 constexpr int kMaxUnrolledOuterOperations = 400;
-constexpr double kMaxPrefetchedRows = 12;
 constexpr int64_t kMinIterationsForPartitions = 1024;
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
@@ -154,7 +147,7 @@ class LoopScheduler {
   // The large operands of which a vector reduces more rows than the hardware prefetches at once.
   Ints ReadAcrossRows(const Axis& vector) const {
     Ints operands;
-    for (size_t i = 0; i < offsets_.size() && reduced_size_ > kMaxPrefetchedRows; ++i) {
+    for (size_t i = 0; i < offsets_.size() && reduced_size_ > machine_.prefetched_rows; ++i) {
       const Access& access = nest_.accesses()[i];
       if (access.kind != Access::kRead || !access.is_inner || pool_.Stride(offsets_[i], VariableOf(vector)) != 1)
         continue;
@@ -308,20 +301,21 @@ class LoopScheduler {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
     const Stride stride = LaneStride(i, vector, lanes);
-    if (access.kind == Access::kNumber) return stride ? 1 : kCrossLaneCost;
+    if (access.kind == Access::kNumber) return stride ? 1 : machine_.costs.cross_lane;
     if (stride == 0) return 0.5;
     if (stride && HasEdges(i, vector)) {
       const double edges = vector.is_reduced ? 1 : std::min(1.0, 4.0 * width_ / static_cast<double>(vector.extent));
-      const double gather = kCostPerGatheredLane * static_cast<double>(lanes);
-      return edges * (CanMask(i, stride) ? kMaskedLoadCost : gather) +
+      const double gather = machine_.costs.gathered_lane * static_cast<double>(lanes);
+      return edges * (CanMask(i, stride) ? machine_.costs.masked_load : gather) +
              (1 - edges) * (IsSparse(stride) ? gather : static_cast<double>(2 * std::abs(*stride) - 1));
     }
     if (stride == 1) return 1;
     if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
     if (access.kind == Access::kWrite)
-      return interleaves ? 2.0 * static_cast<double>(*stride) : kCostPerScatteredLane * static_cast<double>(lanes);
-    if (transposed && IsTransposedRead(i, vector, *transposed)) return kTransposedLoadCost;
-    return IsSparse(stride) ? kCostPerGatheredLane * static_cast<double>(lanes)
+      return interleaves ? 2.0 * static_cast<double>(*stride)
+                         : machine_.costs.scattered_lane * static_cast<double>(lanes);
+    if (transposed && IsTransposedRead(i, vector, *transposed)) return machine_.costs.transposed_load;
+    return IsSparse(stride) ? machine_.costs.gathered_lane * static_cast<double>(lanes)
                             : 2.0 * static_cast<double>(std::abs(*stride));
   }
 
@@ -329,9 +323,9 @@ class LoopScheduler {
     const Axis* transposed = vector ? TransposedAxis(*vector) : nullptr;
     const bool interleaves = vector && InterleavedAxis(*vector);
     const bool across_lanes = vector && vector->is_reduced;
-    double inner = nest_.inner_operations() + kLoopCost;
-    double outer =
-        nest_.outer_operations() + (across_lanes ? kCrossLaneCost * static_cast<double>(nest_.reductions().size()) : 0);
+    double inner = nest_.inner_operations() + machine_.costs.loop;
+    double outer = nest_.outer_operations() +
+                   (across_lanes ? machine_.costs.cross_lane * static_cast<double>(nest_.reductions().size()) : 0);
     // The nest's counts are of all pieces, of which an iteration along a record computes one.
     double pieces = 1;
     for (const Axis& axis : axes_) pieces *= axis.is_record && &axis != vector ? static_cast<double>(axis.extent) : 1;

@@ -47,7 +47,7 @@ class VectorReader : public ElementEmitter {
     const Array& array = parameters_[parameter];
     const Index offset = array.Offset(pool, at);
     if (Contains(schedule_.prefetched, parameter))
-      b_.Prefetch(array.buffer, type, pool.Affine(offset, 1, schedule_.lanes));
+      b_.Prefetch(array.buffer, type, pool.Affine(offset, 1, schedule_.lanes), machine_.cache_line_bytes);
     if (row == Index::kZero) return Load(array.buffer, type, offset);
     const int64_t stride = pool.Stride(offset, lane).value_or(0);
     if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
@@ -90,6 +90,7 @@ class NestLowering {
         schedule_(schedule),
         place_(place),
         arrays_(arrays),
+        machine_(machine),
         across_lanes_(schedule.vector_axis >= 0 && schedule.axes[schedule.vector_axis].is_reduced),
         elements_(builder, arrays.operands, schedule, machine),
         accumulators_(builder, elements_, nest, across_lanes_ || schedule.accumulators > 1, machine.has_fma),
@@ -332,7 +333,8 @@ class NestLowering {
     for (const PendingWrite& write : ComputeOutputs(inner, coordinates)) Write(write);
     if (!inner) return;
     for (const auto& [array, shape] : arrays_.upcoming) {
-      b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)));
+      b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)),
+                  machine_.cache_line_bytes);
     }
   }
 
@@ -376,6 +378,7 @@ class NestLowering {
   const LoopSchedule& schedule_;
   const TaskPlace& place_;
   const NestArrays& arrays_;
+  const Machine& machine_;
   int lanes_ = 1;      // Of the vector at hand.
   bool across_lanes_;  // Whether the vector axis is reduced.
   VectorReader elements_;

@@ -17,7 +17,7 @@ constexpr double kMinForksForThreads = 4;
 constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr int64_t kTasksPerCore = 2;
 constexpr int64_t kTileIterations = 16 << 10;
-constexpr int64_t kTransposedBlockBytes = 128;  // Two cache lines of each row.
+constexpr int kTransposedBlockLines = 2;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
 
@@ -58,7 +58,8 @@ class TaskCutter {
         inner /= extent;
         cut_.dims.push_back(dim);
         if (is_transposed) {
-          CutLastDim(CeilDiv(kTransposedBlockBytes / nest.element_bytes(), inner), inner == 1 ? schedule.lanes : 1);
+          CutLastDim(CeilDiv(kTransposedBlockLines * machine_.cache_line_bytes / nest.element_bytes(), inner),
+                     inner == 1 ? schedule.lanes : 1);
           return;
         }
         if (i != schedule.vector_axis) {
