@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 Real = Any
 GRID_POINTS = 400
 REWEIGHTINGS = 60
+DIGITS_OF_TWO_OVER_PI = 25  # Enough to reduce the largest f64.
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,57 @@ def _fits() -> list[Fit]:
             quadrant2,
             (4, 7),
         ),
+        Fit(
+            "Cot",
+            "r cot(r) = 1 + z P(z), likewise",
+            lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
+            lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
+            0,
+            quadrant2,
+            (4, 9),
+        ),
+        Fit(
+            "Asin",
+            "asin(r) = r + r z P(z), for z = r^2 and |r| <= 1/2",
+            lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            0,
+            (0.25, 0.25),
+            (5, 12),
+        ),
+        Fit(
+            "Atan",
+            "atan(r) = r + r z P(z), for z = r^2 and |r| <= 1",
+            lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z * mp.sqrt(z) / mp.atan(mp.sqrt(z)),
+            0,
+            (1, 1),
+            (8, 19),
+        ),
+        Fit(
+            "Sinh",
+            "sinh(r) = r + r z P(z), for z = r^2 and |r| <= ln(2)/2",
+            lambda z: (mp.sinh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            0,
+            (half_ln2**2, half_ln2**2),
+            (2, 5),
+        ),
+        Fit(
+            "Cosh",
+            "cosh(r) = 1 + z P(z), likewise",
+            lambda z: (mp.cosh(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+            0,
+            (half_ln2**2, half_ln2**2),
+            (3, 5),
+        ),
     ]
+
+
+def _print_numbers(numbers: list[Real]) -> None:
+    text = ", ".join(repr(float(number)) for number in numbers) + "};"
+    print(textwrap.fill(text, 120, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False))
 
 
 def main() -> None:
@@ -179,8 +230,10 @@ def main() -> None:
         for suffix, bits, high, terms in zip(("F32", "F64"), (24, 53), fit.high, fit.terms, strict=True):
             coefficients, error = _solve(fit, high, terms, bits)
             print(f"inline constexpr double k{fit.name}{suffix}[] = {{  // Within 2^{float(mp.log(error, 2)):.1f}.")
-            numbers = ", ".join(repr(float(c)) for c in coefficients) + "};"
-            print(textwrap.fill(numbers, 120, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False))
+            _print_numbers(coefficients)
+    print("\n// The digits of 2/pi in base 2^48.\ninline constexpr double kTwoOverPiDigits[] = {")
+    with mp.workprec(48 * (DIGITS_OF_TWO_OVER_PI + 2)):
+        _print_numbers([int(mp.ldexp(2 / mp.pi, 48 * (i + 1))) % 2**48 for i in range(DIGITS_OF_TWO_OVER_PI)])
     print("\n// clang-format on\n}  // namespace xla::math")
 
 

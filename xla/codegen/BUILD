@@ -31,13 +31,19 @@ xla_library(
     name = "elementwise",
     srcs = [
         "elementwise.cc",
+        "math_arithmetic.cc",
         "math_builder.cc",
-        "math_builder.h",
         "math_coefficients.h",
-        "math_functions.cc",
+        "math_exponentials.cc",
         "math_functions.h",
+        "math_steps.cc",
+        "math_steps.h",
+        "math_trigonometry.cc",
     ],
-    hdrs = ["elementwise.h"],
+    hdrs = [
+        "elementwise.h",
+        "math_builder.h",
+    ],
     implementation_deps = ["//third_party/llvm"],
     deps = [
         "//xla/executable:calling_convention",

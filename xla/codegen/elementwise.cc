@@ -48,9 +48,19 @@ math::Value TruncateByHalves(math::Value x) {
   return (Bits(high + 0x1.8p52) << 32) | low;
 }
 
+// From f32, which has the same exponents, so only low bits go.
+math::Value Bfloat16Bits(math::Value x) {
+  constexpr int kQuietBit = 0x400000;
+  const math::Value bits = Bits(x);
+  const math::Value is_odd = (bits >> 16) & 1;
+  const math::Value rounded = bits + 0x7fff + is_odd;
+  const math::Value is_nan = x != x;
+  return Select(is_nan, bits | kQuietBit, rounded) >> 16;
+}
+
 class ElementwiseEmitter {
  public:
-  ElementwiseEmitter(const math::Emitter& emitter, const ElementwiseOp& op)
+  ElementwiseEmitter(math::Emitter& emitter, const ElementwiseOp& op)
       : emitter_(emitter),
         b_(emitter.builder),
         op_(op),
@@ -87,7 +97,7 @@ class ElementwiseEmitter {
   Value* Select(Value* condition, Value* a, Value* b) { return math::Select(Math(condition), Math(a), Math(b)).ir; }
 
   llvm::Type* TypeLike(Value* x, PrimitiveType type) {
-    if (!IsFloat(type)) return x->getType()->getWithNewType(b_.getIntNTy(BitWidth(type)));
+    if (type != F32 && type != F64) return x->getType()->getWithNewType(b_.getIntNTy(BitWidth(type)));
     return x->getType()->getWithNewType(type == F32 ? b_.getFloatTy() : b_.getDoubleTy());
   }
 
@@ -128,6 +138,11 @@ class ElementwiseEmitter {
 
   Value* Convert(Value* x) {
     llvm::Type* type = TypeLike(x, op_.result_type);
+    const auto halves = [&] { return x->getType()->getWithNewType(b_.getHalfTy()); };
+    if (op_.operand_type == F16) return b_.CreateFPExt(b_.CreateBitCast(x, halves()), type);
+    if (op_.result_type == F16) return b_.CreateBitCast(b_.CreateFPTrunc(x, halves()), type);
+    if (op_.operand_type == BF16) return FromBits(Math(b_.CreateZExt(x, TypeLike(x, U32))) << 16).ir;
+    if (op_.result_type == BF16) return b_.CreateTrunc(Bfloat16Bits(Math(x)).ir, type);
     if (IsFloat(op_.operand_type)) {
       if (op_.result_type == PRED) return (Math(x) != 0.0).ir;
       return IsFloat(op_.result_type) ? b_.CreateFPCast(x, type) : Saturate(Math(x), type);
@@ -159,17 +174,11 @@ class ElementwiseEmitter {
     return Select((end <= x).ir, llvm::ConstantInt::get(type, llvm::APInt::getLowBitsSet(bits, digits)), truncated);
   }
 
-  math::Value CallLibrary(math::Value x, math::Value y) const {
-    return y.ir ? math::CallLibrary(op_.opcode, {x, y}) : math::CallLibrary(op_.opcode, {x});
-  }
-
   math::Value FloatArithmetic(math::Value x, math::Value y) {
     if (op_.accuracy != Accuracy::kDefault && !emitter_.target.is_gpu) return CallExtended(op_.opcode, x);
     // libdevice builds on a GPU's own instructions for exp2, log2 and rsqrt, and so is shorter than our polynomials.
-    if (emitter_.target.is_gpu && HasTrait(op_.opcode, kCostly) && op_.opcode != kDivide && op_.opcode != kSqrt &&
-        op_.opcode != kLogistic) {
-      return CallLibrary(x, y);
-    }
+    if (emitter_.target.is_gpu && IsMathFunction(op_) && op_.opcode != kLogistic)
+      return y.ir ? math::CallLibrary(op_.opcode, {x, y}) : math::CallLibrary(op_.opcode, {x});
     switch (op_.opcode) {
       case kAdd:
         return x + y;
@@ -224,8 +233,30 @@ class ElementwiseEmitter {
         return Cos(x);
       case kPower:
         return Pow(x, y);
+      case kTan:
+        return Tan(x);
+      case kAsin:
+        return Asin(x);
+      case kAcos:
+        return Acos(x);
+      case kSinh:
+        return Sinh(x);
+      case kCosh:
+        return Cosh(x);
+      case kAsinh:
+        return Asinh(x);
+      case kAcosh:
+        return Acosh(x);
+      case kAtanh:
+        return Atanh(x);
+      case kCbrt:
+        return Cbrt(x);
+      case kAtan2:
+        return Atan2(x, y);
+      case kRemainder:
+        return Remainder(x, y);
       default:
-        return CallLibrary(x, y);
+        llvm::report_fatal_error("not an operation on floats");
     }
   }
 
@@ -292,15 +323,32 @@ class ElementwiseEmitter {
     return b_.CreateTrunc(b_.CreateLShr(product, bits_), x->getType());
   }
 
+  Value* DivideLaneByLane(Value* x, Value* y) {
+    if (op_.opcode == kDivide) return is_signed_ ? b_.CreateSDiv(x, y) : b_.CreateUDiv(x, y);
+    return is_signed_ ? b_.CreateSRem(x, y) : b_.CreateURem(x, y);
+  }
+
+  // Most 64-bit integers are small enough to go into the mantissa of a power of two, and to be divided as f64.
+  Value* DivideLongs(math::Value x, math::Value y) {
+    const double offset = is_signed_ ? 0x1p51 : 0;
+    const math::Value shifter = FromBits(x.Constant(0)).Constant(0x1p52 + offset);
+    const math::Value dividend = FromBits(x + Bits(shifter));
+    const math::Value divisor = FromBits(y + Bits(shifter));
+    const math::Value a = dividend - shifter;
+    const math::Value b = divisor - shifter;
+    const math::Value quotient = Round(a / b, math::Rounding::kTowardZero);
+    const math::Value usual = Bits((op_.opcode == kDivide ? quotient : MulAdd(-quotient, b, a)) + shifter) - Bits(shifter);
+    const math::Value shifted_x = x + offset;
+    const math::Value is_large = Math(b_.CreateIsNotNull(((shifted_x | (y + offset)) >> 52).ir));
+    return SelectRarely(is_large, [&] { return math::Values{Math(DivideLaneByLane(x.ir, y.ir))}; }, {usual})[0].ir;
+  }
+
   // For a divisor that cannot trap.
   Value* SafeDivide(Value* x, Value* y) {
-    const bool through_floats =
-        x->getType()->isVectorTy() && bits_ <= 32 && !llvm::isa<llvm::Constant>(y) && !emitter_.target.is_gpu;
-    if (!through_floats) {
-      if (op_.opcode == kDivide) return is_signed_ ? b_.CreateSDiv(x, y) : b_.CreateUDiv(x, y);
-      return is_signed_ ? b_.CreateSRem(x, y) : b_.CreateURem(x, y);
-    }
+    if (!x->getType()->isVectorTy() || llvm::isa<llvm::Constant>(y) || emitter_.target.is_gpu)
+      return DivideLaneByLane(x, y);
     // CPUs divide no vectors of integers. A float that holds the operands cannot round a quotient up to an integer.
+    if (bits_ == 64) return DivideLongs(Math(x), Math(y));
     llvm::Type* real = TypeLike(x, bits_ <= 16 ? F32 : F64);
     const auto to_real = [&](Value* v) { return is_signed_ ? b_.CreateSIToFP(v, real) : b_.CreateUIToFP(v, real); };
     Value* dividend = to_real(x);
@@ -343,32 +391,18 @@ class ElementwiseEmitter {
 
   // factor * base^exponent, by squaring until no lane has bits left.
   Value* PowerLoop(Value* factor, Value* base, Value* exponent) {
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    auto* loop = llvm::BasicBlock::Create(b_.getContext(), "power", before->getParent(), before->getNextNode());
-    auto* after = llvm::BasicBlock::Create(b_.getContext(), "after_power", before->getParent(), loop->getNextNode());
-    b_.CreateBr(loop);
-    b_.SetInsertPoint(loop);
-    const auto carry = [&](Value* initial) {
-      llvm::PHINode* phi = b_.CreatePHI(initial->getType(), 2);
-      phi->addIncoming(initial, before);
-      return phi;
+    const auto step = [&](math::Values& state) {
+      Value *&product = state[0].ir, *&square = state[1].ir, *&rest = state[2].ir;
+      Value* odd = b_.CreateIsNotNull(b_.CreateAnd(rest, 1));
+      product = Select(odd, b_.CreateMul(product, square), product);
+      square = b_.CreateMul(square, square);
+      rest = bits_ == 1 ? IntegerLike(rest, 0) : b_.CreateLShr(rest, 1);
+      return Math(b_.CreateIsNotNull(rest));
     };
-    llvm::PHINode* product = carry(factor);
-    llvm::PHINode* square = carry(base);
-    llvm::PHINode* rest = carry(exponent);
-    Value* odd = b_.CreateIsNotNull(b_.CreateAnd(rest, 1));
-    Value* next_product = Select(odd, b_.CreateMul(product, square), product);
-    Value* next_rest = bits_ == 1 ? IntegerLike(rest, 0) : b_.CreateLShr(rest, 1);
-    product->addIncoming(next_product, loop);
-    square->addIncoming(b_.CreateMul(square, square), loop);
-    rest->addIncoming(next_rest, loop);
-    Value* more = b_.CreateIsNotNull(next_rest);
-    b_.CreateCondBr(more->getType()->isVectorTy() ? b_.CreateOrReduce(more) : more, loop, after);
-    b_.SetInsertPoint(after);
-    return next_product;
+    return RepeatWhileAny({Math(factor), Math(base), Math(exponent)}, step)[0].ir;
   }
 
-  const math::Emitter& emitter_;
+  math::Emitter& emitter_;
   llvm::IRBuilderBase& b_;
   const ElementwiseOp& op_;
   const int bits_;  // Of the operands, like is_signed_.
@@ -377,9 +411,11 @@ class ElementwiseEmitter {
 
 }  // namespace
 
-Value* EmitElementwise(llvm::IRBuilderBase& builder, const Machine& target, Value* context, const ElementwiseOp& op,
-                       absl::Span<Value* const> operands) {
-  const math::Emitter emitter{builder, target, context};
+bool IsMathFunction(const ElementwiseOp& op) {
+  return IsFloat(op.operand_type) && HasTrait(op.opcode, kCostly) && op.opcode != kDivide && op.opcode != kSqrt;
+}
+
+Value* EmitElementwise(math::Emitter& emitter, const ElementwiseOp& op, absl::Span<Value* const> operands) {
   return ElementwiseEmitter(emitter, op).Emit(operands);
 }
 

@@ -31,6 +31,12 @@ std::vector<Literal> Edges(PrimitiveType type) {
     for (uint64_t size : std::vector<uint64_t>{0, 1, 2, 3, 7, bits - 1, bits, top - 1, top, top + (top >> 24) + 1}) {
       for (uint64_t value : {size, -size}) edges.push_back(Literal::FromInteger(type, value));
     }
+    // Around the limits of division as f64.
+    for (int64_t value : {int64_t{1} << 51, int64_t{1} << 52}) {
+      for (int64_t near : {value - 1, value, -value, -value - 1}) {
+        if (bits == 64) edges.push_back(Literal::FromInteger(type, near));
+      }
+    }
     return edges;
   }
   std::vector<double> sizes = {0, 0x1p-149, 0x1p-1074, 0.5 - 0x1p-25, 0.5 - 0x1p-54, 0.5, 1, 1.5, 2.5, kInfinity, kNan};
@@ -78,6 +84,8 @@ void ExpectExact(const ElementwiseOp& op, const std::optional<Literal>& constant
   const std::vector<Literal> operands = Operands(kernel);
   const Literal expected = Expected(op, operands);
   for (std::string_view instruction_set : HostInstructionSets()) {
+    const bool has_f16 = op.operand_type == F16 || op.result_type == F16;
+    if (has_f16 && !CpuMachine(instruction_set)->converts_f16) continue;
     for (int lanes : kLaneCounts) {
       if (constant && lanes != kLaneCounts[1]) continue;
       kernel.target = CpuMachine(instruction_set).value();
@@ -131,6 +139,11 @@ TEST(Elementwise, ConversionsSaturateAndRoundOnce) {
   for (PrimitiveType from : kAllTypes) {
     for (PrimitiveType to : kAllTypes) ExpectExact({kConvert, to, from});
   }
+  for (PrimitiveType narrow : {F16, BF16}) {
+    ExpectExact({kConvert, narrow, F32});
+    ExpectExact({kConvert, F32, narrow});
+    ExpectExact({kBitcastConvert, narrow, U16});
+  }
   ExpectExact({kBitcastConvert, S32, F32});
   ExpectExact({kBitcastConvert, F64, U64});
 }
@@ -156,7 +169,7 @@ std::string Assembly(std::string_view instruction_set, const ElementwiseOp& op,
 }
 
 TEST(ElementwiseCode, MathIsOneBlockOfFullVectorsOnAvx512) {
-  for (HloOpcode opcode : {kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kTanh, kLogistic, kErf, kPower}) {
+  for (HloOpcode opcode : {kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kTanh, kLogistic, kErf, kPower, kAsin, kAcos, kAtan2, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kCbrt}) {
     for (PrimitiveType type : {F32, F64}) {
       EXPECT_TRUE(FileCheck(Assembly("avx512", {opcode, type, type}), R"(
         CHECK: Inner Loop Header
@@ -169,12 +182,18 @@ TEST(ElementwiseCode, MathIsOneBlockOfFullVectorsOnAvx512) {
   }
 }
 
-TEST(ElementwiseCode, SineCallsOnlyOffTheHotPath) {
-  EXPECT_TRUE(FileCheck(Assembly("avx512", {kSin, F32, F32}), R"(
-    CHECK-NOT: call
-    CHECK: kortestw
-    CHECK-NEXT: j{{n?e}}
-    CHECK: callq *)"));
+TEST(ElementwiseCode, RareCasesAreVectorCodeOffTheHotPath) {
+  for (HloOpcode opcode : {kSin, kTan, kRemainder}) {
+    EXPECT_TRUE(FileCheck(Assembly("avx512", {opcode, F32, F32}), R"(
+      CHECK-NOT: call
+      CHECK: kortestw
+      CHECK-NEXT: j{{n?e}}
+      CHECK: callq .L
+      CHECK-NOT: call
+      CHECK: vrndscalep{{.*}}%zmm
+      CHECK-NOT: call)"))
+        << OpcodeName(opcode);
+  }
 }
 
 TEST(ElementwiseCode, ConstantsGiveTheCheapForm) {
@@ -193,6 +212,9 @@ TEST(ElementwiseCode, StaysInVectors) {
   EXPECT_TRUE(FileCheck(Assembly("avx2", {kConvert, S32, F32}), "CHECK: vcvttps2dq {{.*}}%ymm"));
   EXPECT_TRUE(FileCheck(Assembly("avx512", {kConvert, U64, F64}), "CHECK: vcvttpd2uqq {{.*}}%zmm"));
   EXPECT_TRUE(FileCheck(Assembly("avx2", {kRemainder, S32, S32}), "CHECK: vdivpd {{.*}}%ymm"));
+  EXPECT_TRUE(FileCheck(Assembly("avx2", {kRemainder, S64, S64}), "CHECK: vdivpd {{.*}}%ymm"));
+  EXPECT_TRUE(FileCheck(Assembly("avx2", {kConvert, F16, F32}), "CHECK: vcvtps2ph {{.*}}%ymm"));
+  EXPECT_TRUE(FileCheck(Assembly("avx512", {kConvert, F32, F16}), "CHECK: vcvtph2ps {{.*}}%zmm"));
   EXPECT_TRUE(FileCheck(Assembly("baseline", {kFloor, F32, F32}), "CHECK: addps\nCHECK-NOT: call"));
   EXPECT_TRUE(FileCheck(Assembly("avx2", {kConvert, S64, F64}), "CHECK-NOT: vcvt\nCHECK: retq"));
   EXPECT_TRUE(FileCheck(Assembly("avx2", {kConvert, F64, S64}), "CHECK-NOT: vcvt\nCHECK: retq"));

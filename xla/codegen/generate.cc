@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/raw_ostream.h"
@@ -46,17 +47,36 @@ int64_t LaneCount(const llvm::Value* value) {
   return vector ? vector->getNumElements() : 1;
 }
 
+// In registers. Beyond this, a call costs little beside fetching the code, and LLVM would take far longer than all else.
+constexpr int kMaxInlineMathFunctions = 48;
+
+// A division and a root are too short for a call.
+bool IsWorthACall(const loops::Function& function, const Op& op) {
+  return op.kind == OpKind::kElementwise && IsMathFunction(ElementwiseOp::Of(function, op)) &&
+         op.opcode != HloOpcode::kRsqrt;
+}
+
+int CountMathFunctions(const loops::Function& function) {
+  int count = 0;
+  for (const loops::Block& block : function.blocks) {
+    for (loops::Value value : block.ops) {
+      if (IsWorthACall(function, function.ops[value])) count += PieceCount(function.ops[value]);
+    }
+  }
+  return count;
+}
+
 class Translator {
  public:
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
-      : source_(*source.function), target_(target), b_(module.getContext()), values_(source_.ops.size()) {
+      : source_(*source.function), target_(target), b_(module.getContext()), emitter_{b_, target}, outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions), values_(source_.ops.size()) {
     const bool is_gpu = target.is_gpu;
     llvm::FunctionType* type = llvm::FunctionType::get(
         b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     function_ = is_gpu ? DeclareKernel(module, source.name, source_)
                        : llvm::Function::Create(type, llvm::Function::ExternalLinkage, source.name, module);
     b_.SetInsertPoint(NewBlock());
-    if (!is_gpu) context_ = function_->getArg(0);
+    if (!is_gpu) emitter_.call_context = context_ = function_->getArg(0);
     unsigned argument = 0;
     for (const loops::Buffer& buffer : source_.buffers) {
       arguments_.push_back(argument);
@@ -111,8 +131,37 @@ class Translator {
   void Translate(const loops::Block& block) {
     for (loops::Value value : block.ops) {
       const Op& op = source_.ops[value];
+      if (outlines_math_ && IsWorthACall(source_, op)) {
+        values_[value] = CallMathFunction(op);
+        continue;
+      }
       for (int i = 0; i < PieceCount(op); ++i) values_[value].push_back(Translate(op, PieceOf(op, i)));
     }
+    emitter_.sines_and_cosines = {};
+  }
+
+  // One call takes all of the vector's registers, so that their chains still run side by side.
+  Pieces CallMathFunction(const Op& op) {
+    const ElementwiseOp operation = ElementwiseOp::Of(source_, op);
+    math::Values arguments;
+    for (int piece = 0; piece < PieceCount(op); ++piece) {
+      for (loops::Value operand : op.operands) arguments.push_back({&emitter_, values_[operand][piece]});
+    }
+    const auto body = [&](const math::Values& parameters) {
+      math::Emitter& callee = *parameters[0].emitter;
+      math::Values results;
+      Pieces operands;
+      for (const math::Value& parameter : parameters) {
+        operands.push_back(parameter.ir);
+        if (operands.size() == op.operands.size())
+          results.push_back({&callee, EmitElementwise(callee, operation, std::exchange(operands, {}))});
+      }
+      return results;
+    };
+    Pieces pieces;
+    const std::string name = absl::StrCat(OpcodeName(op.opcode), ".", operation.accuracy);
+    for (const math::Value& result : CallOutlined(name, arguments, body)) pieces.push_back(result.ir);
+    return pieces;
   }
 
   llvm::Value* Translate(const Op& op, const Piece& piece) {
@@ -209,7 +258,7 @@ class Translator {
     for (loops::Value operand : op.operands) operands.push_back(values_[operand][piece.number]);
     const Op& first = source_.ops[op.operands[0]];
     if (op.opcode == HloOpcode::kSelect && first.kind == OpKind::kSplat) operands[0] = Operand(first, 0);
-    return EmitElementwise(b_, target_, context_, ElementwiseOp::Of(source_, op), operands);
+    return EmitElementwise(emitter_, ElementwiseOp::Of(source_, op), operands);
   }
 
   llvm::Value* Lane(llvm::Value* value, int64_t lane) {
@@ -381,6 +430,8 @@ class Translator {
   const loops::Function& source_;
   const Machine& target_;
   llvm::IRBuilder<> b_;
+  math::Emitter emitter_;
+  const bool outlines_math_;
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
   llvm::BasicBlock* loop_exit_ = nullptr;

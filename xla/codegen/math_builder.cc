@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "llvm/IR/IRBuilder.h"
@@ -130,6 +132,53 @@ Value CallLibdevice(HloOpcode function, absl::Span<const Value> operands) {
   return Beside(x, result);
 }
 
+llvm::BasicBlock* NextBlock(llvm::IRBuilderBase& builder, const char* name) {
+  llvm::BasicBlock* current = builder.GetInsertBlock();
+  return llvm::BasicBlock::Create(builder.getContext(), name, current->getParent(), current->getNextNode());
+}
+
+llvm::Value* AnyLane(Value condition) {
+  llvm::IRBuilderBase& builder = BuilderOf(condition);
+  return builder.CreateIsNotNull(builder.CreateBitCast(condition.ir, builder.getIntNTy(LaneCount(condition))));
+}
+
+// Replaces `value` by a phi that takes it from the block `from`.
+llvm::PHINode* StartPhi(Value& value, llvm::BasicBlock* from) {
+  llvm::PHINode* phi = BuilderOf(value).CreatePHI(value.ir->getType(), 2);
+  phi->addIncoming(std::exchange(value.ir, phi), from);
+  return phi;
+}
+
+// The first argument is the call context. The results are a struct.
+llvm::Function* Outline(llvm::Module& module, const Machine& target, const std::string& symbol,
+                        llvm::ArrayRef<llvm::Value*> arguments, absl::FunctionRef<Values(const Values&)> body) {
+  llvm::IRBuilder<> builder(module.getContext());
+  llvm::SmallVector<llvm::Type*> parameters;
+  for (llvm::Value* argument : arguments) parameters.push_back(argument->getType());
+  const auto declare = [&](llvm::Type* result, std::string_view name) {
+    return llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), llvm::Function::PrivateLinkage,
+                                  name, module);
+  };
+  // The type of the results is known only once the body is written, so that starts in a draft.
+  llvm::Function* draft = declare(builder.getVoidTy(), "");
+  builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", draft));
+  Emitter emitter = {builder, target, draft->getArg(0)};
+  Values operands;
+  for (llvm::Argument& argument : llvm::drop_begin(draft->args())) operands.push_back({&emitter, &argument});
+  llvm::SmallVector<llvm::Value*> results;
+  llvm::SmallVector<llvm::Type*> types;
+  for (const Value& result : body(operands)) {
+    results.push_back(result.ir);
+    types.push_back(result.ir->getType());
+  }
+  llvm::Function* function = declare(llvm::StructType::get(module.getContext(), types), symbol);
+  function->splice(function->end(), draft);
+  builder.CreateAggregateRet(results.data(), results.size());
+  for (llvm::Argument& argument : draft->args()) argument.replaceAllUsesWith(function->getArg(argument.getArgNo()));
+  draft->eraseFromParent();
+  return function;
+}
+
 }  // namespace
 
 bool Value::is_f64() const { return ir->getType()->getScalarSizeInBits() == 64; }
@@ -167,6 +216,20 @@ Value SignBit(Value x) { return Bits(x) & Bits(x.Constant(-0.0)); }
 Value IsTopBitSet(Value bits) { return Beside(bits, BuilderOf(bits).CreateIsNeg(bits.ir)); }
 Value ToF32(Value x) { return ToFloat(x, BuilderOf(x).getFloatTy()); }
 Value ToF64(Value x) { return ToFloat(x, BuilderOf(x).getDoubleTy()); }
+
+bool IsConstantOne(Value x) { return x.ir == x.Constant(1).ir; }
+
+Value Counter(Value x) { return Beside(x, BuilderOf(x).getInt64(0)); }
+
+Value Lookup(absl::Span<const double> table, Value position, Value model) {
+  llvm::IRBuilderBase& builder = BuilderOf(model);
+  llvm::Constant* data = llvm::ConstantDataArray::get(builder.getContext(), llvm::ArrayRef(table.data(), table.size()));
+  auto* global = new llvm::GlobalVariable(*builder.GetInsertBlock()->getModule(), data->getType(), /*isConstant=*/true,
+                                          llvm::GlobalValue::PrivateLinkage, data, "table");
+  llvm::Value* entry =
+      builder.CreateLoad(builder.getDoubleTy(), builder.CreateGEP(builder.getDoubleTy(), global, position.ir));
+  return Beside(model, model.ir->getType()->isVectorTy() ? builder.CreateVectorSplat(LaneCount(model), entry) : entry);
+}
 
 Value Opaque(Value x) { return Intrinsic(llvm::Intrinsic::arithmetic_fence, x); }
 
@@ -211,26 +274,57 @@ Value CallExtended(HloOpcode function, Value x) {
   return CallApplyMath(static_cast<int32_t>(function) | kExtendedPrecision, {x});
 }
 
-Value SelectRarely(Value condition, absl::FunctionRef<Value()> rare, Value usual) {
-  llvm::IRBuilderBase& builder = BuilderOf(usual);
+Values SelectRarely(Value condition, absl::FunctionRef<Values()> rare, Values usual) {
+  llvm::IRBuilderBase& builder = BuilderOf(condition);
   llvm::LLVMContext& context = builder.getContext();
   llvm::BasicBlock* before = builder.GetInsertBlock();
   auto* cold = llvm::BasicBlock::Create(context, "rare", before->getParent());
-  auto* after = llvm::BasicBlock::Create(context, "after_rare", before->getParent(), before->getNextNode());
-  llvm::Value* lanes = builder.CreateBitCast(condition.ir, builder.getIntNTy(LaneCount(condition)));
-  builder.CreateCondBr(builder.CreateIsNotNull(lanes), cold, after,
-                       llvm::MDBuilder(context).createUnlikelyBranchWeights());
+  llvm::BasicBlock* after = NextBlock(builder, "after_rare");
+  builder.CreateCondBr(AnyLane(condition), cold, after, llvm::MDBuilder(context).createUnlikelyBranchWeights());
 
   builder.SetInsertPoint(cold);
-  const Value mended = Select(condition, rare(), usual);
+  Values mended = rare();
+  for (size_t i = 0; i < usual.size(); ++i) mended[i] = Select(condition, mended[i], usual[i]);
   cold = builder.GetInsertBlock();
   builder.CreateBr(after);
 
   builder.SetInsertPoint(after);
-  llvm::PHINode* result = builder.CreatePHI(usual.ir->getType(), 2);
-  result->addIncoming(usual.ir, before);
-  result->addIncoming(mended.ir, cold);
-  return Beside(usual, result);
+  for (size_t i = 0; i < usual.size(); ++i) StartPhi(usual[i], before)->addIncoming(mended[i].ir, cold);
+  return usual;
+}
+
+Values RepeatWhileAny(Values state, absl::FunctionRef<Value(Values& state)> body) {
+  llvm::IRBuilderBase& builder = BuilderOf(state[0]);
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  llvm::BasicBlock* loop = NextBlock(builder, "repeat");
+  builder.CreateBr(loop);
+  builder.SetInsertPoint(loop);
+  std::vector<llvm::PHINode*> phis;
+  for (Value& value : state) phis.push_back(StartPhi(value, before));
+  llvm::Value* again = AnyLane(body(state));
+  for (size_t i = 0; i < state.size(); ++i) phis[i]->addIncoming(state[i].ir, builder.GetInsertBlock());
+  llvm::BasicBlock* after = NextBlock(builder, "after_repeat");
+  builder.CreateCondBr(again, loop, after);
+  builder.SetInsertPoint(after);
+  return state;
+}
+
+Values CallOutlined(std::string_view name, const Values& operands, absl::FunctionRef<Values(const Values&)> body) {
+  Emitter& caller = *operands[0].emitter;
+  llvm::Module& module = *caller.builder.GetInsertBlock()->getModule();
+  std::string symbol(name);
+  llvm::SmallVector<llvm::Value*> arguments = {caller.call_context};
+  for (const Value& operand : operands) {
+    absl::StrAppend(&symbol, "_", LaneCount(operand), "x", operand.ir->getType()->getScalarSizeInBits());
+    arguments.push_back(operand.ir);
+  }
+  llvm::Function* function = module.getFunction(symbol);
+  if (!function) function = Outline(module, caller.target, symbol, arguments, body);
+  llvm::Value* call = caller.builder.CreateCall(function, arguments);
+  Values results;
+  for (unsigned i = 0; i < call->getType()->getStructNumElements(); ++i)
+    results.push_back({&caller, caller.builder.CreateExtractValue(call, i)});
+  return results;
 }
 
 }  // namespace xla::math

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "xla/ir/opcode.h"
@@ -15,15 +18,21 @@ class Value;
 
 namespace xla::math {
 
+struct Value;
+using Values = std::vector<Value>;
+
+// The state of one LLVM function in the making.
 struct Emitter {
   llvm::IRBuilderBase& builder;
   const Machine& target;
-  llvm::Value* call_context;
+  llvm::Value* call_context = nullptr;
+  // What the sine and the cosine of an angle share. It must be cleared where earlier code may not have run.
+  absl::flat_hash_map<llvm::Value*, Values> sines_and_cosines = {};
 };
 
 // A scalar or a vector of f32, f64, their bits, or truth values.
 struct Value {
-  const Emitter* emitter;
+  Emitter* emitter;
   llvm::Value* ir;
 
   bool is_f64() const;
@@ -76,6 +85,11 @@ Value IsTopBitSet(Value bits);
 Value ToF32(Value x);
 Value ToF64(Value x);
 
+bool IsConstantOne(Value x);
+// A scalar integer 0 beside x, and the f64 at such a position of a table, in every lane of `model`.
+Value Counter(Value x);
+Value Lookup(absl::Span<const double> table, Value position, Value model);
+
 // The same float, which LLVM can no longer tell is a constant.
 Value Opaque(Value x);
 
@@ -97,6 +111,10 @@ Value CallLibrary(HloOpcode function, absl::Span<const Value> operands);
 // On a CPU: an f64 function that is computed in extended precision and rounded.
 Value CallExtended(HloOpcode function, Value x);
 // Select(condition, rare(), usual), with `rare` emitted on a cold path that runs only if some lane needs it.
-Value SelectRarely(Value condition, absl::FunctionRef<Value()> rare, Value usual);
+Values SelectRarely(Value condition, absl::FunctionRef<Values()> rare, Values usual);
+// Runs `body`, which updates the state, and again for as long as it returns true in any lane.
+Values RepeatWhileAny(Values state, absl::FunctionRef<Value(Values& state)> body);
+// body(operands), as a call. A module holds one function for each name and list of types.
+Values CallOutlined(std::string_view name, const Values& operands, absl::FunctionRef<Values(const Values&)> body);
 
 }  // namespace xla::math

@@ -39,11 +39,12 @@ constexpr Function kFunctions[] = {
     {kErf, UNARY(erfl(x)), 4, 4},           {kSin, UNARY(sinl(x)), 3.5, 3.5},
     {kCos, UNARY(cosl(x)), 4, 4},           {kPower, powl, 2, 2.5},
     {kSqrt, UNARY(sqrtl(x)), 0.501, 0.501}, {kRsqrt, UNARY(1 / sqrtl(x)), 1.5, 1.5},
-    {kTan, UNARY(tanl(x)), 0.501, 1},       {kAsin, UNARY(asinl(x)), 0.501, 1},
-    {kAcos, UNARY(acosl(x)), 0.501, 1},     {kAtan2, atan2l, 0.501, 1},
-    {kSinh, UNARY(sinhl(x)), 0.501, 2.5},   {kCosh, UNARY(coshl(x)), 0.501, 2.5},
-    {kAsinh, UNARY(asinhl(x)), 0.501, 2.5}, {kAcosh, UNARY(acoshl(x)), 0.501, 2.5},
-    {kAtanh, UNARY(atanhl(x)), 0.501, 2.5}, {kCbrt, UNARY(cbrtl(x)), 0.501, 0.501},
+    {kTan, UNARY(tanl(x)), 4, 4},     {kAsin, UNARY(asinl(x)), 4, 4},
+    {kAcos, UNARY(acosl(x)), 4, 4},     {kAtan2, atan2l, 4, 4},
+    {kSinh, UNARY(sinhl(x)), 4, 4},   {kCosh, UNARY(coshl(x)), 4, 4},
+    {kAsinh, UNARY(asinhl(x)), 4, 4}, {kAcosh, UNARY(acoshl(x)), 4, 4},
+    {kAtanh, UNARY(atanhl(x)), 4, 4}, {kCbrt, UNARY(cbrtl(x)), 4, 4},
+    {kRemainder, fmodl, 0, 0},
 };
 #undef UNARY
 
@@ -61,12 +62,14 @@ constexpr Format kFormats[] = {{F32, 24, -149, 128}, {F64, 53, -1074, 1024}};
 
 // Where functions change their method, overflow, underflow or have a special value.
 std::vector<double> Landmarks(const Format& format) {
-  std::vector<double> sizes = {0, 0.5, 1, 2, 3, 4, 6, 20, 40, 0x1p-54, 0x1p18, 0x1p36, kInfinity, std::nan("")};
+  std::vector<double> sizes = {0, 0.5, 1, 2, 3, 4, 6, 20, 40, 0x1p-54, 0x1p18, 0x1p36, 0x1p60, kInfinity, std::nan("")};
   for (int e : {format.least_exponent, format.least_exponent + format.digits - 1, format.digits, format.end_exponent}) {
     sizes.insert(sizes.end(), {std::fabs(e), std::fabs(e) * std::numbers::ln2, format.Round(ldexpl(1, e) * 0.999999)});
   }
   sizes.insert(sizes.end(), {std::numbers::sqrt2, std::numbers::ln2 / 2, std::numbers::pi / 2,
                              format.Round(ldexpl(1 - ldexpl(1, -format.digits), format.end_exponent))});
+  // The last result of sinh and cosh, and the number that is closest to a multiple of pi/2.
+  sizes.insert(sizes.end(), {(format.end_exponent + 1) * std::numbers::ln2, format.type == F32 ? 0x1.f37c8ap95 : 0x1.6ac5b262ca1ffp849});
   std::vector<double> landmarks;
   for (double size : sizes) {
     const double x = format.Round(size);
@@ -106,6 +109,11 @@ class Sampler {
     return format_.Round(base < 0 ? roundl(exponent) : exponent);
   }
 
+  // Mostly one whose quotient is close to an integer.
+  double DivisorFor(double dividend) {
+    return random_() % 4 == 0 ? Any() : Signed(dividend / floorl(exp2l(Between(0, format_.digits + 4))));
+  }
+
  private:
   Exact Between(Exact low, Exact high) { return low + (high - low) * ldexpl(random_(), -64); }
   double Signed(Exact size) { return format_.Round(random_() % 2 ? size : -size); }
@@ -126,7 +134,7 @@ std::vector<Literal> Inputs(HloOpcode opcode, const Format& format) {
     const double x = i < fixed ? landmarks[i % n] : sampler.Any();
     inputs[0].SetDouble(i, x);
     if (inputs.size() == 1) continue;
-    inputs[1].SetDouble(i, i < fixed ? landmarks[i / n] : opcode == kPower ? sampler.ExponentFor(x) : sampler.Any());
+    inputs[1].SetDouble(i, i < fixed ? landmarks[i / n] : opcode == kPower ? sampler.ExponentFor(x) : opcode == kRemainder ? sampler.DivisorFor(x) : sampler.Any());
   }
   return inputs;
 }
@@ -206,7 +214,7 @@ TEST(MathFunctions, FamiliarValuesAreExact) {
       {kTanh, 30, 0, 1},     {kTanh, -30, 0, -1},      {kLogistic, 0, 0, .5}, {kLogistic, 50, 0, 1},
       {kErf, 7, 0, 1},       {kErf, -7, 0, -1},        {kCos, 0, 0, 1},       {kSin, std::numbers::pi / 2, 0, 1},
       {kPower, 2, 10, 1024}, {kPower, -2, -3, -0.125}, {kPower, 3, 2, 9},     {kPower, 10, 3, 1000},
-      {kPower, 7, 1, 7},     {kPower, 9, 0.5, 3},      {kRsqrt, 4, 0, 0.5},   {kCbrt, 27, 0, 3}};
+      {kPower, 7, 1, 7},     {kPower, 9, 0.5, 3},      {kRsqrt, 4, 0, 0.5},   {kCbrt, 27, 0, 3}, {kCbrt, -1000, 0, -10}, {kCosh, 0, 0, 1}, {kAcos, 1, 0, 0}, {kAcosh, 1, 0, 0}};
   for (const auto& [opcode, x, y, result] : cases) {
     for (PrimitiveType type : {F32, F64}) {
       std::vector<Literal> inputs = {Literal::FromDouble(type, x), Literal::FromDouble(type, y)};
@@ -218,6 +226,33 @@ TEST(MathFunctions, FamiliarValuesAreExact) {
             << OpcodeName(opcode) << " of " << TypeName(type) << " " << x << " on " << instruction_set;
       }
     }
+  }
+}
+
+TEST(MathFunctions, RootsOfCubesAreExact) {
+  for (const auto& [type, count] : {std::pair(F32, 256), {F64, 200'000}}) {
+    Literal roots(Shape(type, {count}));
+    Literal cubes = roots;
+    for (int64_t i = 0; i < count; ++i) {
+      roots.SetDouble(i, static_cast<double>(i));
+      cubes.SetDouble(i, static_cast<double>(i * i * i));
+    }
+    for (std::string_view instruction_set : HostInstructionSets()) {
+      const ElementwiseKernel kernel{CpuMachine(instruction_set).value(), {kCbrt, type, type}, kLanes};
+      EXPECT_TRUE(Equal(roots, kernel.Run({cubes}))) << instruction_set;
+    }
+  }
+}
+
+// The interpreter has no code for a constant operand, and must give the same bits.
+TEST(MathFunctions, AtanIsAtan2) {
+  for (const Format& format : kFormats) {
+    std::vector<Literal> inputs = Inputs(kAtan2, format);
+    for (int64_t i = 0; i < inputs[1].shape().elements(); ++i) inputs[1].SetDouble(i, 1);
+    ElementwiseKernel kernel{HostMachine(), {kAtan2, format.type, format.type}, kLanes};
+    const Literal general = kernel.Run(inputs);
+    kernel.constant = Literal::FromDouble(format.type, 1);
+    EXPECT_TRUE(Equal(general, kernel.Run(inputs)));
   }
 }
 

@@ -188,8 +188,10 @@ class StageFinder {
     if (!std::ranges::all_of(uses, can_take)) return false;
     if (IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
+    // A narrow float is stored in place of its f32.
+    const bool widens = instruction.Is(HloOpcode::kConvert) && IsNarrowFloat(instruction.operand(0)->type());
     Recomputation recomputation = {
-        .value = instruction, .cost = costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
+        .value = instruction, .cost = widens ? 1 : costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
     for (const Use& use : uses) {
       const double evaluations = Evaluations(use);
       recomputation.evaluations += evaluations;

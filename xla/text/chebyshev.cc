@@ -33,14 +33,27 @@ Term Approximate(absl::FunctionRef<long double(long double)> function, double lo
   int degree = kNodes - 1;
   while (degree > 2 && std::abs(coefficients[degree]) < negligible) --degree;
 
-  // Clenshaw's recurrence. The largest coefficient comes in last, which hides the others' rounding.
-  const auto coefficient = [&](int k) { return static_cast<double>(coefficients[k]); };
+  // The series converges so fast that its powers of t hardly cancel, and Horner's rule takes half the operations.
+  std::array<long double, kNodes> powers = {};
+  std::array<long double, kNodes> previous = {0, 1};
+  std::array<long double, kNodes> polynomial = {1};
+  for (int k = 0; k <= degree; ++k) {
+    for (int i = 0; i <= k; ++i) powers[i] += coefficients[k] * polynomial[i];
+    for (int i = 0; i < kNodes; ++i) previous[i] = (i == 0 ? 0 : 2 * polynomial[i - 1]) - previous[i];
+    std::swap(previous, polynomial);
+  }
+
+  // Two chains in t² halve the latency. The largest coefficient comes in last, which hides the others' rounding.
   const Term t = Fma(x, scale, shift);
-  const Term twice = t + t;
-  Term later = Like(t, coefficient(degree));
-  Term next = Fma(twice, later, coefficient(degree - 1));
-  for (int k = degree - 2; k >= 1; --k) later = std::exchange(next, Fma(twice, next, coefficient(k) - later));
-  return Fma(t, next, -later) + coefficient(0);
+  const Term square = t * t;
+  const auto chain = [&](int first) {
+    int k = degree - (degree - first) % 2;
+    Term sum = Like(t, static_cast<double>(powers[k]));
+    while ((k -= 2) >= first) sum = Fma(sum, square, static_cast<double>(powers[k]));
+    return sum;
+  };
+  const Term odd = chain(1);
+  return Fma(Fma(chain(2), t, odd), t, static_cast<double>(powers[0]));
 }
 
 }  // namespace xla::text

@@ -25,6 +25,7 @@ bool IsScalarOnly(const HloComputation& callee) {
 }
 
 bool IsInCore(const HloInstruction& x) {
+  if (x.type() == BF16 || x.type() == F16) return IsAnyOf(x, {kConvert, kBitcastConvert});
   for (const Shape& leaf : x.shape().Leaves()) {
     const PrimitiveType type = leaf.element_type();
     const bool legal =

@@ -5,14 +5,16 @@
 
 namespace xla {
 
+enum class F16Conversions : bool { kByFormula, kInHardware };
+
 // Each complex array becomes two real ones.
 Pass SplitComplex();
 // Floats narrower than f32 and integers narrower than a byte are stored as unsigned integers, and computed in f32, s8
-// or u8.
-Pass WidenNarrowTypes();
+// or u8. On the way between u16 and f32, a bf16 keeps its type, and so does an f16 that the hardware converts.
+Pass WidenNarrowTypes(F16Conversions f16);
 
 // Leaves only core types, and may leave nested tuples. It follows ExpandOperations. Where memory is seen from outside
 // (the entry's parameters and result, feeds, custom calls), each leaf stays one leaf with the same bytes.
-inline PassList LegalizeTypes() { return {SplitComplex(), WidenNarrowTypes()}; }
+inline PassList LegalizeTypes(F16Conversions f16 = F16Conversions::kByFormula) { return {SplitComplex(), WidenNarrowTypes(f16)}; }
 
 }  // namespace xla

@@ -21,6 +21,10 @@ constexpr int64_t kQuietBit = 0x00400000;
 
 constexpr int64_t kExponentOnlyNan = 0xff;
 
+bool CoreConverts(PrimitiveType type, F16Conversions f16) {
+  return type == BF16 || (type == F16 && f16 == F16Conversions::kInHardware);
+}
+
 Term BitsOf(Term x) { return Bitcast(x, SignedType(BitWidth(x.type()))); }
 int SignPosition(const FloatFormat& format) { return format.exponent_bits + format.mantissa_bits; }
 double SmallestNormal(const FloatFormat& format) { return std::ldexp(1.0, 1 - format.bias); }
@@ -42,7 +46,6 @@ Term DecodeFloat(Term stored, PrimitiveType type) {
   const FloatFormat format = FormatOf(type);
   const int shift = kMantissaBits - format.mantissa_bits;
   const Term bits = Convert(stored, S32);
-  if (type == BF16) return Bitcast(bits << shift, F32);
   if (format.specials == FloatFormat::kUnsignedExponent) {
     // The same bit makes the one subnormal, and the NaN.
     return Bitcast(Select((bits == 0) | (bits == kExponentOnlyNan), (bits << shift) | kQuietBit, bits << shift), F32);
@@ -83,56 +86,56 @@ Term EncodeFloat(Term wide, PrimitiveType type) {
   return narrow | ((bits >> (31 - SignPosition(format))) & sign_bit);
 }
 
-// f32 has the same exponents, so only low bits go.
-Term RoundToBfloat16(Term x) {
-  const Term bits = BitsOf(x);
-  const Term rounded = Select(IsNan(x), bits | kQuietBit, bits + 0x7fff + ((bits >> 16) & 1));
-  return Bitcast(rounded & 0xffff0000, F32);
+// Clears the `count` lowest bits, and sets the next one if any of them was set. A later rounding to at least two bits
+// fewer then gives what it would have given at first.
+Term RoundToOdd(Term bits, int count) {
+  const int64_t low = (int64_t{1} << count) - 1;
+  return (bits | ((bits & low) + low)) & ~low;
+}
+
+// An f64 that rounds to any narrow type as `x`, of any core type, does.
+Term AsDouble(Term x) {
+  const Term plain = Convert(x, F64);
+  if (x.type() != S64 && x.type() != U64) return plain;
+  return Select(Abs(plain) < 0x1p53, plain, Convert(RoundToOdd(x, 11), F64));
 }
 
 Term RoundToPowerOfTwo(Term x, PrimitiveType type) {
   constexpr int64_t kUnit = int64_t{1} << 52;  // Of f64's exponent.
-  x = Convert(x, F64);
+  x = AsDouble(x);
   const Term power = Max(Bitcast((BitsOf(x) + kUnit / 2) & -kUnit, F64), DecodeNarrowFloat(type, 0));
   return Convert(Select((x > 0) & (power <= Largest(type)), power, kNan), F32);
 }
 
-// `x` is f32 or f64.
+// An f32 that rounds to `type` as `x` does.
+Term AsSingle(Term x, PrimitiveType type) {
+  if (x.type() == F32 || BitWidth(x.type()) <= 16 || (IsInteger(x.type()) && Largest(type) < 0x1p23))
+    return Convert(x, F32);
+  // So few bits are left that even a subnormal f32 holds them.
+  const int dropped = FormatOf(F64).mantissa_bits - FormatOf(type).mantissa_bits - 2;
+  return Convert(Bitcast(RoundToOdd(BitsOf(AsDouble(x)), dropped), F64), F32);
+}
+
+// For an f32, and a type with fewer exponents.
 Term RoundFloat(Term x, PrimitiveType type) {
   const FloatFormat format = FormatOf(type);
-  if (format.specials == FloatFormat::kUnsignedExponent) return RoundToPowerOfTwo(x, type);
-  if (type == BF16 && x.type() == F32) return RoundToBfloat16(x);
-  const FloatFormat source = FormatOf(x.type());
-  const auto exponent_field = [&](int64_t exponent) { return (exponent + source.bias) << source.mantissa_bits; };
+  const auto exponent_field = [](int64_t exponent) { return (exponent + kBias) << kMantissaBits; };
   const double largest = Largest(type);
   // The hardware rounds a sum with `anchor`, a power of two whose last place is that of the result.
-  const Term exponent = Min(Max(BitsOf(x) & exponent_field(source.bias + 1), exponent_field(1 - format.bias)),
-                            exponent_field(std::ilogb(largest) + 1));
-  const Term anchor =
-      Bitcast(exponent + (int64_t{source.mantissa_bits - format.mantissa_bits} << source.mantissa_bits), x.type());
+  const Term exponent =
+      Min(Max(BitsOf(x) & kInfinityBits, exponent_field(1 - format.bias)), exponent_field(std::ilogb(largest) + 1));
+  const Term anchor = Bitcast(exponent + (int64_t{kMantissaBits - format.mantissa_bits} << kMantissaBits), F32);
   Term size = (Abs(x) + anchor) - anchor;
-  Term sign = BitsOf(x) & (uint64_t{1} << SignPosition(source));
+  Term sign = BitsOf(x) & kSignBit;
   if (format.specials == FloatFormat::kNone) {
     // A NaN becomes the zero of the other sign, as in ml_dtypes.
-    sign = Select(IsNan(x), sign ^ (uint64_t{1} << SignPosition(source)), sign);
+    sign = Select(IsNan(x), sign ^ kSignBit, sign);
     size = Select(IsNan(x), 0, Min(size, largest));
   } else {
     size = Select(size > largest, format.specials == FloatFormat::kIeee ? kInfinity : kNan, size);
   }
-  if (format.specials == FloatFormat::kNanIsMinusZero) {
-    sign = Select(IsNan(size), uint64_t{1} << SignPosition(source), Select(size == 0, 0, sign));
-  }
-  return Convert(Bitcast(BitsOf(size) | sign, x.type()), F32);
-}
-
-// A float that rounds to `type` as the integer or pred `x` does.
-Term IntegerAsFloat(Term x, PrimitiveType type) {
-  if (BitWidth(x.type()) <= 16 || Largest(type) < 0x1p23) return Convert(x, F32);
-  if (BitWidth(x.type()) == 32) return Convert(x, F64);
-  // The 11 bits that f64 may lack only matter in whether any is set, so they fold into the next one.
-  constexpr int64_t kLowBits = 0x7ff;
-  const Term plain = Convert(x, F64);
-  return Select(Abs(plain) < 0x1p53, plain, Convert((x | ((x & kLowBits) + kLowBits)) & ~kLowBits, F64));
+  if (format.specials == FloatFormat::kNanIsMinusZero) sign = Select(IsNan(size), kSignBit, Select(size == 0, 0, sign));
+  return Bitcast(BitsOf(size) | sign, F32);
 }
 
 Term LowBits(Term x, PrimitiveType type) { return x & ((1 << BitWidth(type)) - 1); }
@@ -152,14 +155,23 @@ PrimitiveType WideType(PrimitiveType type) {
   return !IsNarrow(type) ? type : IsFloat(type) ? F32 : IsSigned(type) ? S8 : U8;
 }
 
-Term Decode(Term bits, PrimitiveType type) { return IsFloat(type) ? DecodeFloat(bits, type) : WrapInteger(bits, type); }
+Term Decode(Term bits, PrimitiveType type, F16Conversions f16) {
+  if (CoreConverts(type, f16)) return Convert(Bitcast(bits, type), F32);
+  return IsFloat(type) ? DecodeFloat(bits, type) : WrapInteger(bits, type);
+}
 
-Term Encode(Term wide, PrimitiveType type) {
+Term Encode(Term wide, PrimitiveType type, F16Conversions f16) {
+  const HloInstruction& source = *wide.get();
+  if (source.Is(HloOpcode::kConvert) && source.operand(0)->type() == type)
+    return Bitcast(wide.With(source.operand(0)), U16);
+  if (type == F16 && CoreConverts(type, f16)) return Bitcast(Convert(wide, F16), U16);
   return Convert(IsFloat(type) ? EncodeFloat(wide, type) : LowBits(wide, type), StoredType(type));
 }
 
-Term RoundTo(Term x, PrimitiveType type) {
-  if (IsFloat(type)) return RoundFloat(IsFloat(x.type()) ? x : IntegerAsFloat(x, type), type);
+Term RoundTo(Term x, PrimitiveType type, F16Conversions f16) {
+  if (type == F8E8M0FNU) return RoundToPowerOfTwo(x, type);
+  if (CoreConverts(type, f16)) return Convert(Convert(AsSingle(x, type), type), F32);
+  if (IsFloat(type)) return RoundFloat(AsSingle(x, type), type);
   if (!IsFloat(x.type())) return WrapInteger(x, type);
   const int count = 1 << BitWidth(type);
   const int lowest = IsSigned(type) ? -count / 2 : 0;

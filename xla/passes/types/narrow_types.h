@@ -3,6 +3,7 @@
 #pragma once
 
 #include "xla/emit/formula.h"
+#include "xla/passes/types/legalize_types.h"
 
 namespace xla::formula {
 
@@ -11,11 +12,12 @@ bool IsNarrow(PrimitiveType type);
 PrimitiveType StoredType(PrimitiveType type);  // u8 or u16.
 PrimitiveType WideType(PrimitiveType type);    // f32, s8 or u8.
 
-// These two are exact, and undo each other even for a NaN's payload. They never compute with an f32 subnormal.
-Term Decode(Term bits, PrimitiveType type);
-Term Encode(Term wide, PrimitiveType type);
+// These two are exact, and undo each other even for a NaN's payload, except that the hardware makes a NaN quiet. They
+// never compute with an f32 subnormal.
+Term Decode(Term bits, PrimitiveType type, F16Conversions f16 = F16Conversions::kByFormula);
+Term Encode(Term wide, PrimitiveType type, F16Conversions f16 = F16Conversions::kByFormula);
 
 // Converts `x`, of any core type, to `type`, and gives the wide form. A float rounds once.
-Term RoundTo(Term x, PrimitiveType type);
+Term RoundTo(Term x, PrimitiveType type, F16Conversions f16 = F16Conversions::kByFormula);
 
 }  // namespace xla::formula

@@ -78,11 +78,12 @@ using StoredVersions = absl::flat_hash_map<const HloComputation*, HloComputation
 // Writes a new version of a computation, whose parameters and results are in a given form.
 class Widener {
  public:
-  Widener(HloModule& module, const HloComputation& source, Form signature, const StoredVersions& callees)
+  Widener(HloModule& module, const HloComputation& source, Form signature, const StoredVersions& callees, F16Conversions f16)
       : e_(module, *module.AddComputation(source.name())),
         source_(source),
         signature_(signature),
         callees_(callees),
+        f16_(f16),
         values_(source.size()) {}
 
   HloComputation* Run() {
@@ -121,8 +122,8 @@ class Widener {
       value.stored = {e_, e_.Tuple(ToInstructions(elements))};
     }
     if (x.type() == TUPLE) return value.stored;
-    if (form == Form::kWide) return value.wide.get() ? value.wide : value.wide = Decode(value.stored, x.type());
-    return value.stored.get() ? value.stored : value.stored = Encode(value.wide, x.type());
+    if (form == Form::kWide) return value.wide.get() ? value.wide : value.wide = Decode(value.stored, x.type(), f16_);
+    return value.stored.get() ? value.stored : value.stored = Encode(value.wide, x.type(), f16_);
   }
 
   // Whether an operand counts positions, and so is always wide.
@@ -132,10 +133,20 @@ class Widener {
     return (x.Is(HloOpcode::kDynamicSlice) || x.Is(HloOpcode::kGather)) && operand >= 1;
   }
 
+  // Whether its conversions make a NaN quiet. What only moves or orders such elements must not use them.
+  bool LosesNans(PrimitiveType type) const { return type == F16 && f16_ == F16Conversions::kInHardware; }
+  static bool Orders(const HloInstruction& x) {
+    return x.Is(HloOpcode::kSort) || x.Is(HloOpcode::kTopK) || x.integer(Attr::kTotalOrder);
+  }
+
   Terms Operands(const HloInstruction& x, Form form) {
     Terms operands;
-    for (int64_t i = 0; i < x.operand_count(); ++i)
-      operands.push_back(Get(*x.operand(i), IsIndex(x, i) ? Form::kWide : form));
+    for (int64_t i = 0; i < x.operand_count(); ++i) {
+      const HloInstruction& operand = *x.operand(i);
+      const bool keeps_nans = Orders(x) && LosesNans(operand.type()) && Has(operand, Form::kStored);
+      operands.push_back(keeps_nans ? Decode(Get(operand, Form::kStored), F16)
+                                    : Get(operand, IsIndex(x, i) ? Form::kWide : form));
+    }
     return operands;
   }
 
@@ -146,9 +157,12 @@ class Widener {
             e_.Make(x.opcode(), InForm(form, x.shape()), ToInstructions(Operands(x, form)), x.attributes(), callees)};
   }
 
-  static Value Rounded(Term x, PrimitiveType type) {
-    return In(Form::kWide, IsNarrow(type) ? RoundTo(x, type) : Convert(x, type));
+  Value Rounded(Term x, PrimitiveType type) const {
+    return In(Form::kWide, IsNarrow(type) ? RoundTo(x, type, f16_) : Convert(x, type));
   }
+
+  // For elements that were moved in their wide form.
+  Value Moved(Term wide, PrimitiveType type) const { return {LosesNans(type) ? Encode(wide, type) : Term(), wide}; }
 
   Value Constant(const Literal& literal) {
     Value value = In(Form::kStored, {e_, MakeConstant(e_, StoredLiteral(literal))});
@@ -172,10 +186,12 @@ class Widener {
       return x.operand(0)->type() == type ? values_[x.operand(0)->id()]
                                           : Rounded(Get(*x.operand(0), Form::kWide), type);
     }
-    if (x.Is(HloOpcode::kSelect) && signature_ == Form::kStored && Has(*x.operand(1), Form::kStored) &&
-        Has(*x.operand(2), Form::kStored)) {
-      const bool both = Has(*x.operand(1), Form::kWide) && Has(*x.operand(2), Form::kWide);
-      return {Remake(x, Form::kStored), both ? Remake(x, Form::kWide) : Term()};
+    if (x.Is(HloOpcode::kSelect) && signature_ == Form::kStored) {
+      const auto count = [&](Form form) { return Has(*x.operand(1), form) + Has(*x.operand(2), form); };
+      if (count(Form::kStored) >= (LosesNans(type) ? 1 : 2)) {
+        const Term wide = count(Form::kWide) == 2 ? Remake(x, Form::kWide) : Term();
+        return {Remake(x, Form::kStored), wide};
+      }
     }
     if (!IsNarrow(type) || NeedsNoRounding(x.opcode(), type)) return In(Form::kWide, Remake(x, Form::kWide));
     const std::optional<Term> special =
@@ -198,14 +214,15 @@ class Widener {
       return Rounded(Remake(x, Form::kWide, MakeBinaryComputation(e_.module(), *plain, formula::WideType(x.type()))),
                      x.type());
     }
-    return In(Form::kWide, Remake(x, Form::kWide, Widener(e_.module(), *x.callee(), Form::kWide, callees_).Run()));
+    HloComputation* callee = Widener(e_.module(), *x.callee(), Form::kWide, callees_, f16_).Run();
+    return Moved(Remake(x, Form::kWide, callee), x.type());
   }
 
   Value Widen(const HloInstruction& x) {
     if (x.Is(HloOpcode::kParameter)) return In(signature_, Remake(x, signature_));
     if (x.Is(HloOpcode::kConstant)) return Constant(x.literal());
     if (x.Is(HloOpcode::kGetTupleElement) && Has(*x.operand(0), Form::kWide)) {
-      return In(Form::kWide, {e_, e_.Element(values_[x.operand(0)->id()].wide.get(), x.integer(Attr::kIndex))});
+      return Moved({e_, e_.Element(values_[x.operand(0)->id()].wide.get(), x.integer(Attr::kIndex))}, x.type());
     }
     if (!IsNarrow(x.type()) && std::ranges::none_of(x.operands(), IsNarrow, &HloInstruction::type)) {
       return In(Form::kStored, Remake(x, Form::kStored));
@@ -236,15 +253,16 @@ class Widener {
   const HloComputation& source_;
   const Form signature_;
   const StoredVersions& callees_;
+  const F16Conversions f16_;
   std::vector<Value> values_;  // By id in the source.
 };
 
-absl::StatusOr<bool> WidenModule(HloModule& module) {
+absl::StatusOr<bool> WidenModule(HloModule& module, F16Conversions f16) {
   if (!UsesType(module, IsNarrow)) return false;
   StoredVersions versions;
   for (size_t i = 0, count = module.computations().size(); i < count; ++i) {
     const HloComputation* source = module.computations()[i];
-    HloComputation* version = Widener(module, *source, Form::kStored, versions).Run();
+    HloComputation* version = Widener(module, *source, Form::kStored, versions, f16).Run();
     versions[source] = version;
   }
   module.set_entry_computation(versions.at(module.entry_computation()));
@@ -254,6 +272,6 @@ absl::StatusOr<bool> WidenModule(HloModule& module) {
 
 }  // namespace
 
-Pass WidenNarrowTypes() { return {"widen-narrow-types", WidenModule}; }
+Pass WidenNarrowTypes(F16Conversions f16) { return {"widen-narrow-types", [f16](HloModule& module) { return WidenModule(module, f16); }}; }
 
 }  // namespace xla

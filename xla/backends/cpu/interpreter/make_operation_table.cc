@@ -27,7 +27,7 @@ bool IsValid(const ElementwiseOp& op) {
   return inferred.ok() && *inferred == result;
 }
 
-std::map<uint64_t, loops::Function> AllOperations() {
+std::map<uint64_t, loops::Function> AllOperations(const Machine& machine) {
   std::map<uint64_t, loops::Function> all;
   for (const HloOpcode opcode : kOpcodes) {
     if (!HasTrait(opcode, kElementwise) || opcode == kReal || opcode == kImag || opcode == kReducePrecision) continue;
@@ -43,14 +43,21 @@ std::map<uint64_t, loops::Function> AllOperations() {
       }
     }
   }
+  for (const PrimitiveType narrow : {BF16, F16}) {
+    if (narrow == F16 && !machine.converts_f16) continue;
+    for (const auto& [opcode, other] : {std::pair(kConvert, F32), {kBitcastConvert, U16}, {kBitcastConvert, S16}}) {
+      for (const ElementwiseOp& op : {ElementwiseOp{opcode, narrow, other}, {opcode, other, narrow}})
+        all.try_emplace(op.Key(), ElementwiseLoop(op, kOperationLanes));
+    }
+  }
   return all;
 }
 
 bool Write(const char* source_path, const char* archive_path) {
-  const std::map<uint64_t, loops::Function> operations = AllOperations();
   std::string declarations, rows;
   std::vector<ArchiveMember> members;
   for (const Machine& machine : CpuMachines()) {
+    const std::map<uint64_t, loops::Function> operations = AllOperations(machine);
     std::vector<NamedFunction> functions;
     for (const auto& [key, function] : operations) {
       const std::string name = absl::StrCat("xla_operation_", members.size(), "_", absl::Hex(key));

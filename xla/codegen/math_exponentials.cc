@@ -1,70 +1,23 @@
-#include "xla/codegen/math_functions.h"
-
 #include <cmath>
-#include <limits>
 #include <numbers>
+#include <optional>
 #include <vector>
 
 #include "xla/codegen/math_coefficients.h"
+#include "xla/codegen/math_functions.h"
+#include "xla/codegen/math_steps.h"
 
 namespace xla::math {
 namespace {
 
-using Coefficients = absl::Span<const double>;
 using std::numbers::ln2;
 using std::numbers::log2e;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // ln 2 in two parts. The first is so short that its product with any exponent is exact.
 double Ln2High(Value x) { return x.Choose(0x1.62e4p-1, 0x1.62e42fefa38p-1); }
 double Ln2Low(Value x) { return x.Choose(0x1.7f7d1cf79abc9p-20, 0x1.ef35793c7673p-45); }
 
-// c[first] + c[first + step] x + c[first + 2 step] x^2 + ...
-Operand Horner(Value x, Coefficients c, int first = 0, int step = 1) {
-  int i = first + (c.size() - 1 - first) / step * step;
-  Operand sum = c[i];
-  for (i -= step; i >= first; i -= step) sum = MulAdd(x, sum, c[i]);
-  return sum;
-}
-
-// A long polynomial runs as two chains in x^2, which halves its latency for one more product. The constant term goes
-// in last, where it rounds only once.
-Value Polynomial(Value x, Coefficients c) {
-  constexpr int kMaxChain = 5;
-  if (c.size() <= kMaxChain) return Horner(x, c).Like(x);
-  const Value square = x * x;
-  const Operand odd = Horner(square, c, 1, 2);
-  const Operand even = Horner(square, c, 2, 2);
-  return MulAdd(x, MulAdd(x, even, odd), c[0]);
-}
-
-Value Polynomial(Value x, Coefficients for_f32, Coefficients for_f64) {
-  return Polynomial(x, x.Choose(for_f32, for_f64));
-}
-
 Value Clamp(Value x, double limit) { return AtMost(AtLeast(x, -limit), limit); }
-
-// Gives the sign of x to a magnitude whose own sign bit is clear.
-Value WithSignOf(Value x, Value magnitude) {
-  const Value sign = SignBit(x);
-  return FromBits(Bits(magnitude) | sign);
-}
-
-// An integer n, as a float, and with an offset added in the low bits of `bits`.
-struct Integer {
-  Value value;
-  Value bits;
-};
-
-// Adding a number whose last place is 1 rounds to an integer, and needs no conversion.
-Integer Nearest(Value x, double scale, int offset) {
-  const double shifter = std::ldexp(1.5, x.mantissa_bits()) + offset;
-  const Value shifted = scale == 1 ? x + shifter : MulAdd(x, scale, shifter);
-  return {shifted - shifter, Bits(shifted)};
-}
-
-Value PowerOfTwo(Value biased_exponent) { return FromBits(biased_exponent << biased_exponent.mantissa_bits()); }
 
 // x - n * ln(2) * scale, where `scale` is a power of two.
 Value MinusMultipleOfLn2(Value x, Value n, double scale = 1) {
@@ -96,6 +49,26 @@ Value ExpOfParts(Value r, const Integer& n) { return ScaleExponential(r, Polynom
 Value ReducedExpm1(Value r) {
   const Value p = Polynomial(r, kExpm1F32, kExpm1F64);
   return MulAdd(r * r, p, r);
+}
+
+// For x = n ln 2 + r, sinh(x) = sinh(n ln 2) cosh(r) + cosh(n ln 2) sinh(r), and cosh(x) has the first factors swapped.
+// Works on half of the result, because 2^(n - 1) overflows a little before the result does.
+Value SinhOrCosh(Value size, bool is_sinh) {
+  size = AtMost(size, size.Choose(89.5, 710.5));
+  const Integer n = Nearest(size, log2e, size.exponent_bias() - 2);
+  const Value r = MinusMultipleOfLn2(size, n.value);
+  const Value z = r * r;
+  const Value sinh = MulAdd(r * z, Polynomial(z, kSinhF32, kSinhF64), r);
+  const Value cosh_less_one = z * Polynomial(z, kCoshF32, kCoshF64);
+  const Value growing = PowerOfTwo(n.bits);
+  // 2^(-n - 2). An exponent that is too small borrows from the sign.
+  const Value quarter = Bits(size.Constant(0.25));
+  const Value decaying = AtLeast(FromBits(quarter + quarter - Bits(growing)), 0.0);
+  const Value sum = growing + decaying;
+  const Value difference = growing - decaying;
+  const Value lead = is_sinh ? difference : sum;
+  const Value half = lead + MulAdd(is_sinh ? sum : difference, sinh, lead * cosh_less_one);
+  return half + half;
 }
 
 // ---- Logarithms ----
@@ -141,35 +114,25 @@ Value ReducedLog1p(Value f) {
   return MulAdd(s, MulAdd(z, p, -f), f);
 }
 
+// log(1 + x), for a finite x above -1. Where `doubles` is true, it is log(2 + 2x).
+Value FiniteLog1p(Value x, std::optional<Value> doubles = std::nullopt) {
+  const Value sum = x + 1.0;
+  Factored factors = FactorNormal(sum);
+  if (doubles) factors.exponent = factors.exponent + Select(*doubles, x.Constant(1), 0.0);
+  // What the sum lost goes back into the mantissa. Inverting an exponent field gives 2^(1 - exponent).
+  const Value lost = (x - (sum - 1.0)) * 0.5;
+  const Value scale = FromBits(~factors.biased & Bits(x.Constant(kInfinity)));
+  const Value f = MulAdd(lost, scale, factors.mantissa - 1.0);
+  return MulAdd(factors.exponent, ln2, ReducedLog1p(f));
+}
+
+// asinh(x) or acosh(x) as log(1 + excess). That squares x, so a large x takes log(2x), which rounds to the same.
+Value InverseHyperbolic(Value x, Value excess) {
+  const Value is_large = 0x1p60 < x;
+  return Select(x < kInfinity, FiniteLog1p(Select(is_large, x, excess), is_large), x);
+}
+
 // ---- Powers ----
-
-// A number as the sum of two doubles.
-struct Wide {
-  Value high;
-  Value low;
-};
-
-// Exact if a is zero or no smaller than b.
-Wide ExactSum(Value a, Value b) {
-  const Value sum = a + b;
-  return {sum, (a - sum) + b};
-}
-
-Wide Halves(Value x) {
-  const Value high = FromBits(Bits(x) & -0x1p27);
-  return {high, x - high};
-}
-
-Wide ExactProduct(Value a, Value b) {
-  const Value product = a * b;
-  if (a.has_fma()) return {product, MulAdd(a, b, -product)};
-  const Wide x = Halves(a);
-  const Wide y = Halves(b);
-  Value error = x.high * y.high - product;
-  error = MulAdd(x.high, y.low, error);
-  error = MulAdd(x.low, y.high, error);
-  return {product, MulAdd(x.low, y.low, error)};
-}
 
 Wide WideProduct(const Wide& a, const Wide& b) {
   const Wide product = ExactProduct(a.high, b.high);
@@ -225,40 +188,6 @@ Value PowF32(Value x, Value y) {
   const Value r = ToF32(product - whole);
   const Integer n = Nearest(ToF32(whole), 1, 2 * x.exponent_bias());
   return ScaleExponential(r, Polynomial(r, kExp2F32), n);
-}
-
-// ---- Sine and cosine ----
-
-// Up to here, the parts of pi/2 below leave an accurate remainder even beside a multiple of pi/2.
-double LargestInlineAngle(Value x) { return x.is_f64() && x.has_fma() ? 0x1p36 : 0x1p18; }
-
-// x - n pi/2. All the parts are positive, which keeps the sign of a zero.
-Value MinusQuadrants(Value x, Value n) {
-  static constexpr double kPartsF32[] = {0x1.921fb4p0, 0x1.4442dp-24, 0x1.846988p-48};
-  static constexpr double kPartsF64[] = {0x1.921fb54442d18p0, 0x1.1a62633145c06p-54, 0x1.c1cd129024e08p-107};
-  // Of 33 bits each, so that their products are exact without an FMA.
-  static constexpr double kShortParts[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
-  if (!x.has_fma() && !x.is_f64()) {
-    const Value wide = ToF64(x);
-    return ToF32(MinusQuadrants(wide, ToF64(n)));
-  }
-  for (double part : x.has_fma() ? x.Choose<Coefficients>(kPartsF32, kPartsF64) : Coefficients(kShortParts)) {
-    x = MulAdd(n, -part, x);
-  }
-  return x;
-}
-
-Value SinOrCos(HloOpcode function, Value x) {
-  const Integer n = Nearest(x, 2 * std::numbers::inv_pi, function == HloOpcode::kCos ? 1 : 0);
-  const Value r = MinusQuadrants(x, n.value);
-  const Value z = r * r;
-  const Value cube = MulAdd(r, z, 0.0);  // Never -0, so that sin(-0) is -0.
-  const Value sine = MulAdd(cube, Polynomial(z, kSinF32, kSinF64), r);
-  const Value cosine = MulAdd(z, Polynomial(z, kCosF32, kCosF64), 1.0);
-  const int top = x.Choose(31, 63);
-  const Value unsigned_result = Bits(Select(IsTopBitSet(n.bits << top), cosine, sine));
-  const Value result = FromBits(unsigned_result ^ SignBit(FromBits(n.bits << (top - 1))));
-  return SelectRarely(LargestInlineAngle(x) < Abs(x), [&] { return CallLibrary(function, {x}); }, result);
 }
 
 }  // namespace
@@ -342,14 +271,36 @@ Value Log2(Value x) {
 }
 
 Value Log1p(Value x) {
-  const Value sum = x + 1.0;
-  const Factored factors = FactorNormal(sum);
-  // What the sum lost goes back into the mantissa. Inverting an exponent field gives 2^(1 - exponent).
-  const Value lost = (x - (sum - 1.0)) * 0.5;
-  const Value scale = FromBits(~factors.biased & Bits(x.Constant(kInfinity)));
-  const Value f = MulAdd(lost, scale, factors.mantissa - 1.0);
-  const Value result = LogOfSpecial(sum, MulAdd(factors.exponent, ln2, ReducedLog1p(f)));
+  const Value result = LogOfSpecial(x + 1.0, FiniteLog1p(x));
   return Select(Abs(x) < 0x1p-54, x, result);
+}
+
+Value Sinh(Value x) {
+  const Value size = Abs(x);
+  // Half of a tiny result may have been flushed.
+  return WithSignOf(x, AtLeast(SinhOrCosh(size, /*is_sinh=*/true), size));
+}
+
+Value Cosh(Value x) { return SinhOrCosh(Abs(x), /*is_sinh=*/false); }
+
+Value Asinh(Value x) {
+  const Value size = Abs(x);
+  const Value root = Sqrt(MulAdd(size, size, 1.0));
+  const Value square = size * size;
+  const Value result = InverseHyperbolic(size, size + square / (root + 1.0));
+  return WithSignOf(x, Select(size < 0x1p-54, size, result));
+}
+
+Value Acosh(Value x) {
+  const Value d = x - 1.0;
+  const Value result = InverseHyperbolic(x, d + Sqrt(MulAdd(d, d, d + d)));
+  return Select(x < 1.0, kNan, result);
+}
+
+Value Atanh(Value x) {
+  const Value size = Abs(x);
+  const Value twice = size + size;
+  return WithSignOf(x, Log1p(twice / (1.0 - size)) * 0.5);
 }
 
 Value Pow(Value x, Value y) {
@@ -363,23 +314,6 @@ Value Pow(Value x, Value y) {
   const Value result = Select(not_even & ~fractional, CopySign(magnitude, x), magnitude);
   const Value negative = x < 0.0;
   return Select(negative & (-kInfinity < x) & fractional, kNan, result);
-}
-
-Value Sin(Value x) { return SinOrCos(HloOpcode::kSin, x); }
-Value Cos(Value x) { return SinOrCos(HloOpcode::kCos, x); }
-
-// AtLeast misses a NaN in b, and a +0 in b beside a -0. The sum mends both, off the path through a.
-Value Maximum(Value a, Value b) {
-  // Against a plain zero, LLVM splits a long vector's minimum into a comparison and a mask.
-  const Value zero = Opaque(b.Constant(0));
-  const Value zero_or_nan = AtMost(AtLeast(b, -0.0), zero);
-  return AtLeast(a, b) + zero_or_nan;
-}
-
-// The two orders differ only for zeros and NaNs, where the union of their bits is right.
-Value Minimum(Value a, Value b) {
-  const Value one_way = Bits(AtMost(a, b));
-  return FromBits(one_way | Bits(AtMost(b, a)));
 }
 
 }  // namespace xla::math
