@@ -64,6 +64,21 @@ xla_library(
 )
 
 xla_library(
+    name = "select_arms",
+    srcs = ["select_arms.cc"],
+    hdrs = ["select_arms.h"],
+    deps = [
+        "//xla/loop_ir",
+        "//xla/machine:costs",
+    ],
+)
+
+xla_cc_test(
+    name = "select_arms_test",
+    deps = [":select_arms"],
+)
+
+xla_library(
     name = "generate",
     srcs = [
         "generate.cc",
@@ -74,6 +89,7 @@ xla_library(
     implementation_deps = [
         ":elementwise",
         ":machine_code",
+        ":select_arms",
         "//third_party/llvm",
     ],
     deps = [

@@ -399,7 +399,7 @@ class ElementwiseEmitter {
       rest = bits_ == 1 ? IntegerLike(rest, 0) : b_.CreateLShr(rest, 1);
       return Math(b_.CreateIsNotNull(rest));
     };
-    return RepeatWhileAny({Math(factor), Math(base), Math(exponent)}, step)[0].ir;
+    return math::RepeatWhileAny({Math(factor), Math(base), Math(exponent)}, step)[0].ir;
   }
 
   math::Emitter& emitter_;

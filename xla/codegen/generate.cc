@@ -17,6 +17,7 @@
 #include "xla/codegen/elementwise.h"
 #include "xla/codegen/gpu_operations.h"
 #include "xla/codegen/machine_code.h"
+#include "xla/codegen/select_arms.h"
 #include "xla/executable/calling_convention.h"
 
 namespace xla {
@@ -69,7 +70,7 @@ int CountMathFunctions(const loops::Function& function) {
 class Translator {
  public:
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
-      : source_(*source.function), target_(target), b_(module.getContext()), emitter_{b_, target}, outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions), values_(source_.ops.size()) {
+      : source_(*source.function), target_(target), b_(module.getContext()), emitter_{b_, target}, outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions), steps_(OrderSteps(source_, /*branches=*/!target.is_gpu)), values_(source_.ops.size()) {
     const bool is_gpu = target.is_gpu;
     llvm::FunctionType* type = llvm::FunctionType::get(
         b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
@@ -99,7 +100,7 @@ class Translator {
   }
 
   void Run() {
-    Translate(source_.blocks[0]);
+    Translate(steps_[0]);
     context_ ? Return(CallStatus::kOk) : b_.CreateRetVoid();
   }
 
@@ -128,16 +129,42 @@ class Translator {
 
   llvm::Value* Operand(const Op& op, int i, int piece = 0) const { return values_[op.operands[i]][piece]; }
 
-  void Translate(const loops::Block& block) {
-    for (loops::Value value : block.ops) {
-      const Op& op = source_.ops[value];
-      if (outlines_math_ && IsWorthACall(source_, op)) {
-        values_[value] = CallMathFunction(op);
-        continue;
+  void Translate(const std::vector<CodeStep>& steps) {
+    for (const CodeStep& step : steps) {
+      const Op& op = source_.ops[step.value];
+      if (!step.body.empty()) {
+        Branch(step);
+      } else if (outlines_math_ && IsWorthACall(source_, op)) {
+        values_[step.value] = CallMathFunction(op);
+      } else {
+        for (int i = 0; i < PieceCount(op); ++i) values_[step.value].push_back(Translate(op, PieceOf(op, i)));
       }
-      for (int i = 0; i < PieceCount(op); ++i) values_[value].push_back(Translate(op, PieceOf(op, i)));
     }
     emitter_.sines_and_cosines = {};
+  }
+
+  void Branch(const CodeStep& branch) {
+    math::Values conditions;
+    for (llvm::Value* piece : ConditionOf(branch.value))
+      conditions.push_back({&emitter_, branch.runs_when ? piece : b_.CreateNot(piece)});
+    const math::Values results = IfAny(conditions, [&] {
+      Translate(branch.body);
+      math::Values inside;
+      for (loops::Value value : branch.results) {
+        for (llvm::Value* piece : values_[value]) inside.push_back({&emitter_, piece});
+      }
+      return inside;
+    });
+    auto next = results.begin();
+    for (loops::Value value : branch.results) {
+      for (llvm::Value*& piece : values_[value]) piece = (next++)->ir;
+    }
+  }
+
+  // One scalar, if all lanes are alike.
+  const Pieces& ConditionOf(loops::Value value) const {
+    const Op& op = source_.ops[value];
+    return values_[op.kind == OpKind::kSplat ? op.operands[0] : value];
   }
 
   // One call takes all of the vector's registers, so that their chains still run side by side.
@@ -358,7 +385,7 @@ class Translator {
         values_[block.carried[i]].push_back(phi);
       }
     }
-    Translate(block);
+    Translate(steps_[op.body]);
     llvm::Value* counter = values_[block.carried[0]][0];
     llvm::Value* next = b_.CreateNSWAdd(counter, llvm::ConstantInt::getSigned(counter->getType(), op.numbers[0]));
     for (size_t i = 0; i < block.carried.size(); ++i) {
@@ -387,7 +414,7 @@ class Translator {
   void If(const Op& op) {
     llvm::BasicBlock* after = NewBlock();
     LeaveUnless(Operand(op, 0), after);
-    Translate(source_.blocks[op.body]);
+    Translate(steps_[op.body]);
     b_.CreateBr(after);
     ContinueAt(after);
   }
@@ -404,7 +431,7 @@ class Translator {
     llvm::Value* flag = context_ ? Field(context_, offsetof(CallContext, cancelled)) : nullptr;
     b_.CreateBr(top);
     b_.SetInsertPoint(top);
-    Translate(source_.blocks[op.body]);
+    Translate(steps_[op.body]);
     if (flag) {
       ReturnUnless(b_.CreateIsNull(b_.CreateLoad(b_.getInt8Ty(), flag, /*isVolatile=*/true)),
                    b_.getInt32(static_cast<uint32_t>(CallStatus::kCancelled)));
@@ -432,6 +459,7 @@ class Translator {
   llvm::IRBuilder<> b_;
   math::Emitter emitter_;
   const bool outlines_math_;
+  const std::vector<std::vector<CodeStep>> steps_;  // By block.
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
   llvm::BasicBlock* loop_exit_ = nullptr;

@@ -76,7 +76,8 @@ Value Cbrt(Value x) {
   const Value excess = cube.high - a + cube.low;
   const Value refined = MulAdd(excess, square * (-1.0 / 3), root);
   const Value result = refined * Select(is_small, x.Constant(shrink), 1 / shrink);
-  return Select(x + x == x, x, WithSignOf(x, result));
+  const Value twice = x + x;
+  return Select(twice == x, twice, WithSignOf(x, result));
 }
 
 // AtLeast misses a NaN in b, and a +0 in b beside a -0. The sum mends both, off the path through a.

@@ -293,6 +293,36 @@ Values SelectRarely(Value condition, absl::FunctionRef<Values()> rare, Values us
   return usual;
 }
 
+Values IfAny(const Values& conditions, absl::FunctionRef<Values()> body) {
+  llvm::IRBuilderBase& builder = BuilderOf(conditions[0]);
+  Value joined = conditions[0];
+  llvm::SmallVector<llvm::Value*> answers;
+  for (const Value& condition : absl::MakeSpan(conditions).subspan(1)) {
+    if (LaneCount(condition) == LaneCount(joined)) {
+      joined = joined | condition;
+    } else {
+      answers.push_back(AnyLane(condition));
+    }
+  }
+  answers.push_back(AnyLane(joined));
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  llvm::BasicBlock* after = NextBlock(builder, "after_any");
+  llvm::BasicBlock* inside = NextBlock(builder, "any");
+  builder.CreateCondBr(builder.CreateOr(answers), inside, after);
+
+  builder.SetInsertPoint(inside);
+  Values results = body();
+  inside = builder.GetInsertBlock();
+  builder.CreateBr(after);
+
+  builder.SetInsertPoint(after);
+  for (Value& result : results) {
+    llvm::PHINode* phi = StartPhi(result, inside);
+    phi->addIncoming(llvm::Constant::getNullValue(phi->getType()), before);
+  }
+  return results;
+}
+
 Values RepeatWhileAny(Values state, absl::FunctionRef<Value(Values& state)> body) {
   llvm::IRBuilderBase& builder = BuilderOf(state[0]);
   llvm::BasicBlock* before = builder.GetInsertBlock();

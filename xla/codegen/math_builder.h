@@ -112,6 +112,8 @@ Value CallLibrary(HloOpcode function, absl::Span<const Value> operands);
 Value CallExtended(HloOpcode function, Value x);
 // Select(condition, rare(), usual), with `rare` emitted on a cold path that runs only if some lane needs it.
 Values SelectRarely(Value condition, absl::FunctionRef<Values()> rare, Values usual);
+// Runs `body` if any lane of the conditions is true. Gives its results, or else zeros.
+Values IfAny(const Values& conditions, absl::FunctionRef<Values()> body);
 // Runs `body`, which updates the state, and again for as long as it returns true in any lane.
 Values RepeatWhileAny(Values state, absl::FunctionRef<Value(Values& state)> body);
 // body(operands), as a call. A module holds one function for each name and list of types.

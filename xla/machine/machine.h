@@ -27,7 +27,6 @@ struct Machine {
   bool has_fma = false;
   bool has_rounding = false;     // Instructions for floor, ceil and the like.
   bool has_fast_gather = false;  // Faster than loading lane by lane, for elements of 32 and 64 bits.
-  bool converts_f16 = false;     // Instructions that convert between f16 and f32.
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
 

@@ -23,7 +23,6 @@ constexpr Machine kMachines[] = {
         .vector_bytes = 32,
         .has_fma = true,
         .has_rounding = true,
-        .converts_f16 = true,
         .converts_by_halves = true,
     },
     {
@@ -37,7 +36,6 @@ constexpr Machine kMachines[] = {
         .has_fma = true,
         .has_rounding = true,
         .has_fast_gather = true,
-        .converts_f16 = true,
         .level2_bytes = 1 << 20,
     },
 };

@@ -1,4 +1,5 @@
-// The inverse functions and sqrt follow Kahan, "Branch cuts for complex elementary functions".
+// The inverse functions and sqrt follow Kahan, "Branch cuts for complex elementary functions". Where a formula
+// selects a short form for moderate numbers, generated code skips the general one unless it is needed.
 #include "xla/passes/types/complex_math.h"
 
 #include <limits>
@@ -48,9 +49,21 @@ Term SquaredRatio(Parts z) {
   return ratio * ratio;
 }
 
-// Smith's method.
-Parts Divide(Parts a, Parts b) {
-  const double largest = a.re.type() == F32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+double Largest(Term x) {
+  return x.type() == F32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
+// Smith's method, for b other than 0, and parts that do not overflow when they are added.
+Parts DivideModerate(Parts a, Parts b) {
+  const Term turn = Abs(b.re) < Abs(b.im);
+  a = Select(turn, OverI(a), a);
+  b = Select(turn, OverI(b), b);
+  const Term ratio = b.im / b.re;
+  const Term divisor = b.re + b.im * ratio;
+  return {(a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor};
+}
+
+Parts DivideAny(Parts a, Parts b) {
   const auto direction = [](Parts z) {
     return Parts{CopySign(Convert(IsInfinite(z.re), z.re.type()), z.re),
                  CopySign(Convert(IsInfinite(z.im), z.im.type()), z.im)};
@@ -61,20 +74,18 @@ Parts Divide(Parts a, Parts b) {
   const Term is_by_zero = IsZero(b);
   a = Select(infinite, direction(a), a);
   b = Select(vanishes, direction(b), b);
-  // Each sum below may double its terms.
-  const Term halve_a = Larger(a) > largest / 2;
-  const Term halve_b = Larger(b) > largest / 2;
-  a = Select(halve_a, Scaled(a, 0.5), a);
-  b = Select(halve_b, Scaled(b, 0.5), b);
-  const Term turn = Abs(b.re) < Abs(b.im);
-  a = Select(turn, OverI(a), a);
-  b = Select(turn, OverI(b), b);
-  const Term ratio = b.im / b.re;
-  const Term divisor = b.re + b.im * ratio;
-  const Term undo = Select(halve_a ^ halve_b, Select(halve_a, Like(ratio, 2), 0.5), 1);
+  const Term halve_a = Larger(a) > Largest(a.re) / 2;
+  const Term halve_b = Larger(b) > Largest(a.re) / 2;
+  const Parts quotient = DivideModerate(Select(halve_a, Scaled(a, 0.5), a), Select(halve_b, Scaled(b, 0.5), b));
+  const Term undo = Select(halve_a ^ halve_b, Select(halve_a, Like(a.re, 2), 0.5), 1);
   const Term factor = Select(infinite, kInfinity, Select(vanishes, 0, undo));
-  const Parts quotient = {(a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor};
   return Select(is_by_zero, by_zero, Scaled(quotient, factor));
+}
+
+Parts Divide(Parts a, Parts b) {
+  const Term size = Abs(b.re) + Abs(b.im);
+  const Term is_moderate = (size > 0) & (Abs(a.re) + Abs(a.im) + size < Largest(size) / 2);
+  return Select(is_moderate, DivideModerate(a, b), DivideAny(a, b));
 }
 
 // From here on, parts are f64.
@@ -295,14 +306,14 @@ Parts Convert(Parts z, PrimitiveType type) { return {Convert(z.re, type), Conver
 }  // namespace
 
 Term Magnitude(Parts z) {
-  if (z.re.type() == F32) {
-    const Parts wide = Convert(z, F64);
-    return Select(IsInfinite(z), kInfinity, Convert(Sqrt(wide.re * wide.re + wide.im * wide.im), F32));
-  }
-  const Term size = Larger(z);
-  const Term scale = Select(size > kHuge, 0x1p-600, Select(size < kTiny, 0x1p600, Like(size, 1)));
-  const Parts scaled = Scaled(z, scale);
-  return Select(IsInfinite(z), kInfinity, Sqrt(scaled.re * scaled.re + scaled.im * scaled.im) / scale);
+  const auto squared = [](Parts x) { return x.re * x.re + x.im * x.im; };
+  const bool is_single = z.re.type() == F32;
+  const double huge = is_single ? 0x1p50 : kHuge;
+  const double shrink = is_single ? 0x1p-90 : 0x1p-600;
+  const Term square = squared(z);
+  const Term scale = Select(square > 1, shrink, Like(square, 1 / shrink));
+  const Term extreme = Select(IsInfinite(z), kInfinity, Sqrt(squared(Scaled(z, scale))) / scale);
+  return Select((square > 1 / (huge * huge)) & (square < huge * huge), Sqrt(square), extreme);
 }
 
 Term CompareParts(ComparisonDirection direction, Parts a, Parts b) {

@@ -31,7 +31,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
+           LegalizeTypes(target.has_fma ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(), RewriteLibraryCalls(target),
