@@ -87,21 +87,24 @@ class _BytecodePrinter:
 def _hide_complex_function(primitive: Any, name: str, operation: Callable[[Any], Any]) -> None:
     """Wraps the function in a composite when it is complex, which any backend may replace by its decomposition.
 
-    jaxlib otherwise expands it before a plugin sees it, into a formula that is wrong on a branch cut or at a pole.
+    jaxlib otherwise expands it before a plugin sees it, into a formula that is slow, or wrong on a branch cut or at a
+    pole.
     """
     usual = mlir_internals._lowerings[primitive].rule
 
     def lower(context: Any, x: Any, **parameters: Any) -> Any:
-        (result,) = context.avals_out
-        if result.dtype.kind != "c" or parameters.get("accuracy"):
+        if context.avals_in[0].dtype.kind != "c" or parameters.get("accuracy"):
             return usual(context, x, **parameters)
+        result = x.type
+        if context.avals_out[0].dtype.kind != "c":
+            result = ir.RankedTensorType.get(x.type.shape, ir.ComplexType(x.type.element_type).element_type)
         module = context.module_context
         with ir.InsertionPoint(module.module.body):
-            decomposition = func.FuncOp(name, ([x.type], [x.type]), visibility="private")  # type: ignore[call-arg]
+            decomposition = func.FuncOp(name, ([x.type], [result]), visibility="private")  # type: ignore[call-arg]
         symbol = module.symbol_table.insert(decomposition).value
         with ir.InsertionPoint(decomposition.add_entry_block()):
             func.return_([operation(decomposition.arguments[0])])
-        return stablehlo.CompositeOp([x.type], [x], name=f"ferrule.{name}", decomposition=symbol).results  # type: ignore[call-arg]
+        return stablehlo.CompositeOp([result], [x], name=f"ferrule.{name}", decomposition=symbol).results  # type: ignore[call-arg]
 
     mlir.register_lowering(primitive, lower, platform="cpu")
 
@@ -145,6 +148,7 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
     _hide_unknown_flags()
     xla_client.load_pjrt_plugin_with_c_api(name, _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS))
     _core.set_hlo_encoder(_encode_hlo)
+    _hide_complex_function(jax.lax.abs_p, "abs", stablehlo.abs)
     _hide_complex_function(jax.lax.sqrt_p, "sqrt", stablehlo.sqrt)
     _hide_complex_function(jax.lax.log1p_p, "log_plus_one", stablehlo.log_plus_one)
     _hide_complex_function(jax.lax.atan_p, "atan", chlo.atan)

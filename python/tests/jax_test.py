@@ -308,7 +308,7 @@ def test_a_short_sum_has_the_same_bits_whatever_it_is_fused_with(length):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_functions_that_jaxlib_would_expand(dtype):
     z = np.array([complex(-4, 0.0), complex(-4, -0.0), complex(-0.0, 3), complex(1e-30, 1), 2 - 5j], dtype)
-    for name in ["sqrt", "arctan"]:
+    for name in ["abs", "sqrt", "arctan"]:
         np.testing.assert_allclose(jax.jit(getattr(jnp, name))(z), getattr(np, name)(z), rtol=1e-6)
     np.testing.assert_allclose(jnp.log1p(dtype(-1 + 1e-30j)), np.log(1e-30j), rtol=1e-6)
     check(jax.grad(lambda z: jnp.sqrt(z).real + jnp.arctan(z).imag), dtype(1 + 2j), tolerance=1e-6)

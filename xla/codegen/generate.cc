@@ -67,6 +67,29 @@ int CountMathFunctions(const loops::Function& function) {
   return count;
 }
 
+using Chain = std::vector<llvm::Instruction*>;
+
+Chain InstructionsAfter(llvm::Instruction* before, llvm::BasicBlock& block) {
+  Chain chain;
+  for (auto next = before ? ++before->getIterator() : block.begin(); next != block.end(); ++next) chain.push_back(&*next);
+  return chain;
+}
+
+// Lets independent chains at the end of a block take turns. One after the other, the first two would fill the core's
+// scheduler with instructions that wait.
+void Interleave(const std::vector<Chain>& chains, llvm::BasicBlock& block) {
+  size_t longest = 0;
+  for (const Chain& chain : chains) {
+    if (std::ranges::any_of(chain, &llvm::Instruction::mayReadOrWriteMemory)) return;
+    longest = std::max(longest, chain.size());
+  }
+  for (size_t i = 0; i < longest; ++i) {
+    for (const Chain& chain : chains) {
+      if (i < chain.size()) chain[i]->moveBefore(block, block.end());
+    }
+  }
+}
+
 class Translator {
  public:
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
@@ -137,10 +160,22 @@ class Translator {
       } else if (outlines_math_ && IsWorthACall(source_, op)) {
         values_[step.value] = CallMathFunction(op);
       } else {
-        for (int i = 0; i < PieceCount(op); ++i) values_[step.value].push_back(Translate(op, PieceOf(op, i)));
+        TranslatePieces(op, values_[step.value]);
       }
     }
     emitter_.sines_and_cosines = {};
+  }
+
+  void TranslatePieces(const Op& op, Pieces& pieces) {
+    llvm::BasicBlock* block = b_.GetInsertBlock();
+    const bool interleaves = !target_.is_gpu && PieceCount(op) > 1 && IsWorthACall(source_, op);
+    std::vector<Chain> chains;
+    for (int i = 0; i < PieceCount(op); ++i) {
+      llvm::Instruction* before = block->empty() ? nullptr : &block->back();
+      pieces.push_back(Translate(op, PieceOf(op, i)));
+      if (interleaves) chains.push_back(InstructionsAfter(before, *block));
+    }
+    if (b_.GetInsertBlock() == block) Interleave(chains, *block);
   }
 
   void Branch(const CodeStep& branch) {
@@ -334,12 +369,25 @@ class Translator {
       return Gather(type, Offset(base, offset * width), Lanes({is_narrow ? S32 : S64, lanes}, 0, stride));
     }
     const auto span = static_cast<int>(std::abs(stride) * (lanes - 1) + 1);
-    llvm::Value* all = b_.CreateAlignedLoad(TypeOf({element, span}, /*in_memory=*/true),
-                                            Offset(base, (offset + lowest) * width), llvm::Align(width));
-    if (lanes == 1 || stride == 1) return all;
+    const auto load = [&](int first, int count) {
+      return b_.CreateAlignedLoad(TypeOf({element, count}, /*in_memory=*/true),
+                                  Offset(base, (offset + lowest + first) * width), llvm::Align(width));
+    };
+    llvm::Value* result = load(0, lanes);
+    if (lanes == 1 || stride == 1) return result;
+    // Whole vectors, of which the last is moved back. LLVM would load a span of odd length in small parts.
     std::vector<int> taken(lanes);
-    for (int i = 0; i < lanes; ++i) taken[i] = static_cast<int>(i * stride - lowest);
-    return b_.CreateShuffleVector(all, taken);
+    for (int i = 0; i < lanes; ++i) taken[i] = std::min(static_cast<int>(i * stride - lowest), lanes - 1);
+    result = b_.CreateShuffleVector(result, taken);
+    for (int done = lanes; done < span; done += lanes) {
+      const int first = std::min(done, span - lanes);
+      for (int i = 0; i < lanes; ++i) {
+        const auto place = static_cast<int>(i * stride - lowest);
+        taken[i] = place >= done && place < done + lanes ? lanes + place - first : i;
+      }
+      result = b_.CreateShuffleVector(result, load(first, lanes), taken);
+    }
+    return result;
   }
 
   llvm::Value* Gather(loops::Type type, llvm::Value* base, llvm::Value* offsets) {

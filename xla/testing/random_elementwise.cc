@@ -185,6 +185,15 @@ void AddSelection(Scope& s) {
   s.Keep({condition, {}});
   if (s.dice.Percent(20)) return;
   if (s.dice.Percent(10)) condition = s.Operand(PRED, {}, Need::kExact).hlo;
+  if (IsRoomyFloat(x.type()) && s.dice.Percent(40)) {  // Arms that are costly enough to be skipped, and still exact.
+    HloInstruction* shared = s.Emit(kRemainder, {s.Emit(kSqrt, {s.Emit(kAbs, {x.hlo})}), y.hlo});
+    for (int64_t selects = s.dice.Between(1, 3); selects > 0; --selects) {
+      Instructions operands = {condition, s.Emit(kRemainder, {SecondOperand(s, x, Need::kExact).hlo, shared}), x.hlo};
+      if (s.dice.Percent(25)) std::swap(operands[1], operands[2]);
+      s.Keep({s.Emit(kSelect, operands), {}});
+    }
+    return;
+  }
   if (s.dice.Percent(60)) x = s.Operand(s.dice.Type(), x.dims(), Need::kAnything);
   if (y.type() != x.type() || s.dice.Percent(50)) y = SecondOperand(s, x, Need::kAnything);
   s.Keep({s.Emit(kSelect, {condition, x.hlo, y.hlo}), Either(x.facts, y.facts)});

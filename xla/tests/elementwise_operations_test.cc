@@ -132,6 +132,16 @@ TEST(Conversions, RoundOnce) {
   Expect("convert", {"f32: 1e9, 0.3"}, "f4e2m1fn: 6, 0.5");
 }
 
+// 31745 is a signaling NaN, which a processor's conversions would make quiet.
+TEST(Conversions, LeaveMovedHalvesAsTheyAre) {
+  ExpectValues(R"(bits = u16[3] constant({32256, 31745, 15360})  p = pred[3] constant({false, true, false})
+      x = f16[3] bitcast-convert(bits)  sum = add(x, x)  finite = select(p, x, sum)  part = f16[2] slice(finite), slice={[1:3]}
+      sorted = sort(x), dimensions={0}, to_apply=less
+      a = u16[2] bitcast-convert(part)  b = u16[3] bitcast-convert(sorted)  t = tuple(a, b))",
+               {"u16[2] {31745, 16384}", "u16[3] {15360, 31745, 32256}"}, {},
+               "less { a = f16[] parameter(0)  b = f16[] parameter(1)  r = compare(a, b), direction=LT, type=TOTALORDER }");
+}
+
 TEST(Conversions, ReadBitsFromTheLowEnd) {
   Expect("bitcast-convert", {"f32: 1, -0"}, "u32: 1065353216, 2147483648");
   ExpectValues("x = u32[] constant(67305985)  y = u8[4] bitcast-convert(x)", {"u8[4] {1, 2, 3, 4}"});

@@ -132,10 +132,12 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
                                       " units in the last place of ", TypeName(type), ", and the least is ", best));
     }
   }
-  // Narrower floats are computed in f32 anyway, and c64 in f64.
-  if (function->Is(kSqrt) || (type != F32 && type != F64)) return function;
-  if (type == F32)
-    return Convert(formula::Apply(function->opcode(), {Convert(maker.AsTerm(function->operand(0)), F64)}), F32).get();
+  // A real root is rounded correctly. Narrower floats are computed in f32 anyway, and the other functions of c64 in f64.
+  if (type == (function->Is(kSqrt) ? C64 : F32)) {
+    const Term wide = Convert(maker.AsTerm(function->operand(0)), type == F32 ? F64 : C128);
+    return Convert(formula::Apply(function->opcode(), {wide}), type).get();
+  }
+  if (function->Is(kSqrt) || type != F64) return function;
   function->mutable_attributes().SetInt(
       Attr::kAccuracy, accuracy.mode == ResultAccuracy::kHighest ? Accuracy::kHighest : Accuracy::kOneUlp);
   return function;

@@ -192,6 +192,35 @@ TEST(Code, IsVectorisedForEachInstructionSetAndCallsNothing) {
                 "CHECK-NOT: {{call|ymm}}\n CHECK: mulps {{.*}}xmm\n CHECK: divps {{.*}}xmm\n CHECK-NOT: {{call|ymm}}"));
 }
 
+TEST(Code, ConvertsHalvesInHardware) {
+  constexpr std::string_view kBody = "x = f16[4096] parameter(0)  y = add(x, x)";
+  EXPECT_TRUE(FileCheck(Assembly(kBody, "avx2"), "CHECK: vcvtph2ps {{.*}}ymm\n CHECK: vcvtps2ph {{.*}}ymm"));
+  EXPECT_TRUE(FileCheck(Assembly(kBody, "baseline"), "CHECK-NOT: call\n CHECK: addps\n CHECK-NOT: call"));
+}
+
+TEST(Code, KeepsNarrowFloatsNarrowInMemory) {
+  for (const std::string_view type : {"f16", "bf16"}) {
+    const LoweredProgram program = Lowered(
+        absl::StrCat("x = ", type, "[512,512] parameter(0)  e = tanh(x)  t = transpose(e), dimensions={1,0}  y = add(e, t)"), "");
+    for (const loops::Function& function : program.functions) {
+      for (const loops::Op& op : function.ops) {
+        if (op.kind != loops::OpKind::kStore) continue;
+        EXPECT_EQ(ByteWidth(function.ops[op.operands[1]].type.element), 2) << type;
+      }
+    }
+  }
+}
+
+TEST(Code, ALongChainOfMathFunctionsCallsOneCopy) {
+  const auto chain = [](int length) {
+    std::string body = "y0 = f32[64] parameter(0)";
+    for (int i = 0; i < length; ++i) absl::StrAppend(&body, " y", i + 1, " = tanh(y", i, ")");
+    return Assembly(body, "avx2");
+  };
+  EXPECT_TRUE(FileCheck(chain(5), "CHECK-NOT: call"));
+  EXPECT_TRUE(FileCheck(chain(200), "CHECK-COUNT-200: call\n CHECK: vdivps\n CHECK-NOT: vdivps"));
+}
+
 TEST(Code, InterleavesVectorsThatAreWrittenAlongAShortMinorAxis) {
   EXPECT_TRUE(FileCheck(Assembly("x = f32[3,9000] parameter(0)  y = transpose(x), dimensions={1,0}", "avx2"),
                         "CHECK-NOT: {{vmovss|vextractps}}\n CHECK: vmovups %ymm\n CHECK-NOT: {{vmovss|vextractps}}"));

@@ -7,7 +7,8 @@
 //   - dot and convolution, whose operands and result have one type, which is not pred;
 //   - infeed, outfeed, after-all, add-dependency, custom-call, seed, packed-fft, communicate and device-id;
 //   - the elementwise ones but complex, real, imag and reduce-precision. A bitcast-convert keeps its width, and the
-//     only arithmetic on pred is and, or, xor, not, compare and select.
+//     only arithmetic on pred is and, or, xor, not, compare and select;
+//   - converts of bf16, and on some targets f16, to and from f32, and their bitcast-converts.
 // Reducers, combiners and comparators hold only parameters, constants, elementwise operations and barriers, all on
 // scalars, and a root tuple.
 #pragma once

@@ -88,6 +88,20 @@ Parts Divide(Parts a, Parts b) {
   return Select(is_moderate, DivideModerate(a, b), DivideAny(a, b));
 }
 
+Term SquaredMagnitude(Parts z) { return z.re * z.re + z.im * z.im; }
+
+// Whether a squared magnitude is far from overflow and underflow.
+Term IsModerate(Term square) {
+  const double limit = square.type() == F32 ? 0x1p100 : kHuge * kHuge;
+  return (square > 1 / limit) & (square < limit);
+}
+
+// The square root of z, given the sizes of its larger and its smaller part.
+Parts RootFrom(Term major, Term minor, Parts z) {
+  const Parts root = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
+  return {root.re, CopySign(root.im, z.im)};
+}
+
 // From here on, parts are f64.
 
 Parts Exp(Parts z) {
@@ -131,10 +145,8 @@ Parts Sqrt(Parts z) {
   const Term root_of_scale = Select(size > kHuge, 0.5, Select(size < kTiny, 0x1p30, Like(size, 1)));
   const Parts scaled = Scaled(z, root_of_scale * root_of_scale);
   const Term major = Sqrt((Abs(scaled.re) + Magnitude(scaled)) * 0.5) / root_of_scale;
-  const Term minor = Select(IsZero(z), 0, Abs(z.im) / (2 * major));
-  const Parts root = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
-  const Term unbounded = IsInfinite(z.im);
-  return {Select(unbounded, kInfinity, root.re), CopySign(Select(unbounded, kInfinity, root.im), z.im)};
+  const Parts root = RootFrom(major, Select(IsZero(z), 0, Abs(z.im) / (2 * major)), z);
+  return Select(IsInfinite(z.im), {Like(z.re, kInfinity), z.im}, root);
 }
 
 Parts Polar(Term size, Term angle) { return {size * Cos(angle), TimesOrZero(size, Sin(angle))}; }
@@ -158,13 +170,7 @@ struct Hyperbolas {
   Term cosh;
 };
 
-// Both from one exponential. They overflow when it does.
-Hyperbolas HyperbolasOf(Term x) {
-  const Term growth = Apply(HloOpcode::kExpm1, {Abs(x)});
-  const Term decay = 1 / (growth + 1);
-  const Term sinh = 0.5 * (growth + Select(growth < 1, growth * decay, 1 - decay));
-  return {CopySign(sinh, x), sinh + decay};
-}
+Hyperbolas HyperbolasOf(Term x) { return {Apply(HloOpcode::kSinh, {x}), Apply(HloOpcode::kCosh, {x})}; }
 
 // sinh(z), or else cosh(z).
 Parts Hyperbolic(Parts z, bool odd) {
@@ -286,8 +292,6 @@ std::optional<Parts> Function(HloOpcode opcode, Parts z, Parts w) {
       return OverI(Sinh(TimesI(z)));
     case HloOpcode::kSinh:
       return Sinh(z);
-    case HloOpcode::kSqrt:
-      return Sqrt(z);
     case HloOpcode::kTan:
       return OverI(Tanh(TimesI(z)));
     case HloOpcode::kTanh:
@@ -306,14 +310,11 @@ Parts Convert(Parts z, PrimitiveType type) { return {Convert(z.re, type), Conver
 }  // namespace
 
 Term Magnitude(Parts z) {
-  const auto squared = [](Parts x) { return x.re * x.re + x.im * x.im; };
-  const bool is_single = z.re.type() == F32;
-  const double huge = is_single ? 0x1p50 : kHuge;
-  const double shrink = is_single ? 0x1p-90 : 0x1p-600;
-  const Term square = squared(z);
+  const double shrink = z.re.type() == F32 ? 0x1p-90 : 0x1p-600;
+  const Term square = SquaredMagnitude(z);
   const Term scale = Select(square > 1, shrink, Like(square, 1 / shrink));
-  const Term extreme = Select(IsInfinite(z), kInfinity, Sqrt(squared(Scaled(z, scale))) / scale);
-  return Select((square > 1 / (huge * huge)) & (square < huge * huge), Sqrt(square), extreme);
+  const Term extreme = Select(IsInfinite(z), kInfinity, Sqrt(SquaredMagnitude(Scaled(z, scale))) / scale);
+  return Select(IsModerate(square), Sqrt(square), extreme);
 }
 
 Term CompareParts(ComparisonDirection direction, Parts a, Parts b) {
@@ -336,6 +337,12 @@ std::optional<Parts> ApplyToParts(HloOpcode opcode, absl::Span<const Parts> oper
       return Add(Multiply(z, operands[1]), w);
     case HloOpcode::kDivide:
       return Divide(z, w);
+    case HloOpcode::kSqrt: {
+      const Term square = SquaredMagnitude(z);
+      const Term major = Sqrt((Abs(z.re) + Sqrt(square)) * 0.5);
+      const Parts root = RootFrom(major, Abs(z.im) / (major + major), z);
+      return Select(IsModerate(square), root, Convert(Sqrt(Convert(z, F64)), z.re.type()));
+    }
     case HloOpcode::kMaximum:
       return Extreme(ComparisonDirection::kGe, z, w);
     case HloOpcode::kMinimum:

@@ -235,6 +235,14 @@ TEST(SplitComplex, FunctionsAtTheEdges) {
   }
 }
 
+TEST(SplitComplex, SingleRootsAndMagnitudesAtTheEdges) {
+  const Literal z = LiteralOrDie("c64[7] {(0, -0), (1e-45, 0), (3e-30, -4e-30), (-3e30, 4e30), (2e38, 2e38), (-inf, 1), (1, inf)}");
+  for (const char* function : {"abs", "sqrt"}) {
+    ExpectSameValues(Substitute("z = c64[7] parameter(0)  r = $0(z)", function), "",
+                     {.tolerance = ErrorSpec(0, 3e-7), .arguments = {z}});
+  }
+}
+
 TEST(SplitComplex, DivisionAtTheEdges) {
   const auto module = ParseEntryOrDie("a = c64[6] parameter(0)  b = c64[6] parameter(1)  r = divide(a, b)");
   const Literal a = LiteralOrDie("c64[6] {(1, -1), (inf, 1), (1, 1), (3e38, 3e38), (1e-30, 0), (0, 0)}");

@@ -27,6 +27,9 @@ constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide 
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
 constexpr int64_t kMinIterationsForTwoChains = 1 << 16;
+// A math function is one long chain, and runs up to 1.5 times as fast beside two or three others.
+constexpr int kMaxMathOperationsPerVector = 320;
+constexpr int64_t kMinIterationsForWideMath = 1 << 15;
 constexpr int kMaxTransposedOperations = 12;
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
 // A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
@@ -290,11 +293,18 @@ class LoopScheduler {
     return true;
   }
 
+  bool HasLongRunOfMath() const {
+    const auto is_costly = [](const HloInstruction* x) { return HasTrait(x->opcode(), kCostly); };
+    return nest_.reductions().empty() && nest_.iterations() >= kMinIterationsForWideMath &&
+           std::ranges::any_of(nest_.fusion().callee()->instructions(), is_costly);
+  }
+
   // How many registers a vector should span, if the axis allows it.
   int WantedRegisters(const Axis& axis) const {
     if (axis.is_reduced && axis.extent <= kMaxVectorsInShortSum * width_ && HasFloatSum()) return kRegistersPerShortSum;
     const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
-    const int registers = std::clamp(kMaxOperationsPerVector / operations, 1, kMaxRegistersPerValue);
+    const int budget = HasLongRunOfMath() ? kMaxMathOperationsPerVector : kMaxOperationsPerVector;
+    const int registers = std::clamp(budget / operations, 1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
                                  operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};
     return is_wide_product ? 2 * registers : registers;
