@@ -1,5 +1,6 @@
 #include "xla/codegen/machine_code.h"
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
 #include <map>
@@ -163,14 +164,25 @@ bool IsSkippedOnCpu(std::string_view pass) {
 // LLVM has no switch for most passes of a back end, so they are dropped as it adds them.
 class CpuPassManager : public llvm::legacy::PassManager {
  public:
+  explicit CpuPassManager(const llvm::Module& module)
+      : hoists_(std::ranges::all_of(module, [](const llvm::Function& function) {
+          return function.getInstructionCount() <= kMaxInstructionsForHoisting;
+        })) {}
+
   void add(llvm::Pass* pass) override {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
-    if (info && IsSkippedOnCpu(info->getPassArgument())) {
+    const std::string_view name = info ? info->getPassArgument() : "";
+    if (IsSkippedOnCpu(name) || (!hoists_ && name == "early-machinelicm")) {
       delete pass;
     } else {
       PassManager::add(pass);
     }
   }
+
+ private:
+  // A longer function has far more constants than registers, and the allocator takes quadratic time to put them back.
+  static constexpr unsigned kMaxInstructionsForHoisting = 5'000;
+  const bool hoists_;
 };
 
 absl::Status PrepareFunctions(llvm::Module& module, const Machine& target) {
@@ -204,7 +216,7 @@ absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Machine& t
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
   std::unique_ptr<llvm::legacy::PassManager> passes =
-      target.is_gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>();
+      target.is_gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>(module);
   passes->add(llvm::createSROAPass());
   const bool as_text = format == CodeFormat::kAssembly || target.is_gpu;
   const auto file_type = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;

@@ -10,7 +10,7 @@ enum class F16Conversions : bool { kByFormula, kInHardware };
 // Each complex array becomes two real ones.
 Pass SplitComplex();
 // Floats narrower than f32 and integers narrower than a byte are stored as unsigned integers, and computed in f32, s8
-// or u8. On the way between u16 and f32, a bf16 keeps its type, and so does an f16 that the hardware converts.
+// or u8. Roundings to bf16 stay converts, as do all conversions of f16 if the hardware has them.
 Pass WidenNarrowTypes(F16Conversions f16);
 
 // Leaves only core types, and may leave nested tuples. It follows ExpandOperations. Where memory is seen from outside

@@ -90,7 +90,7 @@ TEST(WidenNarrowTypes, FloatArithmeticRoundsAfterEachOperation) {
 
 TEST(WidenNarrowTypes, AChainIsDecodedAndEncodedOnlyAtItsEnds) {
   const auto module = InCore("x = bf16[8] parameter(0)  a = add(x, x)  b = bf16[2,4] reshape(a)  c = multiply(b, b)");
-  EXPECT_EQ(CountInstructions(*module, kConvert), 2);
+  EXPECT_EQ(CountInstructions(*module, kBitcastConvert), 2);
 }
 
 TEST(WidenNarrowTypes, SmallIntegers) {

@@ -21,10 +21,6 @@ constexpr int64_t kQuietBit = 0x00400000;
 
 constexpr int64_t kExponentOnlyNan = 0xff;
 
-bool CoreConverts(PrimitiveType type, F16Conversions f16) {
-  return type == BF16 || (type == F16 && f16 == F16Conversions::kInHardware);
-}
-
 Term BitsOf(Term x) { return Bitcast(x, SignedType(BitWidth(x.type()))); }
 int SignPosition(const FloatFormat& format) { return format.exponent_bits + format.mantissa_bits; }
 double SmallestNormal(const FloatFormat& format) { return std::ldexp(1.0, 1 - format.bias); }
@@ -46,6 +42,7 @@ Term DecodeFloat(Term stored, PrimitiveType type) {
   const FloatFormat format = FormatOf(type);
   const int shift = kMantissaBits - format.mantissa_bits;
   const Term bits = Convert(stored, S32);
+  if (type == BF16) return Bitcast(bits << shift, F32);
   if (format.specials == FloatFormat::kUnsignedExponent) {
     // The same bit makes the one subnormal, and the NaN.
     return Bitcast(Select((bits == 0) | (bits == kExponentOnlyNan), (bits << shift) | kQuietBit, bits << shift), F32);
@@ -155,8 +152,10 @@ PrimitiveType WideType(PrimitiveType type) {
   return !IsNarrow(type) ? type : IsFloat(type) ? F32 : IsSigned(type) ? S8 : U8;
 }
 
+bool IsInHardware(PrimitiveType type, F16Conversions f16) { return type == F16 && f16 == F16Conversions::kInHardware; }
+
 Term Decode(Term bits, PrimitiveType type, F16Conversions f16) {
-  if (CoreConverts(type, f16)) return Convert(Bitcast(bits, type), F32);
+  if (IsInHardware(type, f16)) return Convert(Bitcast(bits, F16), F32);
   return IsFloat(type) ? DecodeFloat(bits, type) : WrapInteger(bits, type);
 }
 
@@ -164,13 +163,13 @@ Term Encode(Term wide, PrimitiveType type, F16Conversions f16) {
   const HloInstruction& source = *wide.get();
   if (source.Is(HloOpcode::kConvert) && source.operand(0)->type() == type)
     return Bitcast(wide.With(source.operand(0)), U16);
-  if (type == F16 && CoreConverts(type, f16)) return Bitcast(Convert(wide, F16), U16);
+  if (IsInHardware(type, f16)) return Bitcast(Convert(wide, F16), U16);
   return Convert(IsFloat(type) ? EncodeFloat(wide, type) : LowBits(wide, type), StoredType(type));
 }
 
 Term RoundTo(Term x, PrimitiveType type, F16Conversions f16) {
   if (type == F8E8M0FNU) return RoundToPowerOfTwo(x, type);
-  if (CoreConverts(type, f16)) return Convert(Convert(AsSingle(x, type), type), F32);
+  if (type == BF16 || IsInHardware(type, f16)) return Convert(Convert(AsSingle(x, type), type), F32);
   if (IsFloat(type)) return RoundFloat(AsSingle(x, type), type);
   if (!IsFloat(x.type())) return WrapInteger(x, type);
   const int count = 1 << BitWidth(type);

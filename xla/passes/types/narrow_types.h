@@ -12,6 +12,7 @@ bool IsNarrow(PrimitiveType type);
 PrimitiveType StoredType(PrimitiveType type);  // u8 or u16.
 PrimitiveType WideType(PrimitiveType type);    // f32, s8 or u8.
 
+bool IsInHardware(PrimitiveType type, F16Conversions f16);
 // These two are exact, and undo each other even for a NaN's payload, except that the hardware makes a NaN quiet. They
 // never compute with an f32 subnormal.
 Term Decode(Term bits, PrimitiveType type, F16Conversions f16 = F16Conversions::kByFormula);

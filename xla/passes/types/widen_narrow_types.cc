@@ -134,7 +134,7 @@ class Widener {
   }
 
   // Whether its conversions make a NaN quiet. What only moves or orders such elements must not use them.
-  bool LosesNans(PrimitiveType type) const { return type == F16 && f16_ == F16Conversions::kInHardware; }
+  bool LosesNans(PrimitiveType type) const { return formula::IsInHardware(type, f16_); }
   static bool Orders(const HloInstruction& x) {
     return x.Is(HloOpcode::kSort) || x.Is(HloOpcode::kTopK) || x.integer(Attr::kTotalOrder);
   }
