@@ -32,18 +32,18 @@ struct Function {
 
 #define UNARY(expression) [](Exact x, Exact) { return expression; }
 constexpr Function kFunctions[] = {
-    {kExp, UNARY(expl(x)), 4, 4},           {kExp2, UNARY(exp2l(x)), 2.5, 1.5},
-    {kExpm1, UNARY(expm1l(x)), 4, 4},       {kLog, UNARY(logl(x)), 2, 2.5},
-    {kLog2, UNARY(log2l(x)), 4, 4},         {kLog1p, UNARY(log1pl(x)), 2, 2},
-    {kTanh, UNARY(tanhl(x)), 4, 4},         {kLogistic, UNARY(1 / (1 + expl(-x))), 3.5, 3.5},
-    {kErf, UNARY(erfl(x)), 4, 4},           {kSin, UNARY(sinl(x)), 3.5, 3.5},
-    {kCos, UNARY(cosl(x)), 4, 4},           {kPower, powl, 2, 2.5},
+    {kExp, UNARY(expl(x)), 2.5, 1.5},           {kExp2, UNARY(exp2l(x)), 1.5, 1.5},
+    {kExpm1, UNARY(expm1l(x)), 2, 2.5},       {kLog, UNARY(logl(x)), 1.5, 2},
+    {kLog2, UNARY(log2l(x)), 2, 2},         {kLog1p, UNARY(log1pl(x)), 2, 2.5},
+    {kTanh, UNARY(tanhl(x)), 3.5, 3.5},         {kLogistic, UNARY(1 / (1 + expl(-x))), 3, 3},
+    {kErf, UNARY(erfl(x)), 3.5, 3.5},           {kSin, UNARY(sinl(x)), 2, 3},
+    {kCos, UNARY(cosl(x)), 2, 3},           {kPower, powl, 1.5, 2},
     {kSqrt, UNARY(sqrtl(x)), 0.501, 0.501}, {kRsqrt, UNARY(1 / sqrtl(x)), 1.5, 1.5},
-    {kTan, UNARY(tanl(x)), 4, 4},     {kAsin, UNARY(asinl(x)), 4, 4},
-    {kAcos, UNARY(acosl(x)), 4, 4},     {kAtan2, atan2l, 4, 4},
-    {kSinh, UNARY(sinhl(x)), 4, 4},   {kCosh, UNARY(coshl(x)), 4, 4},
-    {kAsinh, UNARY(asinhl(x)), 4, 4}, {kAcosh, UNARY(acoshl(x)), 4, 4},
-    {kAtanh, UNARY(atanhl(x)), 4, 4}, {kCbrt, UNARY(cbrtl(x)), 4, 4},
+    {kTan, UNARY(tanl(x)), 3.5, 3.5},     {kAsin, UNARY(asinl(x)), 2.5, 2.5},
+    {kAcos, UNARY(acosl(x)), 1.5, 1.5},     {kAtan2, atan2l, 3, 3},
+    {kSinh, UNARY(sinhl(x)), 2.5, 2.5},   {kCosh, UNARY(coshl(x)), 2.5, 2},
+    {kAsinh, UNARY(asinhl(x)), 2.5, 3}, {kAcosh, UNARY(acoshl(x)), 2.5, 3},
+    {kAtanh, UNARY(atanhl(x)), 2.5, 3}, {kCbrt, UNARY(cbrtl(x)), 1, 1},
     {kRemainder, fmodl, 0, 0},
 };
 #undef UNARY
