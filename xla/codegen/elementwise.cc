@@ -337,7 +337,8 @@ class ElementwiseEmitter {
     const math::Value a = dividend - shifter;
     const math::Value b = divisor - shifter;
     const math::Value quotient = Round(a / b, math::Rounding::kTowardZero);
-    const math::Value usual = Bits((op_.opcode == kDivide ? quotient : MulAdd(-quotient, b, a)) + shifter) - Bits(shifter);
+    const math::Value usual =
+        Bits((op_.opcode == kDivide ? quotient : MulAdd(-quotient, b, a)) + shifter) - Bits(shifter);
     const math::Value shifted_x = x + offset;
     const math::Value is_large = Math(b_.CreateIsNotNull(((shifted_x | (y + offset)) >> 52).ir));
     return SelectRarely(is_large, [&] { return math::Values{Math(DivideLaneByLane(x.ir, y.ir))}; }, {usual})[0].ir;

@@ -169,7 +169,8 @@ std::string Assembly(std::string_view instruction_set, const ElementwiseOp& op,
 }
 
 TEST(ElementwiseCode, MathIsOneBlockOfFullVectorsOnAvx512) {
-  for (HloOpcode opcode : {kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kTanh, kLogistic, kErf, kPower, kAsin, kAcos, kAtan2, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kCbrt}) {
+  for (HloOpcode opcode : {kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kTanh, kLogistic, kErf, kPower, kAsin, kAcos,
+                           kAtan2, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kCbrt}) {
     for (PrimitiveType type : {F32, F64}) {
       EXPECT_TRUE(FileCheck(Assembly("avx512", {opcode, type, type}), R"(
         CHECK: Inner Loop Header

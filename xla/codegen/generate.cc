@@ -49,7 +49,8 @@ int64_t LaneCount(const llvm::Value* value) {
   return vector ? vector->getNumElements() : 1;
 }
 
-// In registers. Beyond this, a call costs little beside fetching the code, and LLVM would take far longer than all else.
+// In registers. Beyond this, a call costs little beside fetching the code, and LLVM would take far longer than all
+// else.
 constexpr int kMaxInlineMathFunctions = 48;
 
 // A division and a root are too short for a call.
@@ -72,7 +73,8 @@ using Chain = std::vector<llvm::Instruction*>;
 
 Chain InstructionsAfter(llvm::Instruction* before, llvm::BasicBlock& block) {
   Chain chain;
-  for (auto next = before ? ++before->getIterator() : block.begin(); next != block.end(); ++next) chain.push_back(&*next);
+  for (auto next = before ? ++before->getIterator() : block.begin(); next != block.end(); ++next)
+    chain.push_back(&*next);
   return chain;
 }
 
@@ -94,7 +96,13 @@ void Interleave(const std::vector<Chain>& chains, llvm::BasicBlock& block) {
 class Translator {
  public:
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
-      : source_(*source.function), target_(target), b_(module.getContext()), emitter_{b_, target}, outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions), steps_(OrderSteps(source_, /*branches=*/!target.is_gpu)), values_(source_.ops.size()) {
+      : source_(*source.function),
+        target_(target),
+        b_(module.getContext()),
+        emitter_{b_, target},
+        outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions),
+        steps_(OrderSteps(source_, /*branches=*/!target.is_gpu)),
+        values_(source_.ops.size()) {
     const bool is_gpu = target.is_gpu;
     llvm::FunctionType* type = llvm::FunctionType::get(
         b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);

@@ -32,18 +32,30 @@ struct Function {
 
 #define UNARY(expression) [](Exact x, Exact) { return expression; }
 constexpr Function kFunctions[] = {
-    {kExp, UNARY(expl(x)), 2.5, 1.5},           {kExp2, UNARY(exp2l(x)), 1.5, 1.5},
-    {kExpm1, UNARY(expm1l(x)), 2, 2.5},       {kLog, UNARY(logl(x)), 1.5, 2},
-    {kLog2, UNARY(log2l(x)), 2, 2},         {kLog1p, UNARY(log1pl(x)), 2, 2.5},
-    {kTanh, UNARY(tanhl(x)), 3.5, 3.5},         {kLogistic, UNARY(1 / (1 + expl(-x))), 3, 3},
-    {kErf, UNARY(erfl(x)), 3.5, 3.5},           {kSin, UNARY(sinl(x)), 2, 3},
-    {kCos, UNARY(cosl(x)), 2, 3},           {kPower, powl, 1.5, 2},
-    {kSqrt, UNARY(sqrtl(x)), 0.501, 0.501}, {kRsqrt, UNARY(1 / sqrtl(x)), 1.5, 1.5},
-    {kTan, UNARY(tanl(x)), 3.5, 3.5},     {kAsin, UNARY(asinl(x)), 2.5, 2.5},
-    {kAcos, UNARY(acosl(x)), 1.5, 1.5},     {kAtan2, atan2l, 3, 3},
-    {kSinh, UNARY(sinhl(x)), 2.5, 2.5},   {kCosh, UNARY(coshl(x)), 2.5, 2},
-    {kAsinh, UNARY(asinhl(x)), 2.5, 3}, {kAcosh, UNARY(acoshl(x)), 2.5, 3},
-    {kAtanh, UNARY(atanhl(x)), 2.5, 3}, {kCbrt, UNARY(cbrtl(x)), 1, 1},
+    {kExp, UNARY(expl(x)), 2.5, 1.5},
+    {kExp2, UNARY(exp2l(x)), 1.5, 1.5},
+    {kExpm1, UNARY(expm1l(x)), 2, 2.5},
+    {kLog, UNARY(logl(x)), 1.5, 2},
+    {kLog2, UNARY(log2l(x)), 2, 2},
+    {kLog1p, UNARY(log1pl(x)), 2, 2},
+    {kTanh, UNARY(tanhl(x)), 3.5, 3.5},
+    {kLogistic, UNARY(1 / (1 + expl(-x))), 3, 3},
+    {kErf, UNARY(erfl(x)), 3.5, 3.5},
+    {kSin, UNARY(sinl(x)), 2, 3},
+    {kCos, UNARY(cosl(x)), 2, 3},
+    {kPower, powl, 1.5, 2},
+    {kSqrt, UNARY(sqrtl(x)), 0.501, 0.501},
+    {kRsqrt, UNARY(1 / sqrtl(x)), 1.5, 1.5},
+    {kTan, UNARY(tanl(x)), 3.5, 3.5},
+    {kAsin, UNARY(asinl(x)), 2.5, 2.5},
+    {kAcos, UNARY(acosl(x)), 1.5, 1.5},
+    {kAtan2, atan2l, 3, 3},
+    {kSinh, UNARY(sinhl(x)), 2.5, 2.5},
+    {kCosh, UNARY(coshl(x)), 2.5, 2},
+    {kAsinh, UNARY(asinhl(x)), 2.5, 3},
+    {kAcosh, UNARY(acoshl(x)), 2.5, 3},
+    {kAtanh, UNARY(atanhl(x)), 2.5, 3},
+    {kCbrt, UNARY(cbrtl(x)), 1, 1},
     {kRemainder, fmodl, 0, 0},
 };
 #undef UNARY
@@ -69,7 +81,8 @@ std::vector<double> Landmarks(const Format& format) {
   sizes.insert(sizes.end(), {std::numbers::sqrt2, std::numbers::ln2 / 2, std::numbers::pi / 2,
                              format.Round(ldexpl(1 - ldexpl(1, -format.digits), format.end_exponent))});
   // The last result of sinh and cosh, and the number that is closest to a multiple of pi/2.
-  sizes.insert(sizes.end(), {(format.end_exponent + 1) * std::numbers::ln2, format.type == F32 ? 0x1.f37c8ap95 : 0x1.6ac5b262ca1ffp849});
+  sizes.insert(sizes.end(), {(format.end_exponent + 1) * std::numbers::ln2,
+                             format.type == F32 ? 0x1.f37c8ap95 : 0x1.6ac5b262ca1ffp849});
   std::vector<double> landmarks;
   for (double size : sizes) {
     const double x = format.Round(size);
@@ -134,7 +147,10 @@ std::vector<Literal> Inputs(HloOpcode opcode, const Format& format) {
     const double x = i < fixed ? landmarks[i % n] : sampler.Any();
     inputs[0].SetDouble(i, x);
     if (inputs.size() == 1) continue;
-    inputs[1].SetDouble(i, i < fixed ? landmarks[i / n] : opcode == kPower ? sampler.ExponentFor(x) : opcode == kRemainder ? sampler.DivisorFor(x) : sampler.Any());
+    inputs[1].SetDouble(i, i < fixed              ? landmarks[i / n]
+                           : opcode == kPower     ? sampler.ExponentFor(x)
+                           : opcode == kRemainder ? sampler.DivisorFor(x)
+                                                  : sampler.Any());
   }
   return inputs;
 }
@@ -210,11 +226,12 @@ TEST(MathFunctions, FamiliarValuesAreExact) {
     HloOpcode opcode;
     double x, y, result;
   } cases[] = {
-      {kExp, 0, 0, 1},       {kExp2, -20, 0, 0x1p-20}, {kExpm1, -50, 0, -1},  {kLog2, 0x1p-140, 0, -140},
-      {kTanh, 30, 0, 1},     {kTanh, -30, 0, -1},      {kLogistic, 0, 0, .5}, {kLogistic, 50, 0, 1},
-      {kErf, 7, 0, 1},       {kErf, -7, 0, -1},        {kCos, 0, 0, 1},       {kSin, std::numbers::pi / 2, 0, 1},
-      {kPower, 2, 10, 1024}, {kPower, -2, -3, -0.125}, {kPower, 3, 2, 9},     {kPower, 10, 3, 1000},
-      {kPower, 7, 1, 7},     {kPower, 9, 0.5, 3},      {kRsqrt, 4, 0, 0.5},   {kCbrt, 27, 0, 3}, {kCbrt, -1000, 0, -10}, {kCosh, 0, 0, 1}, {kAcos, 1, 0, 0}, {kAcosh, 1, 0, 0}};
+      {kExp, 0, 0, 1},        {kExp2, -20, 0, 0x1p-20}, {kExpm1, -50, 0, -1},  {kLog2, 0x1p-140, 0, -140},
+      {kTanh, 30, 0, 1},      {kTanh, -30, 0, -1},      {kLogistic, 0, 0, .5}, {kLogistic, 50, 0, 1},
+      {kErf, 7, 0, 1},        {kErf, -7, 0, -1},        {kCos, 0, 0, 1},       {kSin, std::numbers::pi / 2, 0, 1},
+      {kPower, 2, 10, 1024},  {kPower, -2, -3, -0.125}, {kPower, 3, 2, 9},     {kPower, 10, 3, 1000},
+      {kPower, 7, 1, 7},      {kPower, 9, 0.5, 3},      {kRsqrt, 4, 0, 0.5},   {kCbrt, 27, 0, 3},
+      {kCbrt, -1000, 0, -10}, {kCosh, 0, 0, 1},         {kAcos, 1, 0, 0},      {kAcosh, 1, 0, 0}};
   for (const auto& [opcode, x, y, result] : cases) {
     for (PrimitiveType type : {F32, F64}) {
       std::vector<Literal> inputs = {Literal::FromDouble(type, x), Literal::FromDouble(type, y)};

@@ -31,7 +31,8 @@ class SelectArms : public testing::Test {
     for (const CodeStep& step : steps) {
       const loops::Op& op = function.ops[step.value];
       if (!step.body.empty()) {
-        words.push_back(absl::StrCat(step.runs_when ? "if(" : "unless(", Text(function, step.body), ")", step.results.size()));
+        words.push_back(
+            absl::StrCat(step.runs_when ? "if(" : "unless(", Text(function, step.body), ")", step.results.size()));
       } else if (op.kind == loops::OpKind::kElementwise) {
         words.emplace_back(OpcodeName(op.opcode));
       }

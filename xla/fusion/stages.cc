@@ -223,8 +223,9 @@ class StageFinder {
     if (uses.size() > kMaxRepeats) return false;
     // A narrow float is stored in place of its f32.
     const bool widens = instruction.Is(HloOpcode::kConvert) && IsNarrowFloat(instruction.operand(0)->type());
-    Recomputation recomputation = {
-        .value = instruction, .cost = widens ? 1 : costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
+    Recomputation recomputation = {.value = instruction,
+                                   .cost = widens ? 1 : costs_[instruction.id()],
+                                   .is_stored = found_.is_stored[instruction.id()]};
     for (const Use& use : uses) {
       const double evaluations = Evaluations(use);
       recomputation.evaluations += evaluations;

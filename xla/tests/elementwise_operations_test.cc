@@ -134,12 +134,13 @@ TEST(Conversions, RoundOnce) {
 
 // 31745 is a signaling NaN, which a processor's conversions would make quiet.
 TEST(Conversions, LeaveMovedHalvesAsTheyAre) {
-  ExpectValues(R"(bits = u16[3] constant({32256, 31745, 15360})  p = pred[3] constant({false, true, false})
+  ExpectValues(
+      R"(bits = u16[3] constant({32256, 31745, 15360})  p = pred[3] constant({false, true, false})
       x = f16[3] bitcast-convert(bits)  sum = add(x, x)  finite = select(p, x, sum)  part = f16[2] slice(finite), slice={[1:3]}
       sorted = sort(x), dimensions={0}, to_apply=less
       a = u16[2] bitcast-convert(part)  b = u16[3] bitcast-convert(sorted)  t = tuple(a, b))",
-               {"u16[2] {31745, 16384}", "u16[3] {15360, 31745, 32256}"}, {},
-               "less { a = f16[] parameter(0)  b = f16[] parameter(1)  r = compare(a, b), direction=LT, type=TOTALORDER }");
+      {"u16[2] {31745, 16384}", "u16[3] {15360, 31745, 32256}"}, {},
+      "less { a = f16[] parameter(0)  b = f16[] parameter(1)  r = compare(a, b), direction=LT, type=TOTALORDER }");
 }
 
 TEST(Conversions, ReadBitsFromTheLowEnd) {

@@ -89,7 +89,8 @@ HloInstruction* MakeBroadcasting(std::string_view name, OperationSite site) {
 
 bool HasOwnOpcode(std::string_view name) {
   const std::optional<HloOpcode> opcode = ElementwiseOpcode(name);
-  return name == "top_k" || opcode == HloOpcode::kMulhi || opcode == HloOpcode::kAbs || (opcode && HasTrait(*opcode, kCostly));
+  return name == "top_k" || opcode == HloOpcode::kMulhi || opcode == HloOpcode::kAbs ||
+         (opcode && HasTrait(*opcode, kCostly));
 }
 
 HloInstruction* MakeChlo(std::string_view name, const OperationSite& site) {

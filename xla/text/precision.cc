@@ -132,7 +132,8 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
                                       " units in the last place of ", TypeName(type), ", and the least is ", best));
     }
   }
-  // A real root is rounded correctly. Narrower floats are computed in f32 anyway, and the other functions of c64 in f64.
+  // A real root is rounded correctly. Narrower floats are computed in f32 anyway, and the other functions of c64 in
+  // f64.
   if (type == (function->Is(kSqrt) ? C64 : F32)) {
     const Term wide = Convert(maker.AsTerm(function->operand(0)), type == F32 ? F64 : C128);
     return Convert(formula::Apply(function->opcode(), {wide}), type).get();

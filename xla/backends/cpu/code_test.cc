@@ -200,8 +200,10 @@ TEST(Code, ConvertsHalvesInHardware) {
 
 TEST(Code, KeepsNarrowFloatsNarrowInMemory) {
   for (const std::string_view type : {"f16", "bf16"}) {
-    const LoweredProgram program = Lowered(
-        absl::StrCat("x = ", type, "[512,512] parameter(0)  e = tanh(x)  t = transpose(e), dimensions={1,0}  y = add(e, t)"), "");
+    const LoweredProgram program =
+        Lowered(absl::StrCat("x = ", type,
+                             "[512,512] parameter(0)  e = tanh(x)  t = transpose(e), dimensions={1,0}  y = add(e, t)"),
+                "");
     for (const loops::Function& function : program.functions) {
       for (const loops::Op& op : function.ops) {
         if (op.kind != loops::OpKind::kStore) continue;

@@ -2,6 +2,7 @@
 // selects a short form for moderate numbers, generated code skips the general one unless it is needed.
 #include "xla/passes/types/complex_math.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -96,10 +97,21 @@ Term IsModerate(Term square) {
   return (square > 1 / limit) & (square < limit);
 }
 
-// The square root of z, given the sizes of its larger and its smaller part.
-Parts RootFrom(Term major, Term minor, Parts z) {
-  const Parts root = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
-  return {root.re, CopySign(root.im, z.im)};
+// An even power of two that makes a large magnitude moderate, as its inverse does a small one.
+double Shrinking(Term x) { return x.type() == F32 ? 0x1p-90 : 0x1p-600; }
+
+Parts Sqrt(Parts z) {
+  const Term square = SquaredMagnitude(z);
+  const Term is_moderate = IsModerate(square);
+  const auto factor = [&](double if_large) {
+    return Select(is_moderate, 1, Select(square > 1, if_large, Like(square, 1 / if_large)));
+  };
+  const Parts scaled = Scaled(z, factor(Shrinking(square)));
+  const Term root = Sqrt((Abs(scaled.re) + Sqrt(SquaredMagnitude(scaled))) * 0.5);
+  const Term major = Select(IsInfinite(z.re), kInfinity, root * factor(1 / std::sqrt(Shrinking(square))));
+  const Term minor = Select(major == 0, 0, Abs(z.im) / (major + major));
+  const Parts sizes = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
+  return Select(IsInfinite(z.im), {Like(z.re, kInfinity), z.im}, {sizes.re, CopySign(sizes.im, z.im)});
 }
 
 // From here on, parts are f64.
@@ -138,15 +150,6 @@ Parts Log1p(Parts z) {
   const Parts log = Log(Parts{z.re + 1, z.im});
   const Term small = 0.5 * Log1p(Fma(z.im, z.im, Fma(z.re, z.re, 2 * z.re)));
   return {Select(Larger(z) < 0.5, small, log.re), log.im};
-}
-
-Parts Sqrt(Parts z) {
-  const Term size = Larger(z);
-  const Term root_of_scale = Select(size > kHuge, 0.5, Select(size < kTiny, 0x1p30, Like(size, 1)));
-  const Parts scaled = Scaled(z, root_of_scale * root_of_scale);
-  const Term major = Sqrt((Abs(scaled.re) + Magnitude(scaled)) * 0.5) / root_of_scale;
-  const Parts root = RootFrom(major, Select(IsZero(z), 0, Abs(z.im) / (2 * major)), z);
-  return Select(IsInfinite(z.im), {Like(z.re, kInfinity), z.im}, root);
 }
 
 Parts Polar(Term size, Term angle) { return {size * Cos(angle), TimesOrZero(size, Sin(angle))}; }
@@ -310,7 +313,7 @@ Parts Convert(Parts z, PrimitiveType type) { return {Convert(z.re, type), Conver
 }  // namespace
 
 Term Magnitude(Parts z) {
-  const double shrink = z.re.type() == F32 ? 0x1p-90 : 0x1p-600;
+  const double shrink = Shrinking(z.re);
   const Term square = SquaredMagnitude(z);
   const Term scale = Select(square > 1, shrink, Like(square, 1 / shrink));
   const Term extreme = Select(IsInfinite(z), kInfinity, Sqrt(SquaredMagnitude(Scaled(z, scale))) / scale);
@@ -337,12 +340,8 @@ std::optional<Parts> ApplyToParts(HloOpcode opcode, absl::Span<const Parts> oper
       return Add(Multiply(z, operands[1]), w);
     case HloOpcode::kDivide:
       return Divide(z, w);
-    case HloOpcode::kSqrt: {
-      const Term square = SquaredMagnitude(z);
-      const Term major = Sqrt((Abs(z.re) + Sqrt(square)) * 0.5);
-      const Parts root = RootFrom(major, Abs(z.im) / (major + major), z);
-      return Select(IsModerate(square), root, Convert(Sqrt(Convert(z, F64)), z.re.type()));
-    }
+    case HloOpcode::kSqrt:
+      return Sqrt(z);
     case HloOpcode::kMaximum:
       return Extreme(ComparisonDirection::kGe, z, w);
     case HloOpcode::kMinimum:

@@ -15,6 +15,8 @@ Pass WidenNarrowTypes(F16Conversions f16);
 
 // Leaves only core types, and may leave nested tuples. It follows ExpandOperations. Where memory is seen from outside
 // (the entry's parameters and result, feeds, custom calls), each leaf stays one leaf with the same bytes.
-inline PassList LegalizeTypes(F16Conversions f16 = F16Conversions::kByFormula) { return {SplitComplex(), WidenNarrowTypes(f16)}; }
+inline PassList LegalizeTypes(F16Conversions f16 = F16Conversions::kByFormula) {
+  return {SplitComplex(), WidenNarrowTypes(f16)};
+}
 
 }  // namespace xla

@@ -236,7 +236,8 @@ TEST(SplitComplex, FunctionsAtTheEdges) {
 }
 
 TEST(SplitComplex, SingleRootsAndMagnitudesAtTheEdges) {
-  const Literal z = LiteralOrDie("c64[7] {(0, -0), (1e-45, 0), (3e-30, -4e-30), (-3e30, 4e30), (2e38, 2e38), (-inf, 1), (1, inf)}");
+  const Literal z =
+      LiteralOrDie("c64[7] {(0, -0), (1e-45, 0), (3e-30, -4e-30), (-3e30, 4e30), (2e38, 2e38), (-inf, 1), (1, inf)}");
   for (const char* function : {"abs", "sqrt"}) {
     ExpectSameValues(Substitute("z = c64[7] parameter(0)  r = $0(z)", function), "",
                      {.tolerance = ErrorSpec(0, 3e-7), .arguments = {z}});

@@ -78,7 +78,8 @@ using StoredVersions = absl::flat_hash_map<const HloComputation*, HloComputation
 // Writes a new version of a computation, whose parameters and results are in a given form.
 class Widener {
  public:
-  Widener(HloModule& module, const HloComputation& source, Form signature, const StoredVersions& callees, F16Conversions f16)
+  Widener(HloModule& module, const HloComputation& source, Form signature, const StoredVersions& callees,
+          F16Conversions f16)
       : e_(module, *module.AddComputation(source.name())),
         source_(source),
         signature_(signature),
@@ -272,6 +273,8 @@ absl::StatusOr<bool> WidenModule(HloModule& module, F16Conversions f16) {
 
 }  // namespace
 
-Pass WidenNarrowTypes(F16Conversions f16) { return {"widen-narrow-types", [f16](HloModule& module) { return WidenModule(module, f16); }}; }
+Pass WidenNarrowTypes(F16Conversions f16) {
+  return {"widen-narrow-types", [f16](HloModule& module) { return WidenModule(module, f16); }};
+}
 
 }  // namespace xla
