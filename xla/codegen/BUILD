@@ -31,13 +31,19 @@ xla_library(
     name = "elementwise",
     srcs = [
         "elementwise.cc",
+        "math_arithmetic.cc",
         "math_builder.cc",
-        "math_builder.h",
         "math_coefficients.h",
-        "math_functions.cc",
+        "math_exponentials.cc",
         "math_functions.h",
+        "math_steps.cc",
+        "math_steps.h",
+        "math_trigonometry.cc",
     ],
-    hdrs = ["elementwise.h"],
+    hdrs = [
+        "elementwise.h",
+        "math_builder.h",
+    ],
     implementation_deps = ["//third_party/llvm"],
     deps = [
         "//xla/executable:calling_convention",
@@ -58,6 +64,21 @@ xla_library(
 )
 
 xla_library(
+    name = "select_arms",
+    srcs = ["select_arms.cc"],
+    hdrs = ["select_arms.h"],
+    deps = [
+        "//xla/loop_ir",
+        "//xla/machine:costs",
+    ],
+)
+
+xla_cc_test(
+    name = "select_arms_test",
+    deps = [":select_arms"],
+)
+
+xla_library(
     name = "generate",
     srcs = [
         "generate.cc",
@@ -68,6 +89,7 @@ xla_library(
     implementation_deps = [
         ":elementwise",
         ":machine_code",
+        ":select_arms",
         "//third_party/llvm",
     ],
     deps = [

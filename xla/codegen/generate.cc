@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/raw_ostream.h"
@@ -17,6 +18,7 @@
 #include "xla/codegen/elementwise.h"
 #include "xla/codegen/gpu_operations.h"
 #include "xla/codegen/machine_code.h"
+#include "xla/codegen/select_arms.h"
 #include "xla/executable/calling_convention.h"
 
 namespace xla {
@@ -47,17 +49,67 @@ int64_t LaneCount(const llvm::Value* value) {
   return vector ? vector->getNumElements() : 1;
 }
 
+// In registers. Beyond this, a call costs little beside fetching the code, and LLVM would take far longer than all
+// else.
+constexpr int kMaxInlineMathFunctions = 48;
+
+// A division and a root are too short for a call.
+bool IsWorthACall(const loops::Function& function, const Op& op) {
+  return op.kind == OpKind::kElementwise && IsMathFunction(ElementwiseOp::Of(function, op)) &&
+         op.opcode != HloOpcode::kRsqrt;
+}
+
+int CountMathFunctions(const loops::Function& function) {
+  int count = 0;
+  for (const loops::Block& block : function.blocks) {
+    for (loops::Value value : block.ops) {
+      if (IsWorthACall(function, function.ops[value])) count += PieceCount(function.ops[value]);
+    }
+  }
+  return count;
+}
+
+using Chain = std::vector<llvm::Instruction*>;
+
+Chain InstructionsAfter(llvm::Instruction* before, llvm::BasicBlock& block) {
+  Chain chain;
+  for (auto next = before ? ++before->getIterator() : block.begin(); next != block.end(); ++next)
+    chain.push_back(&*next);
+  return chain;
+}
+
+// Lets independent chains at the end of a block take turns. One after the other, the first two would fill the core's
+// scheduler with instructions that wait.
+void Interleave(const std::vector<Chain>& chains, llvm::BasicBlock& block) {
+  size_t longest = 0;
+  for (const Chain& chain : chains) {
+    if (std::ranges::any_of(chain, &llvm::Instruction::mayReadOrWriteMemory)) return;
+    longest = std::max(longest, chain.size());
+  }
+  for (size_t i = 0; i < longest; ++i) {
+    for (const Chain& chain : chains) {
+      if (i < chain.size()) chain[i]->moveBefore(block, block.end());
+    }
+  }
+}
+
 class Translator {
  public:
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
-      : source_(*source.function), target_(target), b_(module.getContext()), values_(source_.ops.size()) {
+      : source_(*source.function),
+        target_(target),
+        b_(module.getContext()),
+        emitter_{b_, target},
+        outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions),
+        steps_(OrderSteps(source_, /*branches=*/!target.is_gpu)),
+        values_(source_.ops.size()) {
     const bool is_gpu = target.is_gpu;
     llvm::FunctionType* type = llvm::FunctionType::get(
         b_.getInt32Ty(), {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     function_ = is_gpu ? DeclareKernel(module, source.name, source_)
                        : llvm::Function::Create(type, llvm::Function::ExternalLinkage, source.name, module);
     b_.SetInsertPoint(NewBlock());
-    if (!is_gpu) context_ = function_->getArg(0);
+    if (!is_gpu) emitter_.call_context = context_ = function_->getArg(0);
     unsigned argument = 0;
     for (const loops::Buffer& buffer : source_.buffers) {
       arguments_.push_back(argument);
@@ -80,7 +132,7 @@ class Translator {
   }
 
   void Run() {
-    Translate(source_.blocks[0]);
+    Translate(steps_[0]);
     context_ ? Return(CallStatus::kOk) : b_.CreateRetVoid();
   }
 
@@ -109,11 +161,78 @@ class Translator {
 
   llvm::Value* Operand(const Op& op, int i, int piece = 0) const { return values_[op.operands[i]][piece]; }
 
-  void Translate(const loops::Block& block) {
-    for (loops::Value value : block.ops) {
-      const Op& op = source_.ops[value];
-      for (int i = 0; i < PieceCount(op); ++i) values_[value].push_back(Translate(op, PieceOf(op, i)));
+  void Translate(const std::vector<CodeStep>& steps) {
+    for (const CodeStep& step : steps) {
+      const Op& op = source_.ops[step.value];
+      if (!step.body.empty()) {
+        Branch(step);
+      } else if (outlines_math_ && IsWorthACall(source_, op)) {
+        values_[step.value] = CallMathFunction(op);
+      } else {
+        TranslatePieces(op, values_[step.value]);
+      }
     }
+    emitter_.sines_and_cosines = {};
+  }
+
+  void TranslatePieces(const Op& op, Pieces& pieces) {
+    llvm::BasicBlock* block = b_.GetInsertBlock();
+    const bool interleaves = !target_.is_gpu && PieceCount(op) > 1 && IsWorthACall(source_, op);
+    std::vector<Chain> chains;
+    for (int i = 0; i < PieceCount(op); ++i) {
+      llvm::Instruction* before = block->empty() ? nullptr : &block->back();
+      pieces.push_back(Translate(op, PieceOf(op, i)));
+      if (interleaves) chains.push_back(InstructionsAfter(before, *block));
+    }
+    if (b_.GetInsertBlock() == block) Interleave(chains, *block);
+  }
+
+  void Branch(const CodeStep& branch) {
+    math::Values conditions;
+    for (llvm::Value* piece : ConditionOf(branch.value))
+      conditions.push_back({&emitter_, branch.runs_when ? piece : b_.CreateNot(piece)});
+    const math::Values results = IfAny(conditions, [&] {
+      Translate(branch.body);
+      math::Values inside;
+      for (loops::Value value : branch.results) {
+        for (llvm::Value* piece : values_[value]) inside.push_back({&emitter_, piece});
+      }
+      return inside;
+    });
+    auto next = results.begin();
+    for (loops::Value value : branch.results) {
+      for (llvm::Value*& piece : values_[value]) piece = (next++)->ir;
+    }
+  }
+
+  // One scalar, if all lanes are alike.
+  const Pieces& ConditionOf(loops::Value value) const {
+    const Op& op = source_.ops[value];
+    return values_[op.kind == OpKind::kSplat ? op.operands[0] : value];
+  }
+
+  // One call takes all of the vector's registers, so that their chains still run side by side.
+  Pieces CallMathFunction(const Op& op) {
+    const ElementwiseOp operation = ElementwiseOp::Of(source_, op);
+    math::Values arguments;
+    for (int piece = 0; piece < PieceCount(op); ++piece) {
+      for (loops::Value operand : op.operands) arguments.push_back({&emitter_, values_[operand][piece]});
+    }
+    const auto body = [&](const math::Values& parameters) {
+      math::Emitter& callee = *parameters[0].emitter;
+      math::Values results;
+      Pieces operands;
+      for (const math::Value& parameter : parameters) {
+        operands.push_back(parameter.ir);
+        if (operands.size() == op.operands.size())
+          results.push_back({&callee, EmitElementwise(callee, operation, std::exchange(operands, {}))});
+      }
+      return results;
+    };
+    Pieces pieces;
+    const std::string name = absl::StrCat(OpcodeName(op.opcode), ".", operation.accuracy);
+    for (const math::Value& result : CallOutlined(name, arguments, body)) pieces.push_back(result.ir);
+    return pieces;
   }
 
   llvm::Value* Translate(const Op& op, const Piece& piece) {
@@ -211,7 +330,7 @@ class Translator {
     for (loops::Value operand : op.operands) operands.push_back(values_[operand][piece.number]);
     const Op& first = source_.ops[op.operands[0]];
     if (op.opcode == HloOpcode::kSelect && first.kind == OpKind::kSplat) operands[0] = Operand(first, 0);
-    return EmitElementwise(b_, target_, context_, ElementwiseOp::Of(source_, op), operands);
+    return EmitElementwise(emitter_, ElementwiseOp::Of(source_, op), operands);
   }
 
   llvm::Value* Lane(llvm::Value* value, int64_t lane) {
@@ -260,12 +379,25 @@ class Translator {
       return Gather(type, Offset(base, offset * width), Lanes({is_narrow ? S32 : S64, lanes}, 0, stride));
     }
     const auto span = static_cast<int>(std::abs(stride) * (lanes - 1) + 1);
-    llvm::Value* all = b_.CreateAlignedLoad(TypeOf({element, span}, /*in_memory=*/true),
-                                            Offset(base, (offset + lowest) * width), llvm::Align(width));
-    if (lanes == 1 || stride == 1) return all;
+    const auto load = [&](int first, int count) {
+      return b_.CreateAlignedLoad(TypeOf({element, count}, /*in_memory=*/true),
+                                  Offset(base, (offset + lowest + first) * width), llvm::Align(width));
+    };
+    llvm::Value* result = load(0, lanes);
+    if (lanes == 1 || stride == 1) return result;
+    // Whole vectors, of which the last is moved back. LLVM would load a span of odd length in small parts.
     std::vector<int> taken(lanes);
-    for (int i = 0; i < lanes; ++i) taken[i] = static_cast<int>(i * stride - lowest);
-    return b_.CreateShuffleVector(all, taken);
+    for (int i = 0; i < lanes; ++i) taken[i] = std::min(static_cast<int>(i * stride - lowest), lanes - 1);
+    result = b_.CreateShuffleVector(result, taken);
+    for (int done = lanes; done < span; done += lanes) {
+      const int first = std::min(done, span - lanes);
+      for (int i = 0; i < lanes; ++i) {
+        const auto place = static_cast<int>(i * stride - lowest);
+        taken[i] = place >= done && place < done + lanes ? lanes + place - first : i;
+      }
+      result = b_.CreateShuffleVector(result, load(first, lanes), taken);
+    }
+    return result;
   }
 
   llvm::Value* MaskedLoad(const Op& op, const Piece& piece) {
@@ -328,7 +460,7 @@ class Translator {
         values_[block.carried[i]].push_back(phi);
       }
     }
-    Translate(block);
+    Translate(steps_[op.body]);
     llvm::Value* counter = values_[block.carried[0]][0];
     llvm::Value* next = b_.CreateNSWAdd(counter, llvm::ConstantInt::getSigned(counter->getType(), op.numbers[0]));
     for (size_t i = 0; i < block.carried.size(); ++i) {
@@ -357,7 +489,7 @@ class Translator {
   void If(const Op& op) {
     llvm::BasicBlock* after = NewBlock();
     LeaveUnless(Operand(op, 0), after);
-    Translate(source_.blocks[op.body]);
+    Translate(steps_[op.body]);
     b_.CreateBr(after);
     ContinueAt(after);
   }
@@ -374,7 +506,7 @@ class Translator {
     llvm::Value* flag = context_ ? Field(context_, offsetof(CallContext, cancelled)) : nullptr;
     b_.CreateBr(top);
     b_.SetInsertPoint(top);
-    Translate(source_.blocks[op.body]);
+    Translate(steps_[op.body]);
     if (flag) {
       ReturnUnless(b_.CreateIsNull(b_.CreateLoad(b_.getInt8Ty(), flag, /*isVolatile=*/true)),
                    b_.getInt32(static_cast<uint32_t>(CallStatus::kCancelled)));
@@ -400,6 +532,9 @@ class Translator {
   const loops::Function& source_;
   const Machine& target_;
   llvm::IRBuilder<> b_;
+  math::Emitter emitter_;
+  const bool outlines_math_;
+  const std::vector<std::vector<CodeStep>> steps_;  // By block.
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
   llvm::BasicBlock* loop_exit_ = nullptr;

@@ -221,8 +221,11 @@ class StageFinder {
       return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
-    Recomputation recomputation = {
-        .value = instruction, .cost = costs_[instruction.id()], .is_stored = found_.is_stored[instruction.id()]};
+    // A narrow float is stored in place of its f32.
+    const bool widens = instruction.Is(HloOpcode::kConvert) && IsNarrowFloat(instruction.operand(0)->type());
+    Recomputation recomputation = {.value = instruction,
+                                   .cost = widens ? 1 : costs_[instruction.id()],
+                                   .is_stored = found_.is_stored[instruction.id()]};
     for (const Use& use : uses) {
       const double evaluations = Evaluations(use);
       recomputation.evaluations += evaluations;

@@ -1,6 +1,8 @@
-// The inverse functions and sqrt follow Kahan, "Branch cuts for complex elementary functions".
+// The inverse functions and sqrt follow Kahan, "Branch cuts for complex elementary functions". Where a formula
+// selects a short form for moderate numbers, generated code skips the general one unless it is needed.
 #include "xla/passes/types/complex_math.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -48,9 +50,21 @@ Term SquaredRatio(Parts z) {
   return ratio * ratio;
 }
 
-// Smith's method.
-Parts Divide(Parts a, Parts b) {
-  const double largest = a.re.type() == F32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+double Largest(Term x) {
+  return x.type() == F32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
+// Smith's method, for b other than 0, and parts that do not overflow when they are added.
+Parts DivideModerate(Parts a, Parts b) {
+  const Term turn = Abs(b.re) < Abs(b.im);
+  a = Select(turn, OverI(a), a);
+  b = Select(turn, OverI(b), b);
+  const Term ratio = b.im / b.re;
+  const Term divisor = b.re + b.im * ratio;
+  return {(a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor};
+}
+
+Parts DivideAny(Parts a, Parts b) {
   const auto direction = [](Parts z) {
     return Parts{CopySign(Convert(IsInfinite(z.re), z.re.type()), z.re),
                  CopySign(Convert(IsInfinite(z.im), z.im.type()), z.im)};
@@ -61,20 +75,43 @@ Parts Divide(Parts a, Parts b) {
   const Term is_by_zero = IsZero(b);
   a = Select(infinite, direction(a), a);
   b = Select(vanishes, direction(b), b);
-  // Each sum below may double its terms.
-  const Term halve_a = Larger(a) > largest / 2;
-  const Term halve_b = Larger(b) > largest / 2;
-  a = Select(halve_a, Scaled(a, 0.5), a);
-  b = Select(halve_b, Scaled(b, 0.5), b);
-  const Term turn = Abs(b.re) < Abs(b.im);
-  a = Select(turn, OverI(a), a);
-  b = Select(turn, OverI(b), b);
-  const Term ratio = b.im / b.re;
-  const Term divisor = b.re + b.im * ratio;
-  const Term undo = Select(halve_a ^ halve_b, Select(halve_a, Like(ratio, 2), 0.5), 1);
+  const Term halve_a = Larger(a) > Largest(a.re) / 2;
+  const Term halve_b = Larger(b) > Largest(a.re) / 2;
+  const Parts quotient = DivideModerate(Select(halve_a, Scaled(a, 0.5), a), Select(halve_b, Scaled(b, 0.5), b));
+  const Term undo = Select(halve_a ^ halve_b, Select(halve_a, Like(a.re, 2), 0.5), 1);
   const Term factor = Select(infinite, kInfinity, Select(vanishes, 0, undo));
-  const Parts quotient = {(a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor};
   return Select(is_by_zero, by_zero, Scaled(quotient, factor));
+}
+
+Parts Divide(Parts a, Parts b) {
+  const Term size = Abs(b.re) + Abs(b.im);
+  const Term is_moderate = (size > 0) & (Abs(a.re) + Abs(a.im) + size < Largest(size) / 2);
+  return Select(is_moderate, DivideModerate(a, b), DivideAny(a, b));
+}
+
+Term SquaredMagnitude(Parts z) { return z.re * z.re + z.im * z.im; }
+
+// Whether a squared magnitude is far from overflow and underflow.
+Term IsModerate(Term square) {
+  const double limit = square.type() == F32 ? 0x1p100 : kHuge * kHuge;
+  return (square > 1 / limit) & (square < limit);
+}
+
+// An even power of two that makes a large magnitude moderate, as its inverse does a small one.
+double Shrinking(Term x) { return x.type() == F32 ? 0x1p-90 : 0x1p-600; }
+
+Parts Sqrt(Parts z) {
+  const Term square = SquaredMagnitude(z);
+  const Term is_moderate = IsModerate(square);
+  const auto factor = [&](double if_large) {
+    return Select(is_moderate, 1, Select(square > 1, if_large, Like(square, 1 / if_large)));
+  };
+  const Parts scaled = Scaled(z, factor(Shrinking(square)));
+  const Term root = Sqrt((Abs(scaled.re) + Sqrt(SquaredMagnitude(scaled))) * 0.5);
+  const Term major = Select(IsInfinite(z.re), kInfinity, root * factor(1 / std::sqrt(Shrinking(square))));
+  const Term minor = Select(major == 0, 0, Abs(z.im) / (major + major));
+  const Parts sizes = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
+  return Select(IsInfinite(z.im), {Like(z.re, kInfinity), z.im}, {sizes.re, CopySign(sizes.im, z.im)});
 }
 
 // From here on, parts are f64.
@@ -115,17 +152,6 @@ Parts Log1p(Parts z) {
   return {Select(Larger(z) < 0.5, small, log.re), log.im};
 }
 
-Parts Sqrt(Parts z) {
-  const Term size = Larger(z);
-  const Term root_of_scale = Select(size > kHuge, 0.5, Select(size < kTiny, 0x1p30, Like(size, 1)));
-  const Parts scaled = Scaled(z, root_of_scale * root_of_scale);
-  const Term major = Sqrt((Abs(scaled.re) + Magnitude(scaled)) * 0.5) / root_of_scale;
-  const Term minor = Select(IsZero(z), 0, Abs(z.im) / (2 * major));
-  const Parts root = Select(z.re < 0, Parts{minor, major}, Parts{major, minor});
-  const Term unbounded = IsInfinite(z.im);
-  return {Select(unbounded, kInfinity, root.re), CopySign(Select(unbounded, kInfinity, root.im), z.im)};
-}
-
 Parts Polar(Term size, Term angle) { return {size * Cos(angle), TimesOrZero(size, Sin(angle))}; }
 
 Parts Power(Parts base, Parts exponent) {
@@ -147,13 +173,7 @@ struct Hyperbolas {
   Term cosh;
 };
 
-// Both from one exponential. They overflow when it does.
-Hyperbolas HyperbolasOf(Term x) {
-  const Term growth = Apply(HloOpcode::kExpm1, {Abs(x)});
-  const Term decay = 1 / (growth + 1);
-  const Term sinh = 0.5 * (growth + Select(growth < 1, growth * decay, 1 - decay));
-  return {CopySign(sinh, x), sinh + decay};
-}
+Hyperbolas HyperbolasOf(Term x) { return {Apply(HloOpcode::kSinh, {x}), Apply(HloOpcode::kCosh, {x})}; }
 
 // sinh(z), or else cosh(z).
 Parts Hyperbolic(Parts z, bool odd) {
@@ -275,8 +295,6 @@ std::optional<Parts> Function(HloOpcode opcode, Parts z, Parts w) {
       return OverI(Sinh(TimesI(z)));
     case HloOpcode::kSinh:
       return Sinh(z);
-    case HloOpcode::kSqrt:
-      return Sqrt(z);
     case HloOpcode::kTan:
       return OverI(Tanh(TimesI(z)));
     case HloOpcode::kTanh:
@@ -295,14 +313,11 @@ Parts Convert(Parts z, PrimitiveType type) { return {Convert(z.re, type), Conver
 }  // namespace
 
 Term Magnitude(Parts z) {
-  if (z.re.type() == F32) {
-    const Parts wide = Convert(z, F64);
-    return Select(IsInfinite(z), kInfinity, Convert(Sqrt(wide.re * wide.re + wide.im * wide.im), F32));
-  }
-  const Term size = Larger(z);
-  const Term scale = Select(size > kHuge, 0x1p-600, Select(size < kTiny, 0x1p600, Like(size, 1)));
-  const Parts scaled = Scaled(z, scale);
-  return Select(IsInfinite(z), kInfinity, Sqrt(scaled.re * scaled.re + scaled.im * scaled.im) / scale);
+  const double shrink = Shrinking(z.re);
+  const Term square = SquaredMagnitude(z);
+  const Term scale = Select(square > 1, shrink, Like(square, 1 / shrink));
+  const Term extreme = Select(IsInfinite(z), kInfinity, Sqrt(SquaredMagnitude(Scaled(z, scale))) / scale);
+  return Select(IsModerate(square), Sqrt(square), extreme);
 }
 
 Term CompareParts(ComparisonDirection direction, Parts a, Parts b) {
@@ -325,6 +340,8 @@ std::optional<Parts> ApplyToParts(HloOpcode opcode, absl::Span<const Parts> oper
       return Add(Multiply(z, operands[1]), w);
     case HloOpcode::kDivide:
       return Divide(z, w);
+    case HloOpcode::kSqrt:
+      return Sqrt(z);
     case HloOpcode::kMaximum:
       return Extreme(ComparisonDirection::kGe, z, w);
     case HloOpcode::kMinimum:

@@ -90,7 +90,7 @@ TEST(WidenNarrowTypes, FloatArithmeticRoundsAfterEachOperation) {
 
 TEST(WidenNarrowTypes, AChainIsDecodedAndEncodedOnlyAtItsEnds) {
   const auto module = InCore("x = bf16[8] parameter(0)  a = add(x, x)  b = bf16[2,4] reshape(a)  c = multiply(b, b)");
-  EXPECT_EQ(CountInstructions(*module, kConvert), 2);
+  EXPECT_EQ(CountInstructions(*module, kBitcastConvert), 2);
 }
 
 TEST(WidenNarrowTypes, SmallIntegers) {
@@ -232,6 +232,15 @@ TEST(SplitComplex, FunctionsAtTheEdges) {
       if (wrong.size() < 8) wrong.push_back(testing::PrintToString(std::tuple(points[i], want, got)));
     }
     EXPECT_THAT(wrong, testing::IsEmpty()) << function;
+  }
+}
+
+TEST(SplitComplex, SingleRootsAndMagnitudesAtTheEdges) {
+  const Literal z =
+      LiteralOrDie("c64[7] {(0, -0), (1e-45, 0), (3e-30, -4e-30), (-3e30, 4e30), (2e38, 2e38), (-inf, 1), (1, inf)}");
+  for (const char* function : {"abs", "sqrt"}) {
+    ExpectSameValues(Substitute("z = c64[7] parameter(0)  r = $0(z)", function), "",
+                     {.tolerance = ErrorSpec(0, 3e-7), .arguments = {z}});
   }
 }
 
