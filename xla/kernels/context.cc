@@ -18,6 +18,8 @@ namespace {
 
 // Its data must also move between caches.
 constexpr double kMinForksOfWorkPerThread = 2.5;
+// With so many, the threads that get one job fewer are idle for a small part of the time.
+constexpr int64_t kEvenJobsPerThread = 4;
 
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kHugePageBytes = 2 << 20;
@@ -58,12 +60,13 @@ int64_t Context::ThreadsFor(double cycles) const {
       std::clamp<double>(cycles / (kMinForksOfWorkPerThread * machine->fork_cycles), 1, thread_pool->size()));
 }
 
-void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
-  count <= 1 || ThreadsFor(cycles) == 1 ? body(0, count) : thread_pool->ParallelFor(count, body);
+void Context::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) const {
+  thread_pool->ParallelFor(count, body);
 }
 
 absl::Status Context::TryEachRange(int64_t count, double cycles,
                                    absl::FunctionRef<absl::Status(int64_t, int64_t)> body) const {
+  if (count <= 1 || ThreadsFor(cycles) == 1) return body(0, count);
   std::mutex mutex;
   absl::Status failure;
   ForEachRange(count, cycles, [&](int64_t begin, int64_t end) {
@@ -73,6 +76,14 @@ absl::Status Context::TryEachRange(int64_t count, double cycles,
     }
   });
   return failure;
+}
+
+absl::Status Context::TryEachJob(int64_t count, double cycles,
+                                 absl::FunctionRef<absl::Status(const Context&, int64_t, int64_t)> body) const {
+  const int64_t threads = ThreadsFor(cycles);
+  const bool is_even = count % threads == 0 || count >= kEvenJobsPerThread * threads;
+  const Context share = is_even ? OneThread() : *this;
+  return TryEachRange(count, cycles, [&](int64_t begin, int64_t end) { return body(share, begin, end); });
 }
 
 Scratch::Scratch(int64_t bytes) : capacity_(bytes + kMaxPieces * kAlignment) {

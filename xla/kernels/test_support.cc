@@ -20,6 +20,11 @@ std::vector<Context> TestContexts() {
   return contexts;
 }
 
+Context ManyThreads() {
+  static ThreadPool* const pool = new ThreadPool(64);
+  return {.thread_pool = pool};
+}
+
 testing::Message Describe(const Context& context) {
   return testing::Message() << "instruction set " << context.machine->name
                             << (context.thread_pool ? ", with threads" : ", one thread");

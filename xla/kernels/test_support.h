@@ -14,6 +14,8 @@ namespace xla::kernels {
 
 // Each instruction set that the host has, on one thread and then on three.
 std::vector<Context> TestContexts();
+// The best one, with as many threads as a large server has.
+Context ManyThreads();
 testing::Message Describe(const Context& context);
 
 // Memory that ends at an unreadable page, and that has another shortly before it. It starts as bytes of 0xFF.
