@@ -7,17 +7,34 @@ namespace xla::kernels {
 
 enum class ScanOperation : uint8_t { kAdd, kMultiply, kMaximum, kMinimum };
 
-// Of the lines of ScanLoops::across: the last one stays in the first-level cache.
+// The running totals of so many columns stay in the first-level cache.
 inline constexpr int64_t kMaxScanWidth = 2048;
+// A chunk is a multiple of so many lines, which make whole vectors however short they are.
+inline constexpr int64_t kChunkLines = 64;
+// A chunk's lines have at most so many elements. Longer ones are shared among threads in strips.
+inline constexpr int64_t kMaxChunkWidth = 128;
+
+// Scans the first `width` columns of `count` dense arrays [length, inner]. It touches no other elements, so `width` is
+// either `inner` or at least a cache line.
+template <typename T>
+struct ScanBlock {
+  const T* input;
+  T* output;
+  int64_t count, length, inner, width;
+  bool reverse;
+  T initial;
+  const T* carry = nullptr;  // If not null, each column starts from its entry in this, as `advance` leaves it.
+};
 
 template <typename T>
 struct ScanLoops {
   struct {
-    // Along each of `rows` dense rows.
-    void (*forward)(const T* input, T* output, int64_t rows, int64_t length, T initial);
-    void (*backward)(const T* input, T* output, int64_t rows, int64_t length, T initial);
-    // From line to line, for `length` lines of `width` elements that are `step` apart.
-    void (*across)(const T* input, T* output, int64_t length, int64_t step, int64_t width, T initial);
+    void (*scan)(const ScanBlock<T>& block);
+    // Reduces the columns of a chunk [length, inner], in some order. Returns false if a float total is so large or
+    // small that it may have overflowed or underflowed where a running total would not.
+    bool (*reduce)(const T* input, int64_t length, int64_t inner, T* totals);
+    // Combines totals into a carry, which is `inner` running totals and then what rounding has lost of each.
+    void (*advance)(const T* carry, const T* totals, int64_t inner, T* next_carry);
   } by_operation[4];
 };
 

@@ -12,11 +12,13 @@
 #define HWY_DISABLE_PCLMUL_AES  // The levels of x86-64 lack these, and Highway would fall back to SSSE3.
 
 #include <cstdint>
+#include <utility>
 
 #include "hwy/highway.h"
 #include "xla/kernels/instruction_set.h"
 
 #define XLA_INLINE [[gnu::always_inline]] inline
+#define XLA_INLINE_LAMBDA __attribute__((always_inline))
 #define XLA_UNROLL HWY_UNROLL(16)
 #define XLA_DEFINE_TABLE(Table, ...) \
   template <>                        \
@@ -47,6 +49,13 @@ XLA_INLINE void ForEach(int64_t count, Step step) {
   for (; i < count; ++i) step(hn::CappedTag<T, 1>(), i);
 }
 
+// Calls step(i) for each constant i below kCount. Unlike an unrolled loop, this keeps arrays of vectors in registers.
+template <int kCount, typename Step>
+XLA_INLINE void Unrolled(Step step) {
+  [&]<int... kI>(std::integer_sequence<int, kI...>)
+      XLA_INLINE_LAMBDA { (step(std::integral_constant<int, kI>()), ...); }(std::make_integer_sequence<int, kCount>());
+}
+
 // sum += a * b, as MulAdd rounds it. Given MulAdd, GCC may overwrite a factor instead of the sum, and a tile that fills
 // the registers then spends moves and spills to get its sums back.
 template <typename V>
@@ -58,16 +67,6 @@ XLA_INLINE void AddProduct(V& sum, V a, V b) {
   } else {
     asm("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   }
-}
-
-// HLO's maximum or minimum: a NaN wins, and -0 is less than +0.
-template <bool kMaximum, typename V>
-XLA_INLINE V Extremum(V a, V b) {
-  const V picked = kMaximum ? hn::Max(a, b) : hn::Min(a, b);  // b or a NaN, if either is NaN.
-  if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
-    return hn::IfThenElse(hn::IsNaN(a), a, hn::IfThenElse(a == b, kMaximum ? hn::And(a, b) : hn::Or(a, b), picked));
-  }
-  return picked;
 }
 
 // Highway's OddEven, for runs of kRun lanes.
@@ -125,6 +124,17 @@ XLA_INLINE hn::Vec<D> LoadBlocks(D d, Block block, int first = 0) {
   } else {
     constexpr hn::Half<D> half;
     return hn::Combine(d, LoadBlocks(half, block, first + half.MaxBlocks()), LoadBlocks(half, block, first));
+  }
+}
+
+template <typename V, typename Block>
+XLA_INLINE void StoreBlocks(V x, Block block, int first = 0) {
+  if constexpr (hn::DFromV<V>().MaxBlocks() == 1) {
+    hn::StoreU(x, hn::DFromV<V>(), block(first));
+  } else {
+    constexpr hn::Half<hn::DFromV<V>> half;
+    StoreBlocks(hn::LowerHalf(half, x), block, first);
+    StoreBlocks(hn::UpperHalf(half, x), block, first + half.MaxBlocks());
   }
 }
 

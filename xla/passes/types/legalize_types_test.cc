@@ -172,6 +172,19 @@ TEST(LegalizeTypes, OutsidersSeeOneLeafWithTheSameBytes) {
   EXPECT_THAT(calls, testing::ElementsAre("custom-call u16[2]", "packed-fft f32[3,2]"));
 }
 
+TEST(SplitComplex, OneScanSumsBothPartsOfAPackedArray) {
+  const char* body = R"(x = c64[3,100] parameter(0)  zero = c64[] constant((0, 0))
+      r = reduce-window(x, zero), window={size=1x100 pad=0_0x99_0}, to_apply=sum)";
+  const char* sum = "sum { a = c64[] parameter(0)  b = c64[] parameter(1)  r = add(a, b) }";
+  ExpectSameValues(body, sum, kWholeNumbers);
+  const auto module = InCore(body, sum);
+  std::vector<std::string> scans;
+  for (const HloInstruction* x : module->entry_computation()->instructions()) {
+    if (x->Is(kPrefixScan)) scans.push_back(x->shape().ToString());
+  }
+  EXPECT_THAT(scans, testing::ElementsAre("f32[3,100,2]"));
+}
+
 TEST(SplitComplex, ConstantsAndConversions) {
   ExpectSameValues(R"(x = c128[20] parameter(0)  y = f16[20] parameter(1)  k = c64[2] constant({(1, 2), (-3, inf)})
       a = c64[20] convert(x)  b = bf16[20] convert(x)  c = pred[20] convert(x)  d = c128[20] convert(y)

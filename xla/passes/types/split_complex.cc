@@ -177,7 +177,8 @@ class Splitter {
     if (x.Is(HloOpcode::kScatter)) {
       const std::optional<HloOpcode> combiner = survey_.combiners.at(x.callee());
       if (x.shape().IsTuple() || (combiner != HloOpcode::kAdd && combiner != HloOpcode::kCopy)) return false;
-    } else if (!HasTrait(x.opcode(), kMovesData) || x.Is(HloOpcode::kBroadcast) || x.shape().IsTuple()) {
+    } else if (!x.Is(HloOpcode::kPrefixScan) &&  // It is a sum, for which the parts are just one more dimension.
+               (!HasTrait(x.opcode(), kMovesData) || x.Is(HloOpcode::kBroadcast) || x.shape().IsTuple())) {
       return false;
     }
     if (x.Is(HloOpcode::kPad)) {
