@@ -1,7 +1,11 @@
 load("//tools:rules.bzl", "script_test", "xla_cc_test", "xla_library")
 load(":instruction_sets.bzl", "builds_of", "per_instruction_set_library")
 
-package(default_visibility = ["//xla/backends/cpu/passes:__pkg__", "//xla/backends/cpu/runtime:__pkg__", "//xla/collectives:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu/passes:__pkg__",
+    "//xla/backends/cpu/runtime:__pkg__",
+    "//xla/collectives:__pkg__",
+])
 
 config_setting(
     name = "x86",
@@ -59,7 +63,17 @@ per_instruction_set_library(
 
 xla_library(
     name = "fft",
-    srcs = ["fft.cc"],
+    srcs = [
+        "fft.cc",
+        "fft_lanes.cc",
+        "fft_lanes.h",
+        "fft_long.cc",
+        "fft_long.h",
+        "fft_method.cc",
+        "fft_method.h",
+        "fft_roots.cc",
+        "fft_roots.h",
+    ],
     hdrs = ["fft.h"],
     deps = [
         ":context",

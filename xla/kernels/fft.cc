@@ -1,331 +1,254 @@
 #include "xla/kernels/fft.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <complex>
 #include <memory>
-#include <numbers>
-#include <utility>
+#include <optional>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "xla/base/status.h"
-#include "xla/kernels/fft_ukernel.h"
+#include "xla/kernels/fft_lanes.h"
+#include "xla/kernels/fft_long.h"
+#include "xla/kernels/fft_method.h"
+#include "xla/kernels/fft_roots.h"
 
 namespace xla::kernels {
 namespace {
 
-// exp(-2 pi i k / n), from an angle of at most an eighth of a turn, so that it is exact on the axes.
-std::complex<double> Root(int64_t k, int64_t n) {
-  const int64_t quarter = (4 * k + n / 2) / n;
-  const double angle = static_cast<double>(4 * k - quarter * n) / static_cast<double>(n) * (std::numbers::pi / 2);
-  const double c = std::cos(angle), s = std::sin(angle);
-  const std::complex<double> by_quarter[] = {{c, -s}, {-s, -c}, {-c, s}, {s, c}};
-  return by_quarter[quarter % 4];
-}
-
-Ints Radices(int64_t length) {
-  Ints radices;
-  for (; length % 4 == 0; length /= 4) radices.push_back(4);
-  for (int64_t radix = 2; radix <= kMaxRadix; ++radix) {
-    for (; length % radix == 0; length /= radix) radices.push_back(radix);
-  }
-  return radices;
-}
-
-// The forward transform of a length with small prime factors. It works on `width` interleaved lines at a time, and
-// may swap `data` with `spare`.
-template <typename T>
-class Steps {
- public:
-  explicit Steps(int64_t length) : length_(length), radices_(Radices(length)) {
-    for (const int64_t radix : radices_) {
-      length /= radix;
-      for (int64_t j = 0; j < radix; ++j) factors_.emplace_back(Root(j, radix));
-      for (int64_t p = 0; p < length; ++p) {
-        for (int64_t j = 1; j < radix; ++j) factors_.emplace_back(Root(p * j, radix * length));
-      }
-    }
-  }
-
-  void Run(const FftLoops<T>& loops, int64_t width, SplitComplex<T>& data, SplitComplex<T>& spare) const {
-    const T* factors = reinterpret_cast<const T*>(factors_.data());
-    int64_t count = length_;
-    for (const int64_t radix : radices_) {
-      count /= radix;
-      loops.step({radix, count, width, factors, factors + 2 * radix, data, spare});
-      std::swap(data, spare);
-      factors += 2 * (radix + count * (radix - 1));
-      width *= radix;
-    }
-  }
-
- private:
-  int64_t length_;
-  Ints radices_;
-  std::vector<std::complex<T>> factors_;  // For each step, its roots and then its twiddles.
+// Everything that a plan depends on.
+struct PlanKey {
+  int microkernels, vector_bytes;
+  int64_t level2_bytes;
+  int64_t length;
+  bool real;
+  int64_t lines;  // Or 0 for lines that must go side by side.
+  bool operator==(const PlanKey&) const = default;
 };
 
-// A number for each element of a line.
-template <typename T>
-class Factors {
- public:
-  void Append(std::complex<double> factor) {
-    real_.push_back(static_cast<T>(factor.real()));
-    imag_.push_back(static_cast<T>(factor.imag()));
-  }
-
-  void Multiply(const FftLoops<T>& loops, int64_t width, SplitComplex<T> data) const {
-    if (width == 1) return loops.multiply(data, real_.data(), imag_.data(), std::ssize(real_));
-    T real[kStrands], imag[kStrands];
-    for (int64_t i = 0; i < real_.size(); ++i) {
-      std::ranges::fill(real, real_[i]);
-      std::ranges::fill(imag, imag_[i]);
-      loops.multiply({data.real + i * width, data.imag + i * width}, real, imag, width);
-    }
-  }
-
- private:
-  std::vector<T> real_, imag_;
-};
-
-bool SplitsIntoStrands(int64_t length) { return length % kStrands == 0 && length >= kStrands * kStrands; }
-
-// Like Steps, but with `stranded` it fills vectors from a single line: it transforms the line's strands side by side,
-// and then across them (Cooley and Tukey's split).
-template <typename T>
-class SmoothPlan {
- public:
-  SmoothPlan(int64_t length, bool stranded)
-      : strand_length_(stranded ? length / kStrands : 0),
-        along_(stranded ? strand_length_ : length),
-        across_(kStrands) {
-    for (int64_t i = 0; stranded && i < length; ++i) twiddles_.Append(Root(i / kStrands * (i % kStrands), length));
-  }
-
-  void Run(const FftLoops<T>& loops, int64_t width, SplitComplex<T>& data, SplitComplex<T>& spare) const {
-    if (strand_length_ == 0) return along_.Run(loops, width, data, spare);
-    along_.Run(loops, kStrands, data, spare);
-    twiddles_.Multiply(loops, 1, data);
-    loops.transpose_strands(data.real, strand_length_, spare.real);
-    loops.transpose_strands(data.imag, strand_length_, spare.imag);
-    std::swap(data, spare);
-    across_.Run(loops, strand_length_, data, spare);
-  }
-
- private:
-  int64_t strand_length_;
-  Steps<T> along_, across_;
-  Factors<T> twiddles_;
-};
-
-// The length itself if its prime factors are small, and otherwise such a length for Bluestein's convolution.
-int64_t PaddedLength(int64_t length) {
-  int64_t rest = length;
-  for (int64_t radix = 2; rest > 1 && radix <= kMaxRadix; ++radix) {
-    while (rest % radix == 0) rest /= radix;
-  }
-  if (rest == 1) return length;
-  const int64_t eighth = std::bit_ceil<uint64_t>(2 * length - 1) / 8;
-  return RoundUp(2 * length - 1, eighth);
-}
-
-// The forward transform of any length. If `stranded`, it takes one line at a time.
+// Transforms dense rows of one length. A real row of even length is read as half as many complex numbers. Two real rows
+// are never read as one complex row, because a NaN or a large rounding error would pass from one to the other.
 template <typename T>
 class Plan {
  public:
-  Plan(int64_t length, bool stranded)
-      : length_(length), padded_(PaddedLength(length)), stranded_(stranded), smooth_(padded_, stranded) {
-    if (padded_ != length) PrepareConvolution();
-  }
+  explicit Plan(const PlanKey& key)
+      : key_(key), halves_(key.real && key.length % 2 == 0), length_(halves_ ? key.length / 2 : key.length) {}
 
-  std::pair<int64_t, bool> key() const { return {length_, stranded_}; }
-  // The elements that each line needs in the arrays given to Run.
-  int64_t padded() const { return padded_; }
-
-  void Run(const FftLoops<T>& loops, int64_t width, SplitComplex<T>& data, SplitComplex<T>& spare) const {
-    if (padded_ == length_) return smooth_.Run(loops, width, data, spare);
-    // Bluestein's identity jk = (j^2 + k^2 - (j - k)^2) / 2 makes the transform a convolution.
-    chirp_.Multiply(loops, width, data);
-    for (T* part : {data.real, data.imag}) std::fill(part + length_ * width, part + padded_ * width, 0);
-    smooth_.Run(loops, width, data, spare);
-    chirp_spectrum_.Multiply(loops, width, data);
-    std::swap(data.real, data.imag);  // With the parts swapped, a forward transform is an inverse one.
-    smooth_.Run(loops, width, data, spare);
-    std::swap(data.real, data.imag);
-    chirp_.Multiply(loops, width, data);
-  }
-
- private:
-  void PrepareConvolution() {
-    std::vector<double> memory(4 * padded_);
-    SplitComplex<double> data = {&memory[0], &memory[padded_]}, spare = {&memory[2 * padded_], &memory[3 * padded_]};
-    for (int64_t k = 0, square = 0; k < length_; square = (square + 2 * k++ + 1) % (2 * length_)) {
-      const std::complex<double> chirp = Root(square, 2 * length_);
-      chirp_.Append(chirp);
-      for (const int64_t at : {k, (padded_ - k) % padded_}) {
-        data.real[at] = chirp.real() / padded_;
-        data.imag[at] = -chirp.imag() / padded_;
-      }
+  absl::Status Prepare(const Context& context) {
+    const Machine& machine = *context.machine;
+    loops_ = &TableFor<FftLoops<T>>(machine);
+    method_ = key_.lines ? ChooseFftMethod(machine, loops_->lanes, length_, key_.lines) : FftMethod{length_, 0, 0};
+    if (halves_) {
+      const Roots roots(key_.length);
+      untangling_.reserve(length_ / 2 + 1);
+      for (int64_t k = 0; k <= length_ / 2; ++k) untangling_.emplace_back(roots[k].imag(), -roots[k].real());
     }
-    Steps<double>(padded_).Run(TableFor<FftLoops<double>>(HostMachine()), 1, data, spare);
-    for (int64_t k = 0; k < padded_; ++k) chirp_spectrum_.Append({data.real[k], data.imag[k]});
+    if (method_.first) return long_.emplace(machine, length_, method_).Prepare(context);
+    in_lanes_.emplace(machine, length_);
+    return absl::OkStatus();
   }
 
-  int64_t length_, padded_;
-  bool stranded_;
-  SmoothPlan<T> smooth_;
-  Factors<T> chirp_, chirp_spectrum_;
-};
+  const PlanKey& key() const { return key_; }
+  int64_t padded() const { return method_.padded; }
+  const LaneFft<T>& in_lanes() const { return *in_lanes_; }
 
-// Each thread keeps the plans that it used last, up to a bound on their size.
-template <typename T>
-std::shared_ptr<const Plan<T>> PlanFor(int64_t length, bool stranded) {
-  constexpr int64_t kMaxPlans = 16;
-  constexpr int64_t kMaxKeptElements = 1 << 22;
-  thread_local std::vector<std::shared_ptr<const Plan<T>>> plans;  // The latest first.
-  auto found = std::ranges::find(plans, std::pair(length, stranded), &Plan<T>::key);
-  if (found != plans.end()) {
-    std::rotate(plans.begin(), found, found + 1);
-    return plans.front();
-  }
-  auto plan = std::make_shared<const Plan<T>>(length, stranded);
-  plans.insert(plans.begin(), plan);
-  int64_t kept = 0;
-  for (int64_t elements = 0; kept < std::min(kMaxPlans, std::ssize(plans)); ++kept) {
-    elements += plans[kept]->padded();
-    if (elements > kMaxKeptElements) break;
-  }
-  plans.resize(kept);
-  return plan;
-}
-
-// How an array holds the lines of a transform.
-enum class Form : uint8_t { kComplex, kReal, kHalfSpectrum };
-
-int64_t StoredLength(Form form, int64_t length) { return form == Form::kHalfSpectrum ? length / 2 + 1 : length; }
-
-// Transforms the middle axis of [outer, length, inner]. The arrays may be the same if both are kComplex.
-template <typename T>
-struct AxisTransform {
-  bool inverse;
-  int64_t outer, length, inner;
-  Form input_form, output_form;
-  const T* input;
-  T* output;
-
-  absl::Status Run(const Context& context) const {
-    const FftLoops<T>& loops = TableFor<FftLoops<T>>(*context.machine);
-    const int64_t lines = outer * inner, padded = PaddedLength(length);
-    // A vector holds one element of each of several lines, unless those would overflow the cache, or each line is
-    // contiguous and can fill vectors by itself.
-    const bool fits = loops.lanes * padded * sizeof(T) <= context.machine->level2_bytes;
-    const bool stranded = SplitsIntoStrands(padded) && (inner == 1 || !fits || lines < loops.lanes);
-    const int64_t together = !stranded && fits && lines >= loops.lanes ? loops.lanes : 1;
-    const std::shared_ptr<const Plan<T>> plan = PlanFor<T>(length, stranded);
-    const double cycles = 0.5 * lines * padded * std::bit_width<uint64_t>(length);
-    return context.TryEachRange(CeilDiv(lines, together), cycles, [&](int64_t begin, int64_t end) {
-      // The extra cache lines keep the four arrays out of each other's cache sets.
-      const int64_t elements = padded * together + 80;
-      Scratch scratch(4 * elements * sizeof(T));
-      RETURN_IF_ERROR(scratch.status());
-      SplitComplex<T> data = {scratch.Take<T>(elements), scratch.Take<T>(elements)};
-      SplitComplex<T> spare = {scratch.Take<T>(elements), scratch.Take<T>(elements)};
-      for (int64_t first = begin * together; first < std::min(lines, end * together); first += together) {
-        const int64_t width = std::min(together, lines - first);
-        Read(loops, first, width, data);
-        if (inverse) std::swap(data.real, data.imag);
-        plan->Run(loops, width, data, spare);
-        if (inverse) std::swap(data.real, data.imag);
-        Write(loops, first, width, data);
+  // The arrays must not overlap.
+  absl::Status TransformRows(const Context& context, bool inverse, int64_t rows, const T* input, T* output) const {
+    const int64_t input_size = RowSize(!inverse), output_size = RowSize(inverse);
+    if (in_lanes_) {
+      return in_lanes_->ForEachStrip(context, 1, rows, false, [&](const Strip<T>& strip) {
+        TransformStrip(inverse, strip, input + strip.first * input_size, output + strip.first * output_size);
+      });
+    }
+    return context.TryEachJob(rows, rows * method_.cycles, [&](const Context& share, int64_t row, int64_t end) {
+      for (; row < end; ++row) {
+        RETURN_IF_ERROR(TransformLine(share, inverse, input + row * input_size, output + row * output_size));
       }
       return absl::OkStatus();
     });
   }
 
-  int64_t Start(Form form, int64_t line) const {
-    return (line / inner * StoredLength(form, length) * inner + line % inner) * (form == Form::kReal ? 1 : 2);
+ private:
+  // The Ts in a row of the signal or of the spectrum.
+  int64_t RowSize(bool of_signal) const {
+    return !key_.real ? 2 * key_.length : of_signal ? key_.length : 2 * (key_.length / 2 + 1);
   }
 
-  void Read(const FftLoops<T>& loops, int64_t first, int64_t width, SplitComplex<T> to) const {
-    const T* from = input + Start(input_form, first);
-    const int64_t stored = StoredLength(input_form, length);
-    const bool is_real = input_form == Form::kReal;
-    if (is_real) std::fill_n(to.imag, length * width, 0);
-    if (inner == 1 && width == 1) {
-      is_real ? static_cast<void>(std::copy_n(from, length, to.real)) : loops.split(from, 1, stored, 0, to);
-    } else if (first % inner + width <= inner && !is_real) {
-      loops.split(from, stored, width, 2 * inner, to);
-    } else {
-      const int64_t step = is_real ? inner : 2 * inner;
-      for (int64_t q = 0; q < width; ++q) {
-        from = input + Start(input_form, first + q);
-        for (int64_t i = 0; i < stored; ++i) {
-          to.real[i * width + q] = from[i * step];
-          if (!is_real) to.imag[i * width + q] = from[i * step + 1];
-        }
-      }
+  // An inverse transform of odd length takes each conjugate pair as twice its first member, and keeps the real part.
+  bool is_odd_real() const { return key_.real && !halves_; }
+  T Scale(bool inverse) const { return inverse ? static_cast<T>((is_odd_real() ? 2.0 : 1.0) / length_) : 1; }
+
+  void TransformStrip(bool inverse, const Strip<T>& strip, const T* input, T* output) const {
+    const int64_t input_size = RowSize(!inverse), output_size = RowSize(inverse), lanes = loops_->lanes;
+    LineGroups<T> groups = strip.groups;
+    if (is_odd_real()) std::fill_n(groups.data, groups.count * groups.step, 0);
+    loops_->read_rows(input, strip.lines, input_size, input_size, is_odd_real() && !inverse ? 2 : 1, groups);
+    for (int64_t group = 0; is_odd_real() && inverse && group < groups.count; ++group) {
+      T* first = groups.data + group * groups.step;
+      for (int64_t lane = 0; lane < lanes; ++lane) first[lane] /= 2;
+      std::fill_n(first + lanes, lanes, 0);
     }
-    if (input_form != Form::kHalfSpectrum) return;
-    for (int64_t q = 0; q < width; ++q) {
-      to.imag[q] = 0;
-      if (length % 2 == 0) to.imag[length / 2 * width + q] = 0;
-      for (int64_t i = stored; i < length; ++i) {
-        to.real[i * width + q] = to.real[(length - i) * width + q];
-        to.imag[i * width + q] = -to.imag[(length - i) * width + q];
-      }
+    if (halves_ && inverse) loops_->untangle(groups, length_, Parts(untangling_), true);
+    groups = in_lanes_->Transform(inverse, groups);
+    if (halves_ && !inverse) loops_->untangle(groups, length_, Parts(untangling_), false);
+    for (int64_t group = 0; is_odd_real() && !inverse && group < groups.count; ++group) {
+      std::fill_n(groups.data + group * groups.step + lanes, lanes, 0);  // A convolution leaves rounding errors there.
     }
+    loops_->write_rows(groups, strip.lines, output_size, output_size, is_odd_real() && inverse ? 2 : 1, Scale(inverse),
+                       output);
   }
 
-  void Write(const FftLoops<T>& loops, int64_t first, int64_t width, SplitComplex<T> from) const {
-    const int64_t stored = StoredLength(output_form, length);
-    const T scale = inverse ? T{1} / static_cast<T>(length) : 1;
-    const bool is_real = output_form == Form::kReal;
-    T* to = output + Start(output_form, first);
-    if (!is_real && inner == 1 && width == 1) return loops.join(from, 1, stored, 0, scale, to);
-    if (!is_real && first % inner + width <= inner) return loops.join(from, stored, width, 2 * inner, scale, to);
-    const int64_t step = is_real ? inner : 2 * inner;
-    for (int64_t q = 0; q < width; ++q) {
-      to = output + Start(output_form, first + q);
-      for (int64_t i = 0; i < stored; ++i) {
-        to[i * step] = from.real[i * width + q] * scale;
-        if (!is_real) to[i * step + 1] = from.imag[i * width + q] * scale;
-      }
+  absl::Status TransformLine(const Context& context, bool inverse, const T* input, T* output) const {
+    if (is_odd_real()) return TransformOddRealLine(context, inverse, input, output);
+    auto untangle = [&](const T* from, T* to) {
+      context.ForEachRange(length_ / 2 + 1, length_ * sizeof(T) / 4.0, [&](int64_t begin, int64_t end) {
+        loops_->untangle_line(from, length_, Parts(untangling_), inverse, begin, end, to);
+      });
+    };
+    if (halves_ && inverse) {
+      Scratch scratch(2 * length_ * sizeof(T));
+      RETURN_IF_ERROR(scratch.status());
+      T* tangled = scratch.Take<T>(2 * length_);
+      untangle(input, tangled);
+      return long_->Transform(context, true, Scale(true), tangled, output);
     }
+    RETURN_IF_ERROR(long_->Transform(context, inverse, Scale(inverse), input, output));
+    if (halves_) untangle(output, output);
+    return absl::OkStatus();
   }
+
+  absl::Status TransformOddRealLine(const Context& context, bool inverse, const T* input, T* output) const {
+    Scratch scratch(4 * length_ * sizeof(T));
+    RETURN_IF_ERROR(scratch.status());
+    T *from = scratch.Take<T>(2 * length_), *to = scratch.Take<T>(2 * length_);
+    context.ForEachRange(length_, length_, [&](int64_t k, int64_t end) {
+      std::fill(from + 2 * k, from + 2 * end, 0);
+      if (!inverse) {
+        for (; k < end; ++k) from[2 * k] = input[k];
+      } else if (k <= length_ / 2) {
+        std::copy(input + 2 * k, input + 2 * std::min(end, length_ / 2 + 1), from + 2 * k);
+      }
+    });
+    if (inverse) from[0] /= 2, from[1] = 0;
+    RETURN_IF_ERROR(long_->Transform(context, inverse, Scale(inverse), from, to));
+    to[1] = 0;
+    context.ForEachRange(RowSize(inverse), length_, [&](int64_t i, int64_t end) {
+      if (!inverse) std::copy(to + i, to + end, output + i);
+      for (; inverse && i < end; ++i) output[i] = to[2 * i];
+    });
+    return absl::OkStatus();
+  }
+
+  PlanKey key_;
+  bool halves_;
+  int64_t length_;  // Of the complex transform.
+  const FftLoops<T>* loops_ = nullptr;
+  FftMethod method_ = {};
+  std::optional<LaneFft<T>> in_lanes_;
+  std::optional<LongFft<T>> long_;
+  std::vector<std::complex<T>> untangling_;
 };
+
+// Each thread keeps the plans that it used last, up to a bound on their size.
+template <typename T>
+absl::StatusOr<std::shared_ptr<const Plan<T>>> PlanFor(const Context& context, int64_t length, bool real,
+                                                       int64_t lines) {
+  constexpr int64_t kMaxPlans = 16;
+  constexpr int64_t kMaxKeptElements = 1 << 23;
+  constexpr int64_t kMaxLines = 256;                               // More do not change the choice of method.
+  thread_local std::vector<std::shared_ptr<const Plan<T>>> plans;  // The latest first.
+  const Machine& machine = *context.machine;
+  const PlanKey key = {machine.microkernels,      machine.vector_bytes, machine.level2_bytes, length, real,
+                       std::min(lines, kMaxLines)};
+  auto found = std::ranges::find(plans, key, &Plan<T>::key);
+  if (found != plans.end()) {
+    std::rotate(plans.begin(), found, found + 1);
+    return plans.front();
+  }
+  auto plan = std::make_shared<Plan<T>>(key);
+  RETURN_IF_ERROR(plan->Prepare(context));
+  plans.insert(plans.begin(), plan);
+  int64_t kept = 0, elements = 0;
+  std::erase_if(plans, [&](const auto& x) {
+    if (kept == kMaxPlans || elements + x->padded() > kMaxKeptElements) return true;
+    ++kept;
+    elements += x->padded();
+    return false;
+  });
+  return plan;
+}
+
+template <typename T>
+absl::Status TransformRows(const Context& context, bool inverse, bool real, int64_t rows, int64_t length,
+                           const T* input, T* output) {
+  ASSIGN_OR_RETURN(const auto plan, PlanFor<T>(context, length, real, rows));
+  return plan->TransformRows(context, inverse, rows, input, output);
+}
+
+// Transforms the middle axis of a complex [outer, length, inner]. The arrays may be the same.
+template <typename T>
+absl::Status TransformColumns(const Context& context, bool inverse, int64_t outer, int64_t length, int64_t inner,
+                              const T* input, T* output) {
+  const Machine& machine = *context.machine;
+  if (length * 2 * machine.vector_bytes <= machine.level2_bytes) {
+    ASSIGN_OR_RETURN(const auto plan, PlanFor<T>(context, length, false, 0));
+    const T scale = inverse ? static_cast<T>(1.0 / length) : 1;
+    return plan->in_lanes().TransformColumns(context, inverse, outer, inner, scale, input, output);
+  }
+  // A group would overflow the cache, so columns become rows, as many at a time as share a cache line.
+  using Number = std::complex<T>;
+  const int64_t together = std::min<int64_t>(inner, 64 / sizeof(Number)), blocks = CeilDiv(inner, together);
+  ASSIGN_OR_RETURN(const auto plan, PlanFor<T>(context, length, false, together));
+  const double cycles = CyclesInLanes(machine, length) * outer * blocks;
+  return context.TryEachJob(outer * blocks, cycles, [&](const Context& share, int64_t task, int64_t last) {
+    Scratch scratch(2 * together * length * sizeof(Number));
+    RETURN_IF_ERROR(scratch.status());
+    Number *from = scratch.Take<Number>(together * length), *to = scratch.Take<Number>(together * length);
+    for (; task < last; ++task) {
+      const int64_t first = task % blocks * together, count = std::min(together, inner - first);
+      auto for_each_number = [&](auto move) {
+        share.ForEachRange(length, 2.0 * count * length, [&](int64_t k, int64_t end) {
+          for (; k < end; ++k) {
+            for (int64_t i = 0; i < count; ++i) move((task / blocks * length + k) * inner + first + i, i * length + k);
+          }
+        });
+      };
+      for_each_number([&](int64_t at, int64_t in_rows) { from[in_rows] = reinterpret_cast<const Number*>(input)[at]; });
+      RETURN_IF_ERROR(plan->TransformRows(share, inverse, count, reinterpret_cast<T*>(from), reinterpret_cast<T*>(to)));
+      for_each_number([&](int64_t at, int64_t in_rows) { reinterpret_cast<Number*>(output)[at] = to[in_rows]; });
+    }
+    return absl::OkStatus();
+  });
+}
 
 }  // namespace
 
 template <typename T>
 absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
                  T* output) {
-  const Form signal = real ? Form::kReal : Form::kComplex, spectrum = real ? Form::kHalfSpectrum : Form::kComplex;
   const IntSpan leading = lengths.first(lengths.size() - 1);
-  const int64_t lines = batch * Product(leading), stored = StoredLength(spectrum, lengths.back());
+  const int64_t rows = batch * Product(leading), stored = real ? lengths.back() / 2 + 1 : lengths.back();
+  if (rows == 0 || lengths.back() == 0) return absl::OkStatus();
   // The leading axes are transformed on the side of the spectrum, where the arrays are complex.
   auto transform_leading = [&](const T* from, T* to) {
     int64_t outer = batch, inner = Product(leading) * stored;
     for (const int64_t length : leading) {
       inner /= length;
-      RETURN_IF_ERROR(
-          AxisTransform<T>{inverse, outer, length, inner, Form::kComplex, Form::kComplex, from, to}.Run(context));
+      RETURN_IF_ERROR(TransformColumns(context, inverse, outer, length, inner, from, to));
       outer *= length;
       from = to;
     }
     return absl::OkStatus();
   };
-  if (!inverse || !real) {
-    RETURN_IF_ERROR(AxisTransform<T>{inverse, lines, lengths.back(), 1, signal, spectrum, input, output}.Run(context));
+  if (!inverse || !real || leading.empty()) {
+    RETURN_IF_ERROR(TransformRows(context, inverse, real, rows, lengths.back(), input, output));
     return transform_leading(output, output);
   }
-  const int64_t elements = leading.empty() ? 0 : 2 * lines * stored;
-  Scratch scratch(elements * sizeof(T));
+  Scratch scratch(2 * rows * stored * sizeof(T));
   RETURN_IF_ERROR(scratch.status());
-  T* between = scratch.Take<T>(elements);
+  T* between = scratch.Take<T>(2 * rows * stored);
   RETURN_IF_ERROR(transform_leading(input, between));
-  return AxisTransform<T>{true, lines, lengths.back(), 1, spectrum, signal, leading.empty() ? input : between, output}
-      .Run(context);
+  return TransformRows(context, true, true, rows, lengths.back(), between, output);
 }
 
 template absl::Status Fft(const Context&, bool, bool, int64_t, IntSpan, const float*, float*);
