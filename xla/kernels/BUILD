@@ -107,7 +107,15 @@ per_instruction_set_library(
 
 xla_library(
     name = "sort",
-    srcs = ["sort.cc"],
+    srcs = [
+        "sort.cc",
+        "sort_by_comparator.cc",
+        "sort_ranker.cc",
+        "sort_ranker.h",
+        "sort_rows.cc",
+        "sort_rows.h",
+        "sort_top_k.cc",
+    ],
     hdrs = ["sort.h"],
     deps = [
         ":context",

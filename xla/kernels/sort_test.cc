@@ -63,7 +63,8 @@ std::vector<int32_t> Ranked(int64_t rows, int64_t length, const std::vector<Sort
 
 // Sorts a key alone and with its positions, and takes its top k.
 template <typename W>
-void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values values) {
+void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values values,
+           const std::vector<Context>& contexts = TestContexts()) {
   SCOPED_TRACE(testing::Message() << length << " of " << sizeof(W) << " bytes, order " << static_cast<int>(order)
                                   << ", descending " << descending << ", values " << static_cast<int>(values));
   Dice dice;
@@ -73,7 +74,7 @@ void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values
   const std::vector<int32_t> ranked = Ranked(rows, length, {key});
   std::vector<W> sorted;
   for (int64_t i = 0; i < ranked.size(); ++i) sorted.push_back(input[i / length * length + ranked[i]]);
-  for (const Context& context : TestContexts()) {
+  for (const Context& context : contexts) {
     SCOPED_TRACE(Describe(context));
     Guarded<W> alone(input.size()), carried(input.size());
     Guarded<int32_t> positions(input.size());
@@ -85,7 +86,7 @@ void Check(int64_t rows, int64_t length, KeyOrder order, bool descending, Values
     EXPECT_TRUE(carried.Copy() == sorted);
     EXPECT_TRUE(positions.Copy() == ranked);
     if (order == kNumeric) continue;
-    for (const int64_t k : {int64_t{1}, length / 9 + 1, length}) {
+    for (const int64_t k : {int64_t{1}, length / 200 + 1, length / 9 + 1, length}) {
       Guarded<W> top(rows * k);
       Guarded<int32_t> top_positions(rows * k);
       ASSERT_TRUE(TopK(context, rows, length, key, k, top.data(), top_positions.data()).ok());
@@ -120,6 +121,14 @@ TEST(Sort, RowsSharedAmongThreads) {
   Check<int32_t>(300, 50, kTotal, true, Values::kAnyBits);
 }
 
+TEST(Sort, RowsSharedAmongManyThreads) {
+  for (const Values values : kAllValues) {
+    Check<int32_t>(1, 130001, values == Values::kSpecial ? kNumeric : kTotal, true, values, {ManyThreads()});
+  }
+  Check<int64_t>(1, 70001, kNumeric, false, Values::kSpecial, {ManyThreads()});
+  Check<int64_t>(2, 70001, kSigned, true, Values::kClustered, {ManyThreads()});
+}
+
 TEST(Sort, ManyShortRows) {
   for (const Values values : kAllValues) {
     for (const int64_t length : {2, 16, 37}) {
@@ -143,7 +152,7 @@ TEST(Sort, TopKOfARowThatDefeatsItsBound) {
 
 TEST(Sort, LaterKeysBreakTies) {
   Dice dice;
-  for (const int64_t length : {9, 300, 9000}) {
+  for (const int64_t length : {9, 300, 30000}) {
     for (const Values values : kAllValues) {
       Guarded<int32_t> first(length), third(length);
       Guarded<int64_t> second(length);
@@ -164,7 +173,7 @@ TEST(Sort, LaterKeysBreakTies) {
 
 TEST(Sort, AComparatorSortIsStableAndSurvivesNonsense) {
   Dice dice;
-  for (const auto [rows, length] : {std::array{4, 1}, {50, 23}, {1, 9000}}) {
+  for (const auto [rows, length] : {std::array{4, 1}, {50, 23}, {1, 20000}}) {
     Guarded<int32_t> input(rows * length), positions(rows * length);
     Fill(input, Values::kClustered, dice);
     const std::vector<int32_t> expected = Ranked(rows, length, {{input.data(), 4, kSigned, false}});

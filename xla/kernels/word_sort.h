@@ -9,8 +9,11 @@
 
 namespace xla::kernels {
 
-// Rows of up to kMaxShortRow words sort fastest in multiples of this, the most lanes that a vector has.
-inline constexpr int64_t kShortRowsTogether = 16;
+// The rough cost of sorting, which decides whether threads are used.
+inline constexpr double kCyclesPerWord = 8;
+
+// Short rows are best sorted so many at a time, so that vectors are full and calls are few.
+int64_t RowsTogether(int64_t length);
 
 // Sorts each row of `words` into another array, in ascending order. Leaves anything in `words`. The context's threads
 // share one row at a time. `finish` is called on ranges that cover `sorted`, each by the thread that has just sorted

@@ -244,35 +244,7 @@ int64_t Partition(const W* words, int64_t count, W pivot, W* parts) {
 }
 
 template <typename W>
-int64_t CountBelow(const W* words, int64_t count, W bound) {
-  constexpr auto d = kTag<W>;
-  Vector<W> counts = hn::Zero(d);
-  int64_t i = 0, total = 0;
-  for (; i + kLanes<W> <= count; i += kLanes<W>)
-    counts -= hn::VecFromMask(d, hn::LoadU(d, words + i) < hn::Set(d, bound));
-  for (; i < count; ++i) total += words[i] < bound;
-  return total + hn::ReduceSum(d, counts);
-}
-
-template <typename W>
-void CopyWithin(const W* words, int64_t count, W min, W max, W* to, int64_t found) {
-  constexpr auto d = kTag<W>;
-  int64_t i = 0, copied = 0;
-  for (; kCompresses && i + kLanes<W> <= count && copied + kLanes<W> <= found; i += kLanes<W>) {
-    const Vector<W> x = hn::LoadU(d, words + i);
-    const auto is_outside = hn::Or(x<hn::Set(d, min), x> hn::Set(d, max));
-    hn::StoreU(hn::CompressNot(x, is_outside), d, to + copied);
-    copied += kLanes<W> - hn::CountTrue(d, is_outside);
-  }
-  for (; i < count && copied < found; ++i) {
-    to[copied] = words[i];
-    copied += (words[i] >= min) & (words[i] <= max);
-  }
-}
-
-template <typename W>
-constexpr WordSortLoops<W> kLoops = {kLanes<W>,    SortByNetwork<W>, SortShortRows<W>,
-                                     Partition<W>, CountBelow<W>,    CopyWithin<W>};
+constexpr WordSortLoops<W> kLoops = {kLanes<W>, SortByNetwork<W>, SortShortRows<W>, Partition<W>};
 
 }  // namespace
 

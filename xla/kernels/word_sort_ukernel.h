@@ -19,9 +19,6 @@ struct WordSortLoops {
   void (*sort_short_rows)(const W* words, int64_t rows, int64_t length, W* sorted);
   // Copies the words below `pivot` to the front of another array, and the rest to its back. Returns the first count.
   int64_t (*partition)(const W* words, int64_t count, W pivot, W* parts);
-  int64_t (*count_below)(const W* words, int64_t count, W bound);
-  // Copies the words from `min` to `max`, of which there must be exactly `found`.
-  void (*copy_within)(const W* words, int64_t count, W min, W max, W* to, int64_t found);
 };
 
 }  // namespace xla::kernels
