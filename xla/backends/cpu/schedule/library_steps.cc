@@ -12,12 +12,17 @@ namespace {
 
 using enum HloOpcode;
 
-constexpr double kLibraryCyclesPerByte = 8;
 constexpr double kCollectiveCyclesPerByte = 0.25;
 constexpr double kCollectiveCycles = 2'000;  // As long as the devices take to pass a thread on.
 
 absl::Status HasNoCode(const HloInstruction& x) {
   return Unimplemented(x.Where(), ": the cpu backend has no code for ", OpcodeName(x.opcode()), " on ", x.shape());
+}
+
+// For each byte of the operands, erring on the slow side.
+double LibraryCyclesPerByte(const HloInstruction& x) {
+  if (x.Is(kPrefixScan)) return 0.5;
+  return x.Is(kPackedFft) || x.Is(kSortByKeys) || x.Is(kTopK) ? 2 : 8;
 }
 
 bool IsWide(const HloInstruction* x) { return BitWidth(x->type()) >= 32; }
@@ -126,7 +131,7 @@ double CyclesOfStep(const HloInstruction& x) {
   if (x.Is(kCustomCall) || x.Is(kInfeed) || x.Is(kOutfeed)) return std::numeric_limits<double>::infinity();
   double bytes = x.Is(kCommunicate) ? static_cast<double>(x.shape().bytes()) : 0;
   for (const HloInstruction* operand : x.operands()) bytes += static_cast<double>(operand->shape().bytes());
-  return x.Is(kCommunicate) ? kCollectiveCycles + kCollectiveCyclesPerByte * bytes : kLibraryCyclesPerByte * bytes;
+  return x.Is(kCommunicate) ? kCollectiveCycles + kCollectiveCyclesPerByte * bytes : LibraryCyclesPerByte(x) * bytes;
 }
 
 }  // namespace xla::cpu
