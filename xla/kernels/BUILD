@@ -63,7 +63,17 @@ per_instruction_set_library(
 
 xla_library(
     name = "fft",
-    srcs = ["fft.cc"],
+    srcs = [
+        "fft.cc",
+        "fft_lanes.cc",
+        "fft_lanes.h",
+        "fft_long.cc",
+        "fft_long.h",
+        "fft_method.cc",
+        "fft_method.h",
+        "fft_roots.cc",
+        "fft_roots.h",
+    ],
     hdrs = ["fft.h"],
     deps = [
         ":context",
@@ -145,7 +155,15 @@ per_instruction_set_library(
 
 xla_library(
     name = "sort",
-    srcs = ["sort.cc"],
+    srcs = [
+        "sort.cc",
+        "sort_by_comparator.cc",
+        "sort_ranker.cc",
+        "sort_ranker.h",
+        "sort_rows.cc",
+        "sort_rows.h",
+        "sort_top_k.cc",
+    ],
     hdrs = ["sort.h"],
     deps = [
         ":context",
