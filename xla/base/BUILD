@@ -19,8 +19,14 @@ xla_library(
 
 xla_library(
     name = "stack",
-    srcs = ["fiber.cc", "stack.cc"],
-    hdrs = ["fiber.h", "stack.h"],
+    srcs = [
+        "fiber.cc",
+        "stack.cc",
+    ],
+    hdrs = [
+        "fiber.h",
+        "stack.h",
+    ],
     visibility = ["//xla:internal"],
 )
 

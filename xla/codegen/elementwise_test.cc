@@ -85,7 +85,7 @@ void ExpectExact(const ElementwiseOp& op, const std::optional<Literal>& constant
   const Literal expected = Expected(op, operands);
   for (std::string_view instruction_set : HostInstructionSets()) {
     const bool has_f16 = op.operand_type == F16 || op.result_type == F16;
-    if (has_f16 && !CpuMachine(instruction_set)->has_fma) continue;
+    if (has_f16 && !CpuMachine(instruction_set)->converts_f16) continue;
     for (int lanes : kLaneCounts) {
       if (constant && lanes != kLaneCounts[1]) continue;
       kernel.target = CpuMachine(instruction_set).value();

@@ -1,6 +1,11 @@
 load("//tools:rules.bzl", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu/passes:__subpackages__", "//xla/backends/cpu/schedule:__subpackages__", "//xla/backends/cuda/passes:__subpackages__", "//xla/backends/cuda/schedule:__subpackages__"])
+package(default_visibility = [
+    "//xla/backends/cpu/passes:__subpackages__",
+    "//xla/backends/cpu/schedule:__subpackages__",
+    "//xla/backends/cuda/passes:__subpackages__",
+    "//xla/backends/cuda/schedule:__subpackages__",
+])
 
 xla_library(
     name = "fusion",

@@ -1,6 +1,12 @@
 load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
-package(default_visibility = ["//xla/backends/cpu/interpreter:__pkg__", "//xla/backends/cpu/schedule:__pkg__", "//xla/backends/cuda/schedule:__pkg__", "//xla/codegen:__pkg__", "//xla/fusion:__pkg__"])
+package(default_visibility = [
+    "//xla/backends/cpu/interpreter:__pkg__",
+    "//xla/backends/cpu/schedule:__pkg__",
+    "//xla/backends/cuda/schedule:__pkg__",
+    "//xla/codegen:__pkg__",
+    "//xla/fusion:__pkg__",
+])
 
 xla_library(
     name = "loop_ir",

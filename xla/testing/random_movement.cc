@@ -118,7 +118,8 @@ Indexing RandomIndexing(Scope& s, IntSpan dims, bool is_sparse = false) {
   Ints sizes = Pick(dims, batching);
   const Ints window = Pick(result.slice_sizes, spanned);
   for (int64_t more = dice.OneOf({0, 1, 1, 1, 1, 2}); more > 0; --more) {
-    const int64_t room = is_sparse ? 3 : std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
+    const int64_t room =
+        is_sparse ? 3 : std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
     sizes.push_back(dice.Percent(50) ? std::min(room, dice.Size()) : dice.Between(1, room));
   }
   const Ints order = dice.Shuffled(Sequence(sizes.size()));

@@ -17,8 +17,8 @@ xla_library(
         "trip_counts.h",
     ],
     deps = [
-        "//xla/passes:pass",
         "//xla/machine:costs",
+        "//xla/passes:pass",
         "//xla/passes/simplify",
     ],
 )

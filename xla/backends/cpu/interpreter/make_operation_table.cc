@@ -44,7 +44,7 @@ std::map<uint64_t, loops::Function> AllOperations(const Machine& machine) {
     }
   }
   for (const PrimitiveType narrow : {BF16, F16}) {
-    if (narrow == F16 && !machine.has_fma) continue;
+    if (narrow == F16 && !machine.converts_f16) continue;
     for (const auto& [opcode, other] : {std::pair(kConvert, F32), {kBitcastConvert, U16}, {kBitcastConvert, S16}}) {
       for (const ElementwiseOp& op : {ElementwiseOp{opcode, narrow, other}, {opcode, other, narrow}})
         all.try_emplace(op.Key(), ElementwiseLoop(op, kOperationLanes));
