@@ -1,4 +1,4 @@
-"""A loop's trip costs what it touches: random loops on a table move the same bytes a trip, whatever the table's size."""
+"""A loop's trip costs what it touches: random loops on a table move the same bytes, whatever the table's size."""
 
 import functools
 import random
