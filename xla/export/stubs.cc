@@ -21,6 +21,7 @@ Status::Status(StatusCode code, std::string_view /*message*/) : rep_(CodeToInlin
 void status_internal::StatusRep::Unref() const {}
 StatusCode status_internal::MapToLocalCode(int value) { return static_cast<StatusCode>(value); }
 void internal_statusor::Helper::HandleInvalidStatusCtorArg(Status* /*status*/) { std::abort(); }
+void internal_statusor::Helper::Crash(const Status& /*status*/) { std::abort(); }
 void base_internal::ThrowStdOutOfRange(const char* /*message*/) { std::abort(); }
 
 Status CancelledError(std::string_view message) { return {StatusCode::kCancelled, message}; }
