@@ -156,11 +156,11 @@ TEST(RewriteConvolution, IgnoresHugeStepsThatAreNeverTaken) {
     EXPECT_EQ(Rewritten(absl::Substitute(kText, step, int64_t{1} << 48)), "contract");
 }
 
-// Sorts T[3,40] and s32[3,40] arrays with a comparator of a, b (of type T) and i, j.
-std::string Sorted(std::string_view type, std::string_view comparison, int dimension = 1) {
-  return Rewritten(absl::Substitute("x = $0[3,40] parameter(0)  y = s32[3,40] parameter(1)"
+// Sorts T[rows,40] and s32[rows,40] arrays with a comparator of a, b (of type T) and i, j.
+std::string Sorted(std::string_view type, std::string_view comparison, int dimension = 1, int rows = 5) {
+  return Rewritten(absl::Substitute("x = $0[$2,40] parameter(0)  y = s32[$2,40] parameter(1)"
                                     "  z = sort(x, y), dimensions={$1}, is_stable=true, to_apply=less",
-                                    type, dimension),
+                                    type, dimension, rows),
                    absl::Substitute("less { a = $0[] parameter(0)  b = $0[] parameter(1)  i = s32[] parameter(2)"
                                     "  j = s32[] parameter(3)  $1 }",
                                     type, comparison),
@@ -191,6 +191,15 @@ TEST(RewriteSort, RecognizesPlainKeys) {
     EXPECT_EQ(Sorted(type, "c = compare(a, b), direction=LT"), "convert sort-by-keys");
   }
   EXPECT_EQ(Sorted("f32", kCanonicalKeys, 0), "transpose transpose sort-by-keys transpose transpose");
+}
+
+TEST(RewriteSort, ExchangesTheRowsOfShortColumns) {
+  for (const int rows : {2, 3, 4}) {
+    for (const std::string& steps :
+         {Sorted("f32", kCanonicalKeys, 0, rows), Sorted("pred", "c = compare(a, b), direction=GT", 0, rows)}) {
+      EXPECT_EQ(steps.find("sort"), std::string::npos) << steps;
+    }
+  }
 }
 
 TEST(RewriteSort, RecognizesSeveralKeys) {

@@ -7,7 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/backends/cpu/passes/library_rules.h"
+#include "xla/emit/formula.h"
 #include "xla/emit/make.h"
+#include "xla/emit/scalar_callee.h"
 #include "xla/kernels/sort.h"
 
 namespace xla::cpu {
@@ -15,6 +17,10 @@ namespace {
 
 using enum HloOpcode;
 using enum ComparisonDirection;
+
+// Columns this short and this many are sorted by generated code, in less time than it takes to transpose them.
+constexpr int64_t kMaxExchangedLength = 4;
+constexpr int64_t kMinExchangedColumns = 8;
 
 // The kernels take keys of 32 or 64 bits.
 HloInstruction* Widened(Emitter& e, HloInstruction* x) { return BitWidth(x->type()) < 32 ? MakeConvert(e, x, S32) : x; }
@@ -202,6 +208,31 @@ class SortOperands {
   Instructions arrays_, operands_;
 };
 
+// An insertion sort of whole slices. It exchanges only neighbours, so it is stable.
+Instructions SortByExchanges(Emitter& e, const HloInstruction& sort, int64_t dimension) {
+  const int64_t length = sort.operand(0)->dims()[dimension];
+  std::vector<formula::Terms> slices;  // By array, then by position.
+  for (const formula::Term& array : formula::ToTerms(e, sort.operands())) {
+    slices.emplace_back();
+    for (int64_t i = 0; i < length; ++i) slices.back().push_back(Slice(array, dimension, i, i + 1));
+  }
+  for (int64_t next = 1; next < length; ++next) {
+    for (int64_t i = next; i > 0; --i) {
+      formula::Terms arguments;
+      for (const formula::Terms& x : slices) arguments.insert(arguments.end(), {x[i], x[i - 1]});
+      const formula::Term swaps = MapElements(*sort.callee(), arguments)[0];
+      for (formula::Terms& x : slices) {
+        const formula::Term first = x[i - 1], second = x[i];
+        x[i - 1] = Select(swaps, second, first);
+        x[i] = Select(swaps, first, second);
+      }
+    }
+  }
+  Instructions results;
+  for (const formula::Terms& x : slices) results.push_back(MakeConcatenate(e, ToInstructions(x), dimension));
+  return results;
+}
+
 }  // namespace
 
 HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<bool> used) {
@@ -212,6 +243,10 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<
   if (length == 1 || std::ranges::count(used, true) == 0) return whole();
 
   const std::vector<Key> keys = KeyFinder(*sort.callee()).Keys();
+  if (!keys.empty() && length <= kMaxExchangedLength && Product(dims.subspan(dimension + 1)) >= kMinExchangedColumns) {
+    results = SortByExchanges(e, sort, dimension);
+    return whole();
+  }
   SortOperands operands(e, dims, dimension);
   const Ints permuted = Pick(dims, operands.permutation());
   Attributes attributes;
