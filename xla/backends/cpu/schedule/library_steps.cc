@@ -19,10 +19,11 @@ absl::Status HasNoCode(const HloInstruction& x) {
   return Unimplemented(x.Where(), ": the cpu backend has no code for ", OpcodeName(x.opcode()), " on ", x.shape());
 }
 
-// For each byte of the operands, erring on the slow side.
+// For each byte of the operands, on typical shapes.
 double LibraryCyclesPerByte(const HloInstruction& x) {
-  if (x.Is(kPrefixScan)) return 0.5;
-  return x.Is(kPackedFft) || x.Is(kSortByKeys) || x.Is(kTopK) ? 2 : 8;
+  if (x.Is(kPrefixScan)) return 0.25;
+  if (x.Is(kPackedFft)) return 0.5;
+  return x.Is(kSortByKeys) || x.Is(kTopK) ? 2 : 8;
 }
 
 bool IsWide(const HloInstruction* x) { return BitWidth(x->type()) >= 32; }
