@@ -14,7 +14,6 @@ namespace {
 using formula::Term;
 using formula::Terms;
 using kernels::MatrixProblem;
-using kernels::MatrixRoutine;
 using matrices::AsMatrices;
 using matrices::IndexAlong;
 using matrices::kColumns;
@@ -124,9 +123,9 @@ HloInstruction* ShapedAs(const HloInstruction& call, Terms results) {
 
 absl::StatusOr<HloInstruction*> Expand(const HloInstruction& call, Emitter& e) {
   const MatrixProblem problem = *ReadLapackCall(call);
-  if (problem.routine == MatrixRoutine::kTriangularSolve) return TriangularSolve(call, problem, e);
+  if (problem.routine == kernels::MatrixRoutine::kTriangularSolve) return TriangularSolve(call, problem, e);
   const Term a = AsMatrices({e, call.operand(0)});
-  return ShapedAs(call, problem.routine == MatrixRoutine::kLu ? Lu(a) : Cholesky(a, problem.lower));
+  return ShapedAs(call, problem.routine == kernels::MatrixRoutine::kLu ? Lu(a) : Cholesky(a, problem.lower));
 }
 
 }  // namespace
@@ -135,8 +134,9 @@ bool IsLapackCallOnSmallMatrices(const HloInstruction& call) {
   const std::optional<MatrixProblem> problem = ReadLapackCall(call);
   if (!problem || Product(call.operand(0)->dims().last(2)) > kMaxInTriangle) return false;
   const int64_t elements = problem->rows * problem->columns;
-  if (problem->routine == MatrixRoutine::kLu) return elements <= kMaxInLu;
-  return (problem->routine == MatrixRoutine::kCholesky || problem->routine == MatrixRoutine::kTriangularSolve) &&
+  if (problem->routine == kernels::MatrixRoutine::kLu) return elements <= kMaxInLu;
+  return (problem->routine == kernels::MatrixRoutine::kCholesky ||
+          problem->routine == kernels::MatrixRoutine::kTriangularSolve) &&
          elements <= (problem->batch > 1 ? kMaxInBatchedResult : kMaxInSingleResult);
 }
 
