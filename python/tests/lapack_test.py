@@ -173,7 +173,7 @@ def test_a_nan_spoils_only_its_own_matrix():
 
 def test_vectors_that_are_not_used_are_not_computed():
     text = jax.jit(jnp.linalg.eigvalsh).lower(np.ones((5, 3, 3))).as_text()
-    assert "(f64[5,3], s32[5]) custom-call" in str(_core.Backend("cpu", "", False).optimize(_core.parse(text.encode())))
+    assert "(f64[5,3], s32[5]) matrix-routine" in str(_core.Backend("cpu", "", False).optimize(_core.parse(text.encode())))
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_csr_products(dtype, index):
 
 def test_a_program_cannot_call_a_kernel_itself():
     program = after("use-kernels-for-calls", jax.jit(potrf).lower(np.eye(2)).as_text())
-    with pytest.raises(ferrule.Error, match="are the compiler's own"):
+    with pytest.raises(ferrule.Error, match="of the compiler's own"):
         ferrule.compile(program)
 
 

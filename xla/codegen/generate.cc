@@ -288,6 +288,7 @@ class Translator {
   void Statement(const Op& op) {
     switch (op.kind) {
       case OpKind::kStore:
+        LimitReordering();
         return Store(op);
       case OpKind::kPrefetch:
         // As data to be read, into the second-level cache.
@@ -432,6 +433,14 @@ class Translator {
     return result;
   }
 
+  // LLVM's search for independent stores is quadratic in a long block, but stops at a fence, which makes no code.
+  void LimitReordering() {
+    constexpr int kMaxStoresBetweenFences = 32;
+    if (std::exchange(stored_in_, b_.GetInsertBlock()) != b_.GetInsertBlock()) stores_ = 0;
+    if (++stores_ % kMaxStoresBetweenFences == 0 && !target_.is_gpu)
+      b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+  }
+
   void Store(const Op& op) {
     const Op& stored = source_.ops[op.operands[1]];
     const int64_t width = ByteWidth(stored.type.element);
@@ -538,7 +547,9 @@ class Translator {
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
   llvm::BasicBlock* loop_exit_ = nullptr;
-  std::vector<llvm::Value*> buffers_;  // Null for one that is loaded where it is first used, to spare registers.
+  llvm::BasicBlock* stored_in_ = nullptr;  // The block of the latest store,
+  int stores_ = 0;                         // and how many it has.
+  std::vector<llvm::Value*> buffers_;      // Null for one that is loaded where it is first used, to spare registers.
   std::vector<unsigned> arguments_;
   std::vector<Pieces> values_;
 };

@@ -19,6 +19,7 @@ namespace {
 
 constexpr size_t kMaxNestMembers = 800;
 constexpr size_t kMaxNestStages = 24;  // Each may be an output, with a pointer to keep in a register.
+constexpr int64_t kMaxRecordFields = 4;
 constexpr int kMaxNestReductions = 4;  // Each keeps several registers of running values.
 
 struct Nest {
@@ -173,8 +174,11 @@ class LoopFuser {
     }
   }
 
+  // Also if it reads one field of short records, such as the real parts, since their cache lines hold the others.
   static bool IsWorthSharing(const HloInstruction& value, const Stage& stage) {
-    return value.shape().elements() == Product(stage.space.extents);
+    const int64_t fields = value.dims().empty() || value.dims().back() > kMaxRecordFields ? 1 : value.dims().back();
+    const int64_t iterations = Product(stage.space.extents);
+    return value.shape().elements() == iterations || value.shape().elements() == fields * iterations;
   }
 
   std::vector<FusionGroup> Groups() {

@@ -127,6 +127,9 @@ class LoopScheduler {
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.interleaves = interleaved != nullptr;
     if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, peels);
+    if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
+        nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
+      schedule.lanes *= 2;
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
