@@ -25,6 +25,7 @@ constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has
 constexpr int64_t kMinIterationsForTwoChains = 1 << 16;
 // A math function is one long chain, and runs up to 1.5 times as fast beside two or three others.
 constexpr int kMaxMathOperationsPerVector = 320;
+constexpr int kLiveValuesInMath = 5;  // Wider vectors would spill them.
 constexpr int64_t kMinIterationsForWideMath = 1 << 15;
 constexpr int kMaxTransposedOperations = 12;
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
@@ -379,8 +380,10 @@ class LoopScheduler {
   int WantedRegisters(const Axis& axis) const {
     if (axis.is_reduced && axis.extent <= kMaxVectorsInShortSum * width_ && HasFloatSum()) return kRegistersPerShortSum;
     const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
-    const int budget = HasLongRunOfMath() ? kMaxMathOperationsPerVector : kMaxOperationsPerVector;
-    const int registers = std::clamp(budget / operations, 1, kMaxRegistersPerValue);
+    const int for_math =
+        std::min(kMaxMathOperationsPerVector / operations, machine_.vector_registers / kLiveValuesInMath);
+    const int registers = std::clamp(std::max(kMaxOperationsPerVector / operations, HasLongRunOfMath() ? for_math : 1),
+                                     1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
                                  operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};
     return is_wide_product ? 2 * registers : registers;

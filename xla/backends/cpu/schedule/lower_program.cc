@@ -395,20 +395,22 @@ class ProgramLowering : public InPlaceRules {
     if (conditional.operand(0)->type() == PRED) chosen = b.Elementwise(HloOpcode::kNot, PRED, {chosen});
     // A negative index is a huge unsigned one, and takes the last branch too.
     chosen = b.Binary(HloOpcode::kMinimum, b.Convert(chosen, U32), b.Constant({U32}, last));
-    LowerBranches(conditional.callees(), 0, chosen, function);
+    LowerBranches(conditional.callees(), chosen, function);
   }
 
-  // A binary search among the branches, whose numbers start at `first`.
-  void LowerBranches(absl::Span<HloComputation* const> branches, size_t first, Value chosen,
-                     FunctionBuilder& function) {
+  // A binary search. Each half counts from 0 again, since LLVM is quadratic in the comparisons of one value.
+  void LowerBranches(absl::Span<HloComputation* const> branches, Value chosen, FunctionBuilder& function) {
     if (branches.size() == 1) return LowerInside(*branches[0], function);
     Builder& b = function.builder;
     const size_t half = branches.size() / 2;
-    const Value middle = b.Constant({U32}, first + half);
-    b.If(b.Compare(ComparisonDirection::kLt, chosen, middle),
-         [&] { LowerBranches(branches.first(half), first, chosen, function); });
-    b.If(b.Compare(ComparisonDirection::kGe, chosen, middle),
-         [&] { LowerBranches(branches.subspan(half), first + half, chosen, function); });
+    const Value middle = b.Constant({U32}, half);
+    for (const bool is_upper : {false, true}) {
+      b.If(b.Compare(is_upper ? ComparisonDirection::kGe : ComparisonDirection::kLt, chosen, middle), [&] {
+        const Value within = b.Append(
+            {OpKind::kElementwise, {U32}, {chosen, b.Constant({U32}, is_upper ? half : 0)}, {}, HloOpcode::kSubtract});
+        LowerBranches(is_upper ? branches.subspan(half) : branches.first(half), within, function);
+      });
+    }
   }
 
   std::vector<int> OperandBuffers(const HloInstruction& instruction) const {
