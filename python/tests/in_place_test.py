@@ -144,6 +144,12 @@ def test_random_steps_under_vmap(seed):
     check(random.Random(seed).choices(BATCHED_STEPS, k=1 + seed // 2), np.float32, batch=(MEMBERS,))
 
 
+def test_adding_only_zeros_in_a_loop_still_makes_zeros_positive():
+    x = np.full(500, -0.0, np.float32)
+    text = jax.jit(lambda x, n: lax.fori_loop(0, n, lambda _, x: x + 0.0, x)).lower(x, 2).as_text()
+    assert not np.signbit(np.asarray(ferrule.compile(text)(x, np.int32(2)))).any()
+
+
 def test_a_donated_complex_array_takes_no_scratch():
     table = jax.ShapeDtypeStruct((512, 100), np.complex64)
     for update in [

@@ -158,7 +158,7 @@ class SparseSum {
 
   // Null if that would cost more than a pass over the array.
   HloInstruction* AddTo(Term array) const {
-    if (!RepaysWindows(updates_, *array.get())) return nullptr;
+    if (updates_.empty() || !RepaysWindows(updates_, *array.get())) return nullptr;
     for (size_t i = 0; i < updates_.size(); ++i) {
       const HloInstruction& update = *updates_[i];
       array = Redo(update, array, update.Is(kScatter) ? values_[i] : Read(array, update) + values_[i]);
@@ -269,9 +269,10 @@ bool AddInBranches(HloModule& module, HloComputation& computation) {
       x.set_operand(1 + b, e.Tuple(handover.values()));
       Emitter inside(module, branch);
       Instructions results(branch.root()->operands().begin(), branch.root()->operands().end());
-      for (int64_t place = count; const auto& [result, slot] : sums[&x])
-        results[result] =
-            MakeElementwise(inside, kAdd, {inside.Element(branch.parameter(0), place++), results[result]});
+      for (int64_t place = count; const auto& [result, slot] : sums[&x]) {
+        HloInstruction* array = inside.Element(branch.parameter(0), place++);
+        results[result] = IsZero(*results[result]) ? array : MakeElementwise(inside, kAdd, {array, results[result]});
+      }
       SetResults(module, branch, results);
     }
     return nullptr;
