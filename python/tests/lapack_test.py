@@ -173,7 +173,8 @@ def test_a_nan_spoils_only_its_own_matrix():
 
 def test_vectors_that_are_not_used_are_not_computed():
     text = jax.jit(jnp.linalg.eigvalsh).lower(np.ones((5, 3, 3))).as_text()
-    assert "(f64[5,3], s32[5]) matrix-routine" in str(_core.Backend("cpu", "", False).optimize(_core.parse(text.encode())))
+    optimised = _core.Backend("cpu", "", False).optimize(_core.parse(text.encode()))
+    assert "(f64[5,3], s32[5]) matrix-routine" in str(optimised)
 
 
 @pytest.mark.parametrize(

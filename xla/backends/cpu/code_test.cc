@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cpu/compiler.h"
 #include "xla/backends/cpu/passes/pipeline.h"

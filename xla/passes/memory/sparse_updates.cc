@@ -244,6 +244,7 @@ bool AddInBranches(HloModule& module, HloComputation& computation) {
       if (slot < 0 || !term.Is(kGetTupleElement) || !term.operand(0)->Is(kConditional) || users[term.id()].size() > 1 ||
           term.shape().elements() < kCostOfScatteredWindow)
         continue;
+      if (term.operand(0)->id() < computation.parameter(0)->id()) continue;
       const int64_t result = term.integer(Attr::kIndex);
       const auto is_sparse = [&](const HloComputation* x) { return StartsAsZeros(x->root()->operand(result)); };
       const auto is_same = [&](const HloInstruction* x) { return x->integer(Attr::kIndex) == result; };
