@@ -266,6 +266,8 @@ class Evaluation {
       RETURN_IF_ERROR(scatter.status());
     } else if (hlo.Is(kScatter)) {
       result = Scatter(hlo, std::move(operands), function);
+      RETURN_IF_ERROR(function.status());
+      return result;
     } else {
       const auto operation = hlo.Is(kReduce)         ? Reduce
                              : hlo.Is(kReduceWindow) ? ReduceWindow

@@ -1,6 +1,7 @@
 #include "xla/passes/memory/pieces_in_place.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "xla/analysis/index_maps.h"
 #include "xla/analysis/match.h"
@@ -54,7 +55,7 @@ HloInstruction* OwnTuple(Emitter& e, HloInstruction* value) {
 }  // namespace
 
 Pass WritePiecesInPlace(std::function<bool(const HloInstruction&, InstructionSpan)> wanted) {
-  return {"write-pieces-in-place", [wanted](HloModule& module) {
+  return {"write-pieces-in-place", [wanted = std::move(wanted)](HloModule& module) {
             bool changed = false;
             for (HloComputation* computation : ControlFlowComputations(module)) {
               const std::vector<Instructions> users = computation->Users();

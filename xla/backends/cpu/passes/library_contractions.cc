@@ -15,7 +15,6 @@ namespace {
 
 using enum HloOpcode;
 using kernels::Axes;
-using kernels::Axis;
 
 // A product with no more multiplications than this is over before a kernel has chosen its blocks.
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
