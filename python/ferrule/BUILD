@@ -2,7 +2,10 @@ load("//xla/export:runtime.bzl", "export_runtime")
 
 exports_files(["exports.lds"])
 
-export_runtime(name = "_export_runtime")
+export_runtime(
+    name = "_export_runtime",
+    library = "//xla/export:runtime",
+)
 
 cc_binary(
     name = "_core.so",

@@ -56,6 +56,7 @@ PROGRAMS = {
     "products_in_a_loop": traced(powers, floats(96, 96)),
     "weights": traced(lambda x: x @ WEIGHTS, floats(70, 96)),
     "doubles": traced(lambda x: x @ x.T, floats(90, 70, dtype=np.float64)),
+    "tiles": traced(lambda x, y: softmax(x @ y.T) @ y, floats(600, 16), floats(700, 16)),
     "tasks": traced(softmax, floats(300, 500)),
     "math_functions": traced(
         lambda x: (fb.tan(x), fb.atan2(x, x * x), fb.remainder(x, 0.3), fb.floor(x), fb.sin(x * 1e9)), floats(33)
@@ -183,7 +184,7 @@ def test_a_cpu_without_the_instruction_set_gets_a_code(library):
 
 def test_the_example_is_small_and_needs_only_the_c_library(library, folder):
     export(folder, "xor", (EXAMPLE / "xor.hlo").read_text())
-    # Products bring in the precompiled kernels, which are the most that a program can need.
+    # Products bring in the largest of the precompiled kernels.
     kernels = ["-Wl,-u,weights_run", folder / "libweights.a"]
     cc(*STRICT, "-std=c99", f"-I{folder}", EXAMPLE / "main.c", folder / "libxor.a", *kernels, "-o", folder / "xor")
     printed = subprocess.check_output([folder / "xor"], text=True, env={})

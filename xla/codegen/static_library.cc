@@ -41,15 +41,32 @@ absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry) {
   for (int64_t i = 0; i < entry.pointers; ++i) {
     builder.CreateStore(function->getArg(i), builder.CreateConstGEP1_64(pointer, pointers, i));
   }
-  std::vector<llvm::Constant*> table;
-  for (const std::string& name : entry.functions) table.push_back(hidden(name));
+  const auto table_of = [&](absl::Span<const std::string> names) {
+    std::vector<llvm::Constant*> table;
+    for (const std::string& name : names)
+      table.push_back(name.empty() ? llvm::Constant::getNullValue(pointer) : hidden(name));
+    return define(llvm::ConstantArray::get(llvm::ArrayType::get(pointer, table.size()), table), alignof(void*));
+  };
   llvm::Value* const arguments[] = {
       define(llvm::ConstantDataArray::getString(context, entry.data, /*AddNull=*/false), entry.data_alignment),
-      define(llvm::ConstantArray::get(llvm::ArrayType::get(pointer, table.size()), table), alignof(void*)),
-      entry.helper.empty() ? llvm::Constant::getNullValue(pointer) : hidden(entry.helper), pointers,
-      function->getArg(entry.pointers)};
+      table_of(entry.functions), table_of(entry.helpers), pointers, function->getArg(entry.pointers)};
   builder.CreateRet(builder.CreateCall(hidden(entry.runner, std::size(arguments)), arguments));
   return CompileModule(module, baseline, CodeFormat::kObject);
+}
+
+absl::StatusOr<std::vector<ArchiveMember>> ReadArchive(std::string_view bytes) {
+  llvm::Error error = llvm::Error::success();
+  const llvm::object::Archive archive(llvm::MemoryBufferRef(bytes, "archive"), error);
+  std::vector<ArchiveMember> members;
+  if (!error) {
+    for (const llvm::object::Archive::Child& child : archive.children(error)) {
+      llvm::Expected<llvm::MemoryBufferRef> file = child.getMemoryBufferRef();
+      if (!file) return Internal("an archive is damaged: ", llvm::toString(file.takeError()));
+      members.push_back({file->getBufferIdentifier().str(), file->getBuffer().str()});
+    }
+  }
+  if (error) return Internal("an archive is damaged: ", llvm::toString(std::move(error)));
+  return members;
 }
 
 absl::StatusOr<std::string> MakeArchive(absl::Span<const ArchiveMember> members) {

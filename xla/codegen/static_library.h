@@ -4,22 +4,23 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 
 namespace xla {
 
-// int name(void* p0, void* p1, ..., void* options) { return runner(data, {functions...}, helper, {p0, p1, ...},
+// int name(void* p0, void* p1, ..., void* options) { return runner(data, {functions...}, {helpers...}, {p0, p1, ...},
 // options); }
 struct EntryPoint {
   std::string_view name;
   int64_t pointers;
-  std::string runner;  // This, the functions and the helper are symbols of other objects in the library.
+  std::string runner;  // This, the functions and the helpers are symbols of other objects in the library.
   std::string_view data;
   int64_t data_alignment;
   absl::Span<const std::string> functions;
-  std::string helper;  // Empty for a null pointer.
+  absl::Span<const std::string> helpers;  // An empty name gives a null pointer.
 };
 
 // An object file that runs on any x86-64. Of the symbols that it names, only its own can leave a shared library.
@@ -30,6 +31,7 @@ struct ArchiveMember {
   std::string object;
 };
 
+absl::StatusOr<std::vector<ArchiveMember>> ReadArchive(std::string_view bytes);
 // As `ar` writes it, with an index and without times.
 absl::StatusOr<std::string> MakeArchive(absl::Span<const ArchiveMember> members);
 

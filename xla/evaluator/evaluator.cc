@@ -131,7 +131,7 @@ Literal WideSum(const HloInstruction& hlo, Operands operands, int64_t i) {
     case kUninitialized:
       return Poison(hlo.shape());
     case kContract:
-      return Contract(hlo, operands[0], operands[1]);
+      return Contract(hlo, operands);
     case kPackedFft:
       return PackedFft(hlo, operands[0]);
     case kPrefixScan:

@@ -10,9 +10,12 @@
 namespace xla::evaluator {
 namespace {
 
-template <typename T>
-void AddProducts(const HloInstruction& hlo, absl::Span<T> sums, absl::Span<const T> a, absl::Span<const T> b) {
+// Calls add(c, a, b) with the offsets of each term of a contract.
+void ForEachTerm(const HloInstruction& hlo, Operands operands, absl::FunctionRef<void(int64_t, int64_t, int64_t)> add) {
   const size_t parts = hlo.ints(Attr::kResultOffsets).size(), loops = hlo.ints(Attr::kSizes).size() / parts;
+  const auto shift = [&](int side) {
+    return hlo.integer(Attr::kIsShifted) ? operands[2 + side].data<int64_t>()[0] : 0;
+  };
   for (size_t part = 0; part < parts; ++part) {
     const IntSpan sizes = hlo.ints(Attr::kSizes).subspan(part * loops, loops);
     for (int64_t n = 0, count = Product(sizes); n < count; ++n) {
@@ -22,8 +25,8 @@ void AddProducts(const HloInstruction& hlo, absl::Span<T> sums, absl::Span<const
           offset += rest % sizes[i] * hlo.ints(strides)[part * loops + i];
         return offset;
       };
-      sums[at(Attr::kResultOffsets, Attr::kResultStrides)] +=
-          a[at(Attr::kLhsOffsets, Attr::kLhsStrides)] * b[at(Attr::kRhsOffsets, Attr::kRhsStrides)];
+      add(at(Attr::kResultOffsets, Attr::kResultStrides), at(Attr::kLhsOffsets, Attr::kLhsStrides) + shift(0),
+          at(Attr::kRhsOffsets, Attr::kRhsStrides) + shift(1));
     }
   }
 }
@@ -36,12 +39,25 @@ int64_t SortKey(PrimitiveType type, Element element, bool total_order) {
 
 }  // namespace
 
-Literal Contract(const HloInstruction& hlo, const Literal& lhs, const Literal& rhs) {
+Literal Contract(const HloInstruction& hlo, Operands operands) {
   const PrimitiveType wide = IsFloat(hlo.type()) ? F64 : U64;
-  const Literal a = Convert(lhs, wide), b = Convert(rhs, wide);
+  const auto widened = [&](const Literal& x, ElementFormat format) {
+    const PrimitiveType type = format == ElementFormat::kBf16 ? BF16 : F16;
+    return Convert(format == ElementFormat::kPlain ? x : x.Reinterpreted(x.shape().WithType(type)), wide);
+  };
+  const Literal lhs = widened(operands[0], hlo.as<ElementFormat>(Attr::kLhsFormat));
+  const Literal rhs = widened(operands[1], hlo.as<ElementFormat>(Attr::kRhsFormat));
+  const auto combiner = hlo.as<HloOpcode>(Attr::kCombiner);
+  const ScalarOperation plus(combiner, wide),
+      times(combiner == HloOpcode::kAdd ? HloOpcode::kMultiply : HloOpcode::kAdd, wide);
   Literal sums(hlo.shape().WithType(wide));
-  wide == F64 ? AddProducts(hlo, sums.mutable_data<double>(), a.data<double>(), b.data<double>())
-              : AddProducts(hlo, sums.mutable_data<uint64_t>(), a.data<uint64_t>(), b.data<uint64_t>());
+  if (combiner != HloOpcode::kAdd)
+    std::ranges::fill(sums.mutable_data<double>(), combiner == HloOpcode::kMinimum ? INFINITY : -INFINITY);
+  if (!hlo.ints(Attr::kOutputAliases).empty()) sums = Convert(operands.back(), wide);
+  const Writer out(sums);
+  const Reader a(lhs), b(rhs), c(sums);
+  ForEachTerm(hlo, operands,
+              [&](int64_t i, int64_t j, int64_t k) { out.Set(i, plus(c[i], times(a[j], b[k], {}), {})); });
   return Convert(sums, hlo.type());
 }
 

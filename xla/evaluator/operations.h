@@ -53,7 +53,7 @@ Literal Fft(const HloInstruction& hlo, const Literal& operand);
 Literal TriangularSolve(const HloInstruction& hlo, const Literal& a, const Literal& b);
 
 // internal.cc
-Literal Contract(const HloInstruction& hlo, const Literal& lhs, const Literal& rhs);
+Literal Contract(const HloInstruction& hlo, Operands operands);
 Literal PackedFft(const HloInstruction& hlo, const Literal& operand);
 Literal PrefixScan(const HloInstruction& hlo, const Literal& operand);
 Literal SortByKeys(const HloInstruction& hlo, Operands operands);

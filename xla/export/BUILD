@@ -13,6 +13,7 @@ xla_library(
 xla_library(
     name = "runtime",
     srcs = [
+        "kernels.cc",
         "runtime.cc",
         "stubs.cc",
     ],

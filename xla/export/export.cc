@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
@@ -66,7 +65,7 @@ absl::StatusOr<std::string> DataOf(cpu::Plan plan, const Signature& signature, c
   for (const cpu::Step& step : plan[plan.steps]) {
     for (const cpu::BufferAddress& address : plan[step.buffers]) {
       auto& [space, index] = const_cast<cpu::BufferAddress&>(address);
-      if (space == cpu::BufferAddress::kTemporary) continue;
+      if (space == cpu::BufferAddress::kTemporary || space == cpu::BufferAddress::kLocal) continue;
       index = (space == cpu::BufferAddress::kConstant   ? constants
                : space == cpu::BufferAddress::kArgument ? signature.arguments
                                                         : signature.results)[index];
@@ -103,15 +102,20 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
   const std::string hash =
       absl::StrFormat("%08x%08x", static_cast<uint32_t>(absl::ComputeCrc32c(runtime)), runtime.size());
   const auto with_hash = [&](std::string_view text) { return absl::StrReplaceAll(text, {{XLA_EXPORT_MARKER, hash}}); };
-  const bool needs_kernels = absl::c_any_of(plan[plan.steps], std::mem_fn(&cpu::Step::needs_library));
-  ASSIGN_OR_RETURN(std::string entry,
-                   GenerateEntryPoint({.name = function,
-                                       .pointers = signature.pointers,
-                                       .runner = with_hash(XLA_EXPORT_RUN),
-                                       .data = block,
-                                       .data_alignment = exported::kAlignment,
-                                       .functions = plan.function_names,
-                                       .helper = needs_kernels ? with_hash(XLA_EXPORT_CALL_LIBRARY) : ""}));
+  std::vector<std::string> kernels;
+  for (const cpu::Step& step : plan[plan.steps]) {
+    const int number = step.library_kernel();
+    if (number < 0) continue;
+    kernels.resize(std::max<size_t>(kernels.size(), number + 1));
+    kernels[number] = absl::StrCat(with_hash(XLA_EXPORT_CALL_LIBRARY), number);
+  }
+  ASSIGN_OR_RETURN(std::string entry, GenerateEntryPoint({.name = function,
+                                                          .pointers = signature.pointers,
+                                                          .runner = with_hash(XLA_EXPORT_RUN),
+                                                          .data = block,
+                                                          .data_alignment = exported::kAlignment,
+                                                          .functions = plan.function_names,
+                                                          .helpers = kernels}));
 
   std::vector<ArchiveMember> members;
   members.push_back({absl::StrCat(function, ".o"), std::move(entry)});
@@ -121,7 +125,9 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
   for (cpu::ObjectFile& object : objects) {
     members.push_back({absl::StrCat(function, ".", members.size(), ".o"), std::move(object.bytes)});
   }
-  members.push_back({with_hash("ferrule_runtime_" XLA_EXPORT_MARKER ".o"), with_hash(runtime)});
+  ASSIGN_OR_RETURN(const std::vector<ArchiveMember> shared, ReadArchive(runtime));
+  for (const auto& [name, object] : shared)
+    members.push_back({absl::StrCat("ferrule_", hash, "_", name), with_hash(object)});
   ASSIGN_OR_RETURN(std::string archive, MakeArchive(members));
   return ExportedLibrary{std::move(archive), options.instruction_set, workspace_bytes};
 }

@@ -19,7 +19,7 @@ struct ExportedLibrary {
 
 // The library defines `int function(arrays..., const Options*)` (format.h), and no other name that C can spell but
 // those of the runtime. The arrays are the leaves of the parameters and then of the result, without the tokens; none is
-// donated. `runtime` is the object that runtime.bzl makes. The host need not have the instruction set.
+// donated. `runtime` is the archive that runtime.bzl makes. The host need not have the instruction set.
 //
 // Takes a verified module, and changes it. Refuses feeds, custom calls and all else that needs a running ferrule.
 absl::StatusOr<ExportedLibrary> Export(HloModule& module, std::string_view function, CompileOptions options,

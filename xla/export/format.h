@@ -8,8 +8,8 @@
 #include "absl/types/span.h"
 #include "xla/backends/cpu/runtime/plan.h"
 
-// The runtime's two symbols. The exporter replaces the marker by a hash of the runtime, so that programs from one build
-// share a runtime and programs from different builds do not clash.
+// The runtime's symbols; a kernel's number follows the second. The exporter replaces the marker by a hash of the
+// runtime, so that programs from one build share a runtime and programs from different builds do not clash.
 #define XLA_EXPORT_MARKER "HASHOFTHERUNTIME"
 #define XLA_EXPORT_RUN "ferrule_run_" XLA_EXPORT_MARKER
 #define XLA_EXPORT_CALL_LIBRARY "ferrule_call_library_" XLA_EXPORT_MARKER

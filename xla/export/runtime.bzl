@@ -1,20 +1,46 @@
-"""Makes C++ libraries into one object file that needs only the C library."""
+"""Makes the runtime of exported programs into an archive of objects that need only the C library."""
 
 load("@toolchain//:settings.bzl", "PREFIX")
 
-# The second step hides all but the roots, so this C++ runtime cannot meet the user's. The roots are weak, so that two
-# libraries which both hold the object can be linked whole. xla/runtime/static_guards.cc explains the wrapping.
+# There is an object for each kernel, and one for the rest, with libstdc++ and libgcc. All symbols are local but for the
+# roots and what the kernels take from the rest, which gets the marker in its name, so this C++ runtime cannot meet the
+# user's. Those are weak, so that two libraries which both hold the objects can be linked whole.
+# xla/runtime/static_guards.cc explains the wrapping.
 _COMMAND = """
 set -eu
-prefix=$1 output=$2 roots=$3
-shift 3
-gcc=$prefix/bin/x86_64-conda-linux-gnu-gcc
-"$prefix/bin/x86_64-conda-linux-gnu-ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire \
-  $(printf ' -u %s' $roots) "$@" \
-  "$("$gcc" -print-file-name=libstdc++.a)" "$("$gcc" -print-file-name=libgcc_eh.a)" \
-  "$("$gcc" -print-file-name=libgcc.a)" -o "$output"
-"$prefix/bin/llvm-objcopy" $(printf ' --keep-global-symbol=%s' $roots) $(printf ' --weaken-symbol=%s' $roots) "$output"
-"$prefix/bin/llvm-objcopy" --strip-unneeded "$output"
+bin=$1/bin output=$2 marker=HASHOFTHERUNTIME kernels= rest=
+shift 2
+for object; do
+  case $object in
+    */context.pic.o) rest="$rest $object" ;;
+    */xla/kernels/* | *kernels.pic.o) kernels="$kernels $object" ;;
+    *) rest="$rest $object" ;;
+  esac
+done
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+link() {
+  "$bin/x86_64-conda-linux-gnu-ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire "$@"
+}
+symbols() { "$bin/llvm-nm" --just-symbol-name "$@" | grep -v ':$' | grep . | sort -u; }
+runtime_of_gcc() { "$bin/x86_64-conda-linux-gnu-gcc" -print-file-name="$1"; }
+
+for number in 0 1 2 3 4; do
+  link -u "ferrule_call_library_$marker$number" $kernels -o "$work/kernel$number.o"
+  "$bin/llvm-objcopy" --strip-unneeded --keep-global-symbol="ferrule_call_library_$marker$number" "$work/kernel$number.o"
+done
+symbols --undefined-only "$work"/kernel?.o >"$work/wanted"
+link -u "ferrule_run_$marker" $(sed 's/^/-u /' "$work/wanted") $rest "$(runtime_of_gcc libstdc++.a)" \\
+  "$(runtime_of_gcc libgcc_eh.a)" "$(runtime_of_gcc libgcc.a)" -o "$work/rest.o"
+symbols --defined-only --extern-only "$work/rest.o" | comm -12 - "$work/wanted" >"$work/shared"
+sed "s/.*/& &.$marker/" "$work/shared" >"$work/names"
+"$bin/llvm-objcopy" --keep-global-symbol="ferrule_run_$marker" --keep-global-symbols="$work/shared" "$work/rest.o"
+for object in "$work"/*.o; do
+  symbols --defined-only --extern-only "$object" >"$work/own"
+  "$bin/llvm-objcopy" --weaken-symbols="$work/own" --set-symbols-visibility="$work/own=hidden" "$object"
+  "$bin/llvm-objcopy" --redefine-syms="$work/names" --strip-unneeded "$object"
+done
+"$bin/llvm-ar" rcD "$output" "$work"/*.o
 """
 
 _FLAGS = ["//command_line_option:" + name for name in ["copt", "per_file_copt"]]
@@ -26,36 +52,25 @@ def _drop_sanitizers(settings, _attributes):
 # The object is linked into users' programs, which have no sanitizer's library.
 _without_sanitizers = transition(implementation = _drop_sanitizers, inputs = _FLAGS[:1], outputs = _FLAGS)
 
-def _self_contained_object(ctx):
+def _runtime_archive(ctx):
     objects = [
         file
         for linker_input in ctx.attr.library[0][CcInfo].linking_context.linker_inputs.to_list()
         for library in linker_input.libraries
         for file in library.pic_objects
     ]
-    output = ctx.actions.declare_file(ctx.label.name + ".o")
+    output = ctx.actions.declare_file(ctx.label.name + ".a")
     ctx.actions.run_shell(
         command = _COMMAND,
-        arguments = [PREFIX, output.path, " ".join(ctx.attr.roots)] + [file.path for file in objects],
+        arguments = [PREFIX, output.path] + [file.path for file in objects],
         inputs = objects,
         outputs = [output],
         mnemonic = "PartialLink",
     )
     return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
 
-self_contained_object = rule(
-    doc = "NAME.o has the symbols `roots` of `library`, and all that they reach in it, in libstdc++ and in libgcc.",
-    implementation = _self_contained_object,
-    attrs = {
-        "library": attr.label(providers = [CcInfo], cfg = _without_sanitizers),
-        "roots": attr.string_list(),
-    },
+export_runtime = rule(
+    doc = "NAME.a has the objects that every exported library holds. format.h names their roots.",
+    implementation = _runtime_archive,
+    attrs = {"library": attr.label(providers = [CcInfo], cfg = _without_sanitizers)},
 )
-
-def export_runtime(name):
-    """The object that every exported library holds. format.h names its symbols."""
-    self_contained_object(
-        name = name,
-        library = "//xla/export:runtime",
-        roots = ["ferrule_run_HASHOFTHERUNTIME", "ferrule_call_library_HASHOFTHERUNTIME"],
-    )

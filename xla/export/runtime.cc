@@ -1,4 +1,4 @@
-// Takes the steps of an exported program. runtime.bzl makes it and all that it calls into one object for a C linker.
+// Takes the steps of an exported program. runtime.bzl makes it and all that it calls into objects for a C linker.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -23,11 +23,9 @@
 
 namespace xla::exported {
 
-using Library = absl::Status (*)(const cpu::Step::Action& action, const cpu::LibraryCall& call);
+using Kernel = absl::Status (*)(const cpu::Step::Action& action, const cpu::LibraryCall& call);
 
-// A program without library calls does not name the first, so a linker can leave the kernels out.
-absl::Status CallLibrary(const cpu::Step::Action& action, const cpu::LibraryCall& call) asm(XLA_EXPORT_CALL_LIBRARY);
-Outcome Run(const Header* header, const CpuFunction* functions, Library library, void* const* pointers,
+Outcome Run(const Header* header, const CpuFunction* functions, const Kernel* kernels, void* const* pointers,
             const Options* options) noexcept asm(XLA_EXPORT_RUN);
 
 namespace {
@@ -37,49 +35,52 @@ constexpr std::atomic<bool> kNeverCancelled{false};
 struct Call : CallContext {
   const Header& header;
   const CpuFunction* functions;
-  Library library;
+  const Kernel* kernels;
   void* const* pointers;
   std::byte* temporaries = nullptr;
   ThreadPool* pool = nullptr;
   uint64_t seed = 0;
   uint64_t seeds_drawn = 0;
-  Outcome failure = Outcome::kFailed;
+  std::byte* locals = nullptr;
+  absl::Status error = absl::OkStatus();
 };
 
 void* Resolve(const Call& call, cpu::BufferAddress address) {
   if (address.space == cpu::BufferAddress::kTemporary) return call.temporaries + address.index;
+  if (address.space == cpu::BufferAddress::kLocal) return call.locals + address.index;
   if (address.space == cpu::BufferAddress::kConstant) return const_cast<char*>(call.header.block()) + address.index;
   return call.pointers[address.index];
 }
 
-CallStatus Fail(Call& call, Outcome failure) {
-  call.failure = failure;
-  return CallStatus::kFailed;
-}
+CallStatus RunStep(CallContext* context, int64_t number) noexcept;
 
 CallStatus Take(Call& call, const cpu::Step& step) {
   const char* block = call.header.block();
+  if (const auto* loop = std::get_if<cpu::step::ParallelLoop>(&step.action)) {
+    call.error = cpu::RunParallelLoop(*loop, loop->body.In(block), step.buffers.In(block)[0].index, call, &RunStep);
+    return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
+  }
   absl::InlinedVector<void*, 32> buffers;
   for (const cpu::BufferAddress address : step.buffers.In(block)) buffers.push_back(Resolve(call, address));
   const auto call_function = [&](int function, auto... arguments) {
     return call.functions[function](&call, arguments...);
   };
   if (const auto* function = std::get_if<cpu::step::CallFunction>(&step.action)) {
-    return cpu::RunTasks(*function, call, *call.pool, [&](int64_t begin, int64_t end) {
+    return cpu::RunTasks(*function, call, call.pool, [&](int64_t begin, int64_t end) {
       return call_function(function->function, buffers.data(), begin, end);
     });
   }
   if (const auto* copy = std::get_if<cpu::step::Copy>(&step.action)) {
-    cpu::CopyInParallel(buffers[0], buffers[1], copy->bytes, *call.pool);
+    cpu::CopyInParallel(buffers[0], buffers[1], copy->bytes, call.pool);
   } else if (std::holds_alternative<cpu::step::Seed>(step.action)) {
     *static_cast<uint64_t*>(buffers[0]) = cpu::NthSeed(call.seed, call.seeds_drawn++);
-  } else if (!step.needs_library()) {
-    return Fail(call, Outcome::kFailed);
-  } else if (const absl::Status status = call.library(step.action, {block, buffers, call.pool, call_function});
-             !status.ok()) {
-    return Fail(call, status.code() == absl::StatusCode::kResourceExhausted ? Outcome::kOutOfMemory : Outcome::kFailed);
+  } else if (step.library_kernel() < 0) {
+    call.error = absl::InternalError("");
+  } else {
+    call.error = call.kernels[step.library_kernel()](
+        step.action, {block, buffers, call.pool, call.header.flush_subnormals != 0, call_function});
   }
-  return CallStatus::kOk;
+  return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
 }
 
 // Generated code has no unwind tables, so no exception may leave this.
@@ -88,7 +89,8 @@ CallStatus RunStep(CallContext* context, int64_t number) noexcept {
   try {
     return Take(call, call.header.steps.In(call.header.block())[number]);
   } catch (const std::bad_alloc&) {
-    return Fail(call, Outcome::kOutOfMemory);
+    call.error = absl::ResourceExhaustedError("");
+    return CallStatus::kFailed;
   }
 }
 
@@ -102,13 +104,10 @@ ThreadPool& PinAndStartPool() {
   return ThreadPool::Default();
 }
 
-ThreadPool& PoolFor(const Options& options) {
-  if (!options.single_threaded) {
-    static ThreadPool& pool = PinAndStartPool();
-    return pool;
-  }
-  static auto* const without_workers = new ThreadPool(1);
-  return *without_workers;
+ThreadPool* PoolFor(const Options& options) {
+  if (options.single_threaded) return nullptr;
+  static ThreadPool& pool = PinAndStartPool();
+  return &pool;
 }
 
 Outcome RunPlan(Call& call, const Options& options) {
@@ -120,24 +119,21 @@ Outcome RunPlan(Call& call, const Options& options) {
   }
   const auto workspace = reinterpret_cast<intptr_t>(own ? own.get() : options.workspace);
   call.temporaries = reinterpret_cast<std::byte*>(RoundUp(workspace, kAlignment));
-  call.pool = &PoolFor(options);
+  call.pool = PoolFor(options);
   call.seed = options.seed;
   const ScopedFloatMode mode(plan.flush_subnormals != 0);
   for (const int step : plan.main.In(plan.block())) {
-    if (RunStep(&call, step) != CallStatus::kOk) return call.failure;
+    if (RunStep(&call, step) != CallStatus::kOk)
+      return call.error.code() == absl::StatusCode::kResourceExhausted ? Outcome::kOutOfMemory : Outcome::kFailed;
   }
   return Outcome::kOk;
 }
 
 }  // namespace
 
-absl::Status CallLibrary(const cpu::Step::Action& action, const cpu::LibraryCall& call) {
-  return cpu::CallLibrary(action, call);
-}
-
-Outcome Run(const Header* header, const CpuFunction* functions, Library library, void* const* pointers,
+Outcome Run(const Header* header, const CpuFunction* functions, const Kernel* kernels, void* const* pointers,
             const Options* options) noexcept {
-  Call call = {{&kNeverCancelled, &RunStep, &ApplyMath}, *header, functions, library, pointers};
+  Call call = {{&kNeverCancelled, &RunStep, &ApplyMath}, *header, functions, kernels, pointers};
   try {
     return WithLargeStack([&] { return RunPlan(call, options ? *options : Options{}); });
   } catch (const std::bad_alloc&) {

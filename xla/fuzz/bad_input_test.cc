@@ -73,8 +73,9 @@ TEST(Limits, RefuseCalleesThatUnfoldExponentially) {
 }
 
 TEST(Limits, RefuseAnIntermediateWhoseSizeOverflows) {
-  EXPECT_THAT(CompilerRefusal(R"(e { x = s8[8388608,8388608] parameter(0)
-      y = s8[8388608,8388608] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} })"),
+  EXPECT_THAT(CompilerRefusal(R"(e { x = f32[1,1,1,1] parameter(0)
+      y = f32[1,1,2,2] convolution(x, x), dim_labels=bf01_oi01->bf01,
+          window={size=1x1 stride=1073741824x1073741824 pad=0_1073741824x0_1073741824} })"),
               HasSubstr("y (line 2, column 7): it needs an intermediate array"));
 }
 

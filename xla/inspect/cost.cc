@@ -50,7 +50,8 @@ Cost ContractionCost(const HloInstruction& call) {
     cost.Add(Flops(call.type(), 2 * products));
     for (int side : {0, 1}) read[side] += spans[side];
   }
-  for (int side : {0, 1}) cost.bytes += std::min(read[side], Elements(*call.operand(side))) * ByteWidth(call.type());
+  for (int side : {0, 1})
+    cost.bytes += std::min(read[side], Elements(*call.operand(side))) * ByteWidth(call.operand(side)->type());
   return cost;
 }
 

@@ -19,6 +19,7 @@ constexpr AttributeWord kTransposes[] = {{"NO_TRANSPOSE", 0}, {"TRANSPOSE", 1}, 
 constexpr AttributeWord kRoutines[] = {{"cholesky", 0}, {"lu", 1},   {"solve", 2}, {"qr", 3},
                                        {"form_q", 4},   {"eigh", 5}, {"svd", 6}};
 constexpr AttributeWord kVectorModes[] = {{"none", 0}, {"thin", 1}, {"full", 2}};
+constexpr AttributeWord kFormats[] = {{"plain", 0}, {"bf16", 1}, {"f16", 2}};
 constexpr AttributeWord kDistributions[] = {{"rng_uniform", 0}, {"rng_normal", 1}};
 constexpr AttributeWord kAlgorithms[] = {{"rng_default", 0}, {"rng_three_fry", 1}, {"rng_philox", 2}};
 constexpr AttributeWord kFusionKinds[] = {{"kLoop", 0}, {"kInput", 1}, {"kOutput", 2}, {"kCustom", 3}, {"kTile", 4}};
@@ -215,7 +216,12 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kContract:
       RETURN_ROWS({"sizes", kList, kSizes}, {"lhs_strides", kList, kLhsStrides}, {"rhs_strides", kList, kRhsStrides},
                   {"result_strides", kList, kResultStrides}, {"lhs_offsets", kList, kLhsOffsets},
-                  {"rhs_offsets", kList, kRhsOffsets}, {"result_offsets", kList, kResultOffsets})
+                  {"rhs_offsets", kList, kRhsOffsets}, {"result_offsets", kList, kResultOffsets},
+                  {"lhs_format", kWord, kLhsFormat, kOptional, 0, kFormats},
+                  {"rhs_format", kWord, kRhsFormat, kOptional, 0, kFormats},
+                  {"combiner", kWord, kCombiner, kOptional, kCombiners[0].value, kCombiners},
+                  Flag("shifted", kIsShifted), {"masked_loop", kList, kMaskedLoop, kOptional},
+                  {"aliases", kList, kOutputAliases, kOptional})
     case HloOpcode::kPerShard:
     case HloOpcode::kShardedEntry:
       RETURN_ROWS(kPiecesOfShards, kPlacementOfShards, kToApply)

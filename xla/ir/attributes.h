@@ -105,7 +105,7 @@ enum class Attr : uint8_t {
   kResultLayouts,  // List: pinned-fusion, and an opt-barrier that pins a layout. As kOperandLayouts.
   kPinsParameter,  // Boolean: such a barrier, if its operand is the entry's parameter.
 
-  kCombiner,  // HloOpcode: prefix-scan, communicate.
+  kCombiner,  // HloOpcode: prefix-scan, communicate, contract.
   kReverse,   // Boolean: prefix-scan.
   kPattern,   // CommunicationPattern.
   kSources,   // List: communicate.
@@ -117,6 +117,10 @@ enum class Attr : uint8_t {
   kLhsOffsets,
   kRhsOffsets,
   kResultOffsets,  // Lists: contract.
+  kLhsFormat,
+  kRhsFormat,   // ElementFormat: contract.
+  kIsShifted,   // Boolean: contract.
+  kMaskedLoop,  // List of one loop, or none: contract.
   kKeys,
   kDescending,
   kTotalOrders,
@@ -135,6 +139,8 @@ enum class FftType : uint8_t { FFT, IFFT, RFFT, IRFFT };
 enum class TransposeMode : uint8_t { kNoTranspose, kTranspose, kAdjoint };
 enum class MatrixRoutine : uint8_t { kCholesky, kLu, kTriangularSolve, kQr, kFormQ, kEigh, kSvd };
 enum class MatrixVectors : uint8_t { kNone, kThin, kFull };
+// What the elements of an array stand for. The last two are the bits of such floats, in a u16.
+enum class ElementFormat : uint8_t { kPlain, kBf16, kF16 };
 enum class RandomDistribution : uint8_t { kUniform, kNormal };
 enum class RandomAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 // kTile holds kLoop fusions that run together, a block of rows at a time.

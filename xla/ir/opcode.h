@@ -142,7 +142,7 @@ inline constexpr int kVariadic = -1;
 // shape_rules_internal.cc says what each means.
 #define XLA_INTERNAL_OPCODES(V)                                               \
   V(kCommunicate, "communicate", 1, kInternal | kSideEffect | kDeclaresArray) \
-  V(kContract, "contract", 2, kInternal | kDeclaresArray)                     \
+  V(kContract, "contract", kVariadic, kInternal | kDeclaresArray)             \
   V(kCsrProduct, "csr-product", 4, kInternal)                                 \
   V(kDeviceId, "device-id", 0, kInternal)                                     \
   V(kMatrixRoutine, "matrix-routine", kVariadic, kInternal)                   \

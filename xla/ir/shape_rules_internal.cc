@@ -35,10 +35,35 @@ Result Communicate(const HloInstruction& op) {
 // Offsets count elements in row-major order, i runs over `sizes`, and the sum is over the loops whose result stride is
 // 0. There may be several such nests, each for a part of the result: the offsets have an entry for each part, and the
 // other lists have equally many for each.
+//
+// The elements of lhs and rhs are first converted to the result's type. With a `combiner` of minimum or maximum, that
+// takes the place of the sum, and a sum that of the product. Further operands follow in this order:
+//   if it is `shifted`, what adds to the offsets of lhs and of rhs;
+//   with a `masked_loop`, a flag for each of its positions, without which the results there may be anything; or else
+//     one flag, which promises that rhs is finite, so that zeros of lhs along that loop can be left out;
+//   with `aliases`, an array that the sums are added to, in place.
 Result Contract(const HloInstruction& op) {
-  for (const HloInstruction* operand : op.operands())
-    REQUIRE(operand->type() == op.type(), "the operands and the result must have one type");
-  const IntSpan sizes = op.ints(Attr::kSizes);
+  const IntSpan sizes = op.ints(Attr::kSizes), masked = op.ints(Attr::kMaskedLoop);
+  const int64_t shifts = op.integer(Attr::kIsShifted) ? 2 : 0;
+  const IntSpan aliases = op.ints(Attr::kOutputAliases);
+  const int64_t addend = 2 + shifts + std::ssize(masked);
+  REQUIRE(masked.size() <= 1 && op.operand_count() == addend + !aliases.empty(), "wrong number of operands");
+  REQUIRE(aliases.empty() || (aliases == IntSpan({0, addend}) && op.operand(addend)->shape().Compatible(op.shape())),
+          "only a last operand like the result can be added to");
+  for (const int side : {0, 1}) {
+    const PrimitiveType type = op.operand(side)->type();
+    REQUIRE(op.integer(side == 0 ? Attr::kLhsFormat : Attr::kRhsFormat) != 0 ? type == U16 && op.type() == F32
+                                                                             : type == op.type() || BitWidth(type) < 32,
+            "cannot widen ", op.operand(side)->shape(), " to ", TypeName(op.type()));
+    REQUIRE(shifts == 0 || op.operand(2 + side)->shape() == Shape(S64, {}), "a shift must be an s64[]");
+  }
+  for (const int64_t loop : masked) {
+    REQUIRE(loop >= 0 && loop < std::ssize(sizes) && op.ints(Attr::kResultOffsets).size() == 1,
+            "a mask needs one part, and one of its loops");
+    const Shape& flags = op.operand(2 + shifts)->shape();
+    REQUIRE(flags.Compatible(Shape(PRED, {sizes[loop]})) || flags == Shape(PRED, {}), flags, " are no flags for loop ",
+            loop);
+  }
   const int64_t parts = std::ssize(op.ints(Attr::kResultOffsets));
   REQUIRE(parts > 0 && std::ssize(sizes) % parts == 0, "the parts must have equally many loops");
   REQUIRE(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }), "a size is negative");

@@ -39,14 +39,27 @@ per_instruction_set_library(
 
 per_instruction_set_library(
     name = "contraction_ukernel",
-    srcs = ["contraction_ukernel.cc"],
-    hdrs = ["contraction_ukernel.h"],
+    srcs = [
+        "contraction_packers.h",
+        "contraction_semirings.h",
+        "contraction_ukernel.cc",
+    ],
+    hdrs = [
+        "contraction_types.h",
+        "contraction_ukernel.h",
+    ],
     deps = [":instruction_set"],
 )
 
 xla_library(
     name = "contraction",
-    srcs = ["contraction.cc"],
+    srcs = [
+        "contraction.cc",
+        "contraction_blocks.cc",
+        "contraction_mask.cc",
+        "contraction_product.h",
+        "contraction_stream.cc",
+    ],
     hdrs = ["contraction.h"],
     deps = [
         ":context",

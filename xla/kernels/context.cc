@@ -33,8 +33,8 @@ struct Block {
   int64_t capacity = 0;
 };
 
-// Kernels nest their scratch three deep at most.
-struct KeptBlocks : std::array<Block, 3> {
+// Kernels nest their scratch four deep at most.
+struct KeptBlocks : std::array<Block, 4> {
   ~KeptBlocks() {
     for (const Block& block : *this) std::free(block.memory);
   }

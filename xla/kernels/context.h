@@ -19,6 +19,7 @@ namespace xla::kernels {
 struct Context {
   const Machine* machine = &HostMachine();
   ThreadPool* thread_pool = nullptr;  // Null for the calling thread alone.
+  bool flushes_subnormals = false;    // Whether the threads do.
 
   // How many threads repay being woken for work that takes one thread about `cycles`.
   int64_t ThreadsFor(double cycles) const;
@@ -32,7 +33,7 @@ struct Context {
   // occupy them evenly.
   absl::Status TryEachJob(int64_t count, double cycles,
                           absl::FunctionRef<absl::Status(const Context&, int64_t, int64_t)> body) const;
-  Context OneThread() const { return {machine, nullptr}; }
+  Context OneThread() const { return {machine, nullptr, flushes_subnormals}; }
 
  private:
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) const;

@@ -1,6 +1,10 @@
 #include "xla/kernels/contraction.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -9,12 +13,77 @@
 namespace xla::kernels {
 namespace {
 
+using enum Element;
+
+// Of the values in the tests, whose floats are whole numbers unless they are f32 or f64.
 template <typename T>
-void AddProducts(const Axis* axis, const Axis* end, const T* a, const T* b, T* c) {
+T Stored(Element element, double x) {
+  if constexpr (std::is_same_v<T, uint16_t>) {
+    const uint32_t bits = std::bit_cast<uint32_t>(static_cast<float>(x));
+    if (element == kBf16 || x == 0) return bits >> 16;
+    return (bits >> 16 & 0x8000) | (((bits & 0x7fffffff) >> 13) - ((127 - 15) << 10));
+  }
+  return static_cast<T>(x);
+}
+
+// An array whose values are also kept as doubles.
+class TestArray {
+ public:
+  TestArray(Element element, int64_t count)
+      : values(count), element_(element), memory_(count * kElementBytes[static_cast<int>(element)]) {}
+
+  // With the values as they are now.
+  void* Data() {
+    WithType([&]<typename T>(T* data) {
+      std::ranges::transform(values, data, [&](double x) { return Stored<T>(element_, x); });
+    });
+    return memory_.data();
+  }
+  std::vector<double> Read() {
+    std::vector<double> read;
+    WithType([&](auto* data) { read.assign(data, data + values.size()); });
+    return read;
+  }
+
+  std::vector<double> values;
+
+ private:
+  void WithType(auto visit) {
+    const auto as = [&]<typename T>(Element element, T) {
+      if (element == element_) visit(static_cast<T*>(memory_.data()));
+    };
+    as(kF32, float()), as(kF64, double()), as(kS32, int32_t()), as(kS64, int64_t()), as(kBf16, uint16_t());
+    as(kF16, uint16_t()), as(kS16, int16_t()), as(kS8, int8_t()), as(kU8, uint8_t());
+  }
+
+  Element element_;
+  GuardedMemory memory_;
+};
+
+void AddProducts(Semiring semiring, const Axis* axis, const Axis* end, const double* a, const double* b, double* c) {
   const auto [size, a_step, b_step, c_step] = *axis;
   for (int64_t i = 0; i < size; ++i, a += a_step, b += b_step, c += c_step) {
-    axis + 1 == end ? static_cast<void>(*c += *a * *b) : AddProducts(axis + 1, end, a, b, c);
+    if (axis + 1 != end) {
+      AddProducts(semiring, axis + 1, end, a, b, c);
+    } else if (semiring == Semiring::kPlusTimes) {
+      *c += *a * *b;
+    } else {
+      *c = semiring == Semiring::kMinPlus ? std::min(*c, *a + *b) : std::max(*c, *a + *b);
+    }
   }
+}
+
+// Those of TestContexts, and the baseline's emulation of the dot-product instructions.
+std::vector<Context> Contexts() {
+  static const Machine emulated = [] {
+    Machine machine = CpuMachines()[0];
+    machine.has_int8_dot = machine.has_bf16_dot = true;
+    return machine;
+  }();
+  std::vector<Context> contexts = TestContexts();
+  contexts.push_back({&emulated, nullptr, /*flushes_subnormals=*/true});
+  contexts.push_back({&HostMachine(), nullptr, /*flushes_subnormals=*/true});
+  return contexts;
 }
 
 int64_t Extent(const Axes& axes, int64_t Axis::* stride) {
@@ -23,27 +92,44 @@ int64_t Extent(const Axes& axes, int64_t Axis::* stride) {
   return last + 1;
 }
 
-// With small whole numbers every order of summing is exact. With any others, threads may still change no bit.
-template <typename T>
-void Check(const Axes& axes) {
+// With whole numbers every order of summing is exact. With any others, threads may still change no bit.
+void Check(Arithmetic arithmetic, const Axes& axes) {
   Dice dice;
-  Guarded<T> a(Extent(axes, &Axis::a)), b(Extent(axes, &Axis::b));
-  auto run = [&](const Context& context) {
-    Guarded<T> c(Extent(axes, &Axis::c));
-    EXPECT_TRUE(Contract(context, Simplified(axes), a.data(), b.data(), c.data()).ok());
-    return c.Copy();
+  TestArray a(arithmetic.a, Extent(axes, &Axis::a)), b(arithmetic.b, Extent(axes, &Axis::b)),
+      c(arithmetic.c, Extent(axes, &Axis::c));
+  const auto fill = [&](TestArray& array, Element element) {
+    const int64_t lowest = element == kU8 ? 0 : arithmetic.c == kS32 || element == kS8 ? -128 : -3;
+    for (double& x : array.values) x = static_cast<double>(dice.Between(lowest, lowest == -3 ? 3 : lowest + 255));
   };
-  for (Guarded<T>* array : {&a, &b}) std::ranges::generate(*array, [&] { return dice.Between(-3, 3); });
-  std::vector<T> expected(Extent(axes, &Axis::c));
-  AddProducts(axes.data(), axes.data() + axes.size(), a.data(), b.data(), expected.data());
-  for (const Context& context : TestContexts()) EXPECT_TRUE(run(context) == expected) << Describe(context);
-  if (std::is_integral_v<T>) return;
-  for (T& x : a) x += dice.Real();
+  fill(a, arithmetic.a), fill(b, arithmetic.b), fill(c, arithmetic.c);
+  const auto run = [&](const Context& context) {
+    EXPECT_TRUE(Contract(context, arithmetic, Simplified(axes), a.Data(), b.Data(), c.Data()).ok());
+    return c.Read();
+  };
+
+  std::vector<double> expected = c.values;
+  const double infinity = arithmetic.semiring == Semiring::kMinPlus ? INFINITY : -INFINITY;
+  if (!arithmetic.accumulates) std::ranges::fill(expected, arithmetic.semiring == Semiring::kPlusTimes ? 0 : infinity);
+  AddProducts(arithmetic.semiring, axes.data(), axes.data() + axes.size(), a.values.data(), b.values.data(),
+              expected.data());
+  for (const Context& context : Contexts()) {
+    if (context.machine->converts_f16 || (arithmetic.a != kF16 && arithmetic.b != kF16)) {
+      EXPECT_TRUE(run(context) == expected) << Describe(context);
+    }
+  }
+  if (arithmetic.a != kF32 && arithmetic.a != kF64) return;
+  for (double& x : a.values) x += dice.Real();
   for (const Context& context : TestContexts()) {
-    if (context.thread_pool) {
+    if (context.thread_pool && arithmetic.b != kF16) {
       EXPECT_TRUE(run(context) == run(context.OneThread())) << Describe(context);
     }
   }
+}
+
+template <typename T>
+void Check(const Axes& axes) {
+  const Element element = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? kF32 : kF64) : sizeof(T) == 4 ? kS32 : kS64;
+  Check({element, element, element}, axes);
 }
 
 // Bits 0, 1 and 2 of `transposes` turn a, b and c.
@@ -129,6 +215,106 @@ TEST(Contraction, Lines) {
   }
   Check<uint64_t>(MatrixProduct(2, 9, 21, 11, 0));
   Check<uint32_t>(MatrixProduct(2, 9, 21, 11, 3));
+}
+
+constexpr Arithmetic kArithmetics[] = {{kF32, kF32, kF32},
+                                       {kF64, kF64, kF64},
+                                       {kS32, kS32, kS32},
+                                       {kS64, kS64, kS64},
+                                       {kBf16, kBf16, kF32},
+                                       {kF16, kF16, kF32},
+                                       {kF32, kBf16, kF32},
+                                       {kF32, kS8, kF32},
+                                       {kU8, kF16, kF32},
+                                       {kS8, kS8, kS32},
+                                       {kU8, kS8, kS32},
+                                       {kS16, kU8, kS32},
+                                       {kS16, kS16, kS32},
+                                       {kF32, kF32, kF32, Semiring::kMinPlus},
+                                       {kF64, kF64, kF64, Semiring::kMaxPlus}};
+
+TEST(Contraction, EveryArithmeticInEveryMethod) {
+  Dice dice;
+  for (Arithmetic arithmetic : kArithmetics) {
+    SCOPED_TRACE(testing::Message() << "elements " << static_cast<int>(arithmetic.a) << " and "
+                                    << static_cast<int>(arithmetic.b));
+    for (int i = 0; i < 24; ++i) {
+      const int64_t m = dice.Between(1, 60), n = dice.Between(1, 80), k = dice.Between(1, 70);
+      SCOPED_TRACE(testing::Message() << m << " x " << n << " x " << k << ", case " << i);
+      arithmetic.accumulates = i % 3 == 0;
+      Check(arithmetic, MatrixProduct(dice.Between(1, 2), m, n, k, i % 8));
+    }
+    for (const int transposes : {0, 3}) Check(arithmetic, MatrixProduct(1, 19, 40, 3200, transposes));
+    arithmetic.accumulates = true;
+    Check(arithmetic, MatrixProduct(1, 50, 300, 131, 0));
+    Check(arithmetic, MatrixProduct(1, 3, 5, 2100, 2));
+    Check(arithmetic, {{40, 6, 0, 24}, {24, 0, 1, 1}, {3, 300, 432, 0}, {18, 1, 24, 0}});
+  }
+}
+
+TEST(Contraction, FewRowsAreStreamed) {
+  for (Arithmetic arithmetic : kArithmetics) {
+    SCOPED_TRACE(testing::Message() << "elements " << static_cast<int>(arithmetic.a) << " and "
+                                    << static_cast<int>(arithmetic.b));
+    Check(arithmetic, MatrixProduct(1, 1, 300, 803, 0));
+    Check(arithmetic, MatrixProduct(2, 259, 3, 131, 1));
+    arithmetic.accumulates = true;
+    Check(arithmetic, MatrixProduct(1, 7, 16385, 9, 1));
+  }
+}
+
+TEST(Contraction, ReadsPanelsInPlace) {
+  for (const int64_t width : {8, 16, 64})
+    Check<float>({{20, 300, 0, 9 * width}, {9, 0, 300 * width, width}, {width, 0, 1, 1}, {300, 1, width, 0}});
+}
+
+TEST(Contraction, TropicalSumsKeepNansAndTheSignsOfZeros) {
+  const std::vector<float> a = {-0.0F, 0, 0, -0.0F, NAN, 1, 1, NAN, INFINITY, 1}, b = {-0.0F, -0.0F, -INFINITY, 5};
+  for (const Context& context : TestContexts()) {
+    for (const Semiring semiring : {Semiring::kMinPlus, Semiring::kMaxPlus}) {
+      std::vector<float> c(10);
+      ASSERT_TRUE(
+          Contract(context, {kF32, kF32, kF32, semiring}, MatrixProduct(1, 5, 2, 2, 2), a.data(), b.data(), c.data())
+              .ok());
+      for (const int zero : {0, 2})
+        EXPECT_TRUE(c[zero] == 0 && std::signbit(c[zero]) == (semiring == Semiring::kMinPlus));
+      for (const int nan : {4, 5, 6, 7, 9}) EXPECT_TRUE(std::isnan(c[nan])) << nan;
+    }
+  }
+}
+
+// A NaN in b shows which positions were left out.
+TEST(Contraction, LeavesOutTheZerosAtTheEndsOfAMaskedAxis) {
+  constexpr int64_t kRows = 9, kColumns = 20, kDepth = 100;
+  for (int test = 0; test < 32; ++test) {
+    const int64_t begin = test % 4 * 17, end = begin + test / 4 % 4 * 16;
+    Axes axes = MatrixProduct(1, kRows, kColumns, kDepth, test / 16);
+    const Axis depth = axes.back();
+    std::vector<double> a(kRows * kDepth, -0.0), b(kDepth * kColumns, 2), c(kRows * kColumns), expected = c;
+    for (int64_t k = begin; k < end; ++k) a[k * depth.a + k % kRows * axes[1].a] = static_cast<double>(k + 1);
+    AddProducts(Semiring::kPlusTimes, axes.begin(), axes.end(), a.data(), b.data(), expected.data());
+    for (int64_t k = 0; k < kDepth; ++k) b[k * kColumns] = k <= begin - 16 || k >= end + 16 ? NAN : 2;
+    axes.pop_back();
+    for (const Context& context : TestContexts()) {
+      std::ranges::fill(c, 7);
+      ASSERT_TRUE(
+          ContractMasked(context, {kF64, kF64, kF64}, axes, {depth, nullptr}, a.data(), b.data(), c.data()).ok());
+      EXPECT_EQ(c, expected) << "case " << test;
+    }
+  }
+}
+
+TEST(Contraction, MaskedResultsAreZeroOrLeftAlone) {
+  Axes axes = MatrixProduct(1, 70, 3, 5, 0);
+  const Axis rows = std::exchange(axes[1], {1, 0, 0, 0});
+  std::vector<float> a(70 * 5), b(5 * 3, 1), c(70 * 3, 7);
+  a[40 * 5] = 2;
+  bool is_wanted[70] = {};
+  is_wanted[39] = is_wanted[40] = true;
+  ASSERT_TRUE(ContractMasked({}, {kF32, kF32, kF32}, axes, {rows, is_wanted}, a.data(), b.data(), c.data()).ok());
+  for (int i = 0; i < 70 * 3; ++i) EXPECT_EQ(c[i], i / 3 == 39 ? 0 : i / 3 == 40 ? 2 : 7);
+  ASSERT_TRUE(ContractMasked({}, {kF32, kF32, kF32}, axes, {rows, nullptr}, a.data(), b.data(), c.data()).ok());
+  for (int i = 0; i < 70 * 3; ++i) EXPECT_EQ(c[i], i / 3 == 40 ? 2 : 0);
 }
 
 TEST(Contraction, AnEmptySumIsZero) { Check<float>({{40, 1, 0, 40}, {40, 0, 1, 1}, {0, 1, 1, 0}, {3, 7, 7, 0}}); }

@@ -1,142 +1,65 @@
 #include "xla/kernels/contraction_ukernel.h"
 
+#include "xla/kernels/contraction_packers.h"
+#include "xla/kernels/contraction_semirings.h"
 #include "xla/kernels/vectors.h"
 
 namespace xla::kernels {
 namespace {
 
-constexpr int kTileVectors = HWY_MAX_BYTES == 64 ? 4 : 2;
-template <typename T>
-constexpr int kPanelColumns = kTileVectors * kLanes<T>;
-
-template <typename T>
-constexpr int kLineElements = 64 / sizeof(T);
 // A shorter tile is over before a prefetch arrives.
 constexpr int64_t kMinDepthForPrefetching = 32;
 
-XLA_INLINE bool AreConsecutive(const int64_t* offsets, int64_t count) {
-  for (int64_t i = 1; i < count; ++i) {
-    if (offsets[i] != offsets[0] + i) return false;
-  }
-  return true;
-}
+// Sums of floats have code for every shape of tile. For the rest, it would not repay its size.
+template <typename K>
+constexpr bool kIsTuned = hwy::IsSame<K, PlusTimes<float>>() || hwy::IsSame<K, PlusTimes<double>>();
 
-// Writes kBlockLanes rows of a panel: lane j of row k is columns[j][offset + k].
-template <typename T>
-XLA_INLINE void PackTransposed(const T* const* columns, int64_t offset, T* to) {
-  Vector<T> rows[kBlockLanes<T>];
-  XLA_UNROLL for (int i = 0; i < kBlockLanes<T>; ++i) {
-    rows[i] = LoadBlocks(kTag<T>, [&](int block) { return columns[block * kBlockLanes<T> + i] + offset; });
-  }
-  TransposeBlocks(rows);
-  XLA_UNROLL for (int i = 0; i < kBlockLanes<T>; ++i) hn::StoreU(rows[i], kTag<T>, to + i * kPanelColumns<T>);
-}
-
-// Packs one vector of columns, of which `count` exist, from any places.
-template <typename T>
-void PackScattered(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t count, T* to) {
-  const T* columns[kLanes<T>];
-  for (int j = 0; j < kLanes<T>; ++j) columns[j] = b + b_columns[HWY_MIN(j, count - 1)];
-  // An incomplete vector can be loaded whole wherever it ends before another row of it does.
-  const bool consecutive = AreConsecutive(b_columns, count);
-  for (int64_t k = 0; k < depth;) {
-    if (consecutive && b_depth[k] + kLanes<T> <= b_depth[depth - 1] + count) {
-      hn::StoreU(hn::LoadU(kTag<T>, columns[0] + b_depth[k]), kTag<T>, to + k * kPanelColumns<T>);
-      ++k;
-    } else if (k + kBlockLanes<T> <= depth && AreConsecutive(b_depth + k, kBlockLanes<T>)) {
-      PackTransposed(columns, b_depth[k], to + k * kPanelColumns<T>);
-      k += kBlockLanes<T>;
-    } else {
-      XLA_UNROLL for (int j = 0; j < kLanes<T>; ++j) to[k * kPanelColumns<T> + j] = columns[j][b_depth[k]];
-      ++k;
-    }
-  }
-}
-
-template <typename T>
-void PackColumns(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t columns,
-                 T* panels) {
-  constexpr int kWidth = kPanelColumns<T>;
-  auto place = [&](int64_t j) { return panels + j / kWidth * kWidth * depth + j % kWidth; };
-  for (int64_t begin = 0; begin < columns;) {
-    int64_t end = begin;
-    while (end + kLanes<T> <= columns && AreConsecutive(b_columns + end, kLanes<T>)) end += kLanes<T>;
-    if (end == begin) {
-      PackScattered(b, b_depth, depth, b_columns + begin, HWY_MIN(kLanes<T>, columns - begin), place(begin));
-      begin += kLanes<T>;
-      continue;
-    }
-    // A few rows at a time, from end to end, which the hardware's prefetcher can follow.
-    constexpr int64_t kRowsTogether = 8;
-    for (int64_t first = 0; first < depth; first += kRowsTogether) {
-      const int64_t last = HWY_MIN(first + kRowsTogether, depth);
-      for (int64_t j = begin; j < end; j += kLanes<T>) {
-        const T* from = b + b_columns[j];
-        T* to = place(j);
-        if (first + 2 * kRowsTogether <= depth) {
-          XLA_UNROLL for (int k = 0; k < kRowsTogether; ++k) {
-            if (j % kLineElements<T> == 0) __builtin_prefetch(from + b_depth[last + k], 0, 2);
-            hn::StoreU(hn::LoadU(kTag<T>, from + b_depth[first + k]), kTag<T>, to + (first + k) * kWidth);
-          }
-        } else {
-          for (int64_t k = first; k < last; ++k)
-            hn::StoreU(hn::LoadU(kTag<T>, from + b_depth[k]), kTag<T>, to + k * kWidth);
-        }
-      }
-    }
-    begin = end;
-  }
-}
-
-template <typename T>
-void PackRows(const T* a, const int64_t* a_depth, int64_t depth, const int64_t* a_rows, int64_t rows, T* strips) {
-  const int64_t whole = AreConsecutive(a_rows, rows) ? rows / kTileRows * kTileRows : 0;
-  for (int64_t k = 0; k < depth; ++k) {
-    const T* from = a + a_rows[0] + a_depth[k];
-    for (int64_t i = 0; i < whole; i += kTileRows) {
-      __builtin_memcpy(strips + i * depth + k * kTileRows, from + i, kTileRows * sizeof(T));
-    }
-  }
-  for (int64_t i = whole; i < rows; ++i) {
-    const T* from = a + a_rows[i];
-    T* to = strips + i / kTileRows * kTileRows * depth + i % kTileRows;
-    for (int64_t k = 0; k < depth; ++k) to[k * kTileRows] = from[a_depth[k]];
-  }
-}
-
-// Stores a tile that is cut short, or whose columns lie apart.
-template <typename T>
-[[gnu::noinline]] void StoreScattered(const BlockProduct<T>& block, int64_t row, int64_t column, const T* tile) {
-  const int64_t rows = HWY_MIN(kTileRows, block.rows - row);
+// Stores a tile that is cut short, or whose columns lie apart. K is a semiring.
+template <typename K, typename T>
+[[gnu::noinline]] void StoreScattered(const BlockProduct& block, int64_t row, int64_t rows, int64_t column,
+                                      const T* tile) {
   const int64_t columns = HWY_MIN(kPanelColumns<T>, block.columns - column);
   const int64_t* c_columns = block.c_columns + column;
   const bool accumulate = block.accumulate;
-  const int64_t whole = block.panel_is_contiguous[column / kPanelColumns<T>] ? columns / kLanes<T> * kLanes<T> : 0;
-  for (int64_t i = 0; i < rows; ++i, tile += kPanelColumns<T>) {
-    T* c = block.c + block.c_rows[row + i];
-    for (int64_t j = 0; j < whole; j += kLanes<T>) {
-      const auto sum = hn::LoadU(kTag<T>, tile + j);
-      hn::StoreU(accumulate ? hn::LoadU(kTag<T>, c + c_columns[j]) + sum : sum, kTag<T>, c + c_columns[j]);
+  for (int64_t j = 0; j < columns;) {
+    const auto store = [&](auto d) XLA_INLINE_LAMBDA {
+      for (int64_t i = 0; i < rows; ++i) {
+        T* c = static_cast<T*>(block.c) + block.c_rows[row + i] + c_columns[j];
+        auto sum = hn::LoadU(d, tile + i * kPanelColumns<T> + j);
+        hn::StoreU(accumulate ? K::Merge(hn::LoadU(d, c), sum) : sum, d, c);
+      }
+      j += hn::MaxLanes(d);
+    };
+    // The offsets go up, so the last of a run tells whether it has gaps.
+    const auto is_run = [&](int count) {
+      return j + count <= columns && c_columns[j + count - 1] == c_columns[j] + count - 1;
+    };
+    if (is_run(kLanes<T>)) {
+      store(kTag<T>);
+    } else if (is_run(kBlockLanes<T>)) {
+      store(hn::Full128<T>());
+    } else {
+      store(hn::CappedTag<T, 1>());
     }
-    for (int64_t j = whole; j < columns; ++j) c[c_columns[j]] = accumulate ? c[c_columns[j]] + tile[j] : tile[j];
   }
 }
 
 // The tiles that start at `row`, for the columns [begin, end). Rows past the block's end repeat its last one.
 // Unless kAStep is 0, it is block.a_step, the depth is whole groups, and b is packed. Constant steps leave a tenth
 // fewer instructions, which counts on a core that another thread shares.
-template <typename T, int kRows, int kVectors, int kAStep = 0>
-void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, uint64_t end) {
+template <typename K, int kRows, int kVectors, int kAStep = 0>
+[[gnu::noinline]] void MultiplyTiles(const BlockProduct& block, int64_t row, uint64_t begin, uint64_t end) {
+  using T = typename K::Word;
   using V = Vector<T>;
   const T* a[kRows];
   T* c[kRows];
   XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-    a[i] = block.a + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
-    c[i] = block.c + block.c_rows[HWY_MIN(row + i, block.rows - 1)];
+    a[i] = static_cast<const T*>(block.a) + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
+    c[i] = static_cast<T*>(block.c) + block.c_rows[HWY_MIN(row + i, block.rows - 1)];
   }
   const uint64_t end_of_whole = row + kRows <= block.rows ? end : 0;
   const bool prefetches = block.depth >= kMinDepthForPrefetching;
-  int64_t prefetched = row + kTileRows + kRows <= block.rows_to_prefetch ? 0 : block.depth;
+  int64_t prefetched = row + 2 * kRows <= block.rows_to_prefetch ? 0 : block.depth;
   for (uint64_t column = begin; column < end; column += kPanelColumns<T>) {
     const uint64_t panel = column / kPanelColumns<T>;
     const bool whole = column + kVectors * kLanes<T> <= end_of_whole && block.panel_is_contiguous[panel];
@@ -149,47 +72,56 @@ void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, ui
       }
       // Each tile fetches its share of the next strip, which would otherwise stall that strip's first tile.
       for (int64_t lines = block.lines_to_prefetch; lines > 0 && prefetched < block.depth; --lines) {
-        const T* next = block.a + block.a_depth[prefetched];
-        XLA_UNROLL for (int i = 0; i < kRows; ++i) __builtin_prefetch(next + block.a_rows[row + kTileRows + i], 0, 2);
+        const T* next = static_cast<const T*>(block.a) + block.a_depth[prefetched];
+        XLA_UNROLL for (int i = 0; i < kRows; ++i) __builtin_prefetch(next + block.a_rows[row + kRows + i], 0, 2);
         prefetched += kLineElements<T>;
       }
     }
 
     V sums[kRows][kVectors];
     XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-      XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(kTag<T>);
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = K::kBias ? hn::Set(kTag<T>, a[i][block.depth]) : K::Identity();
+      }
     }
-    const T* b = block.b + panel * block.b_panel_step;
+    const T* b = static_cast<const T*>(block.b) + panel * block.b_panel_step;
     const int64_t b_step = kAStep ? kPanelColumns<T> : block.b_step;
-    auto step = [&](int64_t a_offset, int displacement) __attribute__((always_inline)) {
+    auto step = [&](int64_t a_offset, int displacement) XLA_INLINE_LAMBDA {
       V b_row[kVectors];
       XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = hn::LoadU(kTag<T>, b + j * kLanes<T>);
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-        V a_element = hn::Set(kTag<T>, (a[i] + displacement)[a_offset]);
-        XLA_UNROLL for (int j = 0; j < kVectors; ++j) AddProduct(sums[i][j], a_element, b_row[j]);
+        V a_word = hn::Set(kTag<T>, (a[i] + displacement)[a_offset]);
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) K::Add(sums[i][j], a_word, b_row[j]);
       }
       b += b_step;
     };
     const int64_t* offset = block.a_depth;
     const int64_t* const last = offset + block.depth;
     if constexpr (kAStep) {
+      const void* const* line = block.upcoming->next;
       do {
+        __builtin_prefetch(*line++, 0, 2);
         XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k) step(*offset, k * kAStep);
         offset += kDepthGroup;
       } while (offset != last);
-    } else {
+      block.upcoming->next = HWY_MIN(line, block.upcoming->end);
+    } else if constexpr (kIsTuned<K>) {
       if (block.depth % 2) step(*offset++, 0);
       for (; offset != last; offset += 2) {
         step(offset[0], 0);
         step(offset[1], 0);
       }
+    } else {
+      do step(*offset, 0);
+      while (++offset != last);
     }
 
     if (whole) {
       if (block.accumulate) {
         XLA_UNROLL for (int i = 0; i < kRows; ++i) {
-          XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] +=
-              hn::LoadU(kTag<T>, c[i] + c_column + j * kLanes<T>);
+          XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+            sums[i][j] = K::Merge(hn::LoadU(kTag<T>, c[i] + c_column + j * kLanes<T>), sums[i][j]);
+          }
         }
       }
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -200,63 +132,123 @@ void MultiplyTiles(const BlockProduct<T>& block, int64_t row, uint64_t begin, ui
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
         XLA_UNROLL for (int j = 0; j < kVectors; ++j) hn::Store(sums[i][j], kTag<T>, tile[i] + j * kLanes<T>);
       }
-      StoreScattered(block, row, column, tile[0]);
+      StoreScattered<K>(block, row, HWY_MIN(kRows, block.rows - row), column, tile[0]);
     }
   }
 }
 
 // The last panel, with as few vectors as cover it.
-template <typename T, int kRows, int kVectors = kTileVectors>
-XLA_INLINE void MultiplyLastTile(const BlockProduct<T>& block, int64_t row, int64_t column) {
+template <typename K, int kRows, int kVectors = kTileVectors>
+XLA_INLINE void MultiplyLastTile(const BlockProduct& block, int64_t row, int64_t column) {
   if constexpr (kVectors > 1) {
-    if (block.columns - column <= (kVectors - 1) * kLanes<T>) {
-      return MultiplyLastTile<T, kRows, kVectors - 1>(block, row, column);
+    if (block.columns - column <= (kVectors - 1) * kLanes<typename K::Word>) {
+      return MultiplyLastTile<K, kRows, kVectors - 1>(block, row, column);
     }
   }
-  MultiplyTiles<T, kRows, kVectors>(block, row, column, block.columns);
+  MultiplyTiles<K, kRows, kVectors>(block, row, column, block.columns);
 }
 
-template <typename T, int kRows>
-XLA_INLINE void MultiplyStrip(const BlockProduct<T>& block, int64_t row) {
-  const int64_t whole = block.columns / kPanelColumns<T> * kPanelColumns<T>;
+template <typename K, int kRows>
+XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
+  constexpr int kWidth = kPanelColumns<typename K::Word>;
+  const int64_t whole = kIsTuned<K> ? block.columns / kWidth * kWidth : block.columns;
   if (whole > 0) {
-    auto multiply = MultiplyTiles<T, kRows, kTileVectors>;
-    if (kRows == kTileRows && block.b_step == kPanelColumns<T> && block.depth % kDepthGroup == 0) {
-      if (block.a_step == 1) multiply = MultiplyTiles<T, kTileRows, kTileVectors, 1>;
-      if (block.a_step == kTileRows) multiply = MultiplyTiles<T, kTileRows, kTileVectors, kTileRows>;
+    auto multiply = MultiplyTiles<K, kRows, kTileVectors>;
+    if constexpr (kRows > 2 && (kIsTuned<K> || K::kGroup > 1)) {
+      if (block.b_step == kWidth && block.depth % kDepthGroup == 0) {
+        if (block.a_step == 1) multiply = MultiplyTiles<K, kRows, kTileVectors, 1>;
+        if constexpr (kIsTuned<K> && kRows == kTileRows) {
+          if (block.a_step == kTileRows) multiply = MultiplyTiles<K, kRows, kTileVectors, kTileRows>;
+        }
+      }
     }
     multiply(block, row, 0, whole);
   }
-  if (whole < block.columns) MultiplyLastTile<T, kRows>(block, row, whole);
-}
-
-// A strip of a stays in the level 1 cache while the panels of b stream by from level 2.
-template <typename T>
-void MultiplyBlock(const BlockProduct<T>& block) {
-  for (int64_t row = 0; row < block.rows; row += kTileRows) {
-    const int64_t left = block.rows - row;
-    if (left > 4) {
-      MultiplyStrip<T, kTileRows>(block, row);
-    } else if (left > 2) {
-      MultiplyStrip<T, 4>(block, row);
-    } else {
-      MultiplyStrip<T, 2>(block, row);
-    }
+  if constexpr (kIsTuned<K>) {
+    if (whole < block.columns) MultiplyLastTile<K, kRows>(block, row, whole);
   }
 }
 
-template <typename T>
-void PackAlongDepth(const T* b, const int64_t* b_depth, int64_t depth, const int64_t* b_columns, int64_t columns,
-                    T* packed) {
-  const int64_t whole = depth / kLanes<T> * kLanes<T>, step = whole < depth ? whole + kLanes<T> : whole;
-  const int64_t copied = AreConsecutive(b_depth, whole) ? whole : 0;
-  for (int64_t j = 0; j < columns; ++j, packed += step) {
-    const T* from = b + b_columns[j];
-    __builtin_memcpy(packed, from + b_depth[0], copied * sizeof(T));
-#pragma GCC unroll 4
-    for (int64_t k = copied; k < whole; ++k) packed[k] = from[b_depth[k]];
-    if (whole < depth) hn::StoreU(hn::Zero(kTag<T>), kTag<T>, packed + whole);
-    for (int64_t k = whole; k < depth; ++k) packed[k + step - depth] = from[b_depth[k]];
+// A strip of a stays in the level 1 cache while the panels of b stream by from level 2.
+template <typename K>
+void MultiplyBlock(const BlockProduct& block) {
+  for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+    // Two rows have too few sums to hide their latency, so seven or eight go as four and four.
+    const int64_t left = block.rows - row;
+    rows = left <= 2 ? 2 : left <= 4 || left == 7 || left == 8 ? 4 : kTileRows;
+    if constexpr (kIsTuned<K> || K::kGroup > 1) {
+      if (rows == 4) MultiplyStrip<K, 4>(block, row);
+    } else if (rows == 4) {
+      rows = 2;
+    }
+    if (rows == 2) MultiplyStrip<K, 2>(block, row);
+    if (rows == kTileRows) MultiplyStrip<K, kTileRows>(block, row);
+  }
+}
+
+template <typename K>
+void MergeParts(const PartialSums& sums) {
+  using T = typename K::Word;
+  const auto [parts, part_count, part_step, count, c, c_step, accumulate] = sums;
+  const auto merge = [&](auto d, int64_t i) XLA_INLINE_LAMBDA {
+    const T* part = static_cast<const T*>(parts) + i;
+    T* to = static_cast<T*>(c) + i * c_step;
+    auto sum = hn::LoadU(d, part);
+    for (int64_t p = 1; p < part_count; ++p) sum = K::Merge(sum, hn::LoadU(d, part + p * part_step));
+    hn::StoreU(accumulate ? K::Merge(hn::LoadU(d, to), sum) : sum, d, to);
+  };
+  int64_t i = 0;
+  for (; c_step == 1 && i + kLanes<T> <= count; i += kLanes<T>) merge(kTag<T>, i);
+  for (; i < count; ++i) merge(hn::CappedTag<T, 1>(), i);
+}
+
+// So many vectors of each of b's rows fill half of the registers.
+template <typename K>
+constexpr int kStreamVectors = K::kGroup * kTileVectors / 2;
+
+template <typename K, typename S>
+void Stream(const StreamProduct& product) {
+  using T = typename K::Word;
+  constexpr int kWords = kStreamDepth / K::kGroup, kVectors = kStreamVectors<K>, kWidth = kVectors * kLanes<T>;
+  constexpr int kRowsTogether = 4 / K::kGroup;
+  const auto [rows, columns, depth, a_data, a_step, b_data, b_depth, zeros, sums_data, sums_step] = product;
+  for (int64_t k = 0; k < depth; k += kStreamDepth) {
+    const S* b_rows[kStreamDepth];
+    XLA_UNROLL for (int i = 0; i < kStreamDepth; ++i) {
+      b_rows[i] = k + i < depth ? static_cast<const S*>(b_data) + b_depth[k + i] : static_cast<const S*>(zeros);
+    }
+    const int64_t ahead = k + 1 < depth ? kStreamDepth * (b_depth[k + 1] - b_depth[k]) : 0;
+    for (int64_t j = 0; j < columns; j += kWidth) {
+      const int64_t at = HWY_MIN(j, columns - kWidth);
+      for (int line = 0; line < kWidth && j % kLineElements<S> == 0; line += kLineElements<S>) {
+        XLA_UNROLL for (int i = 0; i < kStreamDepth; ++i) __builtin_prefetch(b_rows[i] + at + ahead + line, 0, 2);
+      }
+      Vector<T> b[kWords][kVectors];
+      Unrolled<kWords * kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+        b[n / kVectors][n % kVectors] = JoinRows<K>([&](int g) XLA_INLINE_LAMBDA {
+          return LoadWidened(kTag<Wide<K>>, b_rows[n / kVectors * K::kGroup + g] + at + n % kVectors * kLanes<T>);
+        });
+      });
+      const T* a = static_cast<const T*>(a_data) + k / K::kGroup;
+      T* c = static_cast<T*>(sums_data) + j;
+      const auto add_rows = [&](auto count) XLA_INLINE_LAMBDA {
+        Vector<T> sums[count * kVectors];
+        const auto place = [&](int n)
+                               XLA_INLINE_LAMBDA { return c + n / kVectors * sums_step + n % kVectors * kLanes<T>; };
+        Unrolled<count * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
+        Unrolled<kWords * count>([&](auto n) XLA_INLINE_LAMBDA {
+          constexpr int kWord = n / decltype(count)::value, kRow = n % decltype(count)::value;
+          Vector<T> a_word = hn::Set(kTag<T>, a[kRow * a_step + kWord]);
+          XLA_UNROLL for (int v = 0; v < kVectors; ++v) K::Add(sums[kRow * kVectors + v], a_word, b[kWord][v]);
+        });
+        Unrolled<count * kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(sums[n], kTag<T>, place(n)); });
+        a += count * a_step;
+        c += count * sums_step;
+      };
+      int64_t left = rows;
+      for (; left >= kRowsTogether; left -= kRowsTogether) add_rows(std::integral_constant<int, kRowsTogether>());
+      for (; left > 0; --left) add_rows(std::integral_constant<int, 1>());
+    }
   }
 }
 
@@ -286,16 +278,16 @@ XLA_INLINE void SumLanes(Vector<T> (&x)[kInnerProductRows], T* sums) {
 
 // Rows past the block's end repeat its last one.
 template <typename T, int kColumns>
-XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row, int64_t column,
+XLA_INLINE void MultiplyInnerProducts(const BlockProduct& block, int64_t row, int64_t column,
                                       hn::Mask<hn::ScalableTag<T>> repeated) {
   using V = Vector<T>;
   const T* a[kInnerProductRows];
   V sums[kColumns][kInnerProductRows];
   XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
-    a[i] = block.a + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
+    a[i] = static_cast<const T*>(block.a) + block.a_rows[HWY_MIN(row + i, block.rows - 1)];
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = hn::Zero(kTag<T>);
   }
-  const T* b = block.b + column * block.b_step;
+  const T* b = static_cast<const T*>(block.b) + column * block.b_step;
   auto step = [&](int64_t k, int64_t a_offset, bool is_tail) __attribute__((always_inline)) {
     V b_part[kColumns];
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = hn::LoadU(kTag<T>, b + j * block.b_step + k);
@@ -313,14 +305,14 @@ XLA_INLINE void MultiplyInnerProducts(const BlockProduct<T>& block, int64_t row,
   XLA_UNROLL for (int j = 0; j < kColumns; ++j) SumLanes(sums[j], totals[j]);
   for (int64_t i = 0; i < HWY_MIN(kInnerProductRows, block.rows - row); ++i) {
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) {
-      T& result = block.c[block.c_rows[row + i] + block.c_columns[column + j]];
+      T& result = static_cast<T*>(block.c)[block.c_rows[row + i] + block.c_columns[column + j]];
       result = block.accumulate ? result + totals[j][i] : totals[j][i];
     }
   }
 }
 
 template <typename T>
-void MultiplyAlongDepth(const BlockProduct<T>& block) {
+void MultiplyAlongDepth(const BlockProduct& block) {
   // The last vector is moved back to end with the depth.
   const auto repeated = hn::FirstN(kTag<T>, kLanes<T> - block.depth % kLanes<T>);
   for (int64_t row = 0; row < block.rows; row += kInnerProductRows) {
@@ -335,7 +327,7 @@ void MultiplyAlongDepth(const BlockProduct<T>& block) {
 
 // Does groups of kVectors vectors from element `i` on, and returns the first element that is left.
 template <typename T, int kVectors, bool kSplatB>
-XLA_INLINE int64_t MultiplyLineVectors(const LineProduct<T>& line, const T* a, const T* b, T* c, int64_t i) {
+XLA_INLINE int64_t MultiplyLineVectors(const LineProduct& line, const T* a, const T* b, T* c, int64_t i) {
   using V = Vector<T>;
   for (; i + kVectors * kLanes<T> <= line.count; i += kVectors * kLanes<T>) {
     V sums[kVectors];
@@ -357,7 +349,7 @@ XLA_INLINE int64_t MultiplyLineVectors(const LineProduct<T>& line, const T* a, c
 }
 
 template <typename T, bool kSplatB>
-int64_t MultiplyContiguousLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
+int64_t MultiplyContiguousLine(const LineProduct& line, const T* a, const T* b, T* c) {
   int64_t i = 0;
   if constexpr (hwy::IsFloat<T>()) {
     i = MultiplyLineVectors<T, 8, kSplatB>(line, a, b, c, i);
@@ -367,7 +359,9 @@ int64_t MultiplyContiguousLine(const LineProduct<T>& line, const T* a, const T* 
 }
 
 template <typename T>
-void MultiplyLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
+void MultiplyLine(const LineProduct& line, const void* a_data, const void* b_data, void* c_data) {
+  const T *a = static_cast<const T*>(a_data), *b = static_cast<const T*>(b_data);
+  T* c = static_cast<T*>(c_data);
   int64_t i = 0;
   if (line.a_step == 1 && line.c_step == 1) {
     if (line.b_step == 0) i = MultiplyContiguousLine<T, true>(line, a, b, c);
@@ -386,19 +380,58 @@ void MultiplyLine(const LineProduct<T>& line, const T* a, const T* b, T* c) {
   }
 }
 
-template <typename T>
-constexpr TileLoops<T> kTileLoops = {kLanes<T>,        kPanelColumns<T>,  PackColumns<T>,       PackRows<T>,
-                                     MultiplyBlock<T>, PackAlongDepth<T>, MultiplyAlongDepth<T>};
-template <typename T>
-constexpr LineLoops<T> kLineLoops = {kLanes<T>, MultiplyLine<T>};
+template <typename K>
+constexpr Microkernel MicrokernelOf() {
+  using T = typename K::Word;
+  Microkernel kernel = {kLanes<T>,
+                        kPanelColumns<T>,
+                        kStreamVectors<K> * kLanes<T>,
+                        K::kGroup,
+                        kPackers<typename K::Words>.from,
+                        MultiplyBlock<K>,
+                        MergeParts<K>,
+                        {},
+                        nullptr,
+                        nullptr};
+  if constexpr (kIsTuned<K> || hwy::IsSame<K, S16Pairs>() || hwy::IsSame<K, PlusTimes<int32_t>>()) {
+    ForEachSource<typename K::Unit>(
+        [&]<typename S>(Element element, S) { kernel.stream[static_cast<int>(element)] = Stream<K, S>; });
+  }
+  if constexpr (kIsTuned<K>) {
+    kernel.multiply_along_depth = MultiplyAlongDepth<T>;
+    kernel.multiply_line = MultiplyLine<T>;
+  } else if constexpr (hwy::IsSame<K, PlusTimes<T>>()) {
+    kernel.multiply_line = MultiplyLine<hwy::MakeUnsigned<T>>;
+  }
+  return kernel;
+}
+
+bool IsClear(const void* data, int64_t bytes, uint64_t pattern) {
+  const auto* first = static_cast<const uint8_t*>(data);
+  Vector<uint8_t> all = hn::Zero(kTag<uint8_t>);
+  int64_t i = 0;
+  HWY_UNROLL(4)
+  for (; i + kLanes<uint8_t> <= bytes; i += kLanes<uint8_t>) all = hn::Or(all, hn::LoadU(kTag<uint8_t>, first + i));
+  for (; i < bytes; ++i) {
+    if (first[i] & (pattern >> (i % 8 * 8))) return false;
+  }
+  return hn::AllTrue(kTag<uint64_t>, hn::And(hn::BitCast(kTag<uint64_t>, all), hn::Set(kTag<uint64_t>, pattern)) ==
+                                         hn::Zero(kTag<uint64_t>));
+}
+
+constexpr Microkernels kMicrokernels = {
+    .plus_times = {MicrokernelOf<PlusTimes<float>>(), MicrokernelOf<PlusTimes<double>>(),
+                   MicrokernelOf<PlusTimes<int32_t>>(), MicrokernelOf<PlusTimes<int64_t>>()},
+    .min_plus = {MicrokernelOf<Tropical<float, true>>(), MicrokernelOf<Tropical<double, true>>()},
+    .max_plus = {MicrokernelOf<Tropical<float, false>>(), MicrokernelOf<Tropical<double, false>>()},
+    .s16_pairs = MicrokernelOf<S16Pairs>(),
+    .s8_quads = MicrokernelOf<S8Quads>(),
+    .bf16_pairs = MicrokernelOf<Bf16Pairs>(),
+    .is_clear = IsClear,
+};
 
 }  // namespace
 
-XLA_DEFINE_TABLE(TileLoops<float>, kTileLoops<float>);
-XLA_DEFINE_TABLE(TileLoops<double>, kTileLoops<double>);
-XLA_DEFINE_TABLE(LineLoops<float>, kLineLoops<float>);
-XLA_DEFINE_TABLE(LineLoops<double>, kLineLoops<double>);
-XLA_DEFINE_TABLE(LineLoops<uint32_t>, kLineLoops<uint32_t>);
-XLA_DEFINE_TABLE(LineLoops<uint64_t>, kLineLoops<uint64_t>);
+XLA_DEFINE_TABLE(Microkernels, kMicrokernels);
 
 }  // namespace xla::kernels

@@ -69,6 +69,14 @@ XLA_INLINE void AddProduct(V& sum, V a, V b) {
   }
 }
 
+// Keeps GCC from regrouping a chain of integer additions at this value, which would spill a tile's sums.
+template <typename V>
+XLA_INLINE void Pin([[maybe_unused]] V& x) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(x.raw));
+#endif
+}
+
 // Highway's OddEven, for runs of kRun lanes.
 template <int kRun, typename V>
 XLA_INLINE V OddEvenRuns(V odd, V even) {
@@ -116,11 +124,24 @@ XLA_INLINE void TransposeBlocks(V* rows) {
   SwapRuns<kBlockLanes<hn::TFromV<V>> / 2>(rows[0], rows[1]);
 }
 
-// Block i of the result is the 16 bytes at block(i).
+// Loads as many elements as `d` has lanes, and converts them to its type, which holds them exactly.
+template <typename D, typename S>
+XLA_INLINE hn::Vec<D> LoadWidened(D d, const S* from) {
+  auto stored = hn::LoadU(hn::Rebind<S, D>(), from);
+  if constexpr (hwy::IsSame<S, hn::TFromD<D>>()) {
+    return stored;
+  } else if constexpr (hwy::IsFloat<hn::TFromD<D>>() && sizeof(S) == 1) {
+    return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), stored));
+  } else {
+    return hn::PromoteTo(d, stored);
+  }
+}
+
+// Block i of the result is made of the elements at block(i).
 template <typename D, typename Block>
 XLA_INLINE hn::Vec<D> LoadBlocks(D d, Block block, int first = 0) {
   if constexpr (D().MaxBlocks() == 1) {
-    return hn::LoadU(d, block(first));
+    return LoadWidened(d, block(first));
   } else {
     constexpr hn::Half<D> half;
     return hn::Combine(d, LoadBlocks(half, block, first + half.MaxBlocks()), LoadBlocks(half, block, first));

@@ -24,6 +24,7 @@ const Machine& HostMachine() {
     Machine best = *std::ranges::find_if(std::views::reverse(CpuMachines()), [](auto& x) { return x.runs_on_host(); });
     // The bounds stand in where the system does not know, or reports a cache that several cores share.
     best.level2_bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
+    DetectExtensions(best);
     return best;
   }();
   return host;

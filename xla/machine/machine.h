@@ -32,6 +32,9 @@ struct Machine {
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
 
+  // Instructions that add several narrow products to each lane. Only microkernels use them, so only HostMachine says.
+  bool has_int8_dot = false;
+  bool has_bf16_dot = false;
   int64_t level1_bytes = 32 << 10;  // This and the next are of one core.
   int64_t level2_bytes = 512 << 10;
   int cache_line_bytes = 64;
@@ -57,6 +60,8 @@ struct Machine {
 
 // The CPUs of the architecture that ferrule was built for, the least capable first.
 absl::Span<const Machine> CpuMachines();
+// Sets the features that the host has beyond its instruction set.
+void DetectExtensions(Machine& host);
 // Whether or not the host can run it. "" is the best that the host can.
 absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set);
 // The best that the host can run, with the host's own second-level cache.

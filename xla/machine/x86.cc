@@ -48,4 +48,12 @@ constexpr Machine kMachines[] = {
 
 absl::Span<const Machine> CpuMachines() { return kMachines; }
 
+void DetectExtensions(Machine& host) {
+  if (host.name == "avx2") host.has_int8_dot = __builtin_cpu_supports("avxvnni");
+  if (host.name != "avx512") return;
+  host.has_int8_dot = __builtin_cpu_supports("avx512vnni");
+  // Intel's takes as long as the two multiply-adds that it stands for.
+  host.has_bf16_dot = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+}
+
 }  // namespace xla

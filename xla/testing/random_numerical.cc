@@ -1,6 +1,7 @@
 // Random products, transforms and linear algebra.
 #include <algorithm>
 
+#include "xla/analysis/reducers.h"
 #include "xla/testing/random_scope.h"
 
 namespace xla::random_programs {
@@ -60,6 +61,64 @@ void AddDot(Scope& s) {
                             .SetInts(Attr::kLhsContractingDims, lhs_contracting)
                             .SetInts(Attr::kRhsContractingDims, rhs_contracting),
                         depth));
+}
+
+// A wide product, some work on its rows and columns, and what uses it up: the form of an attention and its gradient.
+void AddProductChain(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.Percent(70) ? dice.OneOf({F32, F64}) : dice.Type(IsSummable);
+  const bool outgrows_cache = s.depth() == 0 && dice.Percent(15);
+  const int64_t batch = dice.OneOf({1, 1, 2, 5}), m = outgrows_cache ? dice.Between(100, 400) : dice.Between(20, 70);
+  const int64_t n = outgrows_cache ? (type == F64 ? 70'000 : 140'000) / (batch * m) + 1 : dice.Between(20, 70);
+  const Ints dims = {batch, m, n};
+  const auto small = [&](const Ints& extents) { return s.Operand(type, extents, Need::kWhole); };
+  const auto dot = [&](const Value& a, int64_t a_summed, const Value& b, int64_t b_summed) -> Value {
+    Attributes attributes;
+    attributes.SetInts(Attr::kLhsBatchDims, {0}).SetInts(Attr::kLhsContractingDims, {a_summed});
+    attributes.SetInts(Attr::kRhsBatchDims, {0}).SetInts(Attr::kRhsContractingDims, {b_summed});
+    return {s.Emit(kDot, {a.hlo, b.hlo}, std::move(attributes), {}, Shape(type, {})),
+            SumOf(ProductOf(a.facts, b.facts), a.dims()[a_summed], type)};
+  };
+  const auto product = [&] {
+    const int64_t depth = dice.OneOf({2, 4, 12}), summed = dice.Between(1, 2);
+    const Value a = small({batch, m, depth});
+    return dot(a, 2, small(summed == 1 ? Ints{batch, depth, n} : Ints{batch, n, depth}), summed);
+  };
+  const auto reduce = [&](HloOpcode opcode, const Value& x, const Ints& over) -> Value {
+    HloInstruction* start = s.Constant(IdentityOf(opcode, type));
+    return {s.Emit(kReduce, {x.hlo, start}, Attributes().SetInts(Attr::kDimensions, over), {s.Binary(opcode, type)}),
+            opcode == kAdd ? SumOf(x.facts, Product(Pick(dims, over)), type)
+                           : Facts{x.facts.bound, x.facts.error, x.facts.whole, false}};
+  };
+  const auto spread = [&](const Value& x, int64_t along) {
+    return Value{s.Broadcast(x.hlo, dims, Complement(3, {along})), x.facts};
+  };
+  if (type == F16) return;  // Its sums would overflow.
+
+  Value wide = product();
+  for (int64_t steps = dice.Between(0, 3); steps > 0; --steps) {
+    const int64_t kind = dice.Between(0, 4), along = dice.OneOf({0, 1, 2, 2});
+    if (kind == 0) wide = s.Arithmetic(kAdd, wide, spread(small(Pick(dims, Complement(3, {along}))), along));
+    if (kind == 1 && !IsComplex(type))
+      wide = s.Arithmetic(kSubtract, wide, spread(reduce(kMaximum, wide, {along}), along));
+    if (kind == 2) wide = s.Arithmetic(kSubtract, wide, product());
+    if (kind < 3) continue;
+    const Instructions positions = {s.Iota(S32, {m, n}, 0), s.Iota(S32, {m, n}, 1)};
+    HloInstruction* mask = s.Broadcast(
+        s.Compare(dice.OneOf({ComparisonDirection::kGe, ComparisonDirection::kLt}), positions[0], positions[1]), dims,
+        {1, 2});
+    const Value rest = s.Splat(type, dims, dice.OneOf({0, 0, 0, 3}));
+    wide = {s.Emit(kSelect, {mask, (kind == 3 ? wide : rest).hlo, (kind == 3 ? rest : wide).hlo}),
+            Either(wide.facts, rest.facts)};
+  }
+  for (int64_t users = dice.OneOf({1, 1, 2, 3}); users > 0; --users) {
+    const int64_t summed = dice.Between(1, 2), kind = dice.Between(0, 9);
+    const Value other = kind < 7 ? small({batch, dims[summed], dice.OneOf({3, 12, 35})}) : wide;
+    s.Keep(kind < 4                     ? dot(wide, summed, other, 1)
+           : kind < 7                   ? dot(other, 1, wide, summed)
+           : kind < 9 || outgrows_cache ? reduce(kAdd, wide, kind == 7 ? Ints{summed} : Ints{0, summed})
+                                        : wide);
+  }
 }
 
 void AddConvolution(Scope& s) {

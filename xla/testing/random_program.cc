@@ -221,6 +221,7 @@ constexpr Family kFamilies[] = {
     {AddSort, 2},
     {AddTopK, 1},
     {AddDot, 7},
+    {AddProductChain, 2},
     {AddConvolution, 2},
     {AddFft, 1},
     {AddLinearAlgebra, 2},

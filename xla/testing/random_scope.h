@@ -195,6 +195,7 @@ void AddSort(Scope& s);
 void AddTopK(Scope& s);
 // random_numerical.cc
 void AddDot(Scope& s);
+void AddProductChain(Scope& s);
 void AddConvolution(Scope& s);
 void AddFft(Scope& s);
 void AddLinearAlgebra(Scope& s);

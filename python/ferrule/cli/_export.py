@@ -40,7 +40,7 @@ _INSTRUCTION_SET = flags.DEFINE_enum(
 _FLUSH_SUBNORMALS = flags.DEFINE_bool(
     "flush_subnormals", False, "Subnormal operands and results count as zero, as under JAX.", flag_values=FLAGS
 )
-_RUNTIME = Path(__file__).parent.parent / "_export_runtime.o"
+_RUNTIME = Path(__file__).parent.parent / "_export_runtime.a"
 
 
 def _name_for(program: Path) -> str:

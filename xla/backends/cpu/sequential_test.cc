@@ -143,7 +143,7 @@ TEST(TileBatchedLoops, MakesATaskOfEachBlockOfMembers) {
       Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " shift = minimum(b, total)"), "next, b", 40},
             "tile-batched-loops");
   EXPECT_TRUE(outcome.applies);
-  EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("tasks=5\n"));
+  EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr(" trips=5 "));
 }
 
 TEST(TileBatchedLoops, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {

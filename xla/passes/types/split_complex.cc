@@ -241,7 +241,25 @@ class Splitter {
     return Cross(boundary, packed, x.shape(), &Splitter::Unpack);
   }
 
+  // All four real products of two matrices as one, which reads the numbers as they lie in memory.
+  Term PackedDot(const HloInstruction& x) {
+    const int64_t lhs_rank = x.operand(0)->shape().rank() - std::ssize(x.ints(Attr::kLhsContractingDims));
+    Ints dims = Joined(x.dims(), {2});
+    dims.insert(dims.begin() + lhs_rank, 2);
+    const Term all = Remake(x, Shape(ComponentType(x.type()), dims), {Pack(operands_[0]), Pack(operands_[1])});
+    const auto part = [&](int a, int b) { return Unstack(Unstack(all, all.rank() - 1, b), lhs_rank, a); };
+    return Join({part(0, 0) - part(1, 1), part(0, 1) + part(1, 0)});
+  }
+
   Term MatrixProduct(const HloInstruction& x) {
+    constexpr int64_t kMinPackedExtent = 8;
+    if (x.Is(HloOpcode::kDot) && packed_.contains(operands_[0].get()) && packed_.contains(operands_[1].get())) {
+      const IntSpan lhs = x.operand(0)->dims();
+      const int64_t outer =
+          Product(Pick(lhs, x.ints(Attr::kLhsBatchDims))) * Product(Pick(lhs, x.ints(Attr::kLhsContractingDims)));
+      if (std::min(x.operand(0)->shape().elements(), x.operand(1)->shape().elements()) >= kMinPackedExtent * outer)
+        return PackedDot(x);
+    }
     const Parts a = PartsOf(operands_[0]);
     const Parts b = PartsOf(operands_[1]);
     const auto product = [&](Term lhs, Term rhs) { return Remake(x, PartShape(x.shape()), {lhs, rhs}); };

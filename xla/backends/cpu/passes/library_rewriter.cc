@@ -4,9 +4,12 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "xla/analysis/match.h"
+#include "xla/backends/cpu/passes/contractions.h"
 #include "xla/backends/cpu/passes/library_rules.h"
 #include "xla/emit/formula.h"
 #include "xla/emit/make.h"
+#include "xla/fusion/reads_first.h"
 #include "xla/passes/rewriter.h"
 
 namespace xla::cpu {
@@ -32,11 +35,15 @@ HloInstruction* RewriteScan(Emitter& e, const HloInstruction& scan) {
 class LibraryRewriter {
  public:
   LibraryRewriter(const HloComputation& computation, const Machine& machine, bool is_in_loop)
-      : machine_(machine),
-        is_in_loop_(is_in_loop),
+      : where_{machine, is_in_loop},
         users_(computation.Users()),
         root_(computation.root()->id()),
-        is_absorbed_(computation.size()) {}
+        is_absorbed_(computation.size()) {
+    for (const HloInstruction* x : computation.instructions()) {
+      for (const HloInstruction* array : loops::OverwrittenArrays(*x)) where_.overwritten.insert(array);
+      accumulated_.push_back(AccumulatedOperand(*x, users_));
+    }
+  }
 
   HloInstruction* operator()(HloInstruction& instruction, Emitter& e) {
     if (is_absorbed_[instruction.id()]) {
@@ -47,6 +54,11 @@ class LibraryRewriter {
       case kDot:
       case kConvolution:
         return RewriteContraction(instruction, e);
+      case kAdd:
+        return accumulated_[instruction.id()] < 0 ? nullptr
+                                                  : RewriteAccumulation(e, instruction, accumulated_[instruction.id()]);
+      case kReduce:
+        return RewriteReduce(e, instruction, where_);
       case kSort:
         return RewriteSort(e, instruction, AbsorbElements(instruction));
       case kTopK:
@@ -69,8 +81,8 @@ class LibraryRewriter {
     const bool transposed = contraction.id() != root_ && users.size() == 1 && users[0]->Is(kTranspose);
     const Ints permutation =
         transposed ? ToInts(users[0]->ints(Attr::kDimensions)) : Sequence(contraction.shape().rank());
-    HloInstruction* call = contraction.Is(kDot) ? RewriteDot(e, contraction, permutation, machine_, is_in_loop_)
-                                                : RewriteConvolution(e, contraction, permutation);
+    HloInstruction* call = contraction.Is(kDot) ? RewriteDot(e, contraction, permutation, where_)
+                                                : RewriteConvolution(e, contraction, permutation, where_);
     if (call && transposed) is_absorbed_[users[0]->id()] = true;
     return call;
   }
@@ -89,17 +101,17 @@ class LibraryRewriter {
     return used;
   }
 
-  const Machine& machine_;
-  const bool is_in_loop_;
+  Surroundings where_;
   // By the ids from before the rewrite.
   const std::vector<Instructions> users_;
   const int root_;
   std::vector<bool> is_absorbed_;
+  std::vector<int> accumulated_;
 };
 
 bool MayBecomeCall(const HloInstruction* x) {
-  return x->Is(kDot) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan) ||
-         x->Is(kMatrixRoutine);
+  return x->Is(kDot) || x->Is(kContract) || x->Is(kConvolution) || x->Is(kSort) || x->Is(kTopK) || x->Is(kPrefixScan) ||
+         x->Is(kMatrixRoutine) || (x->Is(kReduce) && (x->operand(0)->Is(kMultiply) || x->operand(0)->Is(kAdd)));
 }
 
 }  // namespace

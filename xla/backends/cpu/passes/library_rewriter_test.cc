@@ -43,17 +43,19 @@ std::string Rewritten(std::string_view body, std::string_view computations = "",
   return absl::StrJoin(names, " ");
 }
 
-std::string Product(std::string_view a, std::string_view b, std::string_view c) {
+std::string Product(std::string_view a, std::string_view b, std::string_view c, int summed = 1) {
   return Rewritten(absl::Substitute(
-      "a = $0 parameter(0)  b = $1 parameter(1)  c = $2 dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
-      a, b, c));
+      "a = $0 parameter(0)  b = $1 parameter(1)  c = $2 dot(a, b), lhs_contracting_dims={$3}, rhs_contracting_dims={0}",
+      a, b, c, summed));
 }
 
-TEST(RewriteDot, TakesOnlyLargeProductsOfFloatMatrices) {
+TEST(RewriteDot, TakesOnlyLargeProductsOfMatrices) {
   EXPECT_EQ(Product("f32[17,16]", "f32[16,16]", "f32[17,16]"), "contract");
   EXPECT_EQ(Product("f64[2,300]", "f64[300,9]", "f64[2,9]"), "contract");
   EXPECT_EQ(Product("f32[16,16]", "f32[16,16]", "f32[16,16]"), "dot");
-  EXPECT_EQ(Product("s32[17,16]", "s32[16,16]", "s32[17,16]"), "dot");
+  EXPECT_EQ(Product("s32[17,16]", "s32[16,16]", "s32[17,16]"), "contract");
+  EXPECT_EQ(Product("s32[900,4]", "s32[4,16]", "s32[900,16]"), "dot");
+  EXPECT_EQ(Product("f32[300]", "f32[300,500]", "f32[500]", 0), "contract");
   EXPECT_EQ(Product("f32[90,90]", "f32[90]", "f32[90]"), "dot");
   EXPECT_EQ(Product("f32[90,1]", "f32[1,90]", "f32[90,90]"), "dot");
 }
@@ -78,6 +80,55 @@ TEST(RewriteDot, ReadsAndWritesThroughRearrangements) {
     b = f64[4,22,5] broadcast(y), dimensions={0,1}
     c = f64[20,22] dot(a, b), lhs_contracting_dims={2,0}, rhs_contracting_dims={0,2})"),
             "contract");
+}
+
+TEST(RewriteDot, ReadsNarrowOperandsAsTheyAreStored) {
+  constexpr std::string_view kText = R"(
+    x = $0[17,16] parameter(0)
+    y = $1[16,16] parameter(1)
+    a = $2[17,16] convert(x)
+    turned = transpose(y), dimensions={1,0}
+    b = $2[16,16] convert(turned)
+    c = $2[17,16] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0})";
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "s8", "u8", "s32")), "contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "s16", "s8", "s32")), "contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "pred", "pred", "s64")), "contract convert");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "s16", "s8", "s64")), "convert transpose convert contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "u8", "s8", "f32")), "contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "bf16", "f16", "f32")),
+            "transpose bitcast-convert bitcast-convert contract");
+}
+
+TEST(RewriteDot, ReadsADynamicSliceInPlace) {
+  EXPECT_EQ(Rewritten(R"(
+    layers = f32[3,20,20] parameter(0)
+    i = s32[] parameter(1)
+    layer = dynamic-slice(layers, i, i, i), dynamic_slice_sizes={1,20,18}
+    w = f32[20,18] reshape(layer)
+    c = f32[20,20] dot(w, w), lhs_contracting_dims={1}, rhs_contracting_dims={1})")
+                .find("dynamic-slice"),
+            std::string::npos);
+}
+
+TEST(RewriteReduce, TakesSumsOfProductsAndExtremesOfSums) {
+  constexpr std::string_view kText = R"(
+    x = f32[33,40] parameter(0)
+    y = f32[40,$0] parameter(1)
+    a = f32[33,40,$0] broadcast(x), dimensions={0,1}
+    b = f32[33,40,$0] broadcast(y), dimensions={1,2}
+    terms = $1(a, b)
+    start = f32[] constant($2)
+    c = f32[33,$0] reduce(terms, start), dimensions={1}, to_apply=combine)";
+  const auto rewritten = [&](int columns, std::string_view term, std::string_view combiner, std::string_view start) {
+    return Rewritten(
+        absl::Substitute(kText, columns, term, start),
+        absl::Substitute("combine { a = f32[] parameter(0)  b = f32[] parameter(1)  c = $0(a, b) }", combiner));
+  };
+  EXPECT_EQ(rewritten(32, "multiply", "add", "0"), "contract");
+  EXPECT_EQ(rewritten(32, "add", "minimum", "inf"), "contract");
+  EXPECT_EQ(rewritten(32, "add", "maximum", "9"), "contract broadcast maximum");
+  EXPECT_EQ(rewritten(3, "add", "minimum", "inf"), "broadcast broadcast add reduce");
+  EXPECT_EQ(rewritten(32, "multiply", "minimum", "inf"), "broadcast broadcast multiply reduce");
 }
 
 TEST(RewriteDot, KeepsWhatStridesCannotExpress) {
@@ -135,7 +186,7 @@ std::string RandomConvolution(kernels::Dice& dice) {
 
 TEST(RewriteConvolution, TakesEveryAttribute) {
   kernels::Dice dice;
-  for (int i = 0; i < 600; ++i) EXPECT_NE(Rewritten(RandomConvolution(dice)).find("contract"), std::string::npos);
+  for (int i = 0; i < 600; ++i) EXPECT_EQ(Rewritten(RandomConvolution(dice)).find("convolution"), std::string::npos);
 }
 
 TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
@@ -144,7 +195,13 @@ TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
     w = f32[2,2,3] parameter(1)
     y = f32[1,$1,3] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=2 lhs_dilate=$0})";
   EXPECT_EQ(Rewritten(absl::Substitute(kText, 2, 6)), "contract");
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, 70, 210)), "pad contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, 70, 210)), "contract");
+  // Every other output meets no input, so no phase repeats the one before it.
+  EXPECT_EQ(Rewritten(R"(
+    x = f32[1,4,2] parameter(0)
+    w = f32[100,2,3] parameter(1)
+    y = f32[1,223,3] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=100 lhs_dilate=140 rhs_dilate=2})"),
+            "pad contract");
 }
 
 TEST(RewriteConvolution, IgnoresHugeStepsThatAreNeverTaken) {

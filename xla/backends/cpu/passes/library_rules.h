@@ -8,11 +8,6 @@
 
 namespace xla::cpu {
 
-// These two give the result transposed by `permutation`.
-HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Machine& machine,
-                           bool is_in_loop);
-HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution, IntSpan permutation);
-
 // The results that are not `used` come back with any values.
 HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<bool> used);
 HloInstruction* RewriteNarrowTopK(Emitter& e, const HloInstruction& topk);

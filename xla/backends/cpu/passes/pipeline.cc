@@ -8,7 +8,9 @@
 #include "xla/backends/cpu/passes/fusible_pieces.h"
 #include "xla/backends/cpu/passes/library_calls.h"
 #include "xla/backends/cpu/passes/library_rewriter.h"
+#include "xla/backends/cpu/passes/panels.h"
 #include "xla/backends/cpu/passes/split_reductions.h"
+#include "xla/backends/cpu/passes/tile_products.h"
 #include "xla/fusion/fuse_loops.h"
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
@@ -41,9 +43,9 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,
-           {DistributeLoops(target.vector_bytes, flush_subnormals), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), TileBatchedLoops(target.level1_bytes), SplitLongReductions(),
-            WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
+           {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target), TileProducts(target),
+            NoteTripCounts(), RewriteLibraryCalls(target), ExpandDots(), TileBatchedLoops(target.level1_bytes),
+            SplitLongReductions(), WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.

@@ -33,7 +33,7 @@ class CpuExecutable : public Executable {
                    absl::Span<void* const> results) const override {
     functions_->CountRun();
     const ScopedFloatMode mode(plan_.flush_subnormals);
-    Call call = {{context.cancelled, &RunStep, &ApplyMath}, this, context, arguments, results};
+    Call call = {{context.cancelled, &RunStep, &ApplyMath}, this, context, arguments, results, context.thread_pool};
     if (context.observer) {
       call.run_step = &RunObservedStep;
       call.marks = context.observer->marks();
@@ -62,6 +62,8 @@ class CpuExecutable : public Executable {
     const RunContext& run;
     absl::Span<void* const> arguments;
     absl::Span<void* const> results;
+    ThreadPool* pool;
+    std::byte* locals = nullptr;
     absl::Status error = absl::OkStatus();
     uint64_t seeds_drawn = 0;
   };
@@ -70,6 +72,8 @@ class CpuExecutable : public Executable {
     switch (address.space) {
       case BufferAddress::kTemporary:
         return static_cast<std::byte*>(call.run.temporaries) + address.index;
+      case BufferAddress::kLocal:
+        return call.locals + address.index;
       case BufferAddress::kArgument:
         return call.arguments[address.index];
       case BufferAddress::kResult:
@@ -86,10 +90,16 @@ class CpuExecutable : public Executable {
     const Step& step = self.plan_[self.plan_.steps][number];
     try {
       const absl::Span<const BufferAddress> addresses = self.plan_[step.buffers];
+      if (const auto* loop = std::get_if<step::ParallelLoop>(&step.action)) {
+        call.error = RunParallelLoop(*loop, self.plan_[loop->body], addresses[0].index, call, &RunStep);
+        return !call.error.ok()         ? CallStatus::kFailed
+               : call.cancelled->load() ? CallStatus::kCancelled
+                                        : CallStatus::kOk;
+      }
       absl::InlinedVector<void*, 32> buffers(addresses.size());
       for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = self.Resolve(call, addresses[i]);
       if (const auto* function = std::get_if<step::CallFunction>(&step.action)) {
-        return RunTasks(*function, call, *call.run.thread_pool, [&](int64_t begin, int64_t end) {
+        return RunTasks(*function, call, call.pool, [&](int64_t begin, int64_t end) {
           return self.functions_->Call(function->function, &call, buffers.data(), begin, end);
         });
       }
@@ -113,7 +123,7 @@ class CpuExecutable : public Executable {
   absl::Status Take(Call& call, const Step::Action& action, absl::Span<void* const> buffers) const {
     const RunContext& run = call.run;
     if (const auto* copy = std::get_if<step::Copy>(&action)) {
-      CopyInParallel(buffers[0], buffers[1], copy->bytes, *run.thread_pool);
+      CopyInParallel(buffers[0], buffers[1], copy->bytes, call.pool);
     } else if (std::holds_alternative<step::Seed>(action)) {
       *static_cast<uint64_t*>(buffers[0]) = NthSeed(run.seed, call.seeds_drawn++);
     } else if (std::holds_alternative<step::DeviceId>(action)) {
@@ -126,14 +136,19 @@ class CpuExecutable : public Executable {
       return WithPrefix(run.communicator->Run(collective, buffers[0], buffers[1], *run.thread_pool),
                         std::string_view(plan_[with_others->place].data(), with_others->place.size), ": ");
     } else if (const auto* matrices = std::get_if<step::Matrices>(&action)) {
-      return kernels::RunOnMatrices({.thread_pool = run.thread_pool}, *matrices, buffers.data());
+      return kernels::RunOnMatrices({.thread_pool = call.pool}, *matrices, buffers.data());
     } else if (const auto* product = std::get_if<step::SparseProduct>(&action)) {
-      kernels::MultiplySparse({.thread_pool = run.thread_pool}, *product, buffers.data());
+      kernels::MultiplySparse({.thread_pool = call.pool}, *product, buffers.data());
     } else {
       const auto call_function = [&](int function, auto... arguments) {
         return functions_->Call(function, &call, arguments...);
       };
-      return CallLibrary(action, {plan_.block.data(), buffers, run.thread_pool, call_function});
+      const LibraryCall arguments = {plan_.block.data(), buffers, call.pool, plan_.flush_subnormals, call_function};
+      const auto run_kernel = [&](const auto& step) {
+        if constexpr (requires { RunKernel(step, arguments); }) return RunKernel(step, arguments);
+        return absl::InternalError("no kernel takes this step");
+      };
+      return std::visit(run_kernel, action);
     }
     return absl::OkStatus();
   }

@@ -13,17 +13,32 @@ namespace {
 
 class Kernels {
  public:
-  explicit Kernels(const LibraryCall& call) : call_(call), context_{.thread_pool = call.thread_pool} {}
+  explicit Kernels(const LibraryCall& call)
+      : call_(call), context_{.thread_pool = call.thread_pool, .flushes_subnormals = call.flushes_subnormals} {}
 
   absl::Status operator()(const step::Contract& contract) const {
-    return WithType<uint32_t, uint64_t>(contract.type, [&]<typename T>(T) -> absl::Status {
-      for (const auto& [a, b, c, list] : contract.parts.In(call_.block)) {
-        const absl::Span<const kernels::Axis> axes = list.In(call_.block);
-        RETURN_IF_ERROR(
-            kernels::Contract(context_, {axes.begin(), axes.end()}, At<T>(0) + a, At<T>(1) + b, At<T>(2) + c));
+    const kernels::Arithmetic arithmetic = contract.arithmetic;
+    const auto at = [&](int buffer, kernels::Element element, int64_t offset) {
+      if (contract.is_shifted && buffer < 2) offset += *At<int64_t>(2 + buffer);
+      return At<std::byte>(buffer) + offset * kernels::kElementBytes[static_cast<int>(element)];
+    };
+    const auto result = static_cast<int>(call_.buffers.size()) - 1;
+    for (const step::Contract::Part& part : contract.parts.In(call_.block)) {
+      const absl::Span<const kernels::Axis> list = part.axes.In(call_.block);
+      kernels::Axes axes(list.begin(), list.end());
+      std::byte *a = at(0, arithmetic.a, part.a), *b = at(1, arithmetic.b, part.b),
+                *c = at(result, arithmetic.c, part.c);
+      if (contract.masked.size > 0) {
+        const bool* flags = At<bool>(contract.is_shifted ? 4 : 2);
+        if (!contract.masks_zeros || *flags)
+          return ContractMasked(context_, arithmetic, axes, {contract.masked, contract.masks_zeros ? nullptr : flags},
+                                a, b, c);
+        axes.push_back(contract.masked);
+        axes = kernels::Simplified(axes);
       }
-      return absl::OkStatus();
-    });
+      RETURN_IF_ERROR(Contract(context_, arithmetic, axes, a, b, c));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status operator()(const step::Scan& scan) const {
@@ -55,8 +70,6 @@ class Kernels {
   absl::Status operator()(const step::TopK& top) const {
     return kernels::TopK(context_, top.rows, top.length, KeyOf(top.key), top.k, call_.buffers[1], At<int32_t>(2));
   }
-
-  absl::Status operator()(const auto& /*other*/) const { return absl::InternalError("no kernel takes this step"); }
 
  private:
   template <typename Integer32, typename Integer64>
@@ -98,8 +111,10 @@ class Kernels {
 
 }  // namespace
 
-absl::Status CallLibrary(const Step::Action& action, const LibraryCall& call) {
-  return std::visit(Kernels(call), action);
-}
+absl::Status RunKernel(const step::Contract& action, const LibraryCall& call) { return Kernels(call)(action); }
+absl::Status RunKernel(const step::Scan& action, const LibraryCall& call) { return Kernels(call)(action); }
+absl::Status RunKernel(const step::Fft& action, const LibraryCall& call) { return Kernels(call)(action); }
+absl::Status RunKernel(const step::Sort& action, const LibraryCall& call) { return Kernels(call)(action); }
+absl::Status RunKernel(const step::TopK& action, const LibraryCall& call) { return Kernels(call)(action); }
 
 }  // namespace xla::cpu

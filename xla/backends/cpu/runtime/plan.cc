@@ -8,12 +8,12 @@
 namespace xla::cpu {
 
 std::string ToString(const Plan& plan) {
-  constexpr std::array kActions = {"function", "copy",           "seed",     "device-id", "host-call", "communicate",
-                                   "matrices", "sparse-product", "contract", "scan",      "fft",       "sort",
-                                   "topk"};
+  constexpr std::array kActions = {"function",    "copy",     "parallel-loop",  "seed",     "device-id", "host-call",
+                                   "communicate", "matrices", "sparse-product", "contract", "scan",      "fft",
+                                   "sort",        "topk"};
   static_assert(kActions.size() == std::variant_size_v<Step::Action>);
   const auto address_text = [](std::string* out, BufferAddress address) {
-    constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant"};
+    constexpr std::array kSpaces = {"temporary+", "argument", "result", "constant", "local+"};
     absl::StrAppend(out, kSpaces[address.space], address.index);
   };
   std::string text =
@@ -21,11 +21,14 @@ std::string ToString(const Plan& plan) {
   for (int number = 0; const Step& each : plan[plan.steps]) {
     const auto* call = std::get_if<step::CallFunction>(&each.action);
     const auto* copy = std::get_if<step::Copy>(&each.action);
+    const auto* loop = std::get_if<step::ParallelLoop>(&each.action);
     absl::StrAppend(&text, "step ", number++, ": ", kActions[each.action.index()], call ? " " : "",
                     call ? plan.function_names[call->function] : "", "(",
                     absl::StrJoin(plan[each.buffers], ", ", address_text), ")",
                     call   ? absl::StrCat(" tasks=", call->tasks)
                     : copy ? absl::StrCat(" bytes=", copy->bytes)
+                    : loop ? absl::StrCat(" trips=", loop->trips, " local_bytes=", loop->local_bytes,
+                                          " body=", absl::StrJoin(plan[loop->body], " "))
                            : "",
                     "\n");
   }

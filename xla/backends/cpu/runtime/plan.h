@@ -31,9 +31,9 @@ struct List {
 };
 
 struct BufferAddress {
-  enum Space : uint8_t { kTemporary, kArgument, kResult, kConstant };
+  enum Space : uint8_t { kTemporary, kArgument, kResult, kConstant, kLocal };
   Space space;
-  int64_t index;  // An offset among the temporaries; in the other spaces, the number of an array.
+  int64_t index;  // An offset among the temporaries or a trip's locals; in the other spaces, the number of an array.
 };
 
 // A step's buffers are its operands and then its results, unless a comment says otherwise.
@@ -48,6 +48,13 @@ struct CallFunction {
 // From the second buffer to the first.
 struct Copy {
   int64_t bytes;
+};
+// Trips that can run at the same time. Each has locals of its own, with its number in the step's one buffer.
+struct ParallelLoop {
+  int64_t trips;
+  double cycles;  // An estimate, for all.
+  List<int> body = {};
+  int64_t local_bytes = 0;
 };
 struct Seed {};
 struct DeviceId {};
@@ -71,8 +78,11 @@ struct Contract {
     int64_t a, b, c;  // Offsets.
     List<kernels::Axis> axes;
   };
-  PrimitiveType type;
+  kernels::Arithmetic arithmetic;
   List<Part> parts;
+  bool is_shifted;
+  kernels::Axis masked;  // One more axis, unless its size is 0.
+  bool masks_zeros;      // Whether the mask is one flag, which says that b is finite.
 };
 struct Scan {
   PrimitiveType type;
@@ -110,13 +120,14 @@ struct TopK {
 
 // One thing that the runtime does, when the plan or generated code asks for it.
 struct Step {
-  using Action =
-      std::variant<step::CallFunction, step::Copy, step::Seed, step::DeviceId, step::HostCall, step::Communicate,
-                   step::Matrices, step::SparseProduct, step::Contract, step::Scan, step::Fft, step::Sort, step::TopK>;
+  using Action = std::variant<step::CallFunction, step::Copy, step::ParallelLoop, step::Seed, step::DeviceId,
+                              step::HostCall, step::Communicate, step::Matrices, step::SparseProduct, step::Contract,
+                              step::Scan, step::Fft, step::Sort, step::TopK>;
   Action action;
   List<BufferAddress> buffers;
 
-  bool needs_library() const { return action.index() >= Action(step::Contract()).index(); }
+  // Which of the last kinds of action it has, those of library_kernels.h; or else a negative number.
+  constexpr int library_kernel() const { return static_cast<int>(action.index() - Action(step::Contract()).index()); }
 };
 
 struct Plan {

@@ -15,6 +15,8 @@ class Kernel {
 
   const Schedule& schedule() const { return schedule_; }
   int64_t task_count() const { return cut_.is_serial ? 1 : cut_.count; }
+  // Has one thread do all the tasks.
+  void MakeSerial() { schedule_.tasks.is_serial = true; }
   // Whether a call has a fixed cost that is comparable to that of all tasks, so a thread should make only one.
   bool wants_one_call_per_thread() const { return cut_.owned_dim >= 0; }
   // Whether it takes task bounds and much stack, and so cannot be part of a larger function.

@@ -1,6 +1,9 @@
 #include "xla/backends/cpu/schedule/library_steps.h"
 
+#include <functional>
 #include <limits>
+#include <numeric>
+#include <utility>
 
 #include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
@@ -29,7 +32,16 @@ double LibraryCyclesPerByte(const HloInstruction& x) {
 
 bool IsWide(const HloInstruction* x) { return BitWidth(x->type()) >= 32; }
 
+kernels::Element ElementOf(PrimitiveType type, ElementFormat format = ElementFormat::kPlain) {
+  using enum kernels::Element;
+  if (format != ElementFormat::kPlain) return format == ElementFormat::kBf16 ? kBf16 : kF16;
+  if (IsFloat(type)) return type == F32 ? kF32 : kF64;
+  if (ByteWidth(type) == 1) return type == S8 ? kS8 : kU8;
+  return ByteWidth(type) == 2 ? kS16 : ByteWidth(type) == 4 ? kS32 : kS64;
+}
+
 step::Contract Contract(const HloInstruction& x, Plan& plan) {
+  kernels::Axis masked = {};
   std::vector<step::Contract::Part> parts(x.ints(Attr::kResultOffsets).size());
   const size_t loops = x.ints(Attr::kSizes).size() / parts.size();
   for (size_t part = 0; part < parts.size(); ++part) {
@@ -38,10 +50,21 @@ step::Contract Contract(const HloInstruction& x, Plan& plan) {
       axes.push_back({x.ints(Attr::kSizes)[i], x.ints(Attr::kLhsStrides)[i], x.ints(Attr::kRhsStrides)[i],
                       x.ints(Attr::kResultStrides)[i]});
     }
+    for (const int64_t loop : x.ints(Attr::kMaskedLoop)) masked = std::exchange(axes[loop], {1, 0, 0, 0});
     parts[part] = {x.ints(Attr::kLhsOffsets)[part], x.ints(Attr::kRhsOffsets)[part], x.ints(Attr::kResultOffsets)[part],
                    plan.Append<kernels::Axis>(kernels::Simplified(axes))};
   }
-  return {x.type(), plan.Append<step::Contract::Part>(parts)};
+  using enum kernels::Semiring;
+  const auto combiner = x.as<HloOpcode>(Attr::kCombiner);
+  const kernels::Arithmetic arithmetic = {ElementOf(x.operand(0)->type(), x.as<ElementFormat>(Attr::kLhsFormat)),
+                                          ElementOf(x.operand(1)->type(), x.as<ElementFormat>(Attr::kRhsFormat)),
+                                          ElementOf(x.type()),
+                                          combiner == kAdd       ? kPlusTimes
+                                          : combiner == kMinimum ? kMinPlus
+                                                                 : kMaxPlus,
+                                          !x.ints(Attr::kOutputAliases).empty()};
+  return {arithmetic, plan.Append<step::Contract::Part>(parts), x.as<bool>(Attr::kIsShifted), masked,
+          masked.size > 0 && x.operand(x.integer(Attr::kIsShifted) ? 4 : 2)->dims().empty()};
 }
 
 absl::StatusOr<Step::Action> Scan(const HloInstruction& x) {
@@ -177,6 +200,15 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
 
 double CyclesOfStep(const HloInstruction& x) {
   constexpr int64_t kMinLanes = 2;
+  if (x.Is(kContract)) {
+    constexpr double kProductsPerCycle = 8;
+    const IntSpan sizes = x.ints(Attr::kSizes);
+    const size_t loops = sizes.size() / x.ints(Attr::kResultOffsets).size();
+    double products = 0;
+    for (size_t first = 0; first < sizes.size(); first += loops)
+      products += std::accumulate(&sizes[first], &sizes[first] + loops, 1.0, std::multiplies());
+    return products / kProductsPerCycle + static_cast<double>(x.shape().elements());
+  }
   if (x.Is(kCsrProduct)) return kernels::CyclesOf(SparseProduct(x));
   if (x.Is(kMatrixRoutine))
     return static_cast<double>(CeilDiv(Matrices(x).batch, kMinLanes)) * kernels::CyclesOfGroup(Matrices(x));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -32,7 +33,6 @@ constexpr int64_t kMaxStackBufferBytes = 4 << 10;
 constexpr int64_t kMaxStackBytes = 64 << 10;
 constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
 constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
-constexpr int64_t kMaxTaskStackBytes = 256 << 10;
 constexpr int64_t kMinHotTrips = 8;
 constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
 constexpr double kComparisonsPerElement = 10;
@@ -40,7 +40,6 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // A function in the making.
 struct FunctionBuilder {
-  bool is_whole = false;  // Whether it may take no steps, however long it gets.
   Builder builder{};
   double cycles = 0;                                // In one run of the program.
   absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
@@ -66,7 +65,8 @@ struct PendingStep {
   std::string name = {};
   double cycles = 0;
   bool is_in_loop = false;
-  int callers = 0;  // For inline code, the functions that are on the stack below it.
+  int parallel_loop = -1;  // The one whose trips take it, if any.
+  int callers = 0;         // For inline code, the functions that are on the stack below it.
 };
 
 // Where code goes: into the function of an enclosing loop or branch, or else into a list of steps.
@@ -105,6 +105,7 @@ class ProgramLowering : public InPlaceRules {
         if (x->Is(HloOpcode::kFusion)) kernels_[x] = std::make_unique<Kernel>(*x, machine_, hot_.contains(computation));
       }
     }
+    for (const HloComputation* computation : computations) KeepFillsNearTheirUpdates(*computation);
     buffers_ = AssignBuffers(module_, *this);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
       RETURN_IF_ERROR(Survey(**computation));
@@ -129,6 +130,33 @@ class ProgramLowering : public InPlaceRules {
   }
   bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const override {
     return kernels_.at(&fusion)->CanOverwrite(output, operand);
+  }
+
+  // Whether one thread does all of an update or a loop.
+  bool IsSerialUpdate(const HloInstruction& x) const {
+    if (x.Is(HloOpcode::kFusion)) return kernels_.at(&x)->UpdatedOperand(0) >= 0 && kernels_.at(&x)->task_count() == 1;
+    return x.Is(HloOpcode::kWhile) && !x.integer(Attr::kIndependentTrips) &&
+           std::ranges::all_of(x.callee(1)->instructions(), [&](const HloInstruction* inner) {
+             return !inner->Is(HloOpcode::kContract) &&
+                    (!inner->Is(HloOpcode::kFusion) || kernels_.at(inner)->task_count() == 1);
+           });
+  }
+
+  // An array that fits one core's cache is best written by the thread that goes on to update it here and there.
+  void KeepFillsNearTheirUpdates(const HloComputation& computation) {
+    for (const HloInstruction* x : computation.instructions()) {
+      if (!IsSerialUpdate(*x)) continue;
+      for (const HloInstruction* array : x->Is(HloOpcode::kWhile)
+                                             ? x->operand(0)->operands()
+                                             : x->operands().subspan(kernels_.at(x)->UpdatedOperand(0), 1)) {
+        const auto fill = array->Is(HloOpcode::kGetTupleElement) ? kernels_.find(array->operand(0)) : kernels_.end();
+        const auto bytes = static_cast<double>(array->shape().bytes());
+        if (fill != kernels_.end() && array->shape().bytes() <= machine_.level2_bytes &&
+            fill->second->schedule().cycles <= bytes / machine_.written_bytes_per_cycle) {
+          fill->second->MakeSerial();
+        }
+      }
+    }
   }
 
   // Inner loops have the first claim.
@@ -231,12 +259,14 @@ class ProgramLowering : public InPlaceRules {
   // For a profiler: the kernel is the latest step.
   void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
     const auto* call = std::get_if<step::CallFunction>(&steps_.back().action);
-    if (profiler_) profiled_.push_back({&kernel, copied_bytes, call ? call->tasks : 1, std::ssize(steps_) - 1});
+    const auto* loop = std::get_if<step::ParallelLoop>(&steps_.back().action);
+    if (profiler_ && parallel_loop_ < 0)
+      profiled_.push_back({&kernel, copied_bytes, call ? call->tasks : loop ? loop->trips : 1, std::ssize(steps_) - 1});
   }
 
   // For a profiler: the kernel comes next in the function. Copies in a row count as one.
   FunctionBuilder& Mark(FunctionBuilder& function, const HloInstruction& kernel, int64_t copied_bytes = -1) {
-    if (!profiler_ || function.is_whole) return function;
+    if (!profiler_ || parallel_loop_ >= 0) return function;
     if (PlannedKernel* last = function.marked.empty() ? nullptr : &profiled_[function.marked.back()];
         last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
       last->copied_bytes += copied_bytes;
@@ -251,6 +281,7 @@ class ProgramLowering : public InPlaceRules {
   void AddStep(Sink& sink, PendingStep pending) {
     Close(sink);
     const auto number = static_cast<int>(steps_.size());
+    pending.parallel_loop = parallel_loop_;
     steps_.push_back(std::move(pending));
     sink.enclosing ? CallStep(*sink.enclosing, number) : sink.steps.push_back(number);
   }
@@ -278,7 +309,7 @@ class ProgramLowering : public InPlaceRules {
     });
     for (const auto [to, from] : ordered) {
       const int64_t bytes = buffers_.buffers[to].bytes;
-      if (bytes > kMaxInlineCopyBytes) {
+      if (bytes > kMaxInlineCopyBytes && (bytes > machine_.level2_bytes || !IsSerialUpdate(beside))) {
         AddStep(sink, {.action = step::Copy{bytes}, .buffers = {to, from}});
         NoteStep(beside, bytes);
       } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
@@ -308,8 +339,8 @@ class ProgramLowering : public InPlaceRules {
   }
 
   void LowerInside(const HloComputation& computation, FunctionBuilder& function) {
-    const bool fits = function.is_whole || (totals_[&computation].size < kMaxInlineBodySize &&
-                                            function.builder.op_count() < 8 * kMaxFunctionOps);
+    const bool fits =
+        totals_[&computation].size < kMaxInlineBodySize && function.builder.op_count() < 8 * kMaxFunctionOps;
     Sink sink = {fits ? &function : nullptr};
     callers_ += !fits;
     Lower(computation, sink);
@@ -341,25 +372,25 @@ class ProgramLowering : public InPlaceRules {
     std::set<int> copied;
   };
 
-  // The buffers that a computation and its loops write. False if it needs a step, whose buffers no thread can own.
+  // The buffers that a computation and its loops write. False if it does more than compute.
   bool CollectWrites(const HloComputation& computation, Writes& written) const {
     for (const BufferCopy& copy : CopiesAt(buffers_.copies_after, &computation)) written.copied.insert(copy.to);
     return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
       for (const BufferCopy& copy : CopiesAt(buffers_.copies_before, x)) written.copied.insert(copy.to);
       if (x->Is(HloOpcode::kWhile))
         return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
-      if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized))
-        return x->callees().empty() && !actions_.contains(x);
+      if (x->HasSideEffect() || x->Is(HloOpcode::kConditional) || x->Is(HloOpcode::kCustomCall)) return false;
+      if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized) && !actions_.contains(x)) return true;
       written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
-      return x->Is(HloOpcode::kUninitialized) || !kernels_.at(x)->needs_own_function();
+      return true;
     });
   }
 
-  // Makes each of a loop's trips a task, with all that it writes, but for the loop's results, on its thread's stack.
+  // Makes each of a loop's trips a task, to which all that it writes, but for the loop's results, is local.
   bool LowerAsTasks(const HloInstruction& loop, Sink& sink) {
     const HloComputation& body = *loop.callee(1);
     Writes writes;
-    if (!loop.integer(Attr::kIndependentTrips) || !CollectWrites(body, writes)) return false;
+    if (!loop.integer(Attr::kIndependentTrips) || parallel_loop_ >= 0 || !CollectWrites(body, writes)) return false;
     const std::vector<int>& state = buffers_.leaves.at(&loop);
     std::set<int> owned = writes.computed;
     owned.insert(writes.copied.begin(), writes.copied.end());
@@ -367,24 +398,23 @@ class ProgramLowering : public InPlaceRules {
       if (writes.copied.contains(state[slot])) return false;
       owned.erase(state[slot]);
     }
-    int64_t bytes = 0;
-    for (int buffer : owned) bytes += buffers_.buffers[buffer].bytes;
-    if (bytes > kMaxTaskStackBytes) return false;
+    Close(sink);
+    parallel_loop_ = static_cast<int>(locals_.size());
+    locals_.push_back(std::move(owned));
+    const int outer_depth = std::exchange(loop_depth_, 0);  // No local outlives a trip.
+    const double outer_repeats = std::exchange(repeats_, repeats_ * TripsOf(loop));
+    Sink trip;
+    Lower(body, trip);
+    Close(trip);
+    repeats_ = outer_repeats;
+    loop_depth_ = outer_depth;
 
-    FunctionBuilder function = {.is_whole = true};
-    Builder& b = function.builder;
-    for (int buffer : owned)
-      function.values[buffer] = b.AddBuffer(std::max<int64_t>(buffers_.buffers[buffer].bytes, 1));
-    b.For(b.Pure({OpKind::kTaskBound, {S64}, {}, {0}}), b.Pure({OpKind::kTaskBound, {S64}, {}, {1}}), 1, {},
-          [&](Value task, const Values&) {
-            b.Store(function.Buffer(state.back()), Index::kZero,
-                    b.Convert(task, loop.shape().tuple_shapes().back().element_type()));
-            const double outer_repeats = std::exchange(repeats_, repeats_ * TripsOf(loop));
-            LowerInside(body, function);
-            repeats_ = outer_repeats;
-            return Values();
-          });
-    AddOwnFunction(loop, function, {.tasks = loop.integer(Attr::kTripCount)}, sink);
+    const int64_t trips = loop.integer(Attr::kTripCount);
+    const step::ParallelLoop action = {trips, static_cast<double>(trips) * totals_[&body].cycles,
+                                       program_.plan.Append<int>(trip.steps)};
+    AddStep(sink, {.action = action, .buffers = {state.back()}});
+    parallel_loop_ = -1;
+    NoteStep(loop);
     return true;
   }
 
@@ -493,22 +523,38 @@ class ProgramLowering : public InPlaceRules {
     return alike.back();
   }
 
+  // Sets the offset of each buffer, and returns the size of them all.
+  int64_t PackLocals(std::map<int, int64_t>& offsets) {
+    std::vector<int> buffers;
+    for (const auto& [buffer, offset] : offsets) buffers.push_back(buffer);
+    const int64_t bytes = PackTemporaries(buffers_, buffers);
+    for (auto& [buffer, offset] : offsets) offset = buffers_.buffers[buffer].index;
+    return bytes;
+  }
+
   void Link() {
     std::vector<int> step_counts(buffers_.buffers.size());
     for (const PendingStep& pending : steps_) {
       for (int buffer : pending.buffers) ++step_counts[buffer];
     }
-    std::vector<bool> is_passed(buffers_.buffers.size());
+    std::vector<bool> is_passed(buffers_.buffers.size()), is_local(is_passed.size());
+    std::vector<std::map<int, int64_t>> local_offsets(locals_.size());
     for (PendingStep& pending : steps_) {
       if (is_packed_ && !pending.slots.empty() && pending.callers < kMaxFramesWithBuffers)
         MoveBuffersToStack(pending, step_counts);
-      for (int buffer : pending.buffers) is_passed[buffer] = true;
+      for (int buffer : pending.buffers) {
+        const bool is_own = pending.parallel_loop >= 0 && locals_[pending.parallel_loop].contains(buffer);
+        (is_own ? is_local : is_passed)[buffer] = true;
+        if (is_own) local_offsets[pending.parallel_loop][buffer] = 0;
+      }
+      if (auto* loop = std::get_if<step::ParallelLoop>(&pending.action))  // It follows its body's steps.
+        loop->local_bytes = PackLocals(local_offsets[pending.parallel_loop]);
     }
     Plan& plan = program_.plan;
     std::vector<int> temporaries;
     for (int number = 0; number < is_passed.size(); ++number) {
       AssignedBuffer& buffer = buffers_.buffers[number];
-      if (!is_packed_ && buffer.kind == AssignedBuffer::kTemporary) {
+      if (!is_packed_ && buffer.kind == AssignedBuffer::kTemporary && (is_passed[number] || !is_local[number])) {
         buffer.kind = AssignedBuffer::kResult;
         buffer.index = module_.entry_computation()->root()->operand_count() + std::ssize(program_.extra_results);
         program_.extra_results.push_back(buffer.bytes);
@@ -527,8 +573,12 @@ class ProgramLowering : public InPlaceRules {
       constexpr std::array kSpaces = {BufferAddress::kTemporary, BufferAddress::kArgument, BufferAddress::kResult,
                                       BufferAddress::kConstant};
       std::vector<BufferAddress> addresses;
-      for (int buffer : pending.buffers)
-        addresses.push_back({kSpaces[buffers_.buffers[buffer].kind], buffers_.buffers[buffer].index});
+      for (int buffer : pending.buffers) {
+        const bool is_own = pending.parallel_loop >= 0 && local_offsets[pending.parallel_loop].contains(buffer);
+        addresses.push_back(
+            is_own ? BufferAddress{BufferAddress::kLocal, local_offsets[pending.parallel_loop][buffer]}
+                   : BufferAddress{kSpaces[buffers_.buffers[buffer].kind], buffers_.buffers[buffer].index});
+      }
       if (pending.function) {
         const int number = Intern(*std::move(pending.function), pending.name);
         program_.function_cycles.resize(program_.functions.size());
@@ -554,6 +604,8 @@ class ProgramLowering : public InPlaceRules {
   BufferAssignment buffers_;
   std::vector<PendingStep> steps_;
   absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;
+  std::vector<std::set<int>> locals_;  // By parallel loop.
+  int parallel_loop_ = -1;
   int loop_depth_ = 0;
   int callers_ = 0;
   double repeats_ = 1;  // How often the code at hand runs.

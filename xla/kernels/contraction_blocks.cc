@@ -1,0 +1,315 @@
+// Cuts a product into tasks and into blocks that stay in the caches, and packs those for the microkernel.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "xla/base/status.h"
+#include "xla/kernels/contraction_product.h"
+
+namespace xla::kernels::contraction {
+namespace {
+
+constexpr int64_t kMaxBlockColumns = 1024;
+constexpr int64_t kMaxCachedRows = 256;
+constexpr int64_t kMinPanelsForStrips = 6;
+// The next block of b is fetched during this many of the last rows. Earlier, it would be evicted again.
+constexpr int64_t kPrefetchingRows = 12 * kTileRows;
+// Rows whose offsets are worked out, and which are packed, together: whole tiles and whole cache lines. The last ones
+// take in up to two more.
+constexpr int64_t kRowsTogether = 8 * kTileRows;
+constexpr int64_t kMaxRowsTogether = kRowsTogether + kTileRows;
+
+bool AreEvenlySpaced(const int64_t* offsets, int64_t count, int64_t step) {
+  int64_t differences = 0;
+  for (int64_t i = 1; i < count; ++i) differences |= offsets[i] - offsets[i - 1] - step;
+  return differences == 0;
+}
+
+// A task is a range of rows and a block of columns of one product in the batch.
+class TiledProduct {
+ public:
+  TiledProduct(const Context& context, const Product& product, bool along_depth, double cycles)
+      : context_(context),
+        kernel_(product.kernel),
+        product_(product),
+        cycles_(cycles),
+        along_depth_(along_depth),
+        word_bytes_(product.c.element_bytes()),
+        batch_(Count(product.batch)),
+        rows_(Count(product.rows)),
+        columns_(Count(product.columns)) {
+    ChooseTasks(CeilDiv(columns_, ChooseBlocks()));
+    rows_layout_ = ChooseRowsLayout();
+  }
+
+  absl::Status Run() const {
+    return context_.TryEachRange(batch_ * column_blocks_ * row_ranges_, cycles_,
+                                 [&](int64_t begin, int64_t end) { return RunTasks(begin, end); });
+  }
+
+ private:
+  enum class RowsLayout : uint8_t { kInPlace, kLines, kStrips };
+
+  // The offsets of a block's columns and summed positions, which the products of a batch share.
+  struct Tables {
+    int64_t first_column = -1, first_depth = -1;
+    int64_t *b_columns, *c_columns, *a_depth, *b_depth, *packed_depth;
+    bool* panel_is_contiguous;
+    int64_t b_panel_step;  // If b's columns lie in evenly spaced panels; or else 0.
+    bool b_has_even_depth;
+    std::byte *panels, *packed_rows;
+    const void** upcoming;  // Its lines end where those of an idle tile start.
+  };
+
+  // Sets the depth of a block, and returns the most columns that it may have. The depth decides the order of the sums,
+  // so it does not depend on the threads.
+  int64_t ChooseBlocks() {
+    const Machine& machine = *context_.machine;
+    int64_t words = machine.level2_bytes / 2 / word_bytes_;
+    const int64_t depth = std::clamp(words / columns_, kMinBlockDepth, kMaxBlockDepth);
+    // Few rows stay in the cache themselves. Smaller blocks leave room for them, and for the block that comes next.
+    if (rows_ <= kMaxCachedRows) words /= 2;
+    block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group), kDepthUnit);
+    block_words_ = block_depth_ / kernel_.group;
+    const int64_t panels = std::min(words / block_words_, kMaxBlockColumns) / kernel_.panel_columns;
+    return std::max<int64_t>(panels, along_depth_ ? columns_ : 2) * kernel_.panel_columns;
+  }
+
+  // Finds the cut that finishes first. Each range of rows packs b again, and each block of columns reads a again.
+  void ChooseTasks(int64_t min_column_blocks) {
+    // What packing a column and fetching a row cost, in multiply-adds of a whole tile row or column.
+    constexpr int64_t kPackingRows = 8;
+    const int64_t fetching_columns = kernel_.lanes;
+    const int64_t threads = context_.ThreadsFor(cycles_);
+    block_columns_ = PieceSize(columns_, min_column_blocks, kernel_.panel_columns);
+    range_rows_ = rows_;
+    double best = std::numeric_limits<double>::infinity();
+    for (int64_t blocks = min_column_blocks; threads > 1 && blocks < min_column_blocks + threads; ++blocks) {
+      const int64_t columns = PieceSize(columns_, blocks, kernel_.panel_columns);
+      const int64_t tasks = batch_ * CeilDiv(columns_, columns);
+      for (const int64_t ranges : {int64_t{1}, std::max<int64_t>(1, threads / tasks), threads}) {
+        const int64_t rows = PieceSize(rows_, ranges, kTileRows);
+        const double time = static_cast<double>(CeilDiv(tasks * CeilDiv(rows_, rows), threads)) *
+                            (std::min(rows, rows_) + kPackingRows) * (std::min(columns, columns_) + fetching_columns);
+        if (time >= best) continue;
+        best = time;
+        block_columns_ = columns;
+        range_rows_ = rows;
+      }
+    }
+    column_blocks_ = CeilDiv(columns_, block_columns_);
+    row_ranges_ = CeilDiv(rows_, range_rows_);
+  }
+
+  // A strip whose every step is on another cache line crowds the cache. Copying it pays if enough tiles use it.
+  RowsLayout ChooseRowsLayout() const {
+    const int64_t step = std::abs(Innermost(product_.depth).a);
+    if (!product_.HoldsWords(product_.a))
+      return step == 1 || kernel_.group > 1 ? RowsLayout::kLines : RowsLayout::kStrips;
+    const bool is_crowded = step * word_bytes_ > context_.machine->cache_line_bytes;
+    return is_crowded && block_columns_ >= kMinPanelsForStrips * kernel_.panel_columns ? RowsLayout::kStrips
+                                                                                       : RowsLayout::kInPlace;
+  }
+
+  int64_t PackedRowStep() const { return block_words_ + kernel_.lanes; }
+  int64_t MaxUpcoming() const {
+    return 2 * block_columns_ * block_words_ * word_bytes_ / context_.machine->cache_line_bytes;
+  }
+
+  absl::Status RunTasks(int64_t begin, int64_t end) const {
+    const int64_t panel_bytes = block_columns_ * block_words_ * word_bytes_;
+    const int64_t row_bytes = kMaxRowsTogether * PackedRowStep() * word_bytes_;
+    const int64_t idle_lines = block_words_ / kDepthGroup;
+    Scratch scratch(panel_bytes + row_bytes +
+                    (3 * (block_columns_ + block_depth_) + MaxUpcoming() + idle_lines) * sizeof(int64_t));
+    RETURN_IF_ERROR(scratch.status());
+    Tables tables;
+    tables.panels = scratch.Take<std::byte>(panel_bytes);
+    tables.packed_rows = scratch.Take<std::byte>(row_bytes);
+    for (int64_t** table : {&tables.b_columns, &tables.c_columns}) *table = scratch.Take<int64_t>(block_columns_);
+    for (int64_t** table : {&tables.a_depth, &tables.b_depth, &tables.packed_depth}) {
+      *table = scratch.Take<int64_t>(block_depth_);
+    }
+    tables.upcoming = scratch.Take<const void*>(MaxUpcoming() + idle_lines) + MaxUpcoming();
+    std::fill_n(tables.upcoming, idle_lines, tables.upcoming);
+    tables.panel_is_contiguous = scratch.Take<bool>(block_columns_);
+    for (int64_t k = 0; k < block_words_ && rows_layout_ != RowsLayout::kInPlace; ++k)
+      tables.packed_depth[k] = rows_layout_ == RowsLayout::kStrips ? k * kTileRows : k;
+
+    // Rows are the outer part of a task's number, as they are for the kernels that made a and that will read c.
+    const int64_t tasks_each = column_blocks_ * row_ranges_;
+    const int64_t first = begin / tasks_each;
+    ForPositions(product_.batch, first, CeilDiv(end, tasks_each) - first, [&](int64_t i, Offsets offsets) {
+      const int64_t base = (first + i) * tasks_each;
+      for (int64_t task = std::max(begin, base) - base; task < std::min(end - base, tasks_each); ++task) {
+        RunTask(offsets, task / column_blocks_ * range_rows_, task % column_blocks_ * block_columns_, tables);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  // Whether b can be read where it is, and is packed already, or so compact or little used that packing would not pay.
+  bool ReadsInPlace(const BlockProduct& block, const Tables& tables) const {
+    const int64_t read_together = kernel_.multiply_along_depth ? kernel_.lanes : kernel_.panel_columns;
+    if (!product_.HoldsWords(product_.b) || tables.b_panel_step == 0 || !tables.b_has_even_depth ||
+        block.columns % read_together != 0) {
+      return false;
+    }
+    const int64_t step = std::abs(Innermost(product_.depth).b);
+    if (rows_ > 2 * kRowsTogether && step != kernel_.panel_columns) return false;
+    return step <= 2 * kernel_.panel_columns || step * block.depth * word_bytes_ <= context_.machine->level1_bytes / 2;
+  }
+
+  void PrepareColumns(int64_t first, int64_t count, Tables& tables) const {
+    if (std::exchange(tables.first_column, first) == first) return;
+    ForPositions(product_.columns, first, count, [&](int64_t j, Offsets offsets) {
+      tables.b_columns[j] = offsets.b;
+      tables.c_columns[j] = offsets.c;
+    });
+    const int64_t width = kernel_.panel_columns;
+    tables.b_panel_step = count > width ? tables.b_columns[width] - tables.b_columns[0] : width;
+    for (int64_t j = 0, panel = 0; j < count; j += width, ++panel) {
+      tables.panel_is_contiguous[panel] = AreEvenlySpaced(tables.c_columns + j, std::min(width, count - j), 1);
+      if (tables.b_columns[j] != tables.b_columns[0] + panel * tables.b_panel_step ||
+          !AreEvenlySpaced(tables.b_columns + j, std::min(width, count - j), 1)) {
+        tables.b_panel_step = 0;
+      }
+    }
+  }
+
+  void PrepareDepth(int64_t first, int64_t count, Tables& tables) const {
+    if (std::exchange(tables.first_depth, first) == first) return;
+    ForPositions(product_.depth, product_.first_depth + first, count, [&](int64_t k, Offsets offsets) {
+      tables.a_depth[k] = offsets.a;
+      tables.b_depth[k] = offsets.b;
+    });
+    tables.b_has_even_depth = AreEvenlySpaced(tables.b_depth, count, Innermost(product_.depth).b);
+  }
+
+  // Lists the cache lines of the block of b that follows this one, taking it to have the same form. A wrong guess only
+  // wastes the prefetches.
+  Upcoming ListUpcoming(const Block& block, int64_t first_column, int64_t k, const Tables& tables) const {
+    Upcoming upcoming = {tables.upcoming, tables.upcoming};
+    const bool is_last = k + block.depth == product_.depth_count;
+    // The hardware follows panels by itself.
+    if (along_depth_ || tables.b_panel_step > kernel_.panel_columns ||
+        (is_last && first_column + block.count == columns_))
+      return upcoming;
+    int64_t shift = -block.lines[0] - block.depths[0];
+    ForPositions(product_.depth, product_.first_depth + (is_last ? 0 : k + block.depth), 1,
+                 [&](int64_t, Offsets offsets) { shift += offsets.b; });
+    ForPositions(product_.columns, first_column + (is_last ? block.count : 0), 1,
+                 [&](int64_t, Offsets offsets) { shift += offsets.b; });
+    // In the order of memory. The inner of the two directions has an entry for each line, and one for its end.
+    const int64_t bytes = product_.b.element_bytes(), line = context_.machine->cache_line_bytes / bytes;
+    absl::Span<const int64_t> outer(block.depths, block.depth), inner(block.lines, block.count);
+    if (Innermost(product_.columns).b != 1) std::swap(outer, inner);
+    const int64_t lines = (CeilDiv(std::ssize(inner), line) + 1) * std::ssize(outer);
+    if (lines > MaxUpcoming()) return upcoming;
+    const void** to = tables.upcoming - lines;
+    upcoming.next = to;
+    for (const int64_t offset : outer) {
+      const std::byte* first = static_cast<const std::byte*>(block.data) + (shift + offset) * bytes;
+      for (int64_t j = 0; j < std::ssize(inner); j += line) *to++ = first + inner[j] * bytes;
+      *to++ = first + inner.back() * bytes;
+    }
+    return upcoming;
+  }
+
+  void PlaceColumns(const Block& columns, BlockProduct& block, const Tables& tables) const {
+    const Packers& pack = kernel_.packers[static_cast<int>(product_.b.element)];
+    block.b = tables.panels;
+    if (along_depth_) {
+      const int64_t rest = columns.depth % kernel_.lanes, whole = columns.depth - rest;
+      block.b_step = RoundUp(columns.depth, kernel_.lanes);
+      pack.lines({columns.data, columns.lines, columns.count, columns.depths, whole}, tables.panels, block.b_step);
+      for (int64_t j = 0; j < columns.count && rest > 0; ++j)
+        std::memset(tables.panels + (j * block.b_step + whole) * word_bytes_, 0, kernel_.lanes * word_bytes_);
+      pack.lines({columns.data, columns.lines, columns.count, columns.depths + whole, rest},
+                 tables.panels + (block.b_step - rest) * word_bytes_, block.b_step);
+    } else if (ReadsInPlace(block, tables)) {
+      block.b = static_cast<const std::byte*>(columns.data) + (columns.depths[0] + columns.lines[0]) * word_bytes_;
+      block.b_step = Innermost(product_.depth).b;
+      block.b_panel_step = tables.b_panel_step;
+    } else {
+      pack.panels(columns, tables.panels);
+      block.b_step = kernel_.panel_columns;
+      block.b_panel_step = kernel_.panel_columns * block.depth;
+    }
+  }
+
+  // Afterwards `offsets` are those of the packed rows.
+  void PackRows(const Block& rows, int64_t* offsets, const Tables& tables) const {
+    const Packers& pack = kernel_.packers[static_cast<int>(product_.a.element)];
+    if (rows_layout_ == RowsLayout::kLines) {
+      pack.lines(rows, tables.packed_rows, PackedRowStep());
+      for (int64_t i = 0; i < rows.count; ++i) offsets[i] = i * PackedRowStep();
+    } else {
+      pack.strips(rows, tables.packed_rows);
+      for (int64_t i = 0; i < rows.count; ++i) offsets[i] = i / kTileRows * kTileRows * rows.depth + i % kTileRows;
+    }
+  }
+
+  void RunTask(Offsets batch, int64_t first_row, int64_t first_column, Tables& tables) const {
+    int64_t a_rows[kMaxRowsTogether], c_rows[kMaxRowsTogether];
+    BlockProduct block;
+    block.columns = std::min(block_columns_, columns_ - first_column);
+    PrepareColumns(first_column, block.columns, tables);
+    block.a_rows = a_rows;
+    block.c = product_.c.At(batch.c);
+    block.c_rows = c_rows;
+    block.c_columns = tables.c_columns;
+    block.panel_is_contiguous = tables.panel_is_contiguous;
+    const std::byte* a = product_.a.At(batch.a);
+    const bool packs_rows = rows_layout_ != RowsLayout::kInPlace;
+    const Axis step = Innermost(product_.depth);
+    const bool has_even_groups = product_.depth.size() == 1 || step.size % kDepthGroup == 0;
+    block.a = packs_rows ? tables.packed_rows : a;
+    block.a_depth = packs_rows ? tables.packed_depth : tables.a_depth;
+    block.a_step = packs_rows ? tables.packed_depth[1] : has_even_groups ? step.a : 0;
+    block.lines_to_prefetch =
+        CeilDiv(block_words_ * word_bytes_ * kernel_.panel_columns, context_.machine->cache_line_bytes * block.columns);
+
+    const int64_t end_row = std::min(rows_, first_row + range_rows_);
+    for (int64_t k = 0; k < product_.depth_count; k += block_depth_) {
+      const int64_t depth = std::min(block_depth_, product_.depth_count - k);
+      block.depth = CeilDiv(depth, kernel_.group);
+      block.accumulate = k > 0 || product_.accumulates;
+      PrepareDepth(k, depth, tables);
+      const Block columns = {product_.b.At(batch.b), tables.b_columns, block.columns, tables.b_depth, depth};
+      PlaceColumns(columns, block, tables);
+      Upcoming idle = {tables.upcoming, tables.upcoming}, upcoming = ListUpcoming(columns, first_column, k, tables);
+      for (int64_t row = first_row; row < end_row; row += block.rows) {
+        const int64_t left = end_row - row;
+        block.rows = left <= kRowsTogether + 2 ? left : kRowsTogether;
+        block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(kMaxRowsTogether, left) : 0;
+        block.upcoming = left <= kPrefetchingRows ? &upcoming : &idle;
+        ForPositions(product_.rows, row, std::max(block.rows, block.rows_to_prefetch), [&](int64_t i, Offsets offsets) {
+          a_rows[i] = offsets.a;
+          c_rows[i] = offsets.c;
+        });
+        if (packs_rows) PackRows({a, a_rows, block.rows, tables.a_depth, depth}, a_rows, tables);
+        (along_depth_ ? kernel_.multiply_along_depth : kernel_.multiply)(block);
+      }
+    }
+  }
+
+  const Context& context_;
+  const Microkernel& kernel_;
+  const Product& product_;
+  const double cycles_;
+  const bool along_depth_;
+  const int64_t word_bytes_, batch_, rows_, columns_;
+  RowsLayout rows_layout_;
+  int64_t block_depth_, block_words_, block_columns_, range_rows_, column_blocks_, row_ranges_;
+};
+
+}  // namespace
+
+absl::Status MultiplyByTiles(const Context& context, const Product& product, bool along_depth, double cycles) {
+  return TiledProduct(context, product, along_depth, cycles).Run();
+}
+
+}  // namespace xla::kernels::contraction

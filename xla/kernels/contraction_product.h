@@ -1,0 +1,106 @@
+// A contraction seen as a batch of matrix products, and the walks over its axes.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "xla/base/integers.h"
+#include "xla/kernels/contraction.h"
+#include "xla/kernels/contraction_ukernel.h"
+
+namespace xla::kernels::contraction {
+
+// The depth of a block, in words. At the least, updating c costs a few percent of a tile; at the most, a strip of a
+// still fits the level 1 cache.
+inline constexpr int64_t kMinBlockDepth = 256;
+inline constexpr int64_t kMaxBlockDepth = 768;
+// A block's depth and the start of a part are multiples of this, the most lanes that a vector has.
+inline constexpr int64_t kDepthUnit = 16;
+
+inline int64_t Count(const Axes& axes) {
+  int64_t count = 1;
+  for (const Axis& axis : axes) count *= axis.size;
+  return count;
+}
+
+inline Axis Innermost(const Axes& axes) { return axes.empty() ? Axis{1, 0, 0, 0} : axes.back(); }
+
+struct Offsets {
+  int64_t a = 0, b = 0, c = 0;
+};
+
+// Calls visit(i, offsets) for `count` positions of `axes` from `first` on, with i counted from 0.
+template <typename Visit>
+void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
+  const Axis inner = Innermost(axes);
+  const int64_t outer_rank = std::max<int64_t>(0, std::ssize(axes) - 1);
+  absl::InlinedVector<int64_t, 6> index(outer_rank);
+  Offsets outer;
+  int64_t position = first;
+  if (first >= inner.size) {
+    position = first % inner.size;
+    for (int64_t d = outer_rank - 1, rest = first / inner.size; rest > 0; rest /= axes[d--].size) {
+      index[d] = rest % axes[d].size;
+      outer = {outer.a + index[d] * axes[d].a, outer.b + index[d] * axes[d].b, outer.c + index[d] * axes[d].c};
+    }
+  }
+  for (int64_t i = 0; i < count; position = 0) {
+    for (const int64_t end = std::min(count, i + inner.size - position); i < end; ++i, ++position) {
+      visit(i, Offsets{outer.a + position * inner.a, outer.b + position * inner.b, outer.c + position * inner.c});
+    }
+    for (int64_t d = outer_rank - 1; d >= 0; --d) {
+      const int64_t step = index[d] + 1 < axes[d].size ? 1 : -index[d];
+      index[d] += step;
+      outer = {outer.a + step * axes[d].a, outer.b + step * axes[d].b, outer.c + step * axes[d].c};
+      if (step == 1) break;
+    }
+  }
+}
+
+// The size of the pieces, a multiple of `unit`, that cut `total` evenly into about `pieces`.
+inline int64_t PieceSize(int64_t total, int64_t pieces, int64_t unit = 1) {
+  return RoundUp(CeilDiv(total, pieces), unit);
+}
+
+template <typename Byte>
+struct Array {
+  Byte* data;
+  Element element;
+
+  int64_t element_bytes() const { return kElementBytes[static_cast<int>(element)]; }
+  Byte* At(int64_t offset) const { return data + offset * element_bytes(); }
+};
+using Operand = Array<const std::byte>;
+
+// Over a range of the summed positions.
+struct Product {
+  const Microkernel& kernel;
+  Operand a, b;
+  Array<std::byte> c;
+  bool accumulates;
+  Axes batch = {}, rows = {}, columns = {}, depth = {};
+  int64_t first_depth = 0, depth_count = 0;
+
+  // Whether the operand's elements are the microkernel's words.
+  bool HoldsWords(const Operand& operand) const { return operand.element == c.element; }
+
+  void SwapOperands() {
+    std::swap(a, b);
+    std::swap(rows, columns);
+    for (Axes* axes : {&batch, &rows, &columns, &depth}) {
+      for (Axis& axis : *axes) std::swap(axis.a, axis.b);
+    }
+  }
+};
+
+// Sets the results to zero. For Simplified axes, which may be empty.
+void ClearResults(Axes axes, Array<std::byte> c);
+
+// For a few rows, and one axis of columns that is contiguous in b and fills a step of the microkernel's.
+absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles);
+
+// Multiplies by register tiles, whose vectors lie along the columns or along the depth. `cycles` is an estimate.
+absl::Status MultiplyByTiles(const Context& context, const Product& product, bool along_depth, double cycles);
+
+}  // namespace xla::kernels::contraction
