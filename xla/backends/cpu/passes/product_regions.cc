@@ -102,7 +102,8 @@ class RegionGrower {
       HloInstruction& x = *facts_.instructions[id];
       if (x.HasSideEffect() && id < anchor_.id()) return std::nullopt;
       if (x.HasSideEffect() || region_.nodes.size() >= kMaxNodes) break;
-      if (seeds_.contains(id) && &x != &anchor_) continue;
+      const bool follows = std::ranges::any_of(x.operands(), [&](auto* operand) { return follows_.contains(operand); });
+      if (seeds_.contains(id) && !follows && &x != &anchor_) continue;
       if (Admit(x)) {
         last = std::max(last, id);
       } else if (&x == &anchor_) {
@@ -110,9 +111,15 @@ class RegionGrower {
       } else if (std::ranges::any_of(x.operands(), [&](auto* operand) { return IsWideMember(*operand); }) &&
                  id > anchor_.id()) {
         break;
-      } else if (std::ranges::any_of(x.operands(), [&](auto* operand) { return follows_.contains(operand); })) {
+      } else if (follows) {
         follows_.insert(&x);
       }
+    }
+    // A loop gives arrays, not tuples.
+    for (const auto& [x, number] : members_) {
+      if (x->shape().IsTuple() &&
+          !std::ranges::all_of(facts_.users[x->id()], [&](auto* user) { return MemberFor(*user) != nullptr; }))
+        return std::nullopt;
     }
     return Trimmed();
   }
