@@ -80,9 +80,7 @@ class BlockOrderer {
 
   void DissolveCheapArms(const loops::Block& block) {
     const auto is_cheap = [&](size_t arm) { return arms_[arm].cost < kMinSkippedCost; };
-    for (size_t arm = arms_.size() - 1; arm > 0; --arm) {
-      if (is_cheap(arm)) arms_[arms_[arm].parent].cost += arms_[arm].cost;
-    }
+    for (size_t arm = arms_.size() - 1; arm > 0; --arm) arms_[arms_[arm].parent].cost += arms_[arm].cost;
     std::vector<int> survivor(arms_.size(), kAlways);
     for (size_t arm = 1; arm < arms_.size(); ++arm)
       survivor[arm] = is_cheap(arm) ? survivor[arms_[arm].parent] : static_cast<int>(arm);
@@ -108,16 +106,16 @@ class BlockOrderer {
   void AddArm(Arm& arm, Value last, Steps& steps) {
     const size_t first_placed = placed_.size();
     CodeStep branch = {arm.condition, arm.runs_when};
-    int cost = 0;
     for (Value value : std::exchange(arm.waiting, {})) {
       const auto is_unplaced = [&](Value operand) { return unplaced_.contains(operand); };
       if (is_unplaced(last) || std::ranges::none_of(ops_[value].operands, is_unplaced)) {
         Add(value, branch.body);
-        cost += OperationCost(ops_[value].opcode);
       } else {
         arm.waiting.push_back(value);
       }
     }
+    int cost = 0;
+    for (size_t i = first_placed; i < placed_.size(); ++i) cost += OperationCost(ops_[placed_[i]].opcode);
     if (cost < kMinSkippedCost) return void(std::ranges::move(branch.body, std::back_inserter(steps)));
     for (size_t i = first_placed; i < placed_.size(); ++i) {
       if (users_[placed_[i]] > 0) branch.results.push_back(placed_[i]);

@@ -81,6 +81,11 @@ TEST_F(SelectArms, WorkWaitsForItsOperands) {
   EXPECT_EQ(Order(), "if(log sine)2 select add select");
 }
 
+TEST_F(SelectArms, ACheapArmKeepsItsBranchAroundACostlyOne) {
+  Store(b_.Select(p_, x_, b_.Select(q_, x_, Of(kSin, Of(kTan, x_)))));
+  EXPECT_EQ(Order(), "unless(unless(tan sine)1 select)1 select");
+}
+
 TEST_F(SelectArms, BranchesNest) {
   const Value shared = Of(kLog, x_);
   const Value inner = b_.Select(q_, shared, Of(kSin, Of(kTan, shared)));

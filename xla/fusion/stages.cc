@@ -340,6 +340,13 @@ class StageFinder {
 
 }  // namespace
 
+bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstruction& root) const {
+  constexpr int64_t kMinElementsForOwnLoops = 1 << 15;
+  if (!root.Is(HloOpcode::kScatter) || value.shape().elements() < kMinElementsForOwnLoops) return true;
+  return !(value.Is(HloOpcode::kGather) || HasTrait(value.opcode(), kCostly)) || Product(WindowOfScatter(root)) > 1 ||
+         !root.ints(Attr::kOperandBatchingDims).empty();
+}
+
 bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {
   return !recomputation.is_spread && !recomputation.is_stored &&
          (recomputation.evaluations <= static_cast<double>(recomputation.value.shape().elements()) ||

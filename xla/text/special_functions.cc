@@ -33,19 +33,25 @@ Term InSingleOrDouble(Term (*function)(Term), Term x) {
   return Convert(function(Convert(x, x.type() == F64 ? F64 : F32)), x.type());
 }
 
-// erfc(a) = exp(-a²) p(a) / (1 + 2a), where p stays between 1 and 1.3 and is smooth in 1 / (a + kCentre).
+// erfc(a) = exp(-a²) r (1 + (1 - r) g(a)), where r = 1 / (1 + 2a), and g is small and smooth in 1 / (a + kCentre).
 Term WideErfc(Term x) {
   constexpr double kCentre = 4;
+  constexpr Real kLog2e = std::numbers::log2e_v<Real>;
   const double zero_from = x.type() == F32 ? 11 : 28;
-  const Term a = Min(Abs(x), zero_from);
-  const auto p = [](Real u) {
+  const Term a = Min(Abs(x), zero_from), twice = a + a;
+  const auto g = [](Real u) {
     const Real a = kCentre * u / (1 - u);
-    return std::erfc(a) * std::exp(a * a) * (1 + 2 * a);
+    return (std::erfc(a) * std::exp(a * a) * (1 + 2 * a) - 1) * (1 + 2 * a) / (2 * a);
   };
-  const Term scaled = Approximate(p, 0, zero_from / (zero_from + kCentre), a / (a + kCentre)) / Fma(a, 2, 1);
-  // The exponential would magnify the rounding of a², so what was lost is put back.
-  const Term square = a * a;
-  const Term tail = Fma(scaled, Fma(-a, a, square), scaled) * Exp(-square);
+  const Term r = 1 / (twice + 1);
+  const Term excess = Fma(twice * r, Approximate(g, 0, zero_from / (zero_from + kCentre), a / (a + kCentre)), Fma(-twice, r, 1) - r);
+  // The exponential would magnify the roundings of its argument, so what they lost is put back.
+  const double log2e = x.type() == F32 ? static_cast<float>(kLog2e) : static_cast<double>(kLog2e);
+  const Term square = a * a, exponent = square * -log2e;
+  const Term lost = Fma(Fma(square, -log2e, -exponent), std::numbers::ln2,
+                        Fma(square, static_cast<double>((log2e - kLog2e) / kLog2e), Fma(-a, a, square)));
+  const Term power = formula::Apply(HloOpcode::kExp2, {exponent});
+  const Term tail = Fma(power, r, power * (r * Fma(excess, lost, excess + lost)));
   return Select(x < 0, 2 - tail, tail);
 }
 
@@ -101,11 +107,18 @@ Term WideBesselI1e(Term x) {
   return Select(a <= kLargeFrom, small, Select(x < 0, -large, large));
 }
 
-// `function` of z in [1/2, kAsymptoticFrom]. The variable z / (z + 2) keeps the poles at z <= 0 far away.
+// `function` of z in [1/2, kAsymptoticFrom]. The variable (z - 2) / (z + 2) keeps the poles at z <= 0 far away, and
+// its roundings small.
 Term ApproximateBetweenPoleAndTail(absl::FunctionRef<Real(Real)> function, Term z) {
-  const auto variable = [](auto z) { return z / (z + 2); };
-  return Approximate([&](Real u) { return function(2 * u / (1 - u)); }, variable(0.5), variable(kAsymptoticFrom),
+  const auto variable = [](auto z) { return (z - 2) / (z + 2); };
+  return Approximate([&](Real u) { return function(2 * (1 + u) / (1 - u)); }, variable(0.5), variable(kAsymptoticFrom),
                      variable(z));
+}
+
+// x (high + low) / divisor, with little more than one rounding.
+Term TimesQuotient(Term x, Term high, Term low, Term divisor) {
+  const Term inverse = 1 / divisor, quotient = high * inverse;
+  return Fma(x, quotient, x * ((Fma(-quotient, divisor, high) + low) * inverse));
 }
 
 // The sum of B(2k) / divisor(2k) / z^(2k - 2) for k from 1, at z >= kAsymptoticFrom.
@@ -127,7 +140,8 @@ Term WideLgamma(Term x) {
   // With the zeros at 1 and 2 as factors, the error near them is relative.
   const Term less_one = Select(is_near_zero, x, a - 1);
   const auto without_zeros = [](Real z) { return std::log(std::tgamma(z)) / ((z - 1) * (z - 2)) * (z + 1); };
-  const Term small = ApproximateBetweenPoleAndTail(without_zeros, z) * (less_one * (less_one - 1) / (z + 1));
+  const Term zeros = less_one * (less_one - 1);
+  const Term small = TimesQuotient(ApproximateBetweenPoleAndTail(without_zeros, z), zeros, Fma(less_one, less_one - 1, -zeros), z + 1);
   const Term inverse = 1 / z;
   const Term rest =
       Fma(BernoulliSeries(inverse, [](int n) { return n * (n - 1); }), inverse, (std::log(2 * kPi) - 1) / 2);
@@ -156,9 +170,8 @@ Term WideDigamma(Term x) {
   const Term is_reflected = x <= -0.5;
   const Term z = Select(is_near_zero, x + 1, Select(is_reflected, 1 - x, x));
   const double zero_high = x.type() == F32 ? static_cast<float>(kZero) : static_cast<double>(kZero);
-  const Term from_zero = z - zero_high - static_cast<double>(kZero - zero_high);
   const auto without_zero = [](Real z) { return RealDigamma(z) / (z - kZero) * z; };
-  const Term small = ApproximateBetweenPoleAndTail(without_zero, z) * (from_zero / z);
+  const Term small = TimesQuotient(ApproximateBetweenPoleAndTail(without_zero, z), z - zero_high, Like(z, static_cast<double>(zero_high - kZero)), z);
   const Term inverse = 1 / z;
   const Term large = Log(z) - Fma(BernoulliSeries(inverse, [](int n) { return n; }), inverse, 0.5) * inverse;
   const Term core = Select(z < kAsymptoticFrom, small, large);

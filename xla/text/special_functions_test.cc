@@ -107,7 +107,7 @@ Real BesselI1e(Real x) {
   return x * sum / kSteps;
 }
 
-constexpr double kUlps = 8;
+constexpr double kUlps = 4;
 
 TEST(SpecialFunctions, Erfc) {
   for (const Points& points : {Spread(-6, 10), Spread(9, 28), Spread(1e-30, 1, true)}) {

@@ -37,6 +37,7 @@ constexpr size_t kPiecesInGroup = 32;
 class FuseByCost : public loops::FusionRules {
  public:
   bool PartitionsLoops() const override { return false; }
+  bool MayShareLoops(const HloInstruction&, const HloInstruction&) const override { return true; }
   explicit FuseByCost(bool may_duplicate) : may_duplicate_(may_duplicate) {}
 
   bool ShouldRecompute(const loops::Recomputation& recomputation) const override {

@@ -42,6 +42,7 @@ class FuseEverything : public loops::FusionRules {
  public:
   bool PartitionsLoops() const override { return false; }
   bool ShouldRecompute(const loops::Recomputation&) const override { return true; }
+  bool MayShareLoops(const HloInstruction&, const HloInstruction&) const override { return true; }
   bool JoinsUnrelated(const loops::Stage&) const override { return true; }
   std::optional<size_t> MaxBuffers() const override { return kMaxOperandsAndOutputsPerFusion; }
 };
