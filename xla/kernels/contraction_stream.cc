@@ -11,30 +11,35 @@ namespace xla::kernels::contraction {
 namespace {
 
 constexpr int64_t kMinRunBytes = 8 << 10;  // Of a row in one task. Shorter ones slow the hardware's prefetcher down.
-constexpr int64_t kMinBytesPerSum = 192;   // That a task reads for each sum, which it must clear and merge.
+// What a task reads for each sum, which it must clear and merge: usually, and at least if tasks would be few.
+constexpr int64_t kBytesPerSum = 768;
+constexpr int64_t kMinBytesPerSum = 192;
+constexpr int64_t kFewTasks = 8;
 constexpr int64_t kMinTaskBytes = 64 << 10;
 constexpr int64_t kMergedTogether = 1024;
 
 class StreamedProduct {
  public:
-  explicit StreamedProduct(const Product& product)
+  StreamedProduct(const Product& product, int64_t threads)
       : kernel_(product.kernel),
         product_(product),
         word_bytes_(product.c.element_bytes()),
         rows_(Count(product.rows)),
         column_(product.columns[0]) {
     const int64_t bytes = product.b.element_bytes();
-    blocks_ = std::bit_floor<uint64_t>(std::max<int64_t>(1, column_.size * bytes / kMinRunBytes));
-    block_columns_ = PieceSize(column_.size, blocks_, kernel_.stream_columns);
-    // The last block must fill a step.
-    while (FloorMod(column_.size - 1, block_columns_) + 1 < kernel_.stream_columns)
-      block_columns_ += kernel_.stream_columns;
-    blocks_ = CeilDiv(column_.size, block_columns_);
-    const int64_t depth = std::max(kMinBytesPerSum * rows_, kMinTaskBytes / block_columns_) / bytes;
-    const int64_t parts = std::max<int64_t>(std::bit_floor<uint64_t>(product.depth_count / depth),
-                                            CeilDiv(product.depth_count, kMaxBlockDepth));
+    CutColumns(
+        static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(1, column_.size * bytes / kMinRunBytes))));
+    const auto parts_for = [&](int64_t bytes_per_sum) -> int64_t {
+      return std::bit_floor<uint64_t>(product.depth_count * bytes /
+                                      std::max(bytes_per_sum * rows_, kMinTaskBytes / block_columns_));
+    };
+    const int64_t parts = std::max(
+        {parts_for(kBytesPerSum), std::min(parts_for(kMinBytesPerSum), kFewTasks / (Count(product.batch) * blocks_)),
+         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(product.depth_count, kMaxBlockDepth)))});
     part_depth_ = PieceSize(product.depth_count, parts, kStreamDepth);
     parts_ = CeilDiv(product.depth_count, part_depth_);
+    // Unlike the depth, the columns can be cut for the threads without changing a bit.
+    CutColumns(std::max(blocks_, threads / (Count(product.batch) * parts_)));
     // Rows of sums that are a multiple of a page apart would crowd one set of the cache.
     sums_step_ = RoundUp(block_columns_, 2 * kDepthUnit) + kDepthUnit;
   }
@@ -56,6 +61,14 @@ class StreamedProduct {
   }
 
  private:
+  void CutColumns(int64_t blocks) {
+    block_columns_ = PieceSize(column_.size, blocks, kernel_.stream_columns);
+    // The last block must fill a step.
+    while (FloorMod(column_.size - 1, block_columns_) + 1 < kernel_.stream_columns)
+      block_columns_ += kernel_.stream_columns;
+    blocks_ = CeilDiv(column_.size, block_columns_);
+  }
+
   static Offsets OffsetsAt(const Axes& axes, int64_t position) {
     Offsets found;
     ForPositions(axes, position, 1, [&](int64_t, Offsets offsets) { found = offsets; });
@@ -125,7 +138,7 @@ class StreamedProduct {
 }  // namespace
 
 absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles) {
-  return StreamedProduct(product).Run(context, cycles);
+  return StreamedProduct(product, context.ThreadsFor(cycles)).Run(context, cycles);
 }
 
 }  // namespace xla::kernels::contraction

@@ -25,6 +25,7 @@ constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 constexpr int64_t kMaxInlineRows = 16;
 constexpr int64_t kMinIntegerExtent = 12;
 constexpr int64_t kMinStreamedColumns = 256;
+constexpr int64_t kCachesInStreamedMatrix = 8;
 constexpr int64_t kMaxExpandedTaps = 25;
 // Along each side of a reduce. Generated code does as well on less, and fuses with what is around it.
 constexpr int64_t kMinExtentOfReduce = 32;
@@ -216,7 +217,7 @@ IntSpan SummedDims(const HloInstruction& dot, int side) {
 
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
 // Generated code does as well on other layouts, and fuses with what computes the matrix.
-bool IsWorthStreaming(const HloInstruction& dot, int side, const Machine& machine) {
+bool IsWorthStreaming(const HloInstruction& dot, int side, const Surroundings& where) {
   const HloInstruction* matrix = dot.operand(side);
   const Ints free = FreeDims(dot, side);
   if (BitWidth(dot.type()) == 64 && !IsFloat(dot.type())) return false;
@@ -224,7 +225,9 @@ bool IsWorthStreaming(const HloInstruction& dot, int side, const Machine& machin
   if (const HloInstruction* narrow = NarrowOperandOf(*matrix)) matrix = narrow;
   const int64_t bytes = matrix->shape().bytes() / Product(Pick(dot.operand(side)->dims(), BatchDims(dot, side)));
   while (matrix->Is(kReshape) || matrix->Is(kBitcastConvert) || matrix->Is(kDynamicSlice)) matrix = matrix->operand(0);
-  return bytes >= machine.level2_bytes && (matrix->Is(kParameter) || matrix->Is(kConstant) || SlotRead(*matrix) >= 0);
+  // In a loop, a small one stays in the threads' own caches.
+  return bytes >= where.machine.level2_bytes * (where.is_in_loop ? kCachesInStreamedMatrix : 1) &&
+         (matrix->Is(kParameter) || matrix->Is(kConstant) || SlotRead(*matrix) >= 0);
 }
 
 }  // namespace
@@ -239,7 +242,7 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (!x.Is(kDot)) return false;
   const int64_t m = Product(Pick(x.operand(0)->dims(), FreeDims(x, 0))),
                 n = Product(Pick(x.operand(1)->dims(), FreeDims(x, 1))), k = DepthOf(x);
-  if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where.machine);
+  if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where);
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;

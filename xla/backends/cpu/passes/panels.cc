@@ -1,11 +1,14 @@
 #include "xla/backends/cpu/passes/panels.h"
 
 #include <algorithm>
+#include <new>
+#include <utility>
 #include <vector>
 
 #include "xla/analysis/loop_analysis.h"
 #include "xla/analysis/match.h"
 #include "xla/emit/make.h"
+#include "xla/evaluator/evaluator.h"
 #include "xla/kernels/contraction.h"
 #include "xla/passes/callee_editing.h"
 #include "xla/passes/rewriter.h"
@@ -19,13 +22,30 @@ using formula::Term;
 constexpr int64_t kMaxPackedBytes = 32 << 20;
 constexpr int64_t kMinTrips = 4;
 // Fewer rows are streamed past the matrix as it is, and more repay packing by themselves.
-constexpr int64_t kMinRowsOnEachTrip = 4;
-constexpr int64_t kMaxRowsOnEachTrip = 256;
+constexpr int64_t kMinRows = 4;
+constexpr int64_t kMaxRows = 256;
 
 constexpr Attr kBatchDims[] = {Attr::kLhsBatchDims, Attr::kRhsBatchDims};
 constexpr Attr kSummedDims[] = {Attr::kLhsContractingDims, Attr::kRhsContractingDims};
 
 Ints FreeExtents(const HloInstruction& dot, int side) { return Pick(dot.operand(side)->dims(), FreeDims(dot, side)); }
+
+// Of a few rearrangements of a constant.
+Literal ValueOf(const HloInstruction& x) {
+  if (x.Is(kConstant)) return x.literal();
+  std::vector<Literal> operands;
+  for (const HloInstruction* operand : x.operands()) operands.push_back(ValueOf(*operand));
+  absl::StatusOr<Literal> value = EvaluateInstruction(x, operands);
+  if (!value.ok()) throw std::bad_alloc();  // Nothing else can fail, and the driver reports it.
+  return *std::move(value);
+}
+
+// Whether a dot's second operand is best packed before it runs.
+bool GainsFromPanels(const HloInstruction& x, const Machine& machine) {
+  if (!IsKernelDot(x, {machine, /*is_in_loop=*/true}) || !CanPack(x, 1, machine)) return false;
+  const int64_t rows = Product(FreeExtents(x, 0));
+  return rows >= kMinRows && rows <= kMaxRows;
+}
 
 // Returns null if the loop has nothing to pack.
 HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine& machine) {
@@ -36,11 +56,8 @@ HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine
   for (int64_t slot = 0; slot < std::ssize(initial); ++slot) state.Redirect(slot, state.Pass(initial[slot]));
   absl::flat_hash_map<const HloInstruction*, int64_t> slots;  // Of the panels, by dot.
   for (const HloInstruction* x : body.instructions()) {
-    if (!IsKernelDot(*x, {machine, /*is_in_loop=*/true}) || !CanPack(*x, 1, machine)) continue;
-    const int64_t slot = SlotRead(*x->operand(1));
-    const int64_t rows = Product(FreeExtents(*x, 0));
-    if (slot >= 0 && IsInvariant(loop, slot) && rows >= kMinRowsOnEachTrip && rows <= kMaxRowsOnEachTrip)
-      slots[x] = state.Pass(PackPanels(e, *x, 1, initial[slot], machine));
+    const int64_t slot = GainsFromPanels(*x, machine) ? SlotRead(*x->operand(1)) : -1;
+    if (slot >= 0 && IsInvariant(loop, slot)) slots[x] = state.Pass(PackPanels(e, *x, 1, initial[slot], machine));
   }
   if (slots.empty()) return nullptr;
 
@@ -78,7 +95,8 @@ HloInstruction* PackPanels(Emitter& e, const HloInstruction& dot, int side, HloI
   x = Reshape(x, Joined(outer_dims, {CeilDiv(columns, width), width}));
   Ints order = Sequence(rank + 2);
   std::rotate(order.begin() + std::ssize(dot.ints(kBatchDims[side])), order.end() - 2, order.end() - 1);
-  return MakeTranspose(e, x.get(), order);
+  HloInstruction* panels = MakeTranspose(e, x.get(), order);
+  return operand->Is(kConstant) ? MakeConstant(e, ValueOf(*panels)) : panels;
 }
 
 HloInstruction* DotWithPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* other,
@@ -102,6 +120,29 @@ HloInstruction* WithoutPanels(Emitter& e, const HloInstruction& dot, int side, H
   if (side == 0)
     std::rotate(order.begin() + std::ssize(dot.ints(kBatchDims[0])), order.end() - std::ssize(free), order.end());
   return MakeTranspose(e, x.get(), order);
+}
+
+Pass PackConstantMatrices(const Machine& machine) {
+  return {"pack-constant-matrices", [machine](HloModule& module) {
+            bool changed = false;
+            const auto gains = [&](const HloInstruction* x) {
+              return x->Is(kDot) && x->operand(1)->Is(kConstant) && GainsFromPanels(*x, machine);
+            };
+            for (HloComputation* computation : ControlFlowComputations(module)) {
+              if (std::ranges::none_of(computation->instructions(), gains)) continue;
+              const std::vector<Instructions> users = computation->Users();
+              InstructionSet dots;
+              for (const HloInstruction* x : computation->instructions()) {
+                if (gains(x) && users[x->operand(1)->id()].size() == 1) dots.insert(x);
+              }
+              changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
+                if (!dots.contains(&x)) return nullptr;
+                return WithoutPanels(e, x, 1,
+                                     DotWithPanels(e, x, 1, x.operand(0), PackPanels(e, x, 1, x.operand(1), machine)));
+              });
+            }
+            return changed;
+          }};
 }
 
 Pass PackInvariantMatrices(const Machine& machine) {

@@ -9,7 +9,8 @@ namespace xla::cpu {
 // Whether the operand of a dot can be packed, and is so small that a copy does no harm.
 bool CanPack(const HloInstruction& dot, int side, const Machine& machine);
 
-// `operand`, which is like the dot's own, as [batch..., panels, summed..., columns of a panel].
+// `operand`, which is like the dot's own, as [batch..., panels, summed..., columns of a panel]. A constant is
+// packed now.
 HloInstruction* PackPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* operand,
                            const Machine& machine);
 
@@ -21,5 +22,7 @@ HloInstruction* WithoutPanels(Emitter& e, const HloInstruction& dot, int side, H
 
 // Does so, before a loop, for the matrices that it does not change.
 Pass PackInvariantMatrices(const Machine& machine);
+// Does so for the constants that only one product reads.
+Pass PackConstantMatrices(const Machine& machine);
 
 }  // namespace xla::cpu

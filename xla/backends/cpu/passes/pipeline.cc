@@ -44,8 +44,9 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target), TileProducts(target),
-            NoteTripCounts(), RewriteLibraryCalls(target), ExpandDots(), TileBatchedLoops(target.level1_bytes),
-            SplitLongReductions(), WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
+            PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target), ExpandDots(),
+            TileBatchedLoops(target.level1_bytes), SplitLongReductions(),
+            WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.

@@ -66,6 +66,17 @@ struct Facts {
       cost.push_back(std::min(total, kMaxFormulaCost + 1));
       is_product.push_back(x->Is(kConvolution) || IsKernelDot(*x, where));
     }
+    is_used_up.resize(computation.size());
+    for (int id = computation.size() - 1; id >= 0; --id) {
+      const HloInstruction& x = *instructions[id];
+      is_used_up[id] = &x != computation.root() && x.shape().IsArray() &&
+                       std::ranges::all_of(users[id], [&](const HloInstruction* user) {
+                         if (user->IsElementwise() || IsRearranged(*user))
+                           return static_cast<bool>(is_used_up[user->id()]);
+                         return (user->Is(kDot) || user->Is(kReduce)) &&
+                                user->shape().bytes() <= x.shape().elements() * ByteWidth(F32) / 2;
+                       });
+    }
   }
 
   // Whether it can be computed from far smaller arrays.
@@ -74,7 +85,7 @@ struct Facts {
   }
   bool IsFormula(const HloInstruction& x) const { return IsExpansion(x) && cost[x.id()] <= kMaxFormulaCost; }
   bool IsRematerialized(const HloInstruction& x) const {
-    return IsExpansion(x) && x.shape().elements() >= huge_bytes / ByteWidth(F32);
+    return IsExpansion(x) && is_used_up[x.id()] && x.shape().elements() >= huge_bytes / ByteWidth(F32);
   }
 
   InstructionSpan instructions;
@@ -82,8 +93,9 @@ struct Facts {
   std::vector<bool> is_claimed;  // Whether it is a member of an earlier region.
   int64_t huge_bytes;
   std::vector<bool> is_product;
-  Ints source_elements;   // The largest of the arrays that it would be computed from.
-  std::vector<int> cost;  // Of computing an element from those.
+  std::vector<bool> is_used_up;  // Whether all that is made of it ends in far smaller products and reductions.
+  Ints source_elements;          // The largest of the arrays that it would be computed from.
+  std::vector<int> cost;         // Of computing an element from those.
 };
 
 // Grows the region of one anchor, for one choice of dimensions to cut.
@@ -247,6 +259,7 @@ class RegionGrower {
   }
 
   int Add(Node node) {
+    node.is_rematerialized = node.is_wide && facts_.IsRematerialized(*node.x);
     region_.nodes.push_back(std::move(node));
     return static_cast<int>(region_.nodes.size()) - 1;
   }
@@ -333,7 +346,7 @@ class RegionFinder {
     if (!region) return std::nullopt;
     std::map<int, Labels> seeds;
     for (const Node& node : region->nodes) {
-      if (node.is_wide && !node.is_member && !node.is_input && !node.is_formula && facts_.IsRematerialized(*node.x))
+      if (!node.is_member && !node.is_input && !node.is_formula && node.is_rematerialized)
         seeds.emplace(node.x->id(), node.labels);
     }
     return seeds.empty() ? region : RegionGrower(facts_, anchor, floor_, std::move(seeds)).Run(dims);
@@ -354,11 +367,8 @@ class RegionFinder {
       const bool is_product = facts_.is_product[node.x->id()],
                  is_view = IsRearranged(*node.x) && !node.x->Is(kBroadcast);
       const auto is_outside = [&](const HloInstruction* user) { return !inside.contains(user); };
-      if (node.x == root_ || std::ranges::any_of(facts_.users[node.x->id()], [&](const HloInstruction* user) {
-            return is_outside(user) && (user == root_ || !facts_.IsRematerialized(*node.x));
-          })) {
+      if (node.x == root_ || (!node.is_rematerialized && std::ranges::any_of(facts_.users[node.x->id()], is_outside)))
         escapes[i] = true;
-      }
       const bool passes_on = is_view || (is_stored[i] && NarrowOperandOf(*node.x));
       for (const int operand : node.operands) {
         is_stored[operand] = is_stored[operand] || is_product || (passes_on && is_stored[i]);
@@ -480,6 +490,7 @@ class RegionFinder {
 }  // namespace
 
 bool Region::IsMadeOutside(const Node& node) const {
+  if (node.is_rematerialized) return true;
   return IsRearranged(*node.x) && !(node.x->Is(kTranspose) && !node.is_wide && nodes[node.operands[0]].x->Is(kDot));
 }
 

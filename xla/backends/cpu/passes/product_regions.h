@@ -28,14 +28,15 @@ struct Region {
     bool is_input = false;   // Whether it is a part of an array from outside.
     bool is_member = false;  // Whether it follows from the anchor, so that the rest can have it only from the region.
     bool is_wide = false;
-    bool is_formula = false;  // Whether it is made of small arrays and positions, by a few cheap operations.
+    bool is_rematerialized = false;  // Whether whoever needs it had better compute it again than have it stored.
+    bool is_formula = false;         // Whether it is made of small arrays and positions, by a few cheap operations.
   };
   struct Cut {
     int64_t label, extent, block;
   };
 
   // Whether the rest of the computation, if it needs a member, makes it of the member's operand. A view costs nothing
-  // there, unless a product can write it.
+  // there, unless a product can write it. What is rematerialized becomes part of another region.
   bool IsMadeOutside(const Node& node) const;
 
   std::vector<Node> nodes;        // Operands first.

@@ -24,6 +24,8 @@ using Node = Region::Node;
 
 // Tiles that add to the same results are shared among tasks, each with results of its own, until there are this many.
 constexpr int64_t kWantedTasks = 8;
+// The regions of one round do not interleave, so others may be left for the next.
+constexpr int kMaxRounds = 6;
 
 // Blocks of one size along one of the anchor's dimensions.
 struct Blocks {
@@ -488,8 +490,11 @@ Pass TileProducts(const Machine& machine) {
             bool changed = false;
             for (HloComputation* computation : ControlFlowComputations(module)) {
               const auto is_product = [](const HloInstruction* x) { return x->Is(kDot) || x->Is(kConvolution); };
-              if (std::ranges::any_of(computation->instructions(), is_product))
-                changed |= TileProductsIn(module, *computation, {machine});
+              for (int round = 0; round < kMaxRounds && std::ranges::any_of(computation->instructions(), is_product) &&
+                                  TileProductsIn(module, *computation, {machine});
+                   ++round) {
+                changed = true;
+              }
             }
             if (changed) module.RemoveDeadComputations();
             return changed;

@@ -12,6 +12,7 @@
 #include "xla/backends/cpu/passes/panels.h"
 #include "xla/backends/cpu/passes/pipeline.h"
 #include "xla/emit/emitter.h"
+#include "xla/emit/make.h"
 #include "xla/testing/hlo_test_base.h"
 #include "xla/testing/pass_test_base.h"
 #include "xla/testing/random_program.h"
@@ -100,6 +101,20 @@ TEST(TileProducts, AGradientComputesTheScoresAgain) {
   EXPECT_EQ(CountWith(*module, Attr::kOutputAliases), 2);
 }
 
+TEST(TileProducts, LateAndInterleavedUsersComputeTheScoresAgain) {
+  const std::unique_ptr<HloModule> module = Tiled(R"(
+    x = f64[200,4] parameter(0)
+    scores = f64[200,200] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+    first = cosine(scores)
+    y = f64[200,4] dot(first, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    more = f64[200,200] dot(y, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+    second = tanh(more)
+    z = f64[200,4] dot(second, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    u = f64[200,4] dot(first, z), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+    v = f64[200,4] dot(second, u), lhs_contracting_dims={0}, rhs_contracting_dims={0})");
+  EXPECT_LE(LargestArray(*module), 64 * 200);
+}
+
 TEST(TileProducts, WeightsAreDequantisedATileAtATime) {
   const std::unique_ptr<HloModule> module = Tiled(R"(
     x = f64[4,200] parameter(0)
@@ -156,6 +171,19 @@ TEST(PackInvariantMatrices, PacksBeforeTheLoopAndAddsInPlace) {
                 {.values = RandomValues::kSmallWhole, .seeds = 1, .tolerance = ErrorSpec()});
   EXPECT_EQ(module->entry_computation()->root()->operand(0)->shape().tuple_shapes().back(), Shape(F32, {3, 20, 8}));
   EXPECT_EQ(CountWith(*module, Attr::kOutputAliases), 1);
+}
+
+TEST(PackConstantMatrices, PacksAtCompileTime) {
+  const std::unique_ptr<HloModule> module = ParseEntryOrDie(R"(
+    x = f32[19,30] parameter(0))");
+  Emitter e(*module, *module->entry_computation());
+  HloInstruction* weights = MakeConstant(e, RandomLiteral(Shape(F32, {21, 30}), /*seed=*/1, RandomValues::kSmallWhole));
+  e.computation().set_root(
+      e.Make(kDot, Shape(F32, {19, 21}), {e.computation().parameter(0), weights},
+             Attributes().SetInts(Attr::kLhsContractingDims, {1}).SetInts(Attr::kRhsContractingDims, {1})));
+  EXPECT_TRUE(RunAndCompare({PackConstantMatrices(CpuMachines()[0])}, *module, {.values = RandomValues::kSmallWhole}));
+  EXPECT_EQ(LargestArray(*module), 3 * 30 * 8);
+  EXPECT_EQ(CountInstructions(*module, kTranspose) + CountInstructions(*module, kPad), 0);
 }
 
 // Only the results that all correct backends give exactly are kept.
