@@ -21,6 +21,9 @@ constexpr int64_t kMaxInnerProductColumns = 24;
 constexpr int64_t kMaxStreamedRows = 16;
 // A result of up to this many elements is too small to share among threads, so its sums are cut into parts.
 constexpr int64_t kMaxElementsForSplitSums = 4096;
+// So are those of a larger one, if its parts together are this many times smaller than the larger operand. Each thread
+// then reads its own rows of both operands, from end to end.
+constexpr int64_t kMinTermsPerPartialSum = 8;
 constexpr int64_t kMinPartDepth = 1024;
 constexpr int64_t kMaxParts = 16;
 constexpr double kNever = std::numeric_limits<double>::infinity();
@@ -87,12 +90,11 @@ double StreamCycles(const Product& product, const Machine& machine) {
   const Axis column = Innermost(product.columns);
   const int64_t rows = Count(product.rows), row_bytes = column.size * product.b.element_bytes();
   if (!kernel.stream[static_cast<int>(product.b.element)] || rows > kMaxStreamedRows || product.columns.size() != 1 ||
-      column.b != 1 || column.size < 4 * kernel.stream_columns ||
-      product.depth_count * row_bytes <= machine.level1_bytes) {
+      column.b != 1 || column.size < 2 * kStreamColumns || product.depth_count * row_bytes <= machine.level1_bytes) {
     return kNever;
   }
-  const double vectors = static_cast<double>(RoundUp(column.size, kernel.stream_columns)) / kernel.lanes;
-  return vectors * (product.depth_count * (0.55 * rows / kernel.group + 1) + 4 * rows);
+  const double vectors = static_cast<double>(RoundUp(column.size, kStreamColumns)) / kernel.lanes;
+  return vectors * (product.depth_count * (0.5 * rows / kernel.group + 1.25) + 4 * rows);
 }
 
 // A line loads both factors of every product, a vector or an element at a time.
@@ -207,13 +209,13 @@ absl::Status MultiplyInParts(const Context& context, const Product& product, Met
   Scratch scratch(parts * elements * bytes);
   RETURN_IF_ERROR(scratch.status());
   std::byte* results = scratch.Take<std::byte>(parts * elements * bytes);
-  RETURN_IF_ERROR(context.TryEachRange(parts, method.cycles, [&](int64_t begin, int64_t end) {
+  RETURN_IF_ERROR(context.TryEachJob(parts, method.cycles, [&](const Context& share, int64_t begin, int64_t end) {
     Product part = dense;
     for (int64_t i = begin; i < end; ++i) {
       part.first_depth = i * part_depth;
       part.depth_count = std::min(part_depth, product.depth_count - part.first_depth);
       part.c.data = results + i * elements * bytes;
-      RETURN_IF_ERROR(Multiply(context.OneThread(), part, method));
+      RETURN_IF_ERROR(Multiply(share, part, {method.kind, method.cycles / static_cast<double>(parts)}));
     }
     return absl::OkStatus();
   }));
@@ -287,10 +289,12 @@ absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes&
   }
   const Method method = ChooseMethod(product, *context.machine);
   const int64_t parts = std::min<int64_t>(kMaxParts, std::bit_floor<uint64_t>(product.depth_count / kMinPartDepth));
+  const int64_t rows = Count(product.rows), columns = Count(product.columns);
+  const bool is_deep =
+      parts * std::min(rows, columns) * kMinTermsPerPartialSum <= product.depth_count && Count(product.batch) == 1;
   if (parts > 1 && method.kind != Method::kStream &&
-      Count(product.batch) * Count(product.rows) * Count(product.columns) <= kMaxElementsForSplitSums) {
+      (is_deep || Count(product.batch) * rows * columns <= kMaxElementsForSplitSums))
     return MultiplyInParts(context, product, method, parts);
-  }
   return Multiply(context, product, method);
 }
 

@@ -81,6 +81,8 @@ class TiledProduct {
   void ChooseTasks(int64_t min_column_blocks) {
     // What packing a column and fetching a row cost, in multiply-adds of a whole tile row or column.
     constexpr int64_t kPackingRows = 8;
+    // Threads that write parts of one row also take cache lines from each other, which a shallow product feels.
+    constexpr int64_t kSharingProducts = 4096;
     const int64_t fetching_columns = kernel_.lanes;
     const int64_t threads = context_.ThreadsFor(cycles_);
     block_columns_ = PieceSize(columns_, min_column_blocks, kernel_.panel_columns);
@@ -92,7 +94,9 @@ class TiledProduct {
       for (const int64_t ranges : {int64_t{1}, std::max<int64_t>(1, threads / tasks), threads}) {
         const int64_t rows = PieceSize(rows_, ranges, kTileRows);
         const double time = static_cast<double>(CeilDiv(tasks * CeilDiv(rows_, rows), threads)) *
-                            (std::min(rows, rows_) + kPackingRows) * (std::min(columns, columns_) + fetching_columns);
+                            (std::min(rows, rows_) + kPackingRows) *
+                            (std::min(columns, columns_) + fetching_columns +
+                             (ranges < threads && blocks > 1 ? kSharingProducts / product_.depth_count : 0));
         if (time >= best) continue;
         best = time;
         block_columns_ = columns;

@@ -34,9 +34,9 @@ XLA_INLINE void CopyWidened(const S* from, T* to) {
   hn::StoreU(LoadWidened(one, from), one, to);
 }
 
-// The words that hold row(0), row(1) and so on.
+// Stores the words that hold row(0), row(1) and so on.
 template <typename F, typename Row>
-XLA_INLINE auto JoinRows(Row row) {
+XLA_INLINE void StoreWords(Row row, typename F::Word* to) {
   constexpr auto d = kTag<Wide<F>>;
   Vector<Wide<F>> words = row(0);
   if constexpr (F::kGroup > 1) {
@@ -51,12 +51,7 @@ XLA_INLINE auto JoinRows(Row row) {
       words = hn::Xor(words, hn::Set(d, static_cast<int32_t>(F::kBias)));
     }
   }
-  return hn::BitCast(kTag<typename F::Word>, words);
-}
-
-template <typename F, typename Row>
-XLA_INLINE void StoreWords(Row row, typename F::Word* to) {
-  hn::StoreU(JoinRows<F>(row), kTag<typename F::Word>, to);
+  hn::StoreU(hn::BitCast(kTag<typename F::Word>, words), kTag<typename F::Word>, to);
 }
 
 // Packs one vector of columns, of which `count` exist, from any places and from the depth `k` on.

@@ -97,7 +97,7 @@ struct Product {
 // Sets the results to zero. For Simplified axes, which may be empty.
 void ClearResults(Axes axes, Array<std::byte> c);
 
-// For a few rows, and one axis of columns that is contiguous in b and fills a step of the microkernel's.
+// For a few rows, and one axis of columns that is contiguous in b and has at least kStreamColumns.
 absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles);
 
 // Multiplies by register tiles, whose vectors lie along the columns or along the depth. `cycles` is an estimate.

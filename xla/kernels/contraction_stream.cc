@@ -41,7 +41,7 @@ class StreamedProduct {
     // Unlike the depth, the columns can be cut for the threads without changing a bit.
     CutColumns(std::max(blocks_, threads / (Count(product.batch) * parts_)));
     // Rows of sums that are a multiple of a page apart would crowd one set of the cache.
-    sums_step_ = RoundUp(block_columns_, 2 * kDepthUnit) + kDepthUnit;
+    sums_step_ = block_columns_ + kDepthUnit;
   }
 
   absl::Status Run(const Context& context, double cycles) const {
@@ -62,10 +62,9 @@ class StreamedProduct {
 
  private:
   void CutColumns(int64_t blocks) {
-    block_columns_ = PieceSize(column_.size, blocks, kernel_.stream_columns);
+    block_columns_ = PieceSize(column_.size, blocks, kStreamColumns);
     // The last block must fill a step.
-    while (FloorMod(column_.size - 1, block_columns_) + 1 < kernel_.stream_columns)
-      block_columns_ += kernel_.stream_columns;
+    while (FloorMod(column_.size - 1, block_columns_) + 1 < kStreamColumns) block_columns_ += kStreamColumns;
     blocks_ = CeilDiv(column_.size, block_columns_);
   }
 
@@ -123,9 +122,9 @@ class StreamedProduct {
         kernel_.merge({parts, parts_, rows_ * sums_step_, count, product_.c.At(c + begin * column_.c), column_.c,
                        product_.accumulates});
     };
-    const int64_t whole = std::min(end, columns - columns % kernel_.stream_columns);
+    const int64_t whole = std::min(end, columns - columns % kStreamColumns);
     merge(first, whole - first, 0);
-    merge(std::max(whole, first), end - std::max(whole, first), RoundUp(columns, kernel_.stream_columns) - columns);
+    merge(std::max(whole, first), end - std::max(whole, first), RoundUp(columns, kStreamColumns) - columns);
   }
 
   const Microkernel& kernel_;

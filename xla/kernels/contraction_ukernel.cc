@@ -202,52 +202,61 @@ void MergeParts(const PartialSums& sums) {
   for (; i < count; ++i) merge(hn::CappedTag<T, 1>(), i);
 }
 
-// So many vectors of each of b's rows fill half of the registers.
-template <typename K>
-constexpr int kStreamVectors = K::kGroup * kTileVectors / 2;
+// Adds the products of kRows rows with one step's words of b.
+template <typename K, int kRows, int kWidth, typename T>
+XLA_INLINE void AddStreamed(const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
+  constexpr int kVectors = HWY_MIN(kRows == 1 ? 8 : kTileVectors, kWidth / kLanes<T>);
+  for (int j = 0; j < kWidth; j += kVectors * kLanes<T>) {
+    Vector<T> sums[kRows * kVectors];
+    const auto place = [&](int n)
+                           XLA_INLINE_LAMBDA { return c + n / kVectors * c_step + j + n % kVectors * kLanes<T>; };
+    Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
+    XLA_UNROLL for (int k = 0; k < kStreamDepth / K::kGroup; ++k) {
+      Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+        K::Add(sums[n], hn::Set(kTag<T>, a[n / kVectors * a_step + k]),
+               hn::Load(kTag<T>, b + k * kWidth + j + n % kVectors * kLanes<T>));
+      });
+    }
+    Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(sums[n], kTag<T>, place(n)); });
+  }
+}
 
+template <typename K, int kWidth, typename T>
+[[gnu::noinline]] void AddStreamedRows(int64_t rows, const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
+  int64_t i = 0;
+  for (; i + 4 <= rows; i += 4) AddStreamed<K, 4, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
+  for (; i < rows; ++i) AddStreamed<K, 1, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
+}
+
+// Each cache line of b is used up at once, since the rows often share a set of the cache and evict each other.
 template <typename K, typename S>
 void Stream(const StreamProduct& product) {
   using T = typename K::Word;
-  constexpr int kWords = kStreamDepth / K::kGroup, kVectors = kStreamVectors<K>, kWidth = kVectors * kLanes<T>;
-  constexpr int kRowsTogether = 4 / K::kGroup;
-  const auto [rows, columns, depth, a_data, a_step, b_data, b_depth, zeros, sums_data, sums_step] = product;
+  constexpr int kWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>);
+  const auto [rows, columns, depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
+  const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
+  HWY_ALIGN T words[kStreamDepth / K::kGroup][kWidth];
   for (int64_t k = 0; k < depth; k += kStreamDepth) {
     const S* b_rows[kStreamDepth];
-    XLA_UNROLL for (int i = 0; i < kStreamDepth; ++i) {
-      b_rows[i] = k + i < depth ? static_cast<const S*>(b_data) + b_depth[k + i] : static_cast<const S*>(zeros);
-    }
+    for (int i = 0; i < kStreamDepth; ++i)
+      b_rows[i] = k + i < depth ? static_cast<const S*>(b) + b_depth[k + i] : static_cast<const S*>(zeros);
     const int64_t ahead = k + 1 < depth ? kStreamDepth * (b_depth[k + 1] - b_depth[k]) : 0;
-    for (int64_t j = 0; j < columns; j += kWidth) {
-      const int64_t at = HWY_MIN(j, columns - kWidth);
-      for (int line = 0; line < kWidth && j % kLineElements<S> == 0; line += kLineElements<S>) {
-        XLA_UNROLL for (int i = 0; i < kStreamDepth; ++i) __builtin_prefetch(b_rows[i] + at + ahead + line, 0, 2);
+    for (int64_t j = 0; j < padded; j += kWidth) {
+      const int64_t at = j < whole ? j : j - (padded - columns);
+      for (int i = 0; i < kStreamDepth; i += K::kGroup) {
+        const S* from[K::kGroup];
+        XLA_UNROLL for (int g = 0; g < K::kGroup; ++g) {
+          from[g] = b_rows[i + g] + at;
+          XLA_UNROLL for (int line = 0; line < kWidth; line += kLineElements<S>)
+              __builtin_prefetch(from[g] + ahead + line, 0, 2);
+        }
+        XLA_UNROLL for (int n = 0; n < kWidth; n += kLanes<T>) {
+          StoreWords<K>([&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, from[g] + n); },
+                        words[i / K::kGroup] + n);
+        }
       }
-      Vector<T> b[kWords][kVectors];
-      Unrolled<kWords * kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-        b[n / kVectors][n % kVectors] = JoinRows<K>([&](int g) XLA_INLINE_LAMBDA {
-          return LoadWidened(kTag<Wide<K>>, b_rows[n / kVectors * K::kGroup + g] + at + n % kVectors * kLanes<T>);
-        });
-      });
-      const T* a = static_cast<const T*>(a_data) + k / K::kGroup;
-      T* c = static_cast<T*>(sums_data) + j;
-      const auto add_rows = [&](auto count) XLA_INLINE_LAMBDA {
-        Vector<T> sums[count * kVectors];
-        const auto place = [&](int n)
-                               XLA_INLINE_LAMBDA { return c + n / kVectors * sums_step + n % kVectors * kLanes<T>; };
-        Unrolled<count * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
-        Unrolled<kWords * count>([&](auto n) XLA_INLINE_LAMBDA {
-          constexpr int kWord = n / decltype(count)::value, kRow = n % decltype(count)::value;
-          Vector<T> a_word = hn::Set(kTag<T>, a[kRow * a_step + kWord]);
-          XLA_UNROLL for (int v = 0; v < kVectors; ++v) K::Add(sums[kRow * kVectors + v], a_word, b[kWord][v]);
-        });
-        Unrolled<count * kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(sums[n], kTag<T>, place(n)); });
-        a += count * a_step;
-        c += count * sums_step;
-      };
-      int64_t left = rows;
-      for (; left >= kRowsTogether; left -= kRowsTogether) add_rows(std::integral_constant<int, kRowsTogether>());
-      for (; left > 0; --left) add_rows(std::integral_constant<int, 1>());
+      AddStreamedRows<K, kWidth>(rows, static_cast<const T*>(a) + k / K::kGroup, a_step, words[0],
+                                 static_cast<T*>(sums) + j, sums_step);
     }
   }
 }
@@ -385,7 +394,7 @@ constexpr Microkernel MicrokernelOf() {
   using T = typename K::Word;
   Microkernel kernel = {kLanes<T>,
                         kPanelColumns<T>,
-                        kStreamVectors<K> * kLanes<T>,
+
                         K::kGroup,
                         kPackers<typename K::Words>.from,
                         MultiplyBlock<K>,

@@ -66,8 +66,9 @@ struct Block {
 };
 
 // sums(i, j) += the sum over k of a(i, k) * b(k, j), for a few rows. b is read once, kStreamDepth whole rows at a time,
-// which is what memory serves fastest, and is widened in registers.
+// which is what memory serves fastest, and is widened a few cache lines at a time.
 inline constexpr int64_t kStreamDepth = 8;
+inline constexpr int64_t kStreamColumns = 64;
 struct StreamProduct {
   int64_t rows, columns, depth;
   const void* a;  // Packed as lines, with zeros up to a multiple of kStreamDepth.
@@ -75,7 +76,7 @@ struct StreamProduct {
   const void* b;  // b(k, j) is b[b_depth[k] + j].
   const int64_t* b_depth;
   const void* zeros;  // A row of b.
-  // In whole steps of Microkernel::stream_columns. The last step is moved back to end with the columns.
+  // In whole steps of kStreamColumns. The last step is moved back to end with the columns.
   void* sums;
   int64_t sums_step;
 };
@@ -100,7 +101,7 @@ struct Packers {
 };
 
 struct Microkernel {
-  int64_t lanes, panel_columns, stream_columns, group;
+  int64_t lanes, panel_columns, group;
   const Packers* packers;  // By Element.
   void (*multiply)(const BlockProduct& block);
   void (*merge)(const PartialSums& sums);
