@@ -60,6 +60,7 @@ pytest_test(
         "against_xla_test",
         "in_place_test",
         "precision_test",
+        "products_test",
         "xla_dumps_test",
     ]
 ]

@@ -50,6 +50,7 @@ constexpr AttributeSyntax Ignored(std::string_view name) { return {name, kIgnore
 constexpr AttributeSyntax kToApply = Callee("to_apply");
 constexpr AttributeSyntax kAnyWindow = {"window", kWindow, {}, kOptional};
 constexpr AttributeSyntax kSiteNumber = {"site", kInteger, kSite, kOptional};
+constexpr AttributeSyntax kRepeated = Flag("repeated", kIsRepeated);
 constexpr AttributeSyntax kOldIntegers = Ignored("integer_config");  // A saved executable may hold it.
 constexpr AttributeSyntax kPiecesOfShards = {"pieces", kList, kPieces};
 constexpr AttributeSyntax kPlacementOfShards = {"placement", kList, kPlacement};
@@ -146,7 +147,9 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
       RETURN_ROWS({"lhs_batch_dims", kList, kLhsBatchDims, kOptional},
                   {"lhs_contracting_dims", kList, kLhsContractingDims, kOptional},
                   {"rhs_batch_dims", kList, kRhsBatchDims, kOptional},
-                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional})
+                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional}, kRepeated)
+    case HloOpcode::kMultiply:
+      RETURN_ROWS(kRepeated)
     case HloOpcode::kDynamicSlice:
       RETURN_ROWS({"dynamic_slice_sizes", kList, kSliceSizes})
     case HloOpcode::kFft:
@@ -221,7 +224,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
                   {"rhs_format", kWord, kRhsFormat, kOptional, 0, kFormats},
                   {"combiner", kWord, kCombiner, kOptional, kCombiners[0].value, kCombiners},
                   Flag("shifted", kIsShifted), {"masked_loop", kList, kMaskedLoop, kOptional},
-                  {"aliases", kList, kOutputAliases, kOptional})
+                  {"aliases", kList, kOutputAliases, kOptional}, kRepeated)
     case HloOpcode::kPerShard:
     case HloOpcode::kShardedEntry:
       RETURN_ROWS(kPiecesOfShards, kPlacementOfShards, kToApply)

@@ -84,7 +84,7 @@ enum class Attr : uint8_t {
   kBackendConfig,  // String: custom-call; the configuration of an infeed or outfeed.
   kHasSideEffect,  // Boolean: custom-call.
   kApiVersion,     // Integer: custom-call.
-  kOutputAliases,  // List of {result leaf, operand leaf} pairs, flattened: custom-call.
+  kOutputAliases,  // List of {result leaf, operand leaf} pairs, flattened: custom-call, contract.
   // List: custom-call. The minor-to-major order of each operand leaf, joined. If absent, all are row-major.
   kOperandLayouts,
 
@@ -101,6 +101,9 @@ enum class Attr : uint8_t {
   // Boolean: while. Its last slot counts the trips from 0, and is not used afterwards. The others are unchanged, or
   // have a block written on each trip and never read; trips that overlap write the same values.
   kIndependentTrips,
+  // Boolean: dot, contract, multiply. Other instructions may compute the same elements, and all must give the same
+  // bits. So terms are added one by one in order, and a multiply is fused with nothing.
+  kIsRepeated,
   kSharedLoops,    // List: a kTile fusion; the extents of the leading loops that its nests share.
   kResultLayouts,  // List: pinned-fusion, and an opt-barrier that pins a layout. As kOperandLayouts.
   kPinsParameter,  // Boolean: such a barrier, if its operand is the entry's parameter.

@@ -32,7 +32,7 @@ const Microkernel& MicrokernelFor(const Context& context, Arithmetic arithmetic,
   using enum Element;
   const Machine& machine = *context.machine;
   const Microkernels& all = TableFor<Microkernels>(machine);
-  const auto [a, b, c, semiring, accumulates] = arithmetic;
+  const auto [a, b, c, semiring, accumulates, is_repeatable] = arithmetic;
   if (semiring != Semiring::kPlusTimes)
     return (semiring == Semiring::kMinPlus ? all.min_plus : all.max_plus)[c == kF64];
   // Few rows or columns wait for memory, and are better streamed.
@@ -40,7 +40,7 @@ const Microkernel& MicrokernelFor(const Context& context, Arithmetic arithmetic,
   for (const Axis& axis : axes) {
     if (axis.c != 0 && (axis.a == 0 || axis.b == 0)) (axis.b == 0 ? rows : columns) *= axis.size;
   }
-  const bool is_square = a == b && std::min(rows, columns) > kMaxStreamedRows;
+  const bool is_square = a == b && !is_repeatable && std::min(rows, columns) > kMaxStreamedRows;
   if (c == kS32 && a != c) return is_square && a == kS8 && machine.has_int8_dot ? all.s8_quads : all.s16_pairs;
   // The instruction always flushes.
   if (is_square && a == kBf16 && machine.has_bf16_dot && context.flushes_subnormals) return all.bf16_pairs;
@@ -114,15 +114,15 @@ struct Method {
 };
 
 // Picks the cheapest method, and the operand that gives the columns.
-Method ChooseMethod(Product& product, const Machine& machine) {
-  Method best = {Method::kLines, LineCycles(product)};
+Method ChooseMethod(Product& product, const Machine& machine, bool only_tiles) {
+  Method best = {Method::kLines, only_tiles ? kNever : LineCycles(product)};
   bool swaps = false;
   for (const bool swapped : {false, true}) {
     if (swapped) product.SwapOperands();
     for (const Method method :
          {Method{Method::kTiles, TileCycles(product)}, Method{Method::kInnerProducts, InnerProductCycles(product)},
           Method{Method::kStream, StreamCycles(product, machine)}}) {
-      if (method.cycles >= best.cycles) continue;
+      if (method.cycles >= best.cycles || (only_tiles && method.kind != Method::kTiles)) continue;
       best = method;
       swaps = swapped;
     }
@@ -287,7 +287,7 @@ absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes&
     if (!arithmetic.accumulates) ClearResults(Simplified(axes), product.c);
     return absl::OkStatus();
   }
-  const Method method = ChooseMethod(product, *context.machine);
+  const Method method = ChooseMethod(product, *context.machine, arithmetic.is_repeatable);
   const int64_t parts = std::min<int64_t>(kMaxParts, std::bit_floor<uint64_t>(product.depth_count / kMinPartDepth));
   const int64_t rows = Count(product.rows), columns = Count(product.columns);
   const bool is_deep =

@@ -14,6 +14,7 @@ namespace xla::kernels::contraction {
 // The depth of a block, in words. At the least, updating c costs a few percent of a tile; at the most, a strip of a
 // still fits the level 1 cache.
 inline constexpr int64_t kMinBlockDepth = 256;
+static_assert(kMinBlockDepth >= kMaxRepeatableDepth);
 inline constexpr int64_t kMaxBlockDepth = 768;
 // A block's depth and the start of a part are multiples of this, the most lanes that a vector has.
 inline constexpr int64_t kDepthUnit = 16;

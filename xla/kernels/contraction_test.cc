@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -260,6 +261,26 @@ TEST(Contraction, FewRowsAreStreamed) {
     Check(arithmetic, MatrixProduct(2, 259, 3, 131, 1));
     arithmetic.accumulates = true;
     Check(arithmetic, MatrixProduct(1, 7, 16385, 9, 1));
+  }
+}
+
+TEST(Contraction, ARepeatableResultIsTheSameInAnyPartOfTheProduct) {
+  constexpr int64_t kRows = 40, kColumns = 300, kDepth = 250;
+  constexpr Arithmetic kRepeatable = {.a = kF32, .b = kF32, .c = kF32, .is_repeatable = true};
+  Dice dice;
+  std::vector<float> a(kColumns * kDepth), whole(kRows * kColumns);
+  std::ranges::generate(a, [&] { return dice.Real(); });
+  for (const Context& context : TestContexts()) {
+    for (const int transposes : {0, 2}) {
+      Axes axes = MatrixProduct(1, kRows, kColumns, kDepth, transposes);
+      ASSERT_TRUE(Contract(context, kRepeatable, Simplified(axes), a.data(), a.data(), whole.data()).ok());
+      for (const auto [rows, columns] : {std::pair{1L, 1L}, {1, kColumns}, {kRows, 3}}) {
+        std::vector<float> part = whole;
+        std::tie(axes[1].size, axes[2].size) = std::pair(rows, columns);
+        ASSERT_TRUE(Contract(context, kRepeatable, Simplified(axes), a.data(), a.data(), part.data()).ok());
+        EXPECT_TRUE(part == whole) << rows << " x " << columns;
+      }
+    }
   }
 }
 

@@ -20,6 +20,8 @@ inline constexpr int64_t kElementBytes[kElementCount] = {4, 8, 4, 8, 2, 2, 2, 1,
 // What stands for the sum and for the product.
 enum class Semiring : uint8_t { kPlusTimes, kMinPlus, kMaxPlus };
 
+inline constexpr int64_t kMaxRepeatableDepth = 256;
+
 // c has one of the first four types. a and b have the same, except in a kPlusTimes:
 //   for kF32, each may be kBf16, kS8 or kU8, or kF16 if the machine converts it;
 //   for kS32, both may be among kS16, kS8 and kU8.
@@ -28,6 +30,9 @@ struct Arithmetic {
   Element a, b, c;
   Semiring semiring = Semiring::kPlusTimes;
   bool accumulates = false;  // Whether the sums are added to what c holds.
+  // Whether a result may not depend on the extents of the other axes, or on the strides. For a depth of up to
+  // kMaxRepeatableDepth, along one axis.
+  bool is_repeatable = false;
 };
 
 }  // namespace xla::kernels

@@ -44,7 +44,8 @@ absl::StatusOr<const T*> Remembered(std::unique_ptr<const T>& slot, Make make) {
 std::string TextForXla(HloModule& module, absl::Span<const HloOpcode> unknown) {
   Rewrite(module, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
     Attributes& attributes = x.mutable_attributes();
-    for (const Attr note : {Attr::kSite, Attr::kTripCount, Attr::kIndependentTrips}) attributes.SetInt(note, 0);
+    for (const Attr note : {Attr::kSite, Attr::kTripCount, Attr::kIndependentTrips, Attr::kIsRepeated})
+      attributes.SetInt(note, 0);
     attributes.SetInts(Attr::kSharedLoops, {});
     if (x.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile)
       attributes.SetInt(Attr::kFusionKind, FusionKind::kCustom);

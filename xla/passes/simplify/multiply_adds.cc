@@ -29,7 +29,8 @@ bool FormMultiplyAddsIn(HloModule& module, HloComputation& computation) {
   const std::vector<Instructions> users = computation.Users();
   absl::flat_hash_set<const HloInstruction*> products;
   for (const HloInstruction* x : computation.instructions()) {
-    if (IsFloatProduct(*x) && users[x->id()].size() == 1 && x != computation.root()) products.insert(x);
+    if (IsFloatProduct(*x) && users[x->id()].size() == 1 && x != computation.root() && !x->integer(Attr::kIsRepeated))
+      products.insert(x);
   }
   return Rewrite(module, computation, [&](HloInstruction& sum, Emitter& e) -> HloInstruction* {
     // A nest fuses a product into the sum over it, and cannot see its other users. A copy keeps the two apart.

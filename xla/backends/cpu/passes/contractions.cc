@@ -239,7 +239,7 @@ Ints FreeDims(const HloInstruction& dot, int side) {
 int64_t DepthOf(const HloInstruction& dot) { return Product(Pick(dot.operand(0)->dims(), SummedDims(dot, 0))); }
 
 bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
-  if (!x.Is(kDot)) return false;
+  if (!x.Is(kDot) || x.integer(Attr::kIsRepeated)) return x.Is(kDot);
   const int64_t m = Product(Pick(x.operand(0)->dims(), FreeDims(x, 0))),
                 n = Product(Pick(x.operand(1)->dims(), FreeDims(x, 1))), k = DepthOf(x);
   if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where);
@@ -273,7 +273,9 @@ HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permut
     for (kernels::Axis& axis : axes) std::swap(axis.a, axis.b);
   }
   loops.AddPart(sources.of[0].offset, sources.of[1].offset, 0, axes);
-  return loops.Contract(e, Shape(dot.type(), Pick(dot.dims(), permutation)), sources);
+  HloInstruction* result = loops.Contract(e, Shape(dot.type(), Pick(dot.dims(), permutation)), sources);
+  if (result->Is(kContract)) result->mutable_attributes().SetInt(Attr::kIsRepeated, dot.integer(Attr::kIsRepeated));
+  return result;
 }
 
 int AccumulatedOperand(const HloInstruction& sum, const std::vector<Instructions>& users) {

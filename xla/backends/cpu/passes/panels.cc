@@ -103,7 +103,7 @@ HloInstruction* DotWithPanels(Emitter& e, const HloInstruction& dot, int side, H
                               HloInstruction* panels) {
   const IntSpan batch = dot.ints(kBatchDims[1 - side]), summed = dot.ints(kSummedDims[1 - side]);
   const int64_t panels_dim = std::ssize(batch), last = panels->shape().rank() - 1;
-  Attributes attributes;
+  Attributes attributes = dot.attributes();
   attributes.SetInts(kBatchDims[0], batch).SetInts(kSummedDims[0], summed).SetInts(kBatchDims[1], Sequence(panels_dim));
   attributes.SetInts(kSummedDims[1], Complement(last, Sequence(panels_dim + 1)));
   const Ints dims =

@@ -9,6 +9,7 @@
 #include "xla/analysis/index_maps.h"
 #include "xla/analysis/match.h"
 #include "xla/base/interruption.h"
+#include "xla/kernels/contraction_types.h"
 #include "xla/machine/costs.h"
 
 namespace xla::cpu {
@@ -25,7 +26,6 @@ constexpr int64_t kCachesInHugeArray = 32;
 // A huge one is computed again for a later region, and not stored for it, if it is so much larger than what it is made
 // of.
 constexpr int64_t kMinExpansion = 4;
-constexpr int64_t kMaxRematerializedDepth = 256;
 constexpr int kMaxFormulaCost = 12;
 // Smaller products are a little slower, so the time that is saved at the speed of main memory must be this share of
 // theirs: for huge arrays, and for those that the last-level cache would serve faster.
@@ -52,7 +52,8 @@ struct Facts {
         is_claimed(computation.size()),
         huge_bytes(kCachesInHugeArray * where.machine.level2_bytes) {
     for (const HloInstruction* x : instructions) {
-      const bool is_cheap_dot = x->Is(kDot) && DepthOf(*x) <= kMaxRematerializedDepth;
+      const bool is_cheap_dot =
+          x->Is(kDot) && DepthOf(*x) <= kernels::kMaxRepeatableDepth && x->ints(Attr::kLhsContractingDims).size() <= 1;
       const bool is_computed = x->IsElementwise() || IsRearranged(*x) || x->Is(kIota) || is_cheap_dot;
       int64_t most = is_computed || !x->shape().IsArray() ? 0 : x->shape().elements();
       int total = is_cheap_dot ? kMaxFormulaCost + 1 : x->IsElementwise() ? OperationCost(x->opcode()) : 0;
@@ -133,7 +134,8 @@ class RegionGrower {
           !std::ranges::all_of(facts_.users[x->id()], [&](auto* user) { return MemberFor(*user) != nullptr; }))
         return std::nullopt;
     }
-    return Trimmed();
+    Region region = Trimmed();
+    return std::ranges::count(region.nodes, &anchor_, &Node::x) > 0 ? std::optional(std::move(region)) : std::nullopt;
   }
 
  private:
@@ -216,7 +218,9 @@ class RegionGrower {
     Node node = {.x = &x, .labels = all->back(), .is_member = true, .is_wide = IsWide(x)};
     int64_t repeated_bytes = 0;
     for (const int64_t label : labels_) {
-      if (label != kUncut && !Contains(node.labels, label)) node.summed.push_back(label);
+      if (label == kUncut || Contains(node.labels, label)) continue;
+      if (std::ranges::none_of(*all, [&](const Labels& labels) { return Contains(labels, label); })) return false;
+      node.summed.push_back(label);
     }
     for (size_t i = 0; facts_.is_product[x.id()] && i < 2; ++i) {
       if (!HasAllLabels((*all)[i])) repeated_bytes += x.operands()[i]->shape().bytes();
@@ -317,6 +321,12 @@ class RegionFinder {
       floor_ = region->last_id + 1;
       for (const Node& node : region->nodes)
         facts_.is_claimed[node.x->id()] = facts_.is_claimed[node.x->id()] || node.is_member;
+      for (const Node& node : region->nodes) {
+        const bool is_repeated =
+            node.x->Is(kDot) ? node.is_rematerialized : node.x->Is(kMultiply) && facts_.users[node.x->id()].size() > 1;
+        if (is_repeated && !node.is_input && IsFloat(node.x->type()))
+          node.x->mutable_attributes().SetInt(Attr::kIsRepeated, true);
+      }
       regions.push_back(*std::move(region));
     }
     return regions;
@@ -346,7 +356,8 @@ class RegionFinder {
     if (!region) return std::nullopt;
     std::map<int, Labels> seeds;
     for (const Node& node : region->nodes) {
-      if (!node.is_member && !node.is_input && !node.is_formula && node.is_rematerialized)
+      if (!node.is_member && !node.is_input && !node.is_formula && node.is_rematerialized &&
+          std::ranges::all_of(dims, [&](int64_t d) { return Contains(node.labels, d); }))
         seeds.emplace(node.x->id(), node.labels);
     }
     return seeds.empty() ? region : RegionGrower(facts_, anchor, floor_, std::move(seeds)).Run(dims);

@@ -44,7 +44,7 @@ struct Region {
   int first_id = 0, last_id = 0;  // Of the members. These ranges do not overlap.
 };
 
-// In the order of the computation.
+// In the order of the computation. Sets Attr::kIsRepeated where it is needed.
 std::vector<Region> FindRegions(const HloComputation& computation, const Surroundings& where);
 
 }  // namespace xla::cpu

@@ -115,6 +115,23 @@ TEST(TileProducts, LateAndInterleavedUsersComputeTheScoresAgain) {
   EXPECT_LE(LargestArray(*module), 64 * 200);
 }
 
+TEST(TileProducts, AnotherUserOfAMatrixThatEveryTileReadsStaysOutside) {
+  EXPECT_GE(CountInstructions(*Tiled(R"(
+    q = f64[128,4] parameter(0)
+    k = f64[4,128] parameter(1)
+    a = f64[64,4] parameter(2)
+    made = f64[64,128] dot(a, k), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    w = f64[128,64] reshape(made)
+    zero = f64[] constant(0)
+    totals = f64[64] reduce(w, zero), dimensions={0}, to_apply=plus
+    scores = f64[128,128] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    weights = tanh(scores)
+    y = f64[128,64] dot(weights, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    both = tuple(y, totals))"),
+                              kWhile),
+            1);
+}
+
 TEST(TileProducts, WeightsAreDequantisedATileAtATime) {
   const std::unique_ptr<HloModule> module = Tiled(R"(
     x = f64[4,200] parameter(0)

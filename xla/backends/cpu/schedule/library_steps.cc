@@ -62,7 +62,8 @@ step::Contract Contract(const HloInstruction& x, Plan& plan) {
                                           combiner == kAdd       ? kPlusTimes
                                           : combiner == kMinimum ? kMinPlus
                                                                  : kMaxPlus,
-                                          !x.ints(Attr::kOutputAliases).empty()};
+                                          !x.ints(Attr::kOutputAliases).empty(),
+                                          x.as<bool>(Attr::kIsRepeated)};
   return {arithmetic, plan.Append<step::Contract::Part>(parts), x.as<bool>(Attr::kIsShifted), masked,
           masked.size > 0 && x.operand(x.integer(Attr::kIsShifted) ? 4 : 2)->dims().empty()};
 }

@@ -1,0 +1,91 @@
+"""Programs around large products, which are done a tile at a time."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+MIB = 1 << 20
+rng = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def on(platform, function, *arguments):
+    return jax.tree.map(np.asarray, jax.jit(function)(*jax.device_put(arguments, jax.devices(platform)[0])))
+
+
+def scratch(function, *arguments):
+    placed = jax.device_put(arguments, jax.devices("ferrule")[0])
+    return jax.jit(function).lower(*placed).compile().memory_analysis().temp_size_in_bytes
+
+
+def causal(q, k, v):
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
+def biased(q, k, v):
+    length = q.shape[1]
+    scores = jnp.einsum("bthd,bshd->bhts", q, k) + jnp.where(jnp.tri(length, dtype=bool), 0, -1e9)
+    return jnp.einsum("bhts,bshd->bthd", jax.nn.softmax(scores / 4), v)
+
+
+def two_layers_gradient(attend):
+    return jax.grad(lambda q, k, v: jnp.sin(attend(attend(q, k, v), k, v)).sum(), (0, 1, 2))
+
+
+@pytest.mark.parametrize(("attend", "heads", "shared"), [(causal, 4, 2), (biased, 3, 3)])
+def test_attention_and_its_gradient_agree_with_xla(attend, heads, shared):
+    arguments = normal(1, 1733, heads, 16), *normal(2, 1, 1733, shared, 16)
+    for function in (attend, two_layers_gradient(attend)):
+        results, wanted = (jax.tree.leaves(on(platform, function, *arguments)) for platform in ("ferrule", "cpu"))
+        for result, expected in zip(results, wanted, strict=True):
+            np.testing.assert_allclose(result, expected, atol=2e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("attend", [causal, biased])
+def test_the_scratch_of_a_gradient_is_linear_in_the_length(attend):
+    short, long = (scratch(two_layers_gradient(attend), *normal(3, 1, n, 2, 32)) for n in (4096, 16384))
+    assert long <= 4.5 * short
+    assert short <= 48 * MIB  # One layer's scores take 128 MiB.
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_masked_value_that_is_not_finite_still_spreads(value):
+    q, k, v = normal(3, 1, 700, 2, 16)
+    v[0, -1, 1, 3] = value
+    result = on("ferrule", causal, q, k, v)
+    assert np.isnan(result[0, :-1, 1, 3]).all()
+    assert np.isfinite(result[0, :, 0]).all()
+
+
+def test_a_product_that_is_computed_again_has_the_same_bits():
+    """The gradient of a maximum finds its place by comparing with it."""
+    a, b = normal(3001, 100), normal(3001, 100)
+    gradient = jax.grad(lambda a, b: jnp.sin((a @ b.T * 0.3 + b[:, 0]).max(1)).sum(), (0, 1))
+    assert scratch(gradient, a, b) < 32 * MIB
+    for result, expected in zip(on("ferrule", gradient, a, b), on("cpu", gradient, a, b), strict=True):
+        np.testing.assert_allclose(result, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 40])
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, jnp.int8, jnp.int4])
+def test_narrow_weights_are_not_widened_whole(rows, dtype):
+    x, scales = rng.integers(-3, 4, (rows, 2048)).astype(np.float32), np.full(2050, 0.5, np.float32)
+    weights = rng.integers(-8, 8, (2048, 2050)).astype(np.float32).astype(dtype)
+    for function in (lambda x, w, s: x @ w.astype(np.float32) * s, lambda x, w, s: x @ (w.astype(np.float32) * s)):
+        assert scratch(function, x, weights, scales) <= 4 * MIB
+        assert np.array_equal(on("ferrule", function, x, weights, scales), x @ weights.astype(np.float32) * scales)
+
+
+def test_a_transposed_convolution_of_a_long_stride_stores_no_zeros():
+    x, kernel = normal(2, 30, 8), normal(700, 8, 3)
+
+    def decode(x, kernel):
+        return lax.conv_transpose(x, kernel, (256,), "VALID")
+
+    assert scratch(decode, x, kernel) < x.nbytes * 4
+    np.testing.assert_allclose(on("ferrule", decode, x, kernel), on("cpu", decode, x, kernel), atol=1e-4)
