@@ -60,7 +60,6 @@ pytest_test(
         "against_xla_test",
         "in_place_test",
         "precision_test",
-        "products_test",
         "xla_dumps_test",
     ]
 ]
@@ -74,6 +73,12 @@ cc_binary(
         "-fvisibility=default",
     ],
     linkshared = True,
+)
+
+pytest_test(
+    name = "products_test",
+    env = {"JAX_PLATFORMS": "ferrule,cpu"},
+    deps = ["//python/ferrule"],
 )
 
 pytest_test(

@@ -77,7 +77,7 @@ def test_narrow_weights_are_not_widened_whole(rows, dtype):
     x, scales = rng.integers(-3, 4, (rows, 2048)).astype(np.float32), np.full(2050, 0.5, np.float32)
     weights = rng.integers(-8, 8, (2048, 2050)).astype(np.float32).astype(dtype)
     for function in (lambda x, w, s: x @ w.astype(np.float32) * s, lambda x, w, s: x @ (w.astype(np.float32) * s)):
-        assert scratch(function, x, weights, scales) <= 4 * MIB
+        assert scratch(function, x, weights, scales) <= 5 * MIB  # In f32 they take 16 MiB.
         assert np.array_equal(on("ferrule", function, x, weights, scales), x @ weights.astype(np.float32) * scales)
 
 

@@ -12,6 +12,8 @@
 #include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -161,6 +163,26 @@ bool IsSkippedOnCpu(std::string_view pass) {
   return kSkipped->contains(pass);
 }
 
+// LLVM makes a masked store of a select between a new vector and the old one. With AVX2 that is ten times as slow on
+// AMD's processors. It leaves a volatile store alone.
+class KeepStoresWhole : public llvm::FunctionPass {
+ public:
+  KeepStoresWhole() : llvm::FunctionPass(id_) {}
+
+  bool runOnFunction(llvm::Function& function) override {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction);
+      auto* select = store ? llvm::dyn_cast<llvm::SelectInst>(store->getValueOperand()) : nullptr;
+      if (select && select->getType()->isVectorTy() && llvm::any_of(select->operands(), llvm::IsaPred<llvm::LoadInst>))
+        store->setVolatile(true);
+    }
+    return true;
+  }
+
+ private:
+  static inline char id_ = 0;
+};
+
 // LLVM has no switch for most passes of a back end, so they are dropped as it adds them.
 class CpuPassManager : public llvm::legacy::PassManager {
  public:
@@ -218,6 +240,7 @@ absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Machine& t
   std::unique_ptr<llvm::legacy::PassManager> passes =
       target.is_gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>(module);
   passes->add(llvm::createSROAPass());
+  if (!target.is_gpu && !target.HasMaskedLoads(1)) passes->add(new KeepStoresWhole());
   const bool as_text = format == CodeFormat::kAssembly || target.is_gpu;
   const auto file_type = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
 

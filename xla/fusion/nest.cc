@@ -72,7 +72,7 @@ void LoopNest::Trace() {
       Values in_bounds;
       tracer.Emit(values, at);
       tracer.Note(Access::kWrite, i, update_ ? tracer.Destination(*update_, at, in_bounds) : at);
-      ++work_by_width[ByteWidth(output.type())];
+      if (output.type() != PRED || tracer.is_inner) ++work_by_width[ByteWidth(output.type())];
     }
     int operations = 0;
     for (; counted < builder_->op_count(); ++counted) {

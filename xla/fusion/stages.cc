@@ -343,7 +343,9 @@ class StageFinder {
 bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstruction& root) const {
   constexpr int64_t kMinElementsForOwnLoops = 1 << 15;
   if (!root.Is(HloOpcode::kScatter) || value.shape().elements() < kMinElementsForOwnLoops) return true;
-  return !(value.Is(HloOpcode::kGather) || HasTrait(value.opcode(), kCostly)) || Product(WindowOfScatter(root)) > 1 ||
+  const bool misses_caches =
+      value.Is(HloOpcode::kGather) && value.operand(0)->shape().elements() >= 8 * kMinElementsForOwnLoops;
+  return !(misses_caches || HasTrait(value.opcode(), kCostly)) || Product(WindowOfScatter(root)) > 1 ||
          !root.ints(Attr::kOperandBatchingDims).empty();
 }
 

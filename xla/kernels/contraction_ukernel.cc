@@ -38,6 +38,10 @@ template <typename K, typename T>
       store(kTag<T>);
     } else if (is_run(kBlockLanes<T>)) {
       store(hn::Full128<T>());
+    } else if (const int64_t back = columns - kBlockLanes<T>;
+               !accumulate && back >= 0 && j > back && c_columns[columns - 1] == c_columns[back] + kBlockLanes<T> - 1) {
+      j = back;  // The last columns, with some that are stored already.
+      store(hn::Full128<T>());
     } else {
       store(hn::CappedTag<T, 1>());
     }

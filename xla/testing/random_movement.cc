@@ -331,4 +331,21 @@ void AddScatter(Scope& s) {
   }
 }
 
+// Sorted indices in long runs, which start and end out of range.
+void AddSegments(Scope& s) {
+  const HloOpcode opcode = s.dice.OneOf({kAdd, kAdd, kMaximum});
+  const PrimitiveType type = s.dice.Type([](PrimitiveType each) { return IsSummable(each) && IsOrdered(each); });
+  const int64_t segments = s.dice.Between(1, 9), run = s.dice.Between(4, 12), count = (segments + 2) * run;
+  const Value totals = s.Operand(type, {segments}, Need::kWhole), terms = s.Operand(type, {count}, Need::kWhole);
+  Literal indices(Shape(S32, {count}));
+  for (int64_t i = 0; i < count; ++i) indices.Set<int32_t>({i}, static_cast<int32_t>(i / run - 1));
+  Attributes attributes;
+  attributes.SetInts(Attr::kCollapsedDims, {0}).SetInts(Attr::kIndexMap, {0}).SetInt(Attr::kIndexVectorDim, 1);
+  HloInstruction* scatter = s.Emit(kScatter, {totals.hlo, s.Input(std::move(indices)), terms.hlo},
+                                   attributes.SetInt(Attr::kIndicesAreSorted, true), {s.Binary(opcode, type)});
+  Facts facts = Either(totals.facts, terms.facts);
+  facts.bound *= static_cast<double>(run + 1);
+  s.Keep({scatter, Rounded(facts, type, static_cast<double>(run))});
+}
+
 }  // namespace xla::random_programs

@@ -212,6 +212,7 @@ constexpr Family kFamilies[] = {
     {AddDynamicUpdate, 4},
     {AddGather, 4},
     {AddScatter, 4},
+    {AddSegments, 1},
     {AddSparseChange, 4},
     {AddPieces, 5},
     {AddReduce, 10},

@@ -184,6 +184,7 @@ void AddDynamicSlice(Scope& s);
 void AddDynamicUpdate(Scope& s);
 void AddGather(Scope& s);
 void AddScatter(Scope& s);
+void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);
 void AddPieces(Scope& s);
 // random_reductions.cc

@@ -217,6 +217,14 @@ TEST(Code, IsVectorisedForEachInstructionSetAndCallsNothing) {
                 "CHECK-NOT: {{call|ymm}}\n CHECK: mulps {{.*}}xmm\n CHECK: divps {{.*}}xmm\n CHECK-NOT: {{call|ymm}}"));
 }
 
+TEST(Code, HasNoMaskedStoresWhereTheyAreSlow) {
+  EXPECT_THAT(Assembly(R"(x = f32[4,1001] parameter(0)  i = s32[8] parameter(1)  u = f32[8,1001] parameter(2)
+    y = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+      index_vector_dim=1, to_apply=sum)",
+                       "avx2"),
+              testing::Not(testing::HasSubstr("maskmov")));
+}
+
 TEST(Code, ConvertsHalvesInHardware) {
   constexpr std::string_view kBody = "x = f16[4096] parameter(0)  y = add(x, x)";
   EXPECT_TRUE(FileCheck(Assembly(kBody, "avx2"), "CHECK: vcvtph2ps {{.*}}ymm\n CHECK: vcvtps2ph {{.*}}ymm"));

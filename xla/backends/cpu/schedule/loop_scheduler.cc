@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
 
@@ -136,6 +137,7 @@ class LoopScheduler {
     if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(*vector, schedule.lanes);
     if (vector && !vector->is_reduced) schedule.prefetched = ReadAcrossRows(*vector);
+    schedule.holds_runs = !vector && HasLongRuns();
     schedule.first_unrolled = FirstUnrolled(schedule);
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
@@ -187,6 +189,14 @@ class LoopScheduler {
 
   bool IsProduct() const {
     return nest_.reductions().size() == 1 && nest_.inner_operations() <= kMaxProductOperations / 2;
+  }
+
+  // Whether it scatters single elements by sorted indices, several to each place on average.
+  bool HasLongRuns() const {
+    constexpr int64_t kMinRun = 6;  // The end of each is a mispredicted branch.
+    const HloInstruction* scatter = nest_.is_scatter() ? nest_.update() : nullptr;
+    return scatter && scatter->integer(Attr::kIndicesAreSorted) && ArrayCount(*scatter) == 1 &&
+           Product(WindowOfScatter(*scatter)) == 1 && nest_.iterations() >= kMinRun * scatter->shape().elements();
   }
 
   bool HasFloatSum() const {
@@ -409,6 +419,8 @@ class LoopScheduler {
     if (is_long_chain && axis.extent >= 16 * int64_t{width_}) return 2 * width_;
     if (axis.extent <= width_) return static_cast<int>(axis.extent);
     if (axis.extent <= int64_t{registers} * width_ && (axis.extent < 2 * int64_t{width_} || IsDense(axis, axis.extent)))
+      return static_cast<int>(axis.extent);
+    if (IsProduct() && !axis.is_reduced && axis.extent <= 8 * int64_t{width_} && IsDense(axis, axis.extent))
       return static_cast<int>(axis.extent);
     for (int lanes = registers * width_; lanes > width_; lanes -= width_) {
       // The last vector overlaps the one before it, which may waste an eighth of the work.

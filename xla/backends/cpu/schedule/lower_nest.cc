@@ -104,6 +104,10 @@ class NestLowering {
   void Lower() {
     b_.Fence();
     UseLanes(schedule_.lanes);
+    if (schedule_.holds_runs) {
+      run_ = {b_.AddBuffer(sizeof(int64_t)), b_.AddBuffer(ByteWidth(nest_.update()->type()))};
+      b_.Store(run_.offset, Index::kZero, b_.Integer(-1));
+    }
     ParallelLoops(0);
     b_.Fence();
   }
@@ -346,6 +350,17 @@ class NestLowering {
 
   void Write(const PendingWrite& write) { b_.Store(write.buffer, write.offset, Masked(write)); }
 
+  // Within a run of equal indices, the last update's result need not come back through memory.
+  Value OldValue(Value buffer, PrimitiveType type, Index offset) {
+    if (!schedule_.holds_runs) return b_.Load(buffer, type, offset);
+    const Value place = b_.Materialize(offset);
+    b_.If(b_.Compare(ComparisonDirection::kNe, place, b_.Load(run_.offset, S64, Index::kZero)), [&] {
+      b_.Store(run_.offset, Index::kZero, place);
+      b_.Store(run_.value, Index::kZero, b_.Load(buffer, type, offset));
+    });
+    return b_.Load(run_.value, type, Index::kZero);
+  }
+
   void Scatter(const Point& coordinates) {
     const HloInstruction& scatter = *nest_.update();
     const Point at = PointIn(UpdateValues(scatter, 0).dims(), coordinates);
@@ -363,10 +378,11 @@ class NestLowering {
       for (int64_t i = 0; i < ArrayCount(scatter); ++i) {
         const Array& output = arrays_.outputs[i];
         arguments.insert(arguments.begin() + i,
-                         b_.Load(output.buffer, scatter.operand(i)->type(), output.Offset(pool_, destination)));
+                         OldValue(output.buffer, scatter.operand(i)->type(), output.Offset(pool_, destination)));
         arguments.push_back(elements_.Emit(UpdateValues(scatter, i), at));
       }
       const Values results = Apply(b_, *scatter.callee(), arguments);
+      if (schedule_.holds_runs) b_.Store(run_.value, Index::kZero, results[0]);
       for (size_t i = 0; i < results.size(); ++i)
         Write({arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]});
     });
@@ -384,6 +400,9 @@ class NestLowering {
   VectorReader elements_;
   Accumulators accumulators_;
   Point positions_;  // By axis.
+  struct {
+    Value offset = kNoValue, value = kNoValue;
+  } run_;  // Variables for where a scatter wrote last, and what.
   bool overwrites_ = false;
   Value new_lanes_ = kNoValue;  // Inside a loop whose last vector overlaps: the lanes that were not done before.
 };

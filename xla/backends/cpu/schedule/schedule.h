@@ -39,8 +39,9 @@ struct LoopSchedule {
   // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one
   // has code of its own, which needs no mask and computes no other piece.
   std::vector<loops::Range> partitions;
-  Ints prefetched;         // The operands of which each read also asks for the next vector.
-  int first_unrolled = 0;  // This axis and those inside it are written out.
+  bool holds_runs = false;  // Whether a scatter keeps its last result in a register, for the next equal index.
+  Ints prefetched;          // The operands of which each read also asks for the next vector.
+  int first_unrolled = 0;   // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
   int accumulators = 1;
   double cycles = 0;  // An estimate.
