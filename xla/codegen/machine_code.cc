@@ -220,6 +220,8 @@ absl::Status PrepareFunctions(llvm::Module& module, const Machine& target) {
     function.addFnAttr("prefer-vector-width", vector_bits);
     function.addFnAttr("min-legal-vector-width", vector_bits);
     function.addFnAttr("probe-stack", "inline-asm");
+    // Or else spilled vectors straddle cache lines, and on some threads a page, which slows a loop by half.
+    function.addFnAttr(llvm::Attribute::getWithStackAlignment(module.getContext(), llvm::Align(target.vector_bytes)));
   }
   return absl::OkStatus();
 }

@@ -335,7 +335,7 @@ void AddScatter(Scope& s) {
 void AddSegments(Scope& s) {
   const HloOpcode opcode = s.dice.OneOf({kAdd, kAdd, kMaximum});
   const PrimitiveType type = s.dice.Type([](PrimitiveType each) { return IsSummable(each) && IsOrdered(each); });
-  const int64_t segments = s.dice.Between(1, 9), run = s.dice.Between(4, 12), count = (segments + 2) * run;
+  const int64_t segments = s.dice.Between(1, 9), run = s.dice.Between(8, 20), count = (segments + 2) * run;
   const Value totals = s.Operand(type, {segments}, Need::kWhole), terms = s.Operand(type, {count}, Need::kWhole);
   Literal indices(Shape(S32, {count}));
   for (int64_t i = 0; i < count; ++i) indices.Set<int32_t>({i}, static_cast<int32_t>(i / run - 1));

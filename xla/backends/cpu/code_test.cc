@@ -225,6 +225,15 @@ TEST(Code, HasNoMaskedStoresWhereTheyAreSlow) {
               testing::Not(testing::HasSubstr("maskmov")));
 }
 
+TEST(Code, AlignsItsStackForSpilledVectors) {
+  EXPECT_THAT(Assembly("x = f32[65536] parameter(0)  y = tanh(x)", "avx2"), testing::HasSubstr("$-32, %rsp"));
+}
+
+TEST(Code, TransposesBytesByInterleaving) {
+  EXPECT_THAT(Assembly("x = u8[100,100] parameter(0)  y = transpose(x), dimensions={1,0}", "avx2"),
+              testing::AllOf(testing::HasSubstr("vpunpcklbw"), testing::Not(testing::HasSubstr("vpinsrb"))));
+}
+
 TEST(Code, ConvertsHalvesInHardware) {
   constexpr std::string_view kBody = "x = f16[4096] parameter(0)  y = add(x, x)";
   EXPECT_TRUE(FileCheck(Assembly(kBody, "avx2"), "CHECK: vcvtph2ps {{.*}}ymm\n CHECK: vcvtps2ph {{.*}}ymm"));

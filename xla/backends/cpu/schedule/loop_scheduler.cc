@@ -29,6 +29,7 @@ constexpr int kMaxMathOperationsPerVector = 320;
 constexpr int kLiveValuesInMath = 5;  // Wider vectors would spill them.
 constexpr int64_t kMinIterationsForWideMath = 1 << 15;
 constexpr int kMaxTransposedOperations = 12;
+constexpr int kMaxTransposedLanes = 16;         // The code grows with their square.
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
 // A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
 // arrays live in registers.
@@ -57,6 +58,7 @@ class LoopScheduler {
         machine_(machine),
         pool_(nest.pool()),
         width_(machine.vector_bytes / nest.element_bytes()),
+        square_(std::min(width_, kMaxTransposedLanes)),
         is_hot_(is_hot) {
     for (const Access& access : nest.accesses()) {
       offsets_.push_back(access.kind == Access::kNumber ? access.point[0]
@@ -128,7 +130,7 @@ class LoopScheduler {
                        nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.interleaves = interleaved != nullptr;
-    if (vector) schedule.lanes = transposed || interleaved ? width_ : Lanes(*vector, peels);
+    if (vector) schedule.lanes = transposed ? square_ : interleaved ? width_ : Lanes(*vector, peels);
     if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
@@ -193,7 +195,7 @@ class LoopScheduler {
 
   // Whether it scatters single elements by sorted indices, several to each place on average.
   bool HasLongRuns() const {
-    constexpr int64_t kMinRun = 6;  // The end of each is a mispredicted branch.
+    constexpr int64_t kMinRun = 14;  // The end of each is a mispredicted branch.
     const HloInstruction* scatter = nest_.is_scatter() ? nest_.update() : nullptr;
     return scatter && scatter->integer(Attr::kIndicesAreSorted) && ArrayCount(*scatter) == 1 &&
            Product(WindowOfScatter(*scatter)) == 1 && nest_.iterations() >= kMinRun * scatter->shape().elements();
@@ -285,12 +287,12 @@ class LoopScheduler {
   }
 
   const Axis* TransposedAxis(const Axis& vector) const {
-    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_ || width_ > 16 ||
+    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < square_ ||
         nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations) {
       return nullptr;
     }
     for (const Axis& other : axes_) {
-      if (&other == &vector || other.extent < width_ || parallel_size_ < 4.0 * width_ * width_) continue;
+      if (&other == &vector || other.extent < square_ || parallel_size_ < 4.0 * square_ * square_) continue;
       for (size_t i = 0; i < offsets_.size(); ++i) {
         if (IsTransposedRead(i, vector, other)) return &other;
       }
@@ -435,7 +437,8 @@ class LoopScheduler {
   const LoopNest& nest_;
   const Machine& machine_;
   IndexPool& pool_;
-  int width_;  // Lanes in a register.
+  int width_;   // Lanes in a register.
+  int square_;  // Of a transposed square.
   bool is_hot_;
   std::vector<Index> offsets_;  // By access.
   std::vector<Axis> axes_;

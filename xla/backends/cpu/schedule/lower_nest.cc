@@ -58,8 +58,10 @@ class VectorReader : public ElementEmitter {
     std::vector<Value> vectors(size);
     for (int64_t i = 0; i < size; ++i)
       vectors[i] = b_.Load(array.buffer, type, pool.Affine(first_column, 1, i * stride));
-    // Swaps the off-diagonal blocks of each size. The builder shares this work among the rows.
-    for (int64_t block = size / 2; block >= 1; block /= 2) {
+    // The builder shares this work among the rows. Swapping the off-diagonal blocks of each size leaves squares of 16
+    // bytes a side, within which every instruction set can interleave two vectors in one step.
+    const int64_t side = std::min<int64_t>(size, 16 / ByteWidth(type));
+    for (int64_t block = size / 2; block >= side; block /= 2) {
       Ints upper(size);
       Ints lower(size);
       for (int64_t j = 0; j < size; ++j) {
@@ -71,6 +73,15 @@ class VectorReader : public ElementEmitter {
         const Value a = vectors[i];
         vectors[i] = b_.Shuffle(a, vectors[i + block], upper);
         vectors[i + block] = b_.Shuffle(a, vectors[i + block], lower);
+      }
+    }
+    for (int64_t round = 1; round < side; round *= 2) {
+      const std::vector<Value> before = vectors;
+      for (int64_t i = 0; i < size; ++i) {
+        Ints lanes(size);
+        for (int64_t j = 0; j < size; ++j) lanes[j] = j % 2 * size + j / side * side + i % 2 * side / 2 + j % side / 2;
+        const int64_t first = i / side * side + i % side / 2;
+        vectors[i] = b_.Shuffle(before[first], before[first + side / 2], lanes);
       }
     }
     return vectors[row_number];
