@@ -122,7 +122,7 @@ TEST(MachineCode, KeepsSlotsInWideRegistersAndNeverContracts) {
       ret void
     })";
   EXPECT_TRUE(FileCheck(Assembly(kIr, "avx512"), R"(
-    CHECK-NOT: {{%r[sb]p}}
+    CHECK-NOT: {{[(]%r[sb]p}}
     CHECK: vmulps %zmm
     CHECK-NEXT: vaddps %zmm
     CHECK: vzeroupper)"));

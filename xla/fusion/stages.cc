@@ -46,6 +46,13 @@ bool Expands(const HloInstruction& instruction) {
          instruction.shape().elements() > instruction.operand(0)->shape().elements();
 }
 
+// Whether it or one of the few operations before it is a gather or a math function.
+bool IsSlow(const HloInstruction& x, int depth = 4) {
+  if (x.Is(HloOpcode::kGather) || HasTrait(x.opcode(), kCostly)) return true;
+  return depth > 0 && CanInline(x) && !Expands(x) &&
+         std::ranges::any_of(x.operands(), [&](const HloInstruction* operand) { return IsSlow(*operand, depth - 1); });
+}
+
 class StageFinder {
  public:
   StageFinder(const HloComputation& computation, const FusionRules& rules)
@@ -343,10 +350,7 @@ class StageFinder {
 bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstruction& root) const {
   constexpr int64_t kMinElementsForOwnLoops = 1 << 15;
   if (!root.Is(HloOpcode::kScatter) || value.shape().elements() < kMinElementsForOwnLoops) return true;
-  const bool misses_caches =
-      value.Is(HloOpcode::kGather) && value.operand(0)->shape().elements() >= 8 * kMinElementsForOwnLoops;
-  return !(misses_caches || HasTrait(value.opcode(), kCostly)) || Product(WindowOfScatter(root)) > 1 ||
-         !root.ints(Attr::kOperandBatchingDims).empty();
+  return Product(WindowOfScatter(root)) > 1 || !root.ints(Attr::kOperandBatchingDims).empty() || !IsSlow(value);
 }
 
 bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {

@@ -69,7 +69,7 @@ TEST_F(Generator, CoversEveryOperationAndTypeWithProgramsThatReadBack) {
   std::set<HloOpcode> opcodes = {XLA_OPCODES(XLA_ENUMERATOR)};
   std::set<PrimitiveType> types = {XLA_PRIMITIVE_TYPES(XLA_ENUMERATOR)};
 #undef XLA_ENUMERATOR
-  for (uint64_t seed = 0; seed < 1000; ++seed) {
+  for (uint64_t seed = 0; seed < 2000; ++seed) {
     const RandomProgram program = GenerateRandomProgram(seed);
     const std::string text = ToString(*program.module);
     ASSERT_EQ(ToString(*ParseOrDie(text)), text);

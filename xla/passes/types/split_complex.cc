@@ -241,6 +241,15 @@ class Splitter {
     return Cross(boundary, packed, x.shape(), &Splitter::Unpack);
   }
 
+  // Whether it adds up whole rows from zero, which need not be taken apart for that.
+  bool SumsPackedRows(const HloInstruction& x) const {
+    const HloInstruction& start = *x.operand(1);
+    return x.operand_count() == 2 && packed_.contains(operands_[0].get()) &&
+           survey_.combiners.at(x.callee()) == HloOpcode::kAdd &&
+           !Contains(x.ints(Attr::kDimensions), x.operand(0)->shape().rank() - 1) && start.Is(HloOpcode::kConstant) &&
+           start.literal() == Literal::FromInteger(start.type(), 0);
+  }
+
   // All four real products of two matrices as one, which reads the numbers as they lie in memory.
   Term PackedDot(const HloInstruction& x) {
     const int64_t lhs_rank = x.operand(0)->shape().rank() - std::ssize(x.ints(Attr::kLhsContractingDims));
@@ -376,6 +385,9 @@ class Splitter {
       case HloOpcode::kConvolution:
         return MatrixProduct(x);
       case HloOpcode::kReduce:
+        return SumsPackedRows(x) ? Unpack(Reduce(HloOpcode::kAdd, Pack(operands_[0]), PartsOf(operands_[1]).re,
+                                                 x.ints(Attr::kDimensions)))
+                                 : WithCallee(x);
       case HloOpcode::kReduceWindow:
       case HloOpcode::kScatter:
       case HloOpcode::kSort:

@@ -27,6 +27,7 @@ constexpr int64_t kMinIntegerExtent = 12;
 constexpr int64_t kMinStreamedColumns = 256;
 constexpr int64_t kCachesInStreamedMatrix = 8;
 constexpr int64_t kMaxExpandedTaps = 25;
+constexpr int64_t kMaxExpandedTapsOfOneFilter = 9;  // The kernel does well on its long lines.
 // Along each side of a reduce. Generated code does as well on less, and fuses with what is around it.
 constexpr int64_t kMinExtentOfReduce = 32;
 // A dilated input is split into no more parts than this, after a search of no more taps. Beyond that, the holes are
@@ -342,8 +343,9 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
   const int64_t groups = feature_groups * convolution.integer(Attr::kBatchGroupCount);
   const int64_t group_outputs = kernel_dims[0] / groups;
   const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
-  if (feature_groups > 1 && group_outputs == 1 && kernel_dims[1] == 1 &&
-      Product(kernel_dims) <= kMaxExpandedTaps * groups && Product(convolution.ints(Attr::kBaseDilations)) == 1) {
+  if (groups == feature_groups && group_outputs == 1 && kernel_dims[1] == 1 &&
+      Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
+      Product(kernel_dims) <= (groups > 1 ? kMaxExpandedTaps * groups : kMaxExpandedTapsOfOneFilter)) {
     return ExpandDepthwise(e, convolution, phases, permutation);
   }
   // Widening is part of packing, which one filter does not repay.
