@@ -422,7 +422,9 @@ class LoopScheduler {
     if (axis.extent <= width_) return static_cast<int>(axis.extent);
     if (axis.extent <= int64_t{registers} * width_ && (axis.extent < 2 * int64_t{width_} || IsDense(axis, axis.extent)))
       return static_cast<int>(axis.extent);
-    if (IsProduct() && !axis.is_reduced && axis.extent <= 8 * int64_t{width_} && IsDense(axis, axis.extent))
+    // The sums of a short row all fit the registers, and then share the work on each term's position.
+    if (nest_.reductions().size() == 1 && registers > 1 && !axis.is_reduced && axis.extent <= 8 * int64_t{width_} &&
+        IsDense(axis, axis.extent))
       return static_cast<int>(axis.extent);
     for (int lanes = registers * width_; lanes > width_; lanes -= width_) {
       // The last vector overlaps the one before it, which may waste an eighth of the work.
