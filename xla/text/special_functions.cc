@@ -44,7 +44,8 @@ Term WideErfc(Term x) {
     return (std::erfc(a) * std::exp(a * a) * (1 + 2 * a) - 1) * (1 + 2 * a) / (2 * a);
   };
   const Term r = 1 / (twice + 1);
-  const Term excess = Fma(twice * r, Approximate(g, 0, zero_from / (zero_from + kCentre), a / (a + kCentre)), Fma(-twice, r, 1) - r);
+  const Term excess =
+      Fma(twice * r, Approximate(g, 0, zero_from / (zero_from + kCentre), a / (a + kCentre)), Fma(-twice, r, 1) - r);
   // The exponential would magnify the roundings of its argument, so what they lost is put back.
   const double log2e = x.type() == F32 ? static_cast<float>(kLog2e) : static_cast<double>(kLog2e);
   const Term square = a * a, exponent = square * -log2e;
@@ -141,7 +142,8 @@ Term WideLgamma(Term x) {
   const Term less_one = Select(is_near_zero, x, a - 1);
   const auto without_zeros = [](Real z) { return std::log(std::tgamma(z)) / ((z - 1) * (z - 2)) * (z + 1); };
   const Term zeros = less_one * (less_one - 1);
-  const Term small = TimesQuotient(ApproximateBetweenPoleAndTail(without_zeros, z), zeros, Fma(less_one, less_one - 1, -zeros), z + 1);
+  const Term small =
+      TimesQuotient(ApproximateBetweenPoleAndTail(without_zeros, z), zeros, Fma(less_one, less_one - 1, -zeros), z + 1);
   const Term inverse = 1 / z;
   const Term rest =
       Fma(BernoulliSeries(inverse, [](int n) { return n * (n - 1); }), inverse, (std::log(2 * kPi) - 1) / 2);
@@ -171,7 +173,8 @@ Term WideDigamma(Term x) {
   const Term z = Select(is_near_zero, x + 1, Select(is_reflected, 1 - x, x));
   const double zero_high = x.type() == F32 ? static_cast<float>(kZero) : static_cast<double>(kZero);
   const auto without_zero = [](Real z) { return RealDigamma(z) / (z - kZero) * z; };
-  const Term small = TimesQuotient(ApproximateBetweenPoleAndTail(without_zero, z), z - zero_high, Like(z, static_cast<double>(zero_high - kZero)), z);
+  const Term small = TimesQuotient(ApproximateBetweenPoleAndTail(without_zero, z), z - zero_high,
+                                   Like(z, static_cast<double>(zero_high - kZero)), z);
   const Term inverse = 1 / z;
   const Term large = Log(z) - Fma(BernoulliSeries(inverse, [](int n) { return n; }), inverse, 0.5) * inverse;
   const Term core = Select(z < kAsymptoticFrom, small, large);
