@@ -13,7 +13,7 @@ template <typename W, typename U = W, uint32_t kBiases = 0>
 struct Format {
   using Word = W;
   using Unit = U;
-  static constexpr int kGroup = sizeof(W) / sizeof(U);
+  static constexpr int kGroup = sizeof(W) / sizeof(U);  // NOLINT(bugprone-sizeof-expression)
   static constexpr uint32_t kBias = kBiases;
 };
 

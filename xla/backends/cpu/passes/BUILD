@@ -20,7 +20,9 @@ xla_library(
         "panels.cc",
         "pipeline.cc",
         "product_regions.cc",
+        "region.cc",
         "split_reductions.cc",
+        "tile_plan.cc",
         "tile_products.cc",
     ],
     hdrs = [
@@ -36,7 +38,9 @@ xla_library(
         "panels.h",
         "pipeline.h",
         "product_regions.h",
+        "region.h",
         "split_reductions.h",
+        "tile_plan.h",
         "tile_products.h",
     ],
     deps = [

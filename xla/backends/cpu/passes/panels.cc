@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "xla/analysis/loop_analysis.h"
 #include "xla/analysis/match.h"
 #include "xla/emit/make.h"

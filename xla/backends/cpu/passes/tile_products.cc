@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "xla/analysis/dimensions.h"
-#include "xla/analysis/index_maps.h"
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/passes/panels.h"
 #include "xla/backends/cpu/passes/product_regions.h"
+#include "xla/backends/cpu/passes/tile_plan.h"
 #include "xla/emit/make.h"
 
 namespace xla::cpu {
@@ -32,165 +32,11 @@ struct Blocks {
   int64_t label, first, size, count;
 };
 
-// What a dot does in each tile, besides being cut.
-struct DotPlan {
-  int packed_side = -1;
-  int64_t panels = -1;  // This and `is_finite` are positions among the loop's inputs.
-  // The kernel leaves out the ends of a dimension where `select` discards the results; or else where the operand on
-  // `masked_side` is all zeros, if the other is finite.
-  int masked_side = -1;
-  int64_t masked_dim = 0;
-  int select = -1;
-  int64_t select_dim = 0;
-  int64_t is_finite = -1;
-};
-
-// An array that the loop reads.
-struct Input {
-  enum Kind : uint8_t { kWhole, kPanels, kIsFinite } kind;
-  const HloInstruction* x;
-  const HloInstruction* dot = nullptr;  // Whose operand on `side` is packed.
-  int side = 0;
-};
-
-// Decides what the loop of a region reads, computes and gives.
-struct LoopPlan {
-  // `is_needed` is by id. It says what the later instructions need, and gets what the loop does.
-  LoopPlan(Region found, std::vector<bool>& is_needed, const Machine& machine)
-      : region(std::move(found)),
-        users(region.nodes.size()),
-        is_used(region.nodes.size()),
-        dots(region.nodes.size()),
-        input_of(region.nodes.size(), -1) {
-    const std::vector<Node>& nodes = region.nodes;
-    for (int i = static_cast<int>(nodes.size()) - 1; i >= 0; --i) {
-      const Node& node = nodes[i];
-      if (node.is_member && is_needed[node.x->id()] && !region.IsMadeOutside(node)) {
-        outputs.push_back(i);
-        is_used[i] = true;
-        users[i].push_back(-1);
-      }
-      if (!is_used[i]) continue;
-      if (node.is_input) input_of[i] = AddInput({Input::kWhole, node.x});
-      if (!node.is_input && node.x->Is(kDot)) PlanPanels(i, machine);
-      for (int side = 0; side < std::ssize(node.operands); ++side) {
-        if (side == dots[i].packed_side) continue;
-        is_used[node.operands[side]] = true;
-        users[node.operands[side]].push_back(i);
-      }
-    }
-    PlanMasks();
-    for (const Input& input : inputs) is_needed[input.x->id()] = true;
-  }
-
-  int64_t AddInput(Input input) {
-    inputs.push_back(input);
-    return std::ssize(inputs) - 1;
-  }
-
-  static int64_t CutsOn(const Labels& labels) { return std::ssize(labels) - std::ranges::count(labels, kUncut); }
-
-  void PlanPanels(int number, const Machine& machine) {
-    const Node& node = region.nodes[number];
-    for (const int side : {0, 1}) {
-      // The panels give the last dimensions of the result, and transposing a wide one back would cost too much.
-      const Node& operand = region.nodes[node.operands[side]];
-      const Labels batch = Pick(operand.labels, node.x->ints(side == 0 ? Attr::kLhsBatchDims : Attr::kRhsBatchDims));
-      if (operand.is_member || operand.is_wide || (side == 0 && node.is_wide) || !CanPack(*node.x, side, machine) ||
-          CutsOn(batch) != CutsOn(operand.labels) || CutsOn(batch) == std::ssize(region.cuts)) {
-        continue;
-      }
-      dots[number].packed_side = side;
-      dots[number].panels = AddInput({Input::kPanels, operand.x, node.x, side});
-      return;
-    }
-  }
-
-  // The longest dimension that is not cut.
-  static int64_t LongestDim(const Node& node) {
-    int64_t longest = -1;
-    for (int64_t d = 0; d < node.x->shape().rank(); ++d) {
-      if (node.labels[d] == kUncut && (longest < 0 || node.x->dims()[d] > node.x->dims()[longest])) longest = d;
-    }
-    return longest;
-  }
-
-  // A select by position, which keeps more or less of a block of rows.
-  bool IsMask(const Node& node) const {
-    if (node.is_input || !node.x->Is(kSelect)) return false;
-    const Node& condition = region.nodes[node.operands[0]];
-    return condition.is_formula && !condition.x->dims().empty() && region.cuts.back().block > 1;
-  }
-
-  void PlanMasks() {
-    std::vector<bool> is_masked;  // By node: whether it follows from a mask, element by element.
-    for (int i = 0; i < std::ssize(region.nodes); ++i) {
-      const Node& node = region.nodes[i];
-      const auto has_zeros = [&](int operand) { return is_masked[operand]; };
-      const bool is_dot = !node.is_input && node.x->Is(kDot);
-      is_masked.push_back((node.is_wide || node.is_formula) && !is_dot &&
-                          (IsMask(node) || std::ranges::any_of(node.operands, has_zeros)));
-      // A tile of whole matrices has no end that all of its rows discard.
-      if (!is_used[i] || !is_dot || !IsFloat(node.x->type()) ||
-          Contains(IntSpan(node.labels).first(node.x->ints(Attr::kLhsBatchDims).size()), region.cuts.back().label)) {
-        continue;
-      }
-      if (node.is_wide) MaskResults(i);
-      for (const int side : {0, 1}) {
-        const Node &own = region.nodes[node.operands[side]], &other = region.nodes[node.operands[1 - side]];
-        if (node.is_wide || !is_masked[node.operands[side]] || other.is_member || other.is_wide || LongestDim(own) < 0)
-          continue;
-        dots[i].masked_side = side;
-        dots[i].masked_dim = LongestDim(own);
-        dots[i].is_finite = AddInput({Input::kIsFinite, other.x});
-      }
-    }
-  }
-
-  void MaskResults(int number) {
-    const Node& dot = region.nodes[number];
-    const int64_t dim = LongestDim(dot), batch = std::ssize(dot.x->ints(Attr::kLhsBatchDims));
-    if (dim < batch) return;
-    int last = number;
-    while (users[last].size() == 1 && users[last][0] >= 0) {
-      const Node& user = region.nodes[users[last][0]];
-      if (!(user.x->IsElementwise() || user.x->Is(kReshape)) ||
-          loops::WithoutOnes(user.x->dims()) != loops::WithoutOnes(dot.x->dims()))
-        return;
-      if (!IsMask(user)) {
-        last = users[last][0];
-        continue;
-      }
-      const Ints lhs_free = FreeDims(*dot.x, 0);
-      const int side = dim - batch >= std::ssize(lhs_free);
-      const Ints own_free = FreeDims(*dot.x, side);
-      if (side == dots[number].packed_side &&
-          Product(Pick(dot.x->operand(side)->dims(), own_free)) != dot.x->dims()[dim])
-        return;
-      if (user.x->dims()[LongestDim(user)] != dot.x->dims()[dim] || dot.x->dims()[dim] == 1) return;
-      DotPlan& plan = dots[number];
-      plan.masked_side = side;
-      plan.masked_dim = own_free[dim - batch - (side == 0 ? 0 : std::ssize(lhs_free))];
-      plan.select = last;
-      plan.select_dim = LongestDim(user);
-      return;
-    }
-  }
-
-  Region region;
-  std::vector<std::vector<int>> users;  // By node, as are the next three. -1 stands for the rest of the computation.
-  std::vector<bool> is_used;
-  std::vector<DotPlan> dots;
-  Ints input_of;
-  std::vector<Input> inputs;
-  std::vector<int> outputs;
-};
-
 // Emits one tile.
 class TileEmitter {
  public:
   // `starts` and `sizes` are by label.
-  TileEmitter(const LoopPlan& plan, const Machine& machine, absl::Span<const Term> inputs, Terms starts, Ints sizes)
+  TileEmitter(const TilePlan& plan, const Machine& machine, absl::Span<const Term> inputs, Terms starts, Ints sizes)
       : plan_(plan),
         machine_(machine),
         e_(inputs[0].emitter()),
@@ -303,7 +149,7 @@ class TileEmitter {
     return WithoutPanels(e_, x, side, masked(DotWithPanels(e_, x, side, other, Part(panels, labels))));
   }
 
-  const LoopPlan& plan_;
+  const TilePlan& plan_;
   const Machine& machine_;
   Emitter& e_;
   absl::Span<const Term> inputs_;
@@ -315,7 +161,7 @@ class TileEmitter {
 // Emits the loops of a region.
 class LoopEmitter {
  public:
-  LoopEmitter(const LoopPlan& plan, const Machine& machine, Emitter& e) : plan_(plan), machine_(machine), e_(e) {
+  LoopEmitter(const TilePlan& plan, const Machine& machine, Emitter& e) : plan_(plan), machine_(machine), e_(e) {
     for (const int output : plan.outputs) summed_ = Joined(summed_, plan.region.nodes[output].summed);
   }
 
@@ -338,7 +184,7 @@ class LoopEmitter {
       state.emplace_back(e_, node.summed.empty() ? e_.Make(kUninitialized, x.shape())
                                                  : MakeSplat(e_, Identity(x), Joined({shares}, x.dims())));
     }
-    for (const Input& input : plan_.inputs) state.push_back(Prepare(input, versions[input.x->id()]));
+    for (const TileInput& input : plan_.inputs) state.push_back(Prepare(input, versions[input.x->id()]));
     EmitLoops(all, shares, state);
     const Region::Cut& last = plan_.region.cuts.back();
     all.back() = {last.label, last.extent / last.block * last.block, last.extent % last.block, 1};
@@ -360,10 +206,10 @@ class LoopEmitter {
     return join == kAdd ? Literal::FromInteger(x.type(), 0) : IdentityOf(join, x.type());
   }
 
-  Term Prepare(const Input& input, HloInstruction* array) const {
+  Term Prepare(const TileInput& input, HloInstruction* array) const {
     const Term x(e_, array);
-    if (input.kind == Input::kPanels) return x.With(PackPanels(e_, *input.dot, input.side, array, machine_));
-    return input.kind == Input::kWhole
+    if (input.kind == TileInput::kPanels) return x.With(PackPanels(e_, *input.dot, input.side, array, machine_));
+    return input.kind == TileInput::kWhole
                ? x
                : Reduce(kAnd, IsFinite(x), formula::Filled(e_, PRED, {}, 1), Sequence(x.rank()));
   }
@@ -429,7 +275,7 @@ class LoopEmitter {
     });
   }
 
-  const LoopPlan& plan_;
+  const TilePlan& plan_;
   const Machine& machine_;
   Emitter& e_;
   Ints summed_;  // The labels along which some output is a sum.
@@ -442,7 +288,7 @@ bool TileProductsIn(HloModule& module, HloComputation& computation, const Surrou
   // Backwards, since a later region that computes a wide array again relieves an earlier one of storing it.
   const InstructionSpan instructions = computation.instructions();
   std::vector<bool> is_needed(computation.size()), is_tiled(computation.size());
-  std::vector<std::unique_ptr<LoopPlan>> plans(computation.size());  // By the id of the last member.
+  std::vector<std::unique_ptr<TilePlan>> plans(computation.size());  // By the id of the last member.
   is_needed[computation.root()->id()] = true;
   const auto visit = [&](int id) {
     const HloInstruction& x = *instructions[id];
@@ -457,7 +303,7 @@ bool TileProductsIn(HloModule& module, HloComputation& computation, const Surrou
       if (node.is_member && !regions.back().IsMadeOutside(node)) is_tiled[node.x->id()] = true;
     }
     for (; id >= first; --id) visit(id);
-    plans[last] = std::make_unique<LoopPlan>(std::move(regions.back()), is_needed, where.machine);
+    plans[last] = std::make_unique<TilePlan>(std::move(regions.back()), is_needed, where.machine);
     id = last;
     for (; id >= first; --id) visit(id);
   }
