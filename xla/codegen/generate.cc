@@ -169,6 +169,7 @@ class Translator {
       } else if (outlines_math_ && IsWorthACall(source_, op)) {
         values_[step.value] = CallMathFunction(op);
       } else {
+        if (op.kind == OpKind::kLoad) LimitReordering(/*is_store=*/false);
         TranslatePieces(op, values_[step.value]);
       }
     }
@@ -288,7 +289,7 @@ class Translator {
   void Statement(const Op& op) {
     switch (op.kind) {
       case OpKind::kStore:
-        LimitReordering();
+        LimitReordering(/*is_store=*/true);
         return Store(op);
       case OpKind::kPrefetch:
         // As data to be read, into the second-level cache.
@@ -433,12 +434,14 @@ class Translator {
     return result;
   }
 
-  // LLVM's search for independent stores is quadratic in a long block, but stops at a fence, which makes no code.
-  void LimitReordering() {
-    constexpr int kMaxStoresBetweenFences = 32;
-    if (std::exchange(stored_in_, b_.GetInsertBlock()) != b_.GetInsertBlock()) stores_ = 0;
-    if (++stores_ % kMaxStoresBetweenFences == 0 && !target_.is_gpu)
-      b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+  // LLVM's searches among loads and stores are quadratic in a long block, but stop at a fence, which makes no code.
+  void LimitReordering(bool is_store) {
+    constexpr int kMaxLoadsBetweenFences = 128, kLoadsPerStore = 4;
+    if (std::exchange(accessed_in_, b_.GetInsertBlock()) != b_.GetInsertBlock()) accesses_ = 0;
+    accesses_ += is_store ? kLoadsPerStore : 1;
+    if (accesses_ < kMaxLoadsBetweenFences || target_.is_gpu) return;
+    accesses_ = 0;
+    b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
   }
 
   void Store(const Op& op) {
@@ -547,9 +550,9 @@ class Translator {
   llvm::Function* function_;
   llvm::Value* context_ = nullptr;  // Null on a GPU.
   llvm::BasicBlock* loop_exit_ = nullptr;
-  llvm::BasicBlock* stored_in_ = nullptr;  // The block of the latest store,
-  int stores_ = 0;                         // and how many it has.
-  std::vector<llvm::Value*> buffers_;      // Null for one that is loaded where it is first used, to spare registers.
+  llvm::BasicBlock* accessed_in_ = nullptr;  // The block of the latest load or store,
+  int accesses_ = 0;                         // and how many it has since its last fence.
+  std::vector<llvm::Value*> buffers_;        // Null for one that is loaded where it is first used, to spare registers.
   std::vector<unsigned> arguments_;
   std::vector<Pieces> values_;
 };

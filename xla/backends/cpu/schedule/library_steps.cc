@@ -110,7 +110,7 @@ absl::StatusOr<Step::Action> Sort(const HloInstruction& x, Plan& plan) {
   const int64_t dimension = x.Is(kTopK) ? std::ssize(dims) - 1 : x.integer(Attr::kDimension);
   const int64_t rows = Product(dims.first(dimension)), length = dims[dimension];
   if (length > std::numeric_limits<int32_t>::max())
-    return Unimplemented(x.Where(), ": cannot sort rows of ", length, " elements: the limit is 2^31 - 1");
+    return Unimplemented(x.Where(), ": rows of ", length, " elements are too large to sort: the limit is 2^31 - 1");
   if (rows * length != Product(dims) || (x.Is(kTopK) && !IsWide(x.operand(0)))) return HasNoCode(x);
   if (x.Is(kTopK)) return step::TopK{rows, length, x.integer(Attr::kK), KeyOf(x, 0, true, x.integer(Attr::kLargest))};
   std::vector<step::Sort::Key> keys;
