@@ -84,6 +84,8 @@ xla_library(
         "generate.cc",
         "gpu_operations.cc",
         "gpu_operations.h",
+        "vector_builder.cc",
+        "vector_builder.h",
     ],
     hdrs = ["generate.h"],
     implementation_deps = [

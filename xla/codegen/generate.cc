@@ -1,11 +1,8 @@
 #include "xla/codegen/generate.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdlib>
-#include <limits>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -19,6 +16,7 @@
 #include "xla/codegen/gpu_operations.h"
 #include "xla/codegen/machine_code.h"
 #include "xla/codegen/select_arms.h"
+#include "xla/codegen/vector_builder.h"
 #include "xla/executable/calling_convention.h"
 
 namespace xla {
@@ -42,11 +40,6 @@ int PieceCount(const Op& op) { return static_cast<int>(CeilDiv(op.type.lanes, op
 Piece PieceOf(const Op& op, int number) {
   const int first_lane = number * op.piece_lanes;
   return {number, first_lane, {op.type.element, std::min(op.piece_lanes, op.type.lanes - first_lane)}};
-}
-
-int64_t LaneCount(const llvm::Value* value) {
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
-  return vector ? vector->getNumElements() : 1;
 }
 
 // In registers. Beyond this, a call costs little beside fetching the code, and LLVM would take far longer than all
@@ -98,7 +91,7 @@ class Translator {
   Translator(llvm::Module& module, const Machine& target, const NamedFunction& source)
       : source_(*source.function),
         target_(target),
-        b_(module.getContext()),
+        b_(module.getContext(), target),
         emitter_{b_, target},
         outlines_math_(!target.is_gpu && CountMathFunctions(source_) > kMaxInlineMathFunctions),
         steps_(OrderSteps(source_, /*branches=*/!target.is_gpu)),
@@ -140,23 +133,11 @@ class Translator {
   llvm::BasicBlock* NewBlock() { return llvm::BasicBlock::Create(b_.getContext(), "", function_); }
   llvm::Instruction* Return(CallStatus status) { return b_.CreateRet(b_.getInt32(static_cast<uint32_t>(status))); }
 
-  llvm::Value* Offset(llvm::Value* address, int64_t bytes) {
-    return bytes == 0 ? address : b_.CreatePtrAdd(address, b_.getInt64(bytes));
-  }
-
   // A pointer that does not change during the call, so the register allocator may load it again rather than spill it.
   llvm::Value* Field(llvm::Value* base, size_t offset) {
-    llvm::LoadInst* load = b_.CreateLoad(b_.getPtrTy(), Offset(base, static_cast<int64_t>(offset)));
+    llvm::LoadInst* load = b_.CreateLoad(b_.getPtrTy(), b_.Offset(base, static_cast<int64_t>(offset)));
     load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b_.getContext(), {}));
     return load;
-  }
-
-  llvm::Type* TypeOf(loops::Type type, bool in_memory = false) {
-    llvm::Type* element = type.element == F32 ? b_.getFloatTy()
-                          : type.element == F64
-                              ? b_.getDoubleTy()
-                              : b_.getIntNTy(in_memory ? 8 * ByteWidth(type.element) : BitWidth(type.element));
-    return type.lanes == 1 ? element : llvm::FixedVectorType::get(element, type.lanes);
   }
 
   llvm::Value* Operand(const Op& op, int i, int piece = 0) const { return values_[op.operands[i]][piece]; }
@@ -240,12 +221,12 @@ class Translator {
     switch (op.kind) {
       case OpKind::kConstant: {
         const PrimitiveType type = op.type.element;
-        llvm::Type* bits = TypeOf({IsFloat(type) ? UnsignedType(BitWidth(type)) : type, piece.type.lanes});
+        llvm::Type* bits = b_.TypeOf({IsFloat(type) ? UnsignedType(BitWidth(type)) : type, piece.type.lanes});
         return b_.CreateBitCast(llvm::ConstantInt::get(bits, llvm::APInt(64, op.numbers[0]).trunc(BitWidth(type))),
-                                TypeOf(piece.type));
+                                b_.TypeOf(piece.type));
       }
       case OpKind::kLanes:
-        return Lanes(piece.type, piece.first_lane, 1);
+        return b_.Lanes(piece.type, piece.first_lane, 1);
       case OpKind::kBuffer:
         return buffers_[op.numbers[0]] ? buffers_[op.numbers[0]]
                                        : Field(function_->getArg(1), arguments_[op.numbers[0]] * sizeof(void*));
@@ -262,11 +243,9 @@ class Translator {
       case OpKind::kShuffle:
         return Shuffle(op, piece);
       case OpKind::kLoad:
-        if (op.operands.size() > 1) return FromMemory(op, MaskedLoad(op, piece));
-        return FromMemory(
-            op, Load(piece.type, Operand(op, 0), op.numbers[0] + piece.first_lane * op.numbers[1], op.numbers[1]));
+        return FromMemory(op, Load(op, piece));
       case OpKind::kGather:
-        return FromMemory(op, Gather(piece.type, Operand(op, 0), Operand(op, 1, piece.number)));
+        return FromMemory(op, b_.Gather(piece.type, Operand(op, 0), Operand(op, 1, piece.number), op.numbers[0]));
       case OpKind::kScalar:
         return function_->getArg(function_->arg_size() - source_.scalars + op.numbers[0]);
       case OpKind::kThreadId:
@@ -294,7 +273,7 @@ class Translator {
       case OpKind::kPrefetch:
         // As data to be read, into the second-level cache.
         b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                           {Offset(Operand(op, 0), op.numbers[0]), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+                           {b_.Offset(Operand(op, 0), op.numbers[0]), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
         return;
       case OpKind::kCopy:
         b_.CreateMemCpy(Operand(op, 0), llvm::Align(1), Operand(op, 1), llvm::Align(1), op.numbers[0]);
@@ -314,14 +293,6 @@ class Translator {
     }
   }
 
-  llvm::Value* Lanes(loops::Type type, int64_t first, int64_t step) {
-    std::vector<llvm::Constant*> lanes(type.lanes);
-    for (int i = 0; i < type.lanes; ++i)
-      lanes[i] = llvm::ConstantInt::get(TypeOf({type.element}),
-                                        llvm::APInt(64, first + i * step).trunc(BitWidth(type.element)));
-    return type.lanes == 1 ? lanes[0] : llvm::ConstantVector::get(lanes);
-  }
-
   llvm::Value* Address(llvm::Value* base, llvm::Value* index, int64_t step) {
     return b_.CreateGEP(llvm::ArrayType::get(b_.getInt8Ty(), std::abs(step)), base,
                         step < 0 ? b_.CreateNeg(index) : index);
@@ -335,10 +306,6 @@ class Translator {
     return EmitElementwise(emitter_, ElementwiseOp::Of(source_, op), operands);
   }
 
-  llvm::Value* Lane(llvm::Value* value, int64_t lane) {
-    return value->getType()->isVectorTy() ? b_.CreateExtractElement(value, lane) : value;
-  }
-
   llvm::Value* Shuffle(const Op& op, const Piece& piece) {
     const Op& from = source_.ops[op.operands[0]];
     const auto origin = [&](int i) {
@@ -346,7 +313,7 @@ class Translator {
       const int within = lane % from.type.lanes;
       return std::pair(Operand(op, lane / from.type.lanes, within / from.piece_lanes), within % from.piece_lanes);
     };
-    if (piece.type.lanes == 1) return Lane(origin(0).first, origin(0).second);
+    if (piece.type.lanes == 1) return b_.Lane(origin(0).first, origin(0).second);
     llvm::Value* first = origin(0).first;
     llvm::Value* second = first;
     for (int i = 1; i < piece.type.lanes; ++i) {
@@ -357,81 +324,18 @@ class Translator {
     std::vector<int> taken(piece.type.lanes);
     for (int i = 0; i < piece.type.lanes; ++i)
       taken[i] = origin(i).second + (origin(i).first == first ? 0 : static_cast<int>(longest));
-    return b_.CreateShuffleVector(Widened(first, longest), Widened(second, longest), taken);
+    return b_.CreateShuffleVector(b_.Widened(first, longest), b_.Widened(second, longest), taken);
   }
 
-  llvm::Value* Widened(llvm::Value* value, int64_t lanes) {
-    if (!value->getType()->isVectorTy()) return b_.CreateVectorSplat(lanes, value);
-    if (LaneCount(value) == lanes) return value;
-    std::vector<int> taken(lanes, llvm::PoisonMaskElem);
-    std::iota(taken.begin(), taken.begin() + LaneCount(value), 0);
-    return b_.CreateShuffleVector(value, taken);
+  llvm::Value* Load(const Op& op, const Piece& piece) {
+    const int64_t offset = op.numbers[0] + piece.first_lane * op.numbers[1];
+    llvm::Value* first = b_.Offset(Operand(op, 0), offset * ByteWidth(op.type.element));
+    return op.operands.size() > 1 ? b_.MaskedLoad(piece.type, first, Operand(op, 1, piece.number))
+                                  : b_.Load(piece.type, first, op.numbers[1]);
   }
 
   llvm::Value* FromMemory(const Op& op, llvm::Value* value) {
     return op.type.element == PRED ? b_.CreateIsNotNull(value) : value;
-  }
-
-  llvm::Value* Load(loops::Type type, llvm::Value* base, int64_t offset, int64_t stride) {
-    const auto [element, lanes] = type;
-    const int64_t width = ByteWidth(element);
-    const int64_t lowest = std::min<int64_t>(0, stride * (lanes - 1));
-    if (lanes > 1 && std::abs(stride) > loops::kMaxShuffledStride) {
-      const bool is_narrow = std::abs(stride) * lanes < std::numeric_limits<int32_t>::max();
-      return Gather(type, Offset(base, offset * width), Lanes({is_narrow ? S32 : S64, lanes}, 0, stride));
-    }
-    const auto span = static_cast<int>(std::abs(stride) * (lanes - 1) + 1);
-    const auto load = [&](int first, int count) {
-      return b_.CreateAlignedLoad(TypeOf({element, count}, /*in_memory=*/true),
-                                  Offset(base, (offset + lowest + first) * width), llvm::Align(width));
-    };
-    llvm::Value* result = load(0, lanes);
-    if (lanes == 1 || stride == 1) return result;
-    // Whole vectors, of which the last is moved back. LLVM would load a span of odd length in small parts.
-    std::vector<int> taken(lanes);
-    for (int i = 0; i < lanes; ++i) taken[i] = std::min(static_cast<int>(i * stride - lowest), lanes - 1);
-    result = b_.CreateShuffleVector(result, taken);
-    for (int done = lanes; done < span; done += lanes) {
-      const int first = std::min(done, span - lanes);
-      for (int i = 0; i < lanes; ++i) {
-        const auto place = static_cast<int>(i * stride - lowest);
-        taken[i] = place >= done && place < done + lanes ? lanes + place - first : i;
-      }
-      result = b_.CreateShuffleVector(result, load(first, lanes), taken);
-    }
-    return result;
-  }
-
-  llvm::Value* MaskedLoad(const Op& op, const Piece& piece) {
-    const auto [element, lanes] = piece.type;
-    const int width = ByteWidth(element);
-    // LLVM has instructions only for whole registers.
-    const auto whole = static_cast<int>(std::bit_ceil<unsigned>(std::max(lanes, target_.vector_bytes / width)));
-    llvm::Value* mask = Widened(Operand(op, 1, piece.number), lanes);
-    std::vector<int> taken(whole, lanes);
-    std::iota(taken.begin(), taken.begin() + lanes, 0);
-    llvm::Type* type = TypeOf({element, whole}, /*in_memory=*/true);
-    llvm::Value* all = b_.CreateMaskedLoad(
-        type, Offset(Operand(op, 0), (op.numbers[0] + piece.first_lane) * width), llvm::Align(width),
-        b_.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), taken),
-        llvm::Constant::getNullValue(type));
-    taken.resize(lanes);
-    return lanes == 1 ? Lane(all, 0) : b_.CreateShuffleVector(all, taken);
-  }
-
-  llvm::Value* Gather(loops::Type type, llvm::Value* base, llvm::Value* offsets) {
-    llvm::Type* element = TypeOf({type.element}, /*in_memory=*/true);
-    llvm::Type* vector = TypeOf(type, /*in_memory=*/true);
-    const llvm::Align alignment(ByteWidth(type.element));
-    if (type.lanes == 1) return b_.CreateAlignedLoad(element, b_.CreateGEP(element, base, offsets), alignment);
-    if (target_.has_fast_gather && alignment.value() >= 4)
-      return b_.CreateMaskedGather(vector, b_.CreateGEP(element, base, offsets), alignment);
-    llvm::Value* result = llvm::PoisonValue::get(vector);
-    for (int i = 0; i < type.lanes; ++i) {
-      llvm::Value* address = b_.CreateGEP(element, base, b_.CreateExtractElement(offsets, i));
-      result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(element, address, alignment), i);
-    }
-    return result;
   }
 
   // LLVM's searches among loads and stores are quadratic in a long block, but stop at a fence, which makes no code.
@@ -450,10 +354,10 @@ class Translator {
     const int64_t stride = op.numbers[1];
     for (int number = 0; number < PieceCount(stored); ++number) {
       const Piece piece = PieceOf(stored, number);
-      llvm::Value* value = b_.CreateZExtOrBitCast(Operand(op, 1, number), TypeOf(piece.type, /*in_memory=*/true));
+      llvm::Value* value = b_.CreateZExtOrBitCast(Operand(op, 1, number), b_.TypeOf(piece.type, /*in_memory=*/true));
       for (int i = 0; i < (stride == 1 ? 1 : piece.type.lanes); ++i) {
-        b_.CreateAlignedStore(stride == 1 ? value : Lane(value, i),
-                              Offset(Operand(op, 0), (op.numbers[0] + (piece.first_lane + i) * stride) * width),
+        b_.CreateAlignedStore(stride == 1 ? value : b_.Lane(value, i),
+                              b_.Offset(Operand(op, 0), (op.numbers[0] + (piece.first_lane + i) * stride) * width),
                               llvm::Align(width));
       }
     }
@@ -530,7 +434,7 @@ class Translator {
   void Mark(int64_t kernel) {
     llvm::Value* marks = Field(context_, offsetof(CallContext, marks));
     b_.CreateStore(b_.getInt64(kernel), marks, /*isVolatile=*/true);
-    llvm::Value* count = Offset(marks, (1 + kernel) * int64_t{sizeof(int64_t)});
+    llvm::Value* count = b_.Offset(marks, (1 + kernel) * int64_t{sizeof(int64_t)});
     b_.CreateStore(b_.CreateAdd(b_.CreateLoad(b_.getInt64Ty(), count), b_.getInt64(1)), count);
   }
 
@@ -543,7 +447,7 @@ class Translator {
 
   const loops::Function& source_;
   const Machine& target_;
-  llvm::IRBuilder<> b_;
+  VectorBuilder b_;
   math::Emitter emitter_;
   const bool outlines_math_;
   const std::vector<std::vector<CodeStep>> steps_;  // By block.

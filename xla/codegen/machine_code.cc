@@ -163,8 +163,8 @@ bool IsSkippedOnCpu(std::string_view pass) {
   return kSkipped->contains(pass);
 }
 
-// LLVM makes a masked store of a select between a new vector and the old one. With AVX2 that is ten times as slow on
-// AMD's processors. It leaves a volatile store alone.
+// LLVM makes a masked store of a select between a new vector and the old one. With AVX2 that is slow on AMD's
+// processors. It leaves a volatile store alone.
 class KeepStoresWhole : public llvm::FunctionPass {
  public:
   KeepStoresWhole() : llvm::FunctionPass(id_) {}
@@ -220,7 +220,7 @@ absl::Status PrepareFunctions(llvm::Module& module, const Machine& target) {
     function.addFnAttr("prefer-vector-width", vector_bits);
     function.addFnAttr("min-legal-vector-width", vector_bits);
     function.addFnAttr("probe-stack", "inline-asm");
-    // Or else spilled vectors straddle cache lines, and on some threads a page, which slows a loop by half.
+    // Or else spilled vectors straddle cache lines, and on some threads a page.
     function.addFnAttr(llvm::Attribute::getWithStackAlignment(module.getContext(), llvm::Align(target.vector_bytes)));
   }
   return absl::OkStatus();

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "xla/base/integers.h"
 #include "xla/machine/costs.h"
 
 namespace xla {
@@ -20,6 +21,8 @@ using Steps = std::vector<CodeStep>;
 // See OperationCost. A branch that is taken at random is missed half of the time, and then skipping this much on the
 // other half makes up for it.
 constexpr int kMinSkippedCost = 22;
+
+int CostOf(const Op& op) { return OperationCost(op.opcode) * static_cast<int>(CeilDiv(op.type.lanes, op.piece_lanes)); }
 
 // The operations that matter only where a condition has some value, and where the parent's do. Arms form a tree.
 struct Arm {
@@ -74,7 +77,7 @@ class BlockOrderer {
         const int wanted = is_select && i > 0 ? ArmOf(*value, /*runs_when=*/i == 1) : own;
         theirs = theirs == kUnused ? wanted : CommonAncestor(theirs, wanted);
       }
-      arms_[own].cost += OperationCost(op.opcode);
+      arms_[own].cost += CostOf(op);
     }
   }
 
@@ -115,7 +118,7 @@ class BlockOrderer {
       }
     }
     int cost = 0;
-    for (size_t i = first_placed; i < placed_.size(); ++i) cost += OperationCost(ops_[placed_[i]].opcode);
+    for (size_t i = first_placed; i < placed_.size(); ++i) cost += CostOf(ops_[placed_[i]]);
     if (cost < kMinSkippedCost) return void(std::ranges::move(branch.body, std::back_inserter(steps)));
     for (size_t i = first_placed; i < placed_.size(); ++i) {
       if (users_[placed_[i]] > 0) branch.results.push_back(placed_[i]);

@@ -350,7 +350,9 @@ class StageFinder {
 bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstruction& root) const {
   constexpr int64_t kMinElementsForOwnLoops = 1 << 15;
   if (!root.Is(HloOpcode::kScatter) || value.shape().elements() < kMinElementsForOwnLoops) return true;
-  return Product(WindowOfScatter(root)) > 1 || !root.ints(Attr::kOperandBatchingDims).empty() || !IsSlow(value);
+  if (Product(WindowOfScatter(root)) > 1 || !root.ints(Attr::kOperandBatchingDims).empty()) return true;
+  // With sorted indices it has threads of its own, and only lacks vectors.
+  return root.integer(Attr::kIndicesAreSorted) ? !HasTrait(value.opcode(), kCostly) : !IsSlow(value);
 }
 
 bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kMaxBlockColumns = 1024;
 constexpr int64_t kMaxCachedRows = 256;
-constexpr int64_t kMinPanelsForStrips = 6;
+constexpr int64_t kMinVectorsForStrips = 12;
 // The next block of b is fetched during this many of the last rows. Earlier, it would be evicted again.
 constexpr int64_t kPrefetchingRows = 12 * kTileRows;
 // Rows whose offsets are worked out, and which are packed, together: whole tiles and whole cache lines. The last ones
@@ -42,6 +42,11 @@ class TiledProduct {
         columns_(Count(product.columns)) {
     ChooseTasks(CeilDiv(columns_, ChooseBlocks()));
     rows_layout_ = ChooseRowsLayout();
+    int64_t span = 1;
+    for (const Axes* axes : {&product.columns, &product.depth}) {
+      for (const Axis& axis : *axes) span += (axis.size - 1) * std::abs(axis.b);
+    }
+    b_overlaps_ = 2 * span <= columns_ * Count(product.depth);
   }
 
   absl::Status Run() const {
@@ -113,8 +118,8 @@ class TiledProduct {
     if (!product_.HoldsWords(product_.a))
       return step == 1 || kernel_.group > 1 ? RowsLayout::kLines : RowsLayout::kStrips;
     const bool is_crowded = step * word_bytes_ > context_.machine->cache_line_bytes;
-    return is_crowded && block_columns_ >= kMinPanelsForStrips * kernel_.panel_columns ? RowsLayout::kStrips
-                                                                                       : RowsLayout::kInPlace;
+    return is_crowded && block_columns_ >= kMinVectorsForStrips * kernel_.lanes ? RowsLayout::kStrips
+                                                                                : RowsLayout::kInPlace;
   }
 
   int64_t PackedRowStep() const { return block_words_ + kernel_.lanes; }
@@ -198,14 +203,12 @@ class TiledProduct {
     Upcoming upcoming = {tables.upcoming, tables.upcoming};
     const bool is_last = k + block.depth == product_.depth_count;
     // The hardware follows panels by itself.
-    if (along_depth_ || tables.b_panel_step > kernel_.panel_columns ||
+    if (along_depth_ || b_overlaps_ || tables.b_panel_step > kernel_.panel_columns ||
         (is_last && first_column + block.count == columns_))
       return upcoming;
-    int64_t shift = -block.lines[0] - block.depths[0];
-    ForPositions(product_.depth, product_.first_depth + (is_last ? 0 : k + block.depth), 1,
-                 [&](int64_t, Offsets offsets) { shift += offsets.b; });
-    ForPositions(product_.columns, first_column + (is_last ? block.count : 0), 1,
-                 [&](int64_t, Offsets offsets) { shift += offsets.b; });
+    const int64_t shift = OffsetsAt(product_.depth, product_.first_depth + (is_last ? 0 : k + block.depth)).b +
+                          OffsetsAt(product_.columns, first_column + (is_last ? block.count : 0)).b - block.lines[0] -
+                          block.depths[0];
     // In the order of memory. The inner of the two directions has an entry for each line, and one for its end.
     const int64_t bytes = product_.b.element_bytes(), line = context_.machine->cache_line_bytes / bytes;
     absl::Span<const int64_t> outer(block.depths, block.depth), inner(block.lines, block.count);
@@ -307,6 +310,7 @@ class TiledProduct {
   const bool along_depth_;
   const int64_t word_bytes_, batch_, rows_, columns_;
   RowsLayout rows_layout_;
+  bool b_overlaps_;  // As windows do, so that most of a block is in the cache already.
   int64_t block_depth_, block_words_, block_columns_, range_rows_, column_blocks_, row_ranges_;
 };
 

@@ -29,7 +29,7 @@ Range Trimmed(int64_t size, int64_t unit, Range known, auto is_idle) {
   return range;
 }
 
-Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t unit, Operand a) {
+Range NonzeroRange(const Machine& machine, Axes others, Axis masked, Operand a) {
   // All but the signs.
   constexpr uint64_t kMagnitudes[] = {~uint64_t{0}, 0x7fff7fff7fff7fff, 0x7fffffff7fffffff, 0, ~uint64_t{0} >> 1};
   const auto is_zero = [&, is_clear = TableFor<Microkernels>(machine).is_clear](int64_t first, int64_t count) {
@@ -42,7 +42,7 @@ Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t uni
     // Under a causal mask the last line is the longest.
     for (int64_t line = Count(others) - 1; line >= 0; --line) {
       ForPositions(others, line, 1, [&](int64_t, Offsets at) {
-        range = Trimmed(masked.size, unit, range,
+        range = Trimmed(masked.size, kDepthUnit, range,
                         [&](int64_t begin, int64_t end) { return is_zero(at.a + begin, end - begin); });
       });
     }
@@ -51,7 +51,7 @@ Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t uni
   const auto run = std::ranges::find(others, 1, &Axis::a);
   const int64_t length = run == others.end() ? 1 : std::exchange(run->size, 1);
   others.push_back(masked);
-  return Trimmed(masked.size, unit, range, [&](int64_t begin, int64_t end) {
+  return Trimmed(masked.size, kDepthUnit, range, [&](int64_t begin, int64_t end) {
     bool is_idle = true;
     others.back().size = end - begin;
     ForPositions(others, 0, Count(others),
@@ -73,7 +73,7 @@ absl::Status ContractMasked(const Context& context, Arithmetic arithmetic, Axes 
   };
   // Whole vectors and groups of steps are the faster. A position of any other axis of results already covers some.
   const auto [begin, end] = masked.is_wanted ? Trimmed(axis.size, axis.c == 1 ? kDepthUnit : 1, {0, 0}, is_unwanted)
-                                             : NonzeroRange(*context.machine, axes, axis, kDepthUnit, lhs);
+                                             : NonzeroRange(*context.machine, axes, axis, lhs);
   axes.push_back(axis);
   const auto part = [&](int64_t size) {
     axes.back().size = size;

@@ -34,9 +34,21 @@ XLA_INLINE void CopyWidened(const S* from, T* to) {
   hn::StoreU(LoadWidened(one, from), one, to);
 }
 
-// Stores the words that hold row(0), row(1) and so on.
+// For fewer elements than `d` has lanes: the first and the last part that fills a shorter vector.
+template <typename D, typename S>
+XLA_INLINE void CopyShortRun(D /*d*/, const S* from, int64_t count, hn::TFromD<D>* to) {
+  constexpr hn::Half<D> half;
+  constexpr int kCount = hn::MaxLanes(half);
+  if constexpr (kCount > 1) {
+    if (count < kCount) return CopyShortRun(half, from, count, to);
+  }
+  hn::StoreU(LoadWidened(half, from), half, to);
+  hn::StoreU(LoadWidened(half, from + count - kCount), half, to + count - kCount);
+}
+
+// The words that hold row(0), row(1) and so on.
 template <typename F, typename Row>
-XLA_INLINE void StoreWords(Row row, typename F::Word* to) {
+XLA_INLINE Vector<typename F::Word> Words(Row row) {
   constexpr auto d = kTag<Wide<F>>;
   Vector<Wide<F>> words = row(0);
   if constexpr (F::kGroup > 1) {
@@ -51,7 +63,12 @@ XLA_INLINE void StoreWords(Row row, typename F::Word* to) {
       words = hn::Xor(words, hn::Set(d, static_cast<int32_t>(F::kBias)));
     }
   }
-  hn::StoreU(hn::BitCast(kTag<typename F::Word>, words), kTag<typename F::Word>, to);
+  return hn::BitCast(kTag<typename F::Word>, words);
+}
+
+template <typename F, typename Row>
+XLA_INLINE void StoreWords(Row row, typename F::Word* to) {
+  hn::StoreU(Words<F>(row), kTag<typename F::Word>, to);
 }
 
 // Packs one vector of columns, of which `count` exist, from any places and from the depth `k` on.
@@ -65,16 +82,30 @@ template <typename F, typename S>
   for (int j = 0; j < kLanes<T>; ++j) columns[j] = static_cast<const S*>(block.data) + offsets[HWY_MIN(j, count - 1)];
   // An incomplete vector can be loaded whole wherever it ends before another row of it does.
   const bool consecutive = AreConsecutive(offsets, count);
+  // A whole one that goes on in the next rows of an image is blended from a load for each.
+  int starts[kLanes<T>], jumps = 0;
+  bool blends = count == kLanes<T>;
+  for (int j = 1; j < count; ++j) {
+    if (offsets[j] != offsets[j - 1] + 1) starts[jumps++] = j;
+    blends = blends && offsets[j] > offsets[j - 1] && jumps <= kLanes<T> / 4;
+  }
   const auto row = [&](int g) XLA_INLINE_LAMBDA {
     if (k + g >= depth) return hn::Zero(kTag<T>);
     const int64_t at = depths[k + g];
+    if (blends) {
+      Vector<T> x = LoadWidened(kTag<T>, columns[0] + at);
+      for (int i = 0; i < jumps; ++i)
+        x = hn::IfThenElse(hn::FirstN(kTag<T>, starts[i]), x,
+                           LoadWidened(kTag<T>, columns[starts[i]] - starts[i] + at));
+      return x;
+    }
     if (consecutive && at + kLanes<T> <= depths[depth - 1] + count) return LoadWidened(kTag<T>, columns[0] + at);
     S gathered[kLanes<T>];
     XLA_UNROLL for (int j = 0; j < kLanes<T>; ++j) gathered[j] = columns[j][at];
     return LoadWidened(kTag<T>, gathered);
   };
   while (k < depth) {
-    if (k + kBlockLanes<T> > depth || !AreConsecutive(depths + k, kBlockLanes<T>)) {
+    if (blends || k + kBlockLanes<T> > depth || !AreConsecutive(depths + k, kBlockLanes<T>)) {
       StoreWords<F>(row, to + k / F::kGroup * kWidth);
       k += F::kGroup;
       continue;
@@ -158,7 +189,7 @@ void PackLines(const Block& block, void* packed, int64_t step) {
       const S* from = static_cast<const S*>(data) + offsets[i] + depths[begin];
       T* to = static_cast<T*>(packed) + i * step + begin;
       if (run < kLanes<T>) {
-        for (int64_t k = 0; k < run; ++k) CopyWidened(from + k, to + k);
+        CopyShortRun(kTag<T>, from, run, to);
         continue;
       }
       const S* ahead = from + offsets[HWY_MIN(i + 2, count - 1)] - offsets[i];

@@ -59,6 +59,12 @@ void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
   }
 }
 
+inline Offsets OffsetsAt(const Axes& axes, int64_t position) {
+  Offsets found;
+  ForPositions(axes, position, 1, [&](int64_t, Offsets offsets) { found = offsets; });
+  return found;
+}
+
 // The size of the pieces, a multiple of `unit`, that cut `total` evenly into about `pieces`.
 inline int64_t PieceSize(int64_t total, int64_t pieces, int64_t unit = 1) {
   return RoundUp(CeilDiv(total, pieces), unit);

@@ -68,12 +68,6 @@ class StreamedProduct {
     blocks_ = CeilDiv(column_.size, block_columns_);
   }
 
-  static Offsets OffsetsAt(const Axes& axes, int64_t position) {
-    Offsets found;
-    ForPositions(axes, position, 1, [&](int64_t, Offsets offsets) { found = offsets; });
-    return found;
-  }
-
   // A unit is a block of columns of one product in the batch.
   int64_t ColumnsOf(int64_t unit) const {
     return std::min(block_columns_, column_.size - unit % blocks_ * block_columns_);

@@ -10,6 +10,8 @@ namespace {
 // A shorter tile is over before a prefetch arrives.
 constexpr int64_t kMinDepthForPrefetching = 32;
 
+constexpr bool kHasFastMasks = HWY_MAX_BYTES == 64;
+
 // Sums of floats have code for every shape of tile. For the rest, it would not repay its size.
 template <typename K>
 constexpr bool kIsTuned = hwy::IsSame<K, PlusTimes<float>>() || hwy::IsSame<K, PlusTimes<double>>();
@@ -36,6 +38,14 @@ template <typename K, typename T>
     };
     if (is_run(kLanes<T>)) {
       store(kTag<T>);
+    } else if (const int64_t rest = columns - j;
+               kHasFastMasks && rest > 2 && j % kLanes<T> == 0 && rest < kLanes<T> && is_run(rest)) {
+      for (int64_t i = 0; i < rows; ++i) {
+        T* c = static_cast<T*>(block.c) + block.c_rows[row + i] + c_columns[j];
+        Vector<T> sum = hn::LoadU(kTag<T>, tile + i * kPanelColumns<T> + j);
+        hn::StoreN(accumulate ? K::Merge(hn::LoadN(kTag<T>, c, rest), sum) : sum, kTag<T>, c, rest);
+      }
+      return;
     } else if (is_run(kBlockLanes<T>)) {
       store(hn::Full128<T>());
     } else if (const int64_t back = columns - kBlockLanes<T>;
@@ -49,7 +59,7 @@ template <typename K, typename T>
 }
 
 // The tiles that start at `row`, for the columns [begin, end). Rows past the block's end repeat its last one.
-// Unless kAStep is 0, it is block.a_step, the depth is whole groups, and b is packed. Constant steps leave a tenth
+// Unless kAStep is 0, it is block.a_step, the depth has a whole group, and b is packed. Constant steps leave a tenth
 // fewer instructions, which counts on a core that another thread shares.
 template <typename K, int kRows, int kVectors, int kAStep = 0>
 [[gnu::noinline]] void MultiplyTiles(const BlockProduct& block, int64_t row, uint64_t begin, uint64_t end) {
@@ -103,11 +113,13 @@ template <typename K, int kRows, int kVectors, int kAStep = 0>
     const int64_t* const last = offset + block.depth;
     if constexpr (kAStep) {
       const void* const* line = block.upcoming->next;
+      const int64_t* const end_of_groups = last - block.depth % kDepthGroup;
       do {
         __builtin_prefetch(*line++, 0, 2);
         XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k) step(*offset, k * kAStep);
         offset += kDepthGroup;
-      } while (offset != last);
+      } while (offset != end_of_groups);
+      for (; offset != last; ++offset) step(*offset, 0);
       block.upcoming->next = HWY_MIN(line, block.upcoming->end);
     } else if constexpr (kIsTuned<K>) {
       if (block.depth % 2) step(*offset++, 0);
@@ -141,6 +153,11 @@ template <typename K, int kRows, int kVectors, int kAStep = 0>
   }
 }
 
+template <typename K>
+XLA_INLINE bool HasConstantSteps(const BlockProduct& block) {
+  return block.b_step == kPanelColumns<typename K::Word> && block.depth >= kDepthGroup;
+}
+
 // The last panel, with as few vectors as cover it.
 template <typename K, int kRows, int kVectors = kTileVectors>
 XLA_INLINE void MultiplyLastTile(const BlockProduct& block, int64_t row, int64_t column) {
@@ -148,6 +165,10 @@ XLA_INLINE void MultiplyLastTile(const BlockProduct& block, int64_t row, int64_t
     if (block.columns - column <= (kVectors - 1) * kLanes<typename K::Word>) {
       return MultiplyLastTile<K, kRows, kVectors - 1>(block, row, column);
     }
+  }
+  if constexpr (kRows == kTileRows) {
+    if (HasConstantSteps<K>(block) && block.a_step == 1)
+      return MultiplyTiles<K, kRows, kVectors, 1>(block, row, column, block.columns);
   }
   MultiplyTiles<K, kRows, kVectors>(block, row, column, block.columns);
 }
@@ -159,9 +180,9 @@ XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
   if (whole > 0) {
     auto multiply = MultiplyTiles<K, kRows, kTileVectors>;
     if constexpr (kRows > 2 && (kIsTuned<K> || K::kGroup > 1)) {
-      if (block.b_step == kWidth && block.depth % kDepthGroup == 0) {
+      if (HasConstantSteps<K>(block)) {
         if (block.a_step == 1) multiply = MultiplyTiles<K, kRows, kTileVectors, 1>;
-        if constexpr (kIsTuned<K> && kRows == kTileRows) {
+        if constexpr (kIsTuned<K>) {
           if (block.a_step == kTileRows) multiply = MultiplyTiles<K, kRows, kTileVectors, kTileRows>;
         }
       }
@@ -206,10 +227,12 @@ void MergeParts(const PartialSums& sums) {
   for (; i < count; ++i) merge(hn::CappedTag<T, 1>(), i);
 }
 
+constexpr int kMaxSumsOfOneRow = 8;
+
 // Adds the products of kRows rows with one step's words of b.
 template <typename K, int kRows, int kWidth, typename T>
 XLA_INLINE void AddStreamed(const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
-  constexpr int kVectors = HWY_MIN(kRows == 1 ? 8 : kTileVectors, kWidth / kLanes<T>);
+  constexpr int kVectors = HWY_MIN(kRows == 1 ? kMaxSumsOfOneRow : kTileVectors, kWidth / kLanes<T>);
   for (int j = 0; j < kWidth; j += kVectors * kLanes<T>) {
     Vector<T> sums[kRows * kVectors];
     const auto place = [&](int n)
@@ -229,14 +252,15 @@ template <typename K, int kWidth, typename T>
 [[gnu::noinline]] void AddStreamedRows(int64_t rows, const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
   int64_t i = 0;
   for (; i + 4 <= rows; i += 4) AddStreamed<K, 4, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
-  for (; i < rows; ++i) AddStreamed<K, 1, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
+  for (; i + 2 <= rows; i += 2) AddStreamed<K, 2, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
+  if (i < rows) AddStreamed<K, 1, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
 }
 
 // Each cache line of b is used up at once, since the rows often share a set of the cache and evict each other.
 template <typename K, typename S>
 void Stream(const StreamProduct& product) {
   using T = typename K::Word;
-  constexpr int kWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>);
+  constexpr int kWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>), kVectors = kWidth / kLanes<T>;
   const auto [rows, columns, depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
   const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
   HWY_ALIGN T words[kStreamDepth / K::kGroup][kWidth];
@@ -247,20 +271,34 @@ void Stream(const StreamProduct& product) {
     const int64_t ahead = k + 1 < depth ? kStreamDepth * (b_depth[k + 1] - b_depth[k]) : 0;
     for (int64_t j = 0; j < padded; j += kWidth) {
       const int64_t at = j < whole ? j : j - (padded - columns);
-      for (int i = 0; i < kStreamDepth; i += K::kGroup) {
-        const S* from[K::kGroup];
-        XLA_UNROLL for (int g = 0; g < K::kGroup; ++g) {
-          from[g] = b_rows[i + g] + at;
-          XLA_UNROLL for (int line = 0; line < kWidth; line += kLineElements<S>)
-              __builtin_prefetch(from[g] + ahead + line, 0, 2);
+      const auto for_each_vector = [&](auto visit) XLA_INLINE_LAMBDA {
+        for (int i = 0; i < kStreamDepth; i += K::kGroup) {
+          const S* from[K::kGroup];
+          XLA_UNROLL for (int g = 0; g < K::kGroup; ++g) {
+            from[g] = b_rows[i + g] + at;
+            XLA_UNROLL for (int line = 0; line < kWidth; line += kLineElements<S>)
+                __builtin_prefetch(from[g] + ahead + line, 0, 2);
+          }
+          Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+            visit(i / K::kGroup, n, Words<K>([&](int g) XLA_INLINE_LAMBDA {
+                    return LoadWidened(kTag<Wide<K>>, from[g] + n * kLanes<T>);
+                  }));
+          });
         }
-        XLA_UNROLL for (int n = 0; n < kWidth; n += kLanes<T>) {
-          StoreWords<K>([&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, from[g] + n); },
-                        words[i / K::kGroup] + n);
-        }
+      };
+      const T* factors = static_cast<const T*>(a) + k / K::kGroup;
+      T* c = static_cast<T*>(sums) + j;
+      if (kVectors <= kMaxSumsOfOneRow && rows == 1) {
+        Vector<T> totals[kVectors];
+        Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { totals[n] = hn::LoadU(kTag<T>, c + n * kLanes<T>); });
+        for_each_vector([&](int i, auto n, Vector<T> x)
+                            XLA_INLINE_LAMBDA { K::Add(totals[n], hn::Set(kTag<T>, factors[i]), x); });
+        Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(totals[n], kTag<T>, c + n * kLanes<T>); });
+      } else {
+        for_each_vector([&](int i, auto n, Vector<T> x)
+                            XLA_INLINE_LAMBDA { hn::Store(x, kTag<T>, words[i] + n * kLanes<T>); });
+        AddStreamedRows<K, kWidth>(rows, factors, a_step, words[0], c, sums_step);
       }
-      AddStreamedRows<K, kWidth>(rows, static_cast<const T*>(a) + k / K::kGroup, a_step, words[0],
-                                 static_cast<T*>(sums) + j, sums_step);
     }
   }
 }

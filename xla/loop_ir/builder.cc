@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 namespace xla::loops {
@@ -14,6 +15,24 @@ bool ReadsMemory(const Op& op) { return op.kind == OpKind::kLoad || op.kind == O
 
 PrimitiveType IndexType(Range range) {
   return std::max(-range.min, range.max) < std::numeric_limits<int32_t>::max() ? S32 : S64;
+}
+
+Index VaryingPart(IndexPool& pool, Index offset, Index lane) {
+  Index varying = Index::kZero;
+  for (const auto [atom, factor] : pool[offset].terms) {
+    if (pool.DependsOn(atom, lane)) varying = pool.Add(varying, atom, factor);
+  }
+  return varying;
+}
+
+int64_t TableSize(IndexPool& pool, Index offset, Index lane, int64_t lanes) {
+  int64_t size = 1;
+  for (const auto [atom, factor] : pool[VaryingPart(pool, offset, lane)].terms) {
+    // Only a variable is sure to reach both ends of its range.
+    if (pool[atom].kind != IndexPool::Kind::kVariable || pool[atom].range.min != 0 || factor < 0) return 0;
+    size += factor * (atom == lane ? lanes - 1 : pool[atom].range.max);
+  }
+  return size;
 }
 
 Builder::Builder(bool narrow_indices) : narrow_indices_(narrow_indices) { OpenBlock(); }
@@ -69,8 +88,20 @@ Value Builder::Elementwise(HloOpcode opcode, PrimitiveType result, Values operan
       {.kind = OpKind::kElementwise, .type = {result, lanes}, .operands = std::move(operands), .opcode = opcode});
 }
 
+Value Builder::Narrowed(Value value) {
+  const Op& wide = op(value);
+  if (wide.type.element != S64) return kNoValue;
+  if (wide.kind == OpKind::kConstant && IndexType({wide.numbers[0] + (wide.numbers[0] < 0), wide.numbers[0]}) == S32)
+    return Constant({S32}, static_cast<uint32_t>(wide.numbers[0]));
+  const bool widens = wide.kind == OpKind::kElementwise && wide.opcode == HloOpcode::kConvert;
+  return widens && type(wide.operands[0]).element == S32 ? wide.operands[0] : kNoValue;
+}
+
 Value Builder::Compare(ComparisonDirection direction, Value a, Value b, bool total_order) {
   const int lanes = std::max(type(a).lanes, type(b).lanes);
+  // Positions are 64 bits wide in many programs, and nearly always fit half as many registers.
+  if (const Value x = lanes > 1 ? Narrowed(a) : kNoValue, y = x == kNoValue ? x : Narrowed(b); y != kNoValue)
+    std::tie(a, b) = std::pair(x, y);
   return Pure({OpKind::kElementwise,
                {PRED, lanes},
                {Splat(a, lanes), Splat(b, lanes)},
@@ -183,14 +214,12 @@ Value Builder::Load(Value buffer, PrimitiveType element, Index offset, Value mas
     const Values operands = mask == kNoValue ? Values{address} : Values{address, Splat(mask, lanes_)};
     return Share({OpKind::kLoad, {element, *stride == 0 ? 1 : lanes_}, operands, {constant, *stride}}, fence_depth_);
   }
-  Index varying = Index::kZero;
-  for (const auto [atom, factor] : pool_[offset].terms) {
-    if (pool_.DependsOn(atom, lane_)) varying = pool_.Add(varying, atom, factor);
-  }
+  const Index varying = VaryingPart(pool_, offset, lane_);
   const Value offsets = Splat(Materialize(varying, IndexType(pool_[varying].range)), lanes_);
   Value address = Address(buffer, element, pool_.Add(offset, varying, -1));
   if (constant != 0) address = Pure({OpKind::kAddress, {}, {address, Integer(constant)}, {ByteWidth(element)}});
-  return Share({OpKind::kGather, {element, lanes_}, {address, offsets}}, fence_depth_);
+  return Share({OpKind::kGather, {element, lanes_}, {address, offsets}, {TableSize(pool_, offset, lane_, lanes_)}},
+               fence_depth_);
 }
 
 void Builder::Store(Value buffer, Index offset, Value value) {

@@ -16,6 +16,12 @@ namespace xla::loops {
 // S32 if that holds the range, or else S64.
 PrimitiveType IndexType(Range range);
 
+// The terms of `offset` that differ among the lanes of a vector.
+Index VaryingPart(IndexPool& pool, Index offset, Index lane);
+// If `lanes` steps of `lane`, and indices from memory, choose among some adjacent elements that all exist: how many. Or
+// else 0.
+int64_t TableSize(IndexPool& pool, Index offset, Index lane, int64_t lanes);
+
 class Builder {
  public:
   // With `narrow_indices`, which suits a GPU, each index expression is computed in 32 bits if its range allows.
@@ -88,6 +94,8 @@ class Builder {
   // Values and their factors, outermost first.
   std::vector<std::pair<Value, int64_t>> MaterializeTerms(Index index, PrimitiveType type);
   bool IsVisible(Value value) const;
+  // The S32 that an S64 was made of, or kNoValue.
+  Value Narrowed(Value value);
 
   bool narrow_indices_;
   Function function_;

@@ -26,35 +26,35 @@ struct Type {
 };
 
 // V(enumerator, name). The comments give (operands) and [numbers].
-#define XLA_LOOP_OPS(V)                                                                                              \
-  V(kConstant, "constant")        /* [bits], in every lane. */                                                       \
-  V(kLanes, "lanes")              /* 0, 1, 2, ... */                                                                 \
-  V(kBuffer, "buffer")            /* [position in Function::buffers] */                                              \
-  V(kTaskBound, "task_bound")     /* [0 for begin, 1 for end] */                                                     \
-  V(kCarried, "carried")          /* The counter of a `for`, or a value that it carries. */                          \
-  V(kResult, "result")            /* (value), as it was on the last trip of its loop. */                             \
-  V(kAddress, "address")          /* (address, index) [bytes per step of the index] */                               \
-  V(kElementwise, "elementwise")  /* (operands...) [direction, total order] of a compare, or [Accuracy]. */          \
-  V(kSplat, "splat")              /* (scalar) */                                                                     \
-  V(kShuffle, "shuffle")          /* (a, b) [lanes of the two, counted in a row]; each register is made from two. */ \
-  V(kLoad, "load")                /* (address, optional mask) [offset, stride between lanes], both in elements. */   \
-  V(kGather, "gather")            /* (address, offsets) */                                                           \
-  V(kStore, "store")              /* (address, value) [offset, stride] */                                            \
-  V(kPrefetch, "prefetch")        /* (address) [offset in bytes]; it may be any address. */                          \
-  V(kCopy, "copy")                /* (to, from) [bytes]; they do not overlap. */                                     \
-  V(kFor, "for")                  /* (begin, end, initial values...) [step]; makes at least one trip. */             \
-  V(kIf, "if")                    /* (condition) */                                                                  \
-  V(kWhile, "while")              /* Repeats its body, and returns from the function once cancelled. */              \
-  V(kBreakUnless, "break_unless") /* (condition); leaves the innermost `while`. */                                   \
-  V(kRunStep, "run_step")         /* [step]; returns from the function if the step fails. */                         \
-  V(kMark, "mark")                /* [kernel]; see RunObserver::marks. */                                            \
-  V(kThreadId, "thread_id")       /* From here on, for GPUs. This and the next are s32. */                           \
-  V(kBlockId, "block_id")                                                                                            \
-  V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                              \
-  V(kBarrier, "barrier")          /* Waits for the whole block, and makes its stores visible to it. */               \
-  V(kWarpShuffle, "warp_shuffle") /* (scalar, s32) [WarpShuffle]; the whole warp must take part. */                  \
-  V(kAtomic, "atomic")            /* (address, scalar) [offset]; applies `opcode`, and gives the old value. */       \
-  V(kAtomicStore, "atomic_store") /* (address, scalar) [offset] */                                                   \
+#define XLA_LOOP_OPS(V)                                                                                               \
+  V(kConstant, "constant")        /* [bits], in every lane. */                                                        \
+  V(kLanes, "lanes")              /* 0, 1, 2, ... */                                                                  \
+  V(kBuffer, "buffer")            /* [position in Function::buffers] */                                               \
+  V(kTaskBound, "task_bound")     /* [0 for begin, 1 for end] */                                                      \
+  V(kCarried, "carried")          /* The counter of a `for`, or a value that it carries. */                           \
+  V(kResult, "result")            /* (value), as it was on the last trip of its loop. */                              \
+  V(kAddress, "address")          /* (address, index) [bytes per step of the index] */                                \
+  V(kElementwise, "elementwise")  /* (operands...) [direction, total order] of a compare, or [Accuracy]. */           \
+  V(kSplat, "splat")              /* (scalar) */                                                                      \
+  V(kShuffle, "shuffle")          /* (a, b) [lanes of the two, counted in a row]; each register is made from two. */  \
+  V(kLoad, "load")                /* (address, optional mask) [offset, stride between lanes], both in elements. */    \
+  V(kGather, "gather")            /* (address, offsets) [elements of a table that holds them all, or 0 if unknown] */ \
+  V(kStore, "store")              /* (address, value) [offset, stride] */                                             \
+  V(kPrefetch, "prefetch")        /* (address) [offset in bytes]; it may be any address. */                           \
+  V(kCopy, "copy")                /* (to, from) [bytes]; they do not overlap. */                                      \
+  V(kFor, "for")                  /* (begin, end, initial values...) [step]; makes at least one trip. */              \
+  V(kIf, "if")                    /* (condition) */                                                                   \
+  V(kWhile, "while")              /* Repeats its body, and returns from the function once cancelled. */               \
+  V(kBreakUnless, "break_unless") /* (condition); leaves the innermost `while`. */                                    \
+  V(kRunStep, "run_step")         /* [step]; returns from the function if the step fails. */                          \
+  V(kMark, "mark")                /* [kernel]; see RunObserver::marks. */                                             \
+  V(kThreadId, "thread_id")       /* From here on, for GPUs. This and the next are s32. */                            \
+  V(kBlockId, "block_id")                                                                                             \
+  V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                               \
+  V(kBarrier, "barrier")          /* Waits for the whole block, and makes its stores visible to it. */                \
+  V(kWarpShuffle, "warp_shuffle") /* (scalar, s32) [WarpShuffle]; the whole warp must take part. */                   \
+  V(kAtomic, "atomic")            /* (address, scalar) [offset]; applies `opcode`, and gives the old value. */        \
+  V(kAtomicStore, "atomic_store") /* (address, scalar) [offset] */                                                    \
   V(kCompareExchange, "exchange") /* (address, expected, desired) [offset], of integers; gives the old value. */
 
 enum class OpKind : uint8_t {
@@ -65,9 +65,6 @@ enum class OpKind : uint8_t {
 
 // Which thread's value a kWarpShuffle gives. A thread whose source is outside the warp keeps its own.
 enum class WarpShuffle : uint8_t { kDown, kUp, kXor, kIndex };
-
-// Up to this stride a kLoad reads its whole span and shuffles it. Beyond it, it gathers.
-inline constexpr int kMaxShuffledStride = 4;
 
 struct Op {
   OpKind kind;

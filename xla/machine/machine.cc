@@ -6,9 +6,20 @@
 #include <ranges>
 #include <string>
 
+#include "xla/base/integers.h"
 #include "xla/base/status.h"
 
 namespace xla {
+
+Machine::Table Machine::TableInRegisters(int64_t elements, int element_bytes) const {
+  constexpr int64_t kMaxRegisters = 4;
+  for (int i = 0, bytes = 2; i < std::ssize(permutes) && elements > 0; ++i, bytes *= 2) {
+    if (bytes < element_bytes || permutes[i].empty()) continue;
+    const int64_t registers = CeilDiv(elements, vector_bytes / bytes);
+    return registers <= kMaxRegisters ? Table{static_cast<int>(registers), bytes, permutes[i]} : Table{};
+  }
+  return {};
+}
 
 absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set) {
   std::string names;

@@ -2,6 +2,7 @@
 // Budgets for compile time, stack and rounding error do not depend on the target, and stand beside their code.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -26,11 +27,15 @@ struct Machine {
   int vector_registers = 16;
   bool has_fma = false;
   bool has_rounding = false;     // Instructions for floor, ceil and the like.
-  bool has_fast_gather = false;  // Faster than loading lane by lane, for elements of 32 and 64 bits.
+  bool has_fast_gather = false;  // Faster than loading lane by lane, for a whole register of 32-bit elements.
   int min_masked_bytes = 0;      // Of the elements that it has fast masked loads for, if any.
   bool converts_f16 = false;     // To and from f32. Arithmetic is native only in f32 and f64.
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
+  // LLVM's intrinsics that take the lanes of one register by the indices in another, for lanes of 2, 4 and 8 bytes.
+  std::array<std::string_view, 3> permutes = {};
+  // Up to this stride a load reads its whole span and shuffles it. Beyond it, it gathers.
+  int max_shuffled_stride = 4;
 
   // Instructions that add several narrow products to each lane. Only microkernels use them, so only HostMachine says.
   bool has_int8_dot = false;
@@ -56,6 +61,14 @@ struct Machine {
   } costs = {};
 
   bool HasMaskedLoads(int element_bytes) const { return min_masked_bytes > 0 && element_bytes >= min_masked_bytes; }
+
+  // How a table is held in registers for a look-up by `permutes`. It has none if a gather is as fast.
+  struct Table {
+    int registers = 0;
+    int lane_bytes = 0;
+    std::string_view permute = {};
+  };
+  Table TableInRegisters(int64_t elements, int element_bytes) const;
 };
 
 // The CPUs of the architecture that ferrule was built for, the least capable first.

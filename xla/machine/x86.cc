@@ -26,6 +26,7 @@ constexpr Machine kMachines[] = {
         .min_masked_bytes = 4,
         .converts_f16 = true,
         .converts_by_halves = true,
+        .permutes = {"", "llvm.x86.avx2.permd", ""},
     },
     {
         .name = "avx512",
@@ -40,6 +41,9 @@ constexpr Machine kMachines[] = {
         .has_fast_gather = true,
         .min_masked_bytes = 1,
         .converts_f16 = true,
+        .permutes = {"llvm.x86.avx512.permvar.hi.512", "llvm.x86.avx512.permvar.si.512",
+                     "llvm.x86.avx512.permvar.di.512"},
+        .max_shuffled_stride = 8,
         .level2_bytes = 1 << 20,
     },
 };
@@ -52,7 +56,7 @@ void DetectExtensions(Machine& host) {
   if (host.name == "avx2") host.has_int8_dot = __builtin_cpu_supports("avxvnni");
   if (host.name != "avx512") return;
   host.has_int8_dot = __builtin_cpu_supports("avx512vnni");
-  // Intel's takes as long as the two multiply-adds that it stands for.
+  // Left off on Intel's, where it is not known to beat the two multiply-adds that it stands for.
   host.has_bf16_dot = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
 }
 

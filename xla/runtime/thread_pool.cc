@@ -32,6 +32,7 @@ constexpr int kWakeFanOut = 2;
 constexpr std::chrono::microseconds kOwnersHeadStart{1};
 
 thread_local int job_priority = kDefaultPriority;
+thread_local bool went_backward = true;  // In this caller's last job.
 
 struct Job {
   absl::FunctionRef<void(int64_t, int64_t)> body;
@@ -39,6 +40,7 @@ struct Job {
   int64_t longer_units;  // The first so many have one more index.
   ScopedFloatMode::State float_mode;
   int priority;
+  bool is_backward;
   mutable std::atomic<bool> has_thrown = false;
   mutable std::exception_ptr exception = nullptr;  // The first. The caller throws it again when all threads are done.
 
@@ -50,6 +52,7 @@ class alignas(kFalseSharingBytes) Share {
  public:
   void Fill(const Job* job, uint32_t begin, uint32_t end) {
     job_ = job;
+    mirror_ = begin + end - 1;
     unfinished_.store(end - begin, std::memory_order_relaxed);
     unclaimed_.store(begin << 16 | end, std::memory_order_release);
   }
@@ -70,7 +73,9 @@ class alignas(kFalseSharingBytes) Share {
     try {
       const ScopedFloatMode mode(job_->float_mode);
       const ScopedJobPriority priority(job_->priority);
-      job_->body(job_->Start(first), job_->Start(first + units));
+      if (!job_->is_backward) job_->body(job_->Start(first), job_->Start(first + units));
+      for (uint32_t unit = first; job_->is_backward && unit < first + units; ++unit)
+        job_->body(job_->Start(mirror_ - unit), job_->Start(mirror_ - unit + 1));
     } catch (...) {
       if (!job_->has_thrown.exchange(true)) job_->exception = std::current_exception();
     }
@@ -91,6 +96,7 @@ class alignas(kFalseSharingBytes) Share {
 
   std::atomic<uint32_t> unclaimed_{0};  // Units: begin << 16 | end.
   std::atomic<uint32_t> unfinished_{0};
+  uint32_t mirror_ = 0;  // The sum of the first unit and the last.
   const Job* job_ = nullptr;
 };
 
@@ -124,13 +130,14 @@ class Team {
     }
   }
 
-  void Run(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
+  void Run(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body, bool is_backward) {
+    went_backward = is_backward;
     const int place = TakeSlot();
     if (place < 0) return body(0, count);
     Slot& slot = slots_[place];
     const int shares = static_cast<int>(std::min<int64_t>(count, size_));
     const int units = static_cast<int>(std::min<int64_t>(count, int64_t{shares} * kUnitsPerShare));
-    const Job job{body, count / units, count % units, ScopedFloatMode::Current(), job_priority};
+    const Job job{body, count / units, count % units, ScopedFloatMode::Current(), job_priority, is_backward};
     if (slot.share_count.load(std::memory_order_relaxed) != shares) {
       slot.share_count.store(shares, std::memory_order_relaxed);
     }
@@ -265,7 +272,11 @@ int ThreadPool::size() const { return workers_->size(); }
 void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   if (count == 1 || size() == 1) return body(0, count);
-  workers_->team().Run(count, body);
+  workers_->team().Run(count, body, /*is_backward=*/false);
+}
+
+void ThreadPool::ParallelForBackAndForth(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
+  count > 1 && size() > 1 ? workers_->team().Run(count, body, !went_backward) : ParallelFor(count, body);
 }
 
 }  // namespace xla

@@ -25,6 +25,9 @@ class ThreadPool {
   // part, so this never waits for a free worker. Workers run with the caller's floating-point mode. A thread gets the
   // same share of consecutive jobs where it can, so that it finds its data in its own cache.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t begin, int64_t end)> body);
+  // The same for a body that costs little to call. Each thread goes through its share in the other direction than in
+  // this caller's last job, and so starts with the data that it is sure to have in its cache.
+  void ParallelForBackAndForth(int64_t count, absl::FunctionRef<void(int64_t begin, int64_t end)> body);
 
  private:
   class Workers;

@@ -49,6 +49,26 @@ TEST(ThreadPool, CoversEveryIndexOnce) {
   }
 }
 
+TEST(ThreadPool, GoesBackAndForth) {
+  ThreadPool pool(3);
+  for (const int64_t count : {2, 7, 48, 1001}) {
+    ASSERT_TRUE(CoversOnce(pool, count));
+    for (const bool is_backward : {true, false, true}) {
+      std::vector<int> visits(count);
+      std::vector<int64_t> own;  // Where the caller's ranges begin.
+      pool.ParallelForBackAndForth(count, [&, caller = std::this_thread::get_id()](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) ++visits[i];
+        if (std::this_thread::get_id() == caller) own.push_back(begin);
+      });
+      EXPECT_EQ(visits, std::vector<int>(count, 1));
+      // Others steal from the far end of its share, unless they take all of it.
+      if (count > pool.size() && is_backward && !own.empty()) {
+        EXPECT_NE(own[0], 0) << count;
+      }
+    }
+  }
+}
+
 TEST(ThreadPool, CoversAHugeRange) {
   ThreadPool pool(3);
   std::atomic<int64_t> total = 0;

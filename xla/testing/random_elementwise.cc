@@ -6,7 +6,6 @@ namespace xla::random_programs {
 namespace {
 
 // The most that docs/operations.md allows a math function, and half a unit for the evaluator.
-constexpr double kFunctionUlps = 4.5;
 
 // Often a constant, to which the simplifier and the code generator give special treatment.
 Value SecondOperand(Scope& s, const Value& x, Need need) {

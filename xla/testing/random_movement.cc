@@ -293,6 +293,17 @@ void AddGather(Scope& s) {
   s.Keep({s.Emit(kGather, {x.hlo, indexing.indices}, indexing.attributes), x.facts});
 }
 
+// Single elements of each row of a table, whose rows may fit a few registers.
+void AddLookUp(Scope& s) {
+  const int64_t rows = s.dice.OneOf({1, 1, 3, 20}), count = s.dice.Between(2, 150);
+  const int64_t size = s.dice.Between(2, s.dice.OneOf({9, 35, 140, 600}));
+  const Value table = s.Operand(s.dice.Type(), {rows, size}, Need::kAnything);
+  Attributes attributes;
+  attributes.SetInts(Attr::kSliceSizes, {rows, 1}).SetInts(Attr::kWindowDims, {0}).SetInts(Attr::kCollapsedDims, {1});
+  attributes.SetInts(Attr::kIndexMap, {1}).SetInt(Attr::kIndexVectorDim, 1);
+  s.Keep({s.Emit(kGather, {table.hlo, s.Indices(IndexType(s.dice), {count}, size - 1)}, attributes), table.facts});
+}
+
 void AddScatter(Scope& s) {
   // A copy stands for the combiner that takes the update, so that the last duplicate wins.
   const HloOpcode opcode = s.dice.OneOf({kCopy, kCopy, kAdd, kAdd, kAdd, kMaximum, kMinimum, kMultiply});
@@ -335,17 +346,20 @@ void AddScatter(Scope& s) {
 void AddSegments(Scope& s) {
   const HloOpcode opcode = s.dice.OneOf({kAdd, kAdd, kMaximum});
   const PrimitiveType type = s.dice.Type([](PrimitiveType each) { return IsSummable(each) && IsOrdered(each); });
-  const int64_t segments = s.dice.Between(1, 9), run = s.dice.Between(8, 20), count = (segments + 2) * run;
+  const bool repays_threads = s.depth() == 0 && s.dice.Percent(25);
+  const int64_t segments = repays_threads ? s.dice.Between(500, 900) : s.dice.Between(1, 9);
+  const int64_t run = s.dice.Between(8, 20), count = (segments + 2) * run;
   const Value totals = s.Operand(type, {segments}, Need::kWhole), terms = s.Operand(type, {count}, Need::kWhole);
   Literal indices(Shape(S32, {count}));
   for (int64_t i = 0; i < count; ++i) indices.Set<int32_t>({i}, static_cast<int32_t>(i / run - 1));
+  if (s.dice.Percent(30)) indices.Set<int32_t>({0}, static_cast<int32_t>(segments - 1));  // A broken promise.
   Attributes attributes;
   attributes.SetInts(Attr::kCollapsedDims, {0}).SetInts(Attr::kIndexMap, {0}).SetInt(Attr::kIndexVectorDim, 1);
   HloInstruction* scatter = s.Emit(kScatter, {totals.hlo, s.Input(std::move(indices)), terms.hlo},
                                    attributes.SetInt(Attr::kIndicesAreSorted, true), {s.Binary(opcode, type)});
   Facts facts = Either(totals.facts, terms.facts);
-  facts.bound *= static_cast<double>(run + 1);
-  s.Keep({scatter, Rounded(facts, type, static_cast<double>(run))});
+  facts.bound *= static_cast<double>(run + 2);
+  s.Keep({scatter, Rounded(facts, type, static_cast<double>(run + 1))});
 }
 
 }  // namespace xla::random_programs

@@ -107,6 +107,15 @@ void AddProductChain(Scope& s) {
     HloInstruction* mask = s.Broadcast(
         s.Compare(dice.OneOf({ComparisonDirection::kGe, ComparisonDirection::kLt}), positions[0], positions[1]), dims,
         {1, 2});
+    if (IsFloat(type) && IsWide(type) && dice.Percent(30)) {
+      const Value scores = s.Within(wide, 2);
+      HloInstruction* masked = s.Emit(kSelect, {mask, scores.hlo, s.Splat(type, dims, -1000).hlo});
+      const Value weights = {s.Emit(kExp, {masked}), Rounded({8, 8 * scores.facts.error}, type, kFunctionUlps)};
+      const Value totals = s.Arithmetic(kAdd, reduce(kAdd, weights, {2}), s.Splat(type, {batch, m}, 1));
+      wide = {s.Emit(kDivide, {weights.hlo, spread(totals, 2).hlo}),
+              Rounded({1, weights.facts.error + totals.facts.error}, type, 2)};
+      continue;
+    }
     const Value rest = s.Splat(type, dims, dice.OneOf({0, 0, 0, 3}));
     wide = {s.Emit(kSelect, {mask, (kind == 3 ? wide : rest).hlo, (kind == 3 ? rest : wide).hlo}),
             Either(wide.facts, rest.facts)};

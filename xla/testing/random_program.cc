@@ -211,6 +211,7 @@ constexpr Family kFamilies[] = {
     {AddDynamicSlice, 3},
     {AddDynamicUpdate, 4},
     {AddGather, 4},
+    {AddLookUp, 2},
     {AddScatter, 4},
     {AddSegments, 1},
     {AddSparseChange, 4},

@@ -51,6 +51,7 @@ enum class Need : uint8_t {
   kWhole,    // Whole numbers up to kSmallBound, which add and multiply exactly in any order.
 };
 inline constexpr double kSmallBound = 16;
+inline constexpr double kFunctionUlps = 4.5;
 
 using TypeFilter = bool (*)(PrimitiveType);
 inline bool AnyType(PrimitiveType) { return true; }
@@ -183,6 +184,7 @@ void AddResize(Scope& s);
 void AddDynamicSlice(Scope& s);
 void AddDynamicUpdate(Scope& s);
 void AddGather(Scope& s);
+void AddLookUp(Scope& s);
 void AddScatter(Scope& s);
 void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);

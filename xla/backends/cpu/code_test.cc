@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cpu/compiler.h"
@@ -160,6 +161,44 @@ TEST(Schedule, AScatterIsSharedAmongThreadsByColumns) {
     y = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
       index_vector_dim=1, to_apply=sum)"),
               testing::HasSubstr(" cut={1}/"));
+}
+
+TEST(Schedule, ASortedScatterIsSharedAmongThreadsByRows) {
+  EXPECT_THAT(Scheduled(R"(x = f32[500] parameter(0)  i = s32[90000] parameter(1)  u = f32[90000] parameter(2)
+    y = scatter(x, i, u), update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+      index_vector_dim=1, indices_are_sorted=true, to_apply=sum)"),
+              testing::StartsWith("tasks=500 rows_of_output=0 "));
+}
+
+std::string TakeColumns(std::string_view type, int rows, int columns) {
+  return absl::Substitute(R"(x = $0[$1,$2] parameter(0)  i = s32[640] parameter(1)
+    y = gather(x, i), offset_dims={0}, collapsed_slice_dims={1}, start_index_map={1}, index_vector_dim=1,
+      slice_sizes={$1,1})",
+                          type, rows, columns);
+}
+
+TEST(Schedule, AGatherWithinRowsPrefetchesTheNextOne) {
+  EXPECT_THAT(Scheduled(TakeColumns("f32", 3000, 600)), testing::HasSubstr(" prefetch={"));
+  EXPECT_THAT(Scheduled(TakeColumns("f32", 30, 600)), testing::Not(testing::HasSubstr(" prefetch={")));
+}
+
+TEST(Code, LooksUpShortTablesInRegisters) {
+  EXPECT_TRUE(
+      FileCheck(Assembly(TakeColumns("f32", 9, 20), "avx2"), "CHECK: {{vpermd|vpermps}}\n CHECK-NOT: vinsertps"));
+  EXPECT_TRUE(FileCheck(Assembly(TakeColumns("s16", 9, 100), "avx512"), "CHECK: vpermw\n CHECK-NOT: vpinsrw"));
+}
+
+TEST(Code, GathersNarrowElementsAsWords) {
+  EXPECT_TRUE(FileCheck(Assembly(TakeColumns("u8", 9, 1000), "avx512"), "CHECK: vpgatherdd\n CHECK-NOT: vpinsrb"));
+}
+
+TEST(Plan, AProductWithATinyMatrixIsGeneratedCode) {
+  for (const std::string_view product :
+       {"w = f32[4,6] parameter(1)  y = f32[9,900,6] dot(x, w), lhs_contracting_dims={2}, rhs_contracting_dims={0}",
+        "w = f32[1,4,6] parameter(1)  y = f32[9,900,6] convolution(x, w), window={size=1}, dim_labels=b0f_0io->b0f"}) {
+    EXPECT_THAT(ToString(Lowered(absl::StrCat("x = f32[9,900,4] parameter(0) ", product), "").plan),
+                testing::Not(testing::HasSubstr("contract")));
+  }
 }
 
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {

@@ -41,7 +41,7 @@ Shape PackedShape(const Shape& array) { return PartShape(array).WithDimensions(J
 Attributes PackedAttributes(const HloInstruction& x) {
   Attributes attributes = x.attributes();
   const auto append = [&](Attr key, int64_t value) { attributes.SetInts(key, Joined(x.ints(key), {value})); };
-  if (x.Is(HloOpcode::kTranspose)) append(Attr::kDimensions, x.shape().rank());
+  if (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kBroadcast)) append(Attr::kDimensions, x.shape().rank());
   if (x.Is(HloOpcode::kGather) || x.Is(HloOpcode::kDynamicSlice)) append(Attr::kSliceSizes, 2);
   if (x.Is(HloOpcode::kGather)) append(Attr::kWindowDims, x.shape().rank());
   if (x.Is(HloOpcode::kScatter)) append(Attr::kWindowDims, x.operand(2)->shape().rank());
@@ -128,6 +128,9 @@ class Splitter {
   absl::Status Run() {
     HloComputation& computation = e_.computation();
     const HloInstruction* root = computation.root();
+    for (const Instructions& users : computation.Users())
+      is_computed_with_.push_back(std::ranges::any_of(
+          users, [](auto* user) { return !HasTrait(user->opcode(), kMovesData) && !user->Is(HloOpcode::kTuple); }));
     const std::vector<std::unique_ptr<HloInstruction>> old = computation.TakeInstructions();
     for (const std::unique_ptr<HloInstruction>& x : old) {
       e_.set_origin(x->origin());
@@ -178,7 +181,8 @@ class Splitter {
       const std::optional<HloOpcode> combiner = survey_.combiners.at(x.callee());
       if (x.shape().IsTuple() || (combiner != HloOpcode::kAdd && combiner != HloOpcode::kCopy)) return false;
     } else if (!x.Is(HloOpcode::kPrefixScan) &&  // It is a sum, for which the parts are just one more dimension.
-               (!HasTrait(x.opcode(), kMovesData) || x.Is(HloOpcode::kBroadcast) || x.shape().IsTuple())) {
+               (!HasTrait(x.opcode(), kMovesData) || x.shape().IsTuple() ||
+                (x.Is(HloOpcode::kBroadcast) && is_computed_with_[x.id()]))) {
       return false;
     }
     if (x.Is(HloOpcode::kPad)) {
@@ -186,7 +190,7 @@ class Splitter {
       if (!value || SplitLiteral(*value, 0).GetBits(0) != SplitLiteral(*value, 1).GetBits(0)) return false;
     }
     if (IsUpdate(x)) return IsPackedAt(kControlFlow, x.shape());
-    return x.operand(0)->shape().elements() >= kMinPackedElements &&
+    return std::max(x.operand(0)->shape().elements(), x.shape().elements()) >= kMinPackedElements &&
            std::ranges::any_of(operands_, [&](Term operand) { return packed_.contains(operand.get()); });
   }
 
@@ -260,14 +264,29 @@ class Splitter {
     return Join({part(0, 0) - part(1, 1), part(0, 1) + part(1, 0)});
   }
 
+  // With the second operand as 2 by 2 real blocks, the product gives its numbers as they lie in memory.
+  Term BlockDot(const HloInstruction& x) {
+    const Parts b = PartsOf(operands_[1]);
+    const int64_t rank = b.re.rank();
+    const Term blocks = formula::Stack({formula::Stack({b.re, b.im}, rank), formula::Stack({-b.im, b.re}, rank)}, rank);
+    Attributes attributes = x.attributes();
+    attributes.SetInts(Attr::kLhsContractingDims,
+                       Joined(x.ints(Attr::kLhsContractingDims), {x.operand(0)->shape().rank()}));
+    attributes.SetInts(Attr::kRhsContractingDims, Joined(x.ints(Attr::kRhsContractingDims), {rank}));
+    return Unpack({e_, e_.Make(HloOpcode::kDot, PackedShape(x.shape()), {Pack(operands_[0]).get(), blocks.get()},
+                               std::move(attributes))});
+  }
+
   Term MatrixProduct(const HloInstruction& x) {
-    constexpr int64_t kMinPackedExtent = 8;
+    constexpr int64_t kMinPackedExtent = 8, kMinDepthForFewer = 64;
     if (x.Is(HloOpcode::kDot) && packed_.contains(operands_[0].get()) && packed_.contains(operands_[1].get())) {
       const IntSpan lhs = x.operand(0)->dims();
-      const int64_t outer =
-          Product(Pick(lhs, x.ints(Attr::kLhsBatchDims))) * Product(Pick(lhs, x.ints(Attr::kLhsContractingDims)));
-      if (std::min(x.operand(0)->shape().elements(), x.operand(1)->shape().elements()) >= kMinPackedExtent * outer)
-        return PackedDot(x);
+      const int64_t depth = Product(Pick(lhs, x.ints(Attr::kLhsContractingDims)));
+      const int64_t outer = Product(Pick(lhs, x.ints(Attr::kLhsBatchDims))) * depth;
+      const int64_t rhs = x.operand(1)->shape().elements();
+      if (std::min(x.operand(0)->shape().elements(), rhs) >=
+          (depth >= kMinDepthForFewer ? 2 : kMinPackedExtent) * outer)
+        return 4 * rhs <= x.shape().elements() ? BlockDot(x) : PackedDot(x);
     }
     const Parts a = PartsOf(operands_[0]);
     const Parts b = PartsOf(operands_[1]);
@@ -346,6 +365,18 @@ class Splitter {
     }
   }
 
+  // A sum treats the parts alike, so its operands need not be taken apart.
+  bool AddsPacked(const HloInstruction& x) const {
+    return (x.Is(HloOpcode::kAdd) || x.Is(HloOpcode::kSubtract) || x.Is(HloOpcode::kNegate)) &&
+           x.shape().elements() >= kMinPackedElements && !is_computed_with_[x.id()] &&
+           std::ranges::all_of(operands_, [&](Term operand) { return packed_.contains(operand.get()); });
+  }
+
+  Term AddPacked(const HloInstruction& x) {
+    for (Term& operand : operands_) operand = Pack(operand);
+    return Unpack(Remake(x, PackedShape(x.shape()), operands_));
+  }
+
   Term Split(const HloInstruction& x) {
     switch (x.opcode()) {
       case HloOpcode::kParameter:
@@ -370,7 +401,7 @@ class Splitter {
     }
     const bool takes_complex = std::ranges::any_of(x.operands(), IsComplex, &HloInstruction::type);
     if (!takes_complex && !IsComplex(x.type())) return Remake(x, SplitShape(x.shape()), operands_);
-    if (x.IsElementwise()) return Elementwise(x);
+    if (x.IsElementwise()) return AddsPacked(x) ? AddPacked(x) : Elementwise(x);
     if (MovesPacked(x)) return MovePacked(x);
     if (HasTrait(x.opcode(), kMovesData)) return OnEachPart(x);
     switch (x.opcode()) {
@@ -403,6 +434,7 @@ class Splitter {
   const Boundary own_boundary_;
   const Survey& survey_;
   absl::flat_hash_map<const HloInstruction*, Term> packed_;  // By the tuple of its parts.
+  std::vector<bool> is_computed_with_;                       // By old id: whether some user does more than move it.
   Terms versions_;                                           // By old id.
   Terms operands_;                                           // Of the instruction in hand.
 };

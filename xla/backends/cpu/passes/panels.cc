@@ -37,7 +37,7 @@ Literal ValueOf(const HloInstruction& x) {
   std::vector<Literal> operands;
   for (const HloInstruction* operand : x.operands()) operands.push_back(ValueOf(*operand));
   absl::StatusOr<Literal> value = EvaluateInstruction(x, operands);
-  if (!value.ok()) throw std::bad_alloc();  // Nothing else can fail, and the driver reports it.
+  if (!value.ok()) throw std::bad_alloc();  // Nothing else can fail.
   return *std::move(value);
 }
 
@@ -81,8 +81,10 @@ HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine
 }  // namespace
 
 bool CanPack(const HloInstruction& dot, int side, const Machine& machine) {
+  const int64_t columns = Product(FreeExtents(dot, side)),
+                width = kernels::PanelColumns(machine, ByteWidth(dot.type()));
   return IsFloat(dot.type()) && dot.operand(side)->shape().bytes() <= kMaxPackedBytes &&
-         Product(FreeExtents(dot, side)) >= 2 * kernels::PanelColumns(machine, ByteWidth(dot.type()));
+         (columns == width || columns >= 2 * width);
 }
 
 HloInstruction* PackPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* operand,

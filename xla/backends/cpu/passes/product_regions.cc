@@ -40,9 +40,8 @@ class RegionFinder {
       std::optional<Region> region = x->id() >= floor_ && IsAnchor(*x) ? RegionOf(*x) : std::nullopt;
       if (!region) continue;
       floor_ = region->last_id + 1;
-      for (const Node& node : region->nodes)
-        facts_.is_claimed[node.x->id()] = facts_.is_claimed[node.x->id()] || node.is_member;
       for (const Node& node : region->nodes) {
+        if (node.is_member) facts_.is_claimed[node.x->id()] = true;
         const bool is_repeated =
             node.x->Is(kDot) ? node.is_rematerialized : node.x->Is(kMultiply) && facts_.users[node.x->id()].size() > 1;
         if (is_repeated && !node.is_input && IsFloat(node.x->type()))
@@ -70,10 +69,6 @@ class RegionFinder {
     const HloInstruction* narrow = NarrowOperandOf(x);
     return users.size() == 1 && facts_.is_product[users[0]->id()] &&
            (!narrow || (narrow->IsElementwise() && !narrow->Is(kBitcastConvert)));
-  }
-
-  std::optional<Region> Grow(HloInstruction& anchor, IntSpan dims) const {
-    return GrowRegion(facts_, anchor, floor_, dims);
   }
 
   // The bytes of the wide arrays that no longer go through memory, less those that now do.
@@ -148,6 +143,10 @@ class RegionFinder {
     // The later dimensions may hold rows too.
     int64_t rows = 1;
     for (int64_t d = dim + 1; d + 1 < std::ssize(dims); ++d) rows *= dims[d];
+    if (anchor.x->Is(kConvolution) && dim == anchor.x->ints(Attr::kOutputDims)[1]) {
+      rows = 1;  // But each block of features packs all of the input, once for each tap.
+      repeated_bytes *= Product(anchor.x->ints(Attr::kWindowSizes));
+    }
     return std::max(std::min(2 * repeated_bytes / slice_bytes, CeilDiv(most, rows)),
                     CeilDiv(kMinRunLines * machine_.cache_line_bytes, run_bytes));
   }
@@ -169,7 +168,7 @@ class RegionFinder {
     std::map<int64_t, Region> by_dim;
     int64_t best = 1;
     for (int64_t d = 0; d < anchor.shape().rank(); ++d) {
-      std::optional<Region> region = anchor.dims()[d] > 1 ? Grow(anchor, {d}) : std::nullopt;
+      std::optional<Region> region = anchor.dims()[d] > 1 ? GrowRegion(facts_, anchor, floor_, {d}) : std::nullopt;
       const int64_t saved = region ? SavedBytes(*region) : 0;
       if (saved > best) by_dim.clear();
       if (saved >= best) by_dim.emplace(d, *std::move(region));
@@ -185,7 +184,8 @@ class RegionFinder {
       int64_t least_bytes = bytes;
       for (const auto& [d, alone] : by_dim) {
         if (Contains(dims, d)) continue;
-        const std::optional<Region> region = dims.empty() ? alone : Grow(anchor, Joined(dims, {d}));
+        const std::optional<Region> region =
+            dims.empty() ? alone : GrowRegion(facts_, anchor, floor_, Joined(dims, {d}));
         if (!region || SavedBytes(*region) < best) continue;
         const Node& node = *std::ranges::find(region->nodes, &anchor, &Node::x);
         const int64_t extent = anchor.dims()[d], least = MinBlock(*region, node, d, cuts);
@@ -200,7 +200,7 @@ class RegionFinder {
       dims.push_back(chosen->label);
       bytes = bytes / chosen->extent * chosen->block;
     }
-    std::optional<Region> region = cuts.empty() ? std::nullopt : Grow(anchor, dims);
+    std::optional<Region> region = cuts.empty() ? std::nullopt : GrowRegion(facts_, anchor, floor_, dims);
     if (region) region->cuts = std::move(cuts);
     return region && Pays(*region, anchor, best) ? region : std::nullopt;
   }

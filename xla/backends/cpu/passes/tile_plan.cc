@@ -81,7 +81,6 @@ bool TilePlan::IsMask(const Node& node) const {
 }
 
 void TilePlan::PlanMasks() {
-  std::vector<bool> is_masked;  // By node: whether it follows from a mask, element by element.
   for (int i = 0; i < std::ssize(region.nodes); ++i) {
     const Node& node = region.nodes[i];
     const auto has_zeros = [&](int operand) { return is_masked[operand]; };

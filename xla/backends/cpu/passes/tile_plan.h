@@ -34,8 +34,9 @@ class TilePlan {
   TilePlan(Region found, std::vector<bool>& is_needed, const Machine& machine);
 
   Region region;
-  std::vector<std::vector<int>> users;  // By node, as are the next three. -1 stands for the rest of the computation.
+  std::vector<std::vector<int>> users;  // By node, as are the next four. -1 stands for the rest of the computation.
   std::vector<bool> is_used;
+  std::vector<bool> is_masked;  // Whether it follows from a mask, element by element.
   std::vector<DotPlan> dots;
   Ints input_of;
   std::vector<TileInput> inputs;

@@ -101,10 +101,19 @@ class TileEmitter {
                            Pick(operands[0]->ints(Attr::kDimensions), x.ints(Attr::kDimensions)));
     std::vector<Shape> leaves = x.shape().Leaves();
     for (Shape& leaf : leaves) leaf = Shape(leaf.element_type(), dims);
-    Attributes attributes = x.attributes();
-    if (x.Is(kSlice) || x.Is(kDynamicSlice)) attributes = AttributesForShard(x, dims);
-    return e_.Make(x.opcode(), x.shape().IsTuple() ? Shape(leaves) : leaves[0], operands, std::move(attributes),
-                   x.callees());
+    HloInstruction* tile = e_.Make(x.opcode(), x.shape().IsTuple() ? Shape(leaves) : leaves[0], operands,
+                                   AttributesForShard(x, dims), x.callees());
+    return plan_.is_masked[number] && node.is_wide ? WithShortCut(Term(e_, tile)).get() : tile;
+  }
+
+  // The same value, as a select whose costly arm is skipped in the long runs that a mask leaves.
+  static Term WithShortCut(Term value) {
+    const HloInstruction& x = *value.get();
+    if (!IsFloat(x.type()) || !x.IsElementwise()) return value;
+    const Term first = value.With(x.operand(0));
+    if (x.Is(kExp)) return Select(first < (x.type() == F64 ? -746.0 : -104.0), Like(value, 0), value);
+    if (!x.Is(kDivide) || !x.operand(1)->Is(kBroadcast)) return value;
+    return Select(first == 0, first * (Like(value, 0) / value.With(x.operand(1))), value);
   }
 
   static Term AnyAlong(Term flags, int64_t dim) {

@@ -22,7 +22,8 @@ CallStatus RunTasks(const step::CallFunction& call, const CallContext& context, 
   // A kernel with tasks calls nothing that can fail, but its loops may be cancelled.
   const int64_t parts = call.one_call_per_thread ? std::min<int64_t>(pool->size(), tasks) : tasks;
   const int64_t share = tasks / parts;
-  pool->ParallelFor(parts, [&](int64_t begin, int64_t end) { run(begin * share, end == parts ? tasks : end * share); });
+  pool->ParallelForBackAndForth(
+      parts, [&](int64_t begin, int64_t end) { run(begin * share, end == parts ? tasks : end * share); });
   return context.cancelled->load() ? CallStatus::kCancelled : CallStatus::kOk;
 }
 

@@ -117,7 +117,18 @@ std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest
     array.origin = b.pool().Constant(-cut_.block * row);
     if (upcoming.size() < kMaxPrefetchedArrays) upcoming.emplace_back(std::move(array), shape);
   };
-  for (int64_t i = 0; i < outer.operands.size(); ++i) add(outer.operands[i], fusion_.operand(i)->shape());
+  for (int64_t i = 0; i < outer.operands.size(); ++i) {
+    const auto reads_own_rows = [&](const std::unique_ptr<LoopNest>& reader) {
+      return std::ranges::any_of(reader->accesses(), [&](const Access& access) {
+        return access.kind == Access::kRead &&
+               reader->fusion().operand(access.array) == fusion_.callee()->parameter(i) &&
+               reader->pool()
+                       .Stride(reader->pool().Dot(access.point, outer.operands[i].strides), reader->variables()[0])
+                       .value_or(0) > 0;
+      });
+    };
+    if (std::ranges::any_of(nests_, reads_own_rows)) add(outer.operands[i], fusion_.operand(i)->shape());
+  }
   for (int64_t i = 0; i < outer.outputs.size(); ++i) add(outer.outputs[i], fusion_.shape().tuple_shapes(i));
   return upcoming;
 }

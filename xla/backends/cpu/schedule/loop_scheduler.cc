@@ -14,12 +14,12 @@ namespace {
 using loops::Access;
 using loops::Index;
 using loops::IndexPool;
-using loops::kMaxShuffledStride;
 using loops::LoopNest;
 
 // Costs are in vector instructions, as in the machine model.
-constexpr double kNewLayoutCost = 1.25;      // A little over a plain load, so that layouts change only for a gain.
-constexpr double kWideProductShare = 0.5;    // Its registers share the loop and one operand, and fuse two operations.
+constexpr double kNewLayoutCost = 1.25;    // A little over a plain load, so that layouts change only for a gain.
+constexpr double kWideProductShare = 0.5;  // Its registers share the loop and one operand, and fuse two operations.
+constexpr double kCostPerTableRegister = 3;
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
@@ -50,6 +50,10 @@ constexpr int64_t kMaxVectorsInShortSum = 32;
 constexpr int kRegistersPerShortSum = 2;
 
 using Stride = std::optional<int64_t>;
+
+bool IsSortedPointwise(const HloInstruction& scatter) {
+  return scatter.integer(Attr::kIndicesAreSorted) && Product(WindowOfScatter(scatter)) == 1;
+}
 
 class LoopScheduler {
  public:
@@ -138,8 +142,9 @@ class LoopScheduler {
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(*vector, schedule.lanes);
-    if (vector && !vector->is_reduced) schedule.prefetched = ReadAcrossRows(*vector);
+    if (vector && !vector->is_reduced) schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
     schedule.holds_runs = !vector && HasLongRuns();
+    schedule.skips_blocks = !vector && axes_.size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
     schedule.first_unrolled = FirstUnrolled(schedule);
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
@@ -170,6 +175,27 @@ class LoopScheduler {
     return operands;
   }
 
+  // The large operands that are read row after row, but in no order within a row, which the hardware cannot foresee.
+  Ints ReadInAnyOrder(const Axis& vector) const {
+    constexpr int64_t kMinRowLines = 8;
+    Ints operands;
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const Access& access = nest_.accesses()[i];
+      if (access.kind != Access::kRead || pool_.Stride(offsets_[i], VariableOf(vector))) continue;
+      const Shape& shape = nest_.ShapeOf(access);
+      const int64_t row = loops::TableSize(pool_, offsets_[i], VariableOf(vector), 1);
+      const int64_t bytes = row * ByteWidth(shape.element_type());
+      const Index rest = pool_.Add(offsets_[i], loops::VaryingPart(pool_, offsets_[i], VariableOf(vector)), -1);
+      const auto steps_by_row = [&](Index variable) { return pool_.Stride(rest, variable) == row; };
+      if (shape.bytes() > 2 * machine_.level2_bytes && bytes >= kMinRowLines * machine_.cache_line_bytes &&
+          4 * bytes <= machine_.level2_bytes && row <= kMaxElementsPerGathered * vector.extent &&
+          std::ranges::any_of(nest_.variables(), steps_by_row)) {
+        operands.push_back(access.array);
+      }
+    }
+    return operands;
+  }
+
   int FirstUnrolled(const LoopSchedule& schedule) const {
     int64_t operations = nest_.inner_operations() + std::ssize(nest_.accesses());
     int64_t outer_operations = nest_.outer_operations();
@@ -196,9 +222,8 @@ class LoopScheduler {
   // Whether it scatters single elements by sorted indices, several to each place on average.
   bool HasLongRuns() const {
     constexpr int64_t kMinRun = 14;  // The end of each is a mispredicted branch.
-    const HloInstruction* scatter = nest_.is_scatter() ? nest_.update() : nullptr;
-    return scatter && scatter->integer(Attr::kIndicesAreSorted) && ArrayCount(*scatter) == 1 &&
-           Product(WindowOfScatter(*scatter)) == 1 && nest_.iterations() >= kMinRun * scatter->shape().elements();
+    return nest_.is_scatter() && IsSortedPointwise(*nest_.update()) && ArrayCount(*nest_.update()) == 1 &&
+           nest_.iterations() >= kMinRun * nest_.update()->shape().elements();
   }
 
   bool HasFloatSum() const {
@@ -278,7 +303,7 @@ class LoopScheduler {
     return stretches;
   }
 
-  static bool IsSparse(Stride stride) { return !stride || std::abs(*stride) > kMaxShuffledStride; }
+  bool IsSparse(Stride stride) const { return !stride || std::abs(*stride) > machine_.max_shuffled_stride; }
 
   bool IsTransposedRead(size_t access, const Axis& vector, const Axis& other) const {
     const Stride stride = pool_.Stride(offsets_[access], VariableOf(vector));
@@ -304,7 +329,7 @@ class LoopScheduler {
     if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
     for (const Axis& other : axes_) {
       bool lies_between = &other != &vector && !other.is_dynamic &&
-                          (other.is_record || (other.extent <= kMaxShuffledStride &&
+                          (other.is_record || (other.extent <= machine_.max_shuffled_stride &&
                                                other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
@@ -334,6 +359,11 @@ class LoopScheduler {
       return interleaves ? 2.0 * static_cast<double>(*stride)
                          : machine_.costs.scattered_lane * static_cast<double>(lanes);
     if (transposed && IsTransposedRead(i, vector, *transposed)) return machine_.costs.transposed_load;
+    if (!stride) {
+      const int64_t size = loops::TableSize(pool_, offsets_[i], VariableOf(vector), lanes);
+      const int registers = machine_.TableInRegisters(size, ByteWidth(nest_.ShapeOf(access).element_type())).registers;
+      if (registers > 0 && 2 * registers <= lanes) return kCostPerTableRegister * registers;
+    }
     return IsSparse(stride) ? machine_.costs.gathered_lane * static_cast<double>(lanes)
                             : 2.0 * static_cast<double>(std::abs(*stride));
   }

@@ -20,7 +20,8 @@ class VectorReader : public ElementEmitter {
       : ElementEmitter(builder, parameters), schedule_(schedule), machine_(machine) {}
 
   Index lane = Index::kZero;
-  Index row = Index::kZero;  // A variable that stands for `row_number`.
+  Index position = Index::kZero;  // Of each lane, along the vector axis.
+  Index row = Index::kZero;       // A variable that stands for `row_number`.
   int row_number = 0;
 
  private:
@@ -42,12 +43,21 @@ class VectorReader : public ElementEmitter {
     return b_.Load(buffer, type, plain, mask);
   }
 
+  void Prefetch(Value buffer, PrimitiveType type, Index offset) {
+    IndexPool& pool = b_.pool();
+    const auto ask = [&](Index at) { b_.Prefetch(buffer, type, at, machine_.cache_line_bytes); };
+    if (pool.Stride(offset, lane)) return ask(pool.Affine(offset, 1, schedule_.lanes));
+    const int64_t size = loops::TableSize(pool, offset, lane, 1), extent = schedule_.axes[schedule_.vector_axis].extent;
+    const Index in_this_row = pool.Add(pool.Add(offset, loops::VaryingPart(pool, offset, lane), -1), position);
+    for (int64_t first = 0; first < std::min(size, kMaxElementsPerGathered * extent); first += extent)
+      ask(pool.Affine(in_this_row, 1, size + first));
+  }
+
   Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
     IndexPool& pool = b_.pool();
     const Array& array = parameters_[parameter];
     const Index offset = array.Offset(pool, at);
-    if (Contains(schedule_.prefetched, parameter))
-      b_.Prefetch(array.buffer, type, pool.Affine(offset, 1, schedule_.lanes), machine_.cache_line_bytes);
+    if (Contains(schedule_.prefetched, parameter)) Prefetch(array.buffer, type, offset);
     if (row == Index::kZero) return Load(array.buffer, type, offset);
     const int64_t stride = pool.Stride(offset, lane).value_or(0);
     if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
@@ -119,7 +129,7 @@ class NestLowering {
       run_ = {b_.AddBuffer(sizeof(int64_t)), b_.AddBuffer(ByteWidth(nest_.update()->type()))};
       b_.Store(run_.offset, Index::kZero, b_.Integer(-1));
     }
-    ParallelLoops(0);
+    place_.owned&& schedule_.skips_blocks ? ScatterOwnBlocks() : ParallelLoops(0);
     b_.Fence();
   }
 
@@ -181,6 +191,7 @@ class NestLowering {
       Values results;
       const auto run = [&](Index at) {
         positions_[number] = is_vector ? pool_.Add(at, elements_.lane) : at;
+        if (is_vector) elements_.position = positions_[number];
         results = body(values);
         elements_.Forget();
       };
@@ -378,9 +389,13 @@ class NestLowering {
     Values conditions;
     const Point destination = elements_.Destination(scatter, at, conditions);
     if (place_.owned) {
-      const Value row = b_.Materialize(destination[place_.owned->dim]);
-      conditions.push_back(b_.Compare(ComparisonDirection::kGe, row, place_.owned->begin));
-      conditions.push_back(b_.Compare(ComparisonDirection::kLt, row, place_.owned->end));
+      if (conditions.size() == 1) conditions.clear();  // The rows lie within the array.
+      const auto from_first = [&](Value row) {
+        return b_.Convert(b_.Binary(HloOpcode::kSubtract, row, place_.owned->begin), U64);
+      };
+      conditions.push_back(b_.Compare(ComparisonDirection::kLt,
+                                      from_first(b_.Materialize(destination[place_.owned->dim])),
+                                      from_first(place_.owned->end)));
     }
     Value wanted = conditions.empty() ? b_.Constant({PRED}, 1) : conditions[0];
     for (size_t i = 1; i < conditions.size(); ++i) wanted = b_.Binary(HloOpcode::kAnd, wanted, conditions[i]);
@@ -397,6 +412,48 @@ class NestLowering {
       for (size_t i = 0; i < results.size(); ++i)
         Write({arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]});
     });
+  }
+
+  // Whether the block of updates from `first` on may go to this thread's rows. Only the low bits are compared.
+  Value MayOwn(Index first, int block) {
+    const int width = machine_.vector_bytes / ByteWidth(U32);
+    elements_.lane = b_.BeginLanes(block, width);
+    positions_[0] = pool_.Add(first, elements_.lane);
+    Values unused;
+    const Point at = PointIn(UpdateValues(*nest_.update(), 0).dims(), Coordinates());
+    const Index row = elements_.Destination(*nest_.update(), at, unused)[place_.owned->dim];
+    const Value begin = b_.Convert(place_.owned->begin, U32);
+    Value least = b_.Splat(b_.Binary(HloOpcode::kSubtract, b_.Materialize(row, U32), begin), block);
+    for (int half = block / 2; half > 0; half /= 2) {
+      least = b_.Binary(HloOpcode::kMinimum, b_.Shuffle(least, least, Sequence(half)),
+                        b_.Shuffle(least, least, IntSpan(Sequence(2 * half)).last(half)));
+    }
+    elements_.Forget();
+    UseLanes(1);
+    const Value last = b_.Convert(b_.Binary(HloOpcode::kSubtract, place_.owned->end, b_.Integer(1)), U32);
+    return b_.Compare(ComparisonDirection::kLe, least, b_.Binary(HloOpcode::kSubtract, last, begin));
+  }
+
+  // Sorted indices leave a thread few blocks that it shares with others. Unsorted ones only cost time.
+  void ScatterOwnBlocks() {
+    const int block = machine_.vector_bytes;  // Four registers of indices.
+    const int64_t extent = schedule_.axes[0].extent, whole = extent / block;
+    const auto scatter = [&](Index first, int64_t count) {
+      b_.For(b_.Integer(0), b_.Integer(count), 1, {}, [&](Value counter, const Values&) {
+        positions_[0] = pool_.Add(first, b_.Bind({0, count - 1}, counter));
+        Scatter(Coordinates());
+        elements_.Forget();
+        return Values();
+      });
+    };
+    if (whole > 0) {
+      b_.For(b_.Integer(0), b_.Integer(whole), 1, {}, [&](Value counter, const Values&) {
+        const Index first = pool_.Affine(b_.Bind({0, whole - 1}, counter), block);
+        b_.If(MayOwn(first, block), [&] { scatter(first, block); });
+        return Values();
+      });
+    }
+    if (extent % block != 0) scatter(pool_.Constant(whole * block), extent % block);
   }
 
   Builder& b_;

@@ -25,6 +25,9 @@ enum class Tail : uint8_t {
   kPeel,   // It has code of its own. On a parallel axis it is then just as long as what is left.
 };
 
+// A row is prefetched if it has no more than this many elements for each that is gathered from it.
+inline constexpr int64_t kMaxElementsPerGathered = 4;
+
 // The loops of one nest, within one task.
 struct LoopSchedule {
   std::vector<Axis> axes;  // Outermost first, and the reduced ones last.
@@ -40,8 +43,11 @@ struct LoopSchedule {
   // has code of its own, which needs no mask and computes no other piece.
   std::vector<loops::Range> partitions;
   bool holds_runs = false;  // Whether a scatter keeps its last result in a register, for the next equal index.
-  Ints prefetched;          // The operands of which each read also asks for the next vector.
-  int first_unrolled = 0;   // This axis and those inside it are written out.
+  // Whether a thread that owns rows of a scatter's output tests a block of indices at once, and skips it if it can.
+  bool skips_blocks = false;
+  // The operands of which each read also asks for the next vector; or each gather, for its share of the next row.
+  Ints prefetched;
+  int first_unrolled = 0;  // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
   int accumulators = 1;
   double cycles = 0;  // An estimate.

@@ -16,6 +16,7 @@ using Nests = absl::Span<const std::unique_ptr<LoopNest>>;
 constexpr double kMinForksForThreads = 4;
 constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr int64_t kTasksPerCore = 2;
+constexpr int64_t kMinRowsInBlock = 32;
 constexpr int64_t kTileIterations = 16 << 10;
 constexpr int kTransposedBlockLines = 2;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
@@ -63,7 +64,9 @@ class TaskCutter {
           return;
         }
         if (i != schedule.vector_axis) {
-          CutLastDim(1, 1);
+          // Within a block, what does not change from row to row is worked out once.
+          const int64_t block = extent * tasks / wanted;
+          CutLastDim(block >= kMinRowsInBlock ? block : 1, 1);
         } else {
           CutLastDim(extent * tasks / wanted,
                      inner >= 32 * int64_t{schedule.lanes} ? 1 : schedule.lanes / std::gcd(inner, schedule.lanes));
@@ -75,7 +78,7 @@ class TaskCutter {
     }
   }
 
-  void CutScatter(double cycles) {
+  void CutScatter(const LoopSchedule& schedule, double cycles) {
     const LoopNest& nest = *nests_[0];
     const HloInstruction& scatter = *nest.update();
     // Different members of a batch, and different columns of the windows, never meet.
@@ -92,7 +95,7 @@ class TaskCutter {
       return CutLastDim(std::max(least, dims[d] / WantedTasks(cycles)), run == 1 ? kMinOwnedWindow : 1);
     }
     const IntSpan index_map = scatter.ints(Attr::kIndexMap);
-    if (Product(Pick(UpdateValues(scatter, 0).dims(), scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
+    if (!schedule.skips_blocks && Product(Pick(dims, scatter.ints(Attr::kWindowDims))) < kMinOwnedWindow) return;
     for (int64_t dim : scatter.ints(Attr::kCollapsedDims)) {
       if (!Contains(index_map, dim) || scatter.operand(0)->dims()[dim] <= cut_.count) continue;
       cut_.owned_dim = dim;
@@ -153,7 +156,8 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
     cut.is_serial = !repays_threads;
   } else if (repays_threads) {
     cut.extents = nests[0]->space().extents;
-    nests[0]->is_scatter() ? cutter.CutScatter(schedule.cycles) : cutter.CutNest(schedule.nests[0], schedule.cycles);
+    nests[0]->is_scatter() ? cutter.CutScatter(schedule.nests[0], schedule.cycles)
+                           : cutter.CutNest(schedule.nests[0], schedule.cycles);
     if (cut.count == 1) cut = {};
   }
   for (size_t i = 0; i < nests.size() && !cut.dims.empty(); ++i)
