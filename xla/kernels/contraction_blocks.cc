@@ -171,6 +171,12 @@ class TiledProduct {
     return step <= 2 * kernel_.panel_columns || step * block.depth * word_bytes_ <= context_.machine->level1_bytes / 2;
   }
 
+  bool CanPackInPassing(const BlockProduct& block, const Tables& tables) const {
+    return kernel_.packs_in_passing && product_.HoldsWords(product_.b) && tables.b_has_even_depth &&
+           tables.b_panel_step == kernel_.panel_columns && block.columns % kernel_.panel_columns == 0 &&
+           block.a_step == 1 && block.depth >= kDepthGroup && block.rows >= 2 * kTileRows;
+  }
+
   void PrepareColumns(int64_t first, int64_t count, Tables& tables) const {
     if (std::exchange(tables.first_column, first) == first) return;
     ForPositions(product_.columns, first, count, [&](int64_t j, Offsets offsets) {
@@ -226,6 +232,8 @@ class TiledProduct {
   }
 
   void PlaceColumns(const Block& columns, BlockProduct& block, const Tables& tables) const {
+    const void* first = static_cast<const std::byte*>(columns.data) +
+                        (columns.depths[0] + columns.lines[0]) * product_.b.element_bytes();
     const Packers& pack = kernel_.packers[static_cast<int>(product_.b.element)];
     block.b = tables.panels;
     if (along_depth_) {
@@ -237,11 +245,16 @@ class TiledProduct {
       pack.lines({columns.data, columns.lines, columns.count, columns.depths + whole, rest},
                  tables.panels + (block.b_step - rest) * word_bytes_, block.b_step);
     } else if (ReadsInPlace(block, tables)) {
-      block.b = static_cast<const std::byte*>(columns.data) + (columns.depths[0] + columns.lines[0]) * word_bytes_;
+      block.b = first;
       block.b_step = Innermost(product_.depth).b;
       block.b_panel_step = tables.b_panel_step;
     } else {
-      pack.panels(columns, tables.panels);
+      if (CanPackInPassing(block, tables)) {
+        block.unpacked = first;
+        block.unpacked_step = Innermost(product_.depth).b;
+      } else {
+        pack.panels(columns, tables.panels);
+      }
       block.b_step = kernel_.panel_columns;
       block.b_panel_step = kernel_.panel_columns * block.depth;
     }
@@ -261,7 +274,7 @@ class TiledProduct {
 
   void RunTask(Offsets batch, int64_t first_row, int64_t first_column, Tables& tables) const {
     int64_t a_rows[kMaxRowsTogether], c_rows[kMaxRowsTogether];
-    BlockProduct block;
+    BlockProduct block = {};
     block.columns = std::min(block_columns_, columns_ - first_column);
     PrepareColumns(first_column, block.columns, tables);
     block.a_rows = a_rows;
@@ -286,6 +299,7 @@ class TiledProduct {
       block.accumulate = k > 0 || product_.accumulates;
       PrepareDepth(k, depth, tables);
       const Block columns = {product_.b.At(batch.b), tables.b_columns, block.columns, tables.b_depth, depth};
+      block.rows = end_row - first_row;
       PlaceColumns(columns, block, tables);
       Upcoming idle = {tables.upcoming, tables.upcoming}, upcoming = ListUpcoming(columns, first_column, k, tables);
       for (int64_t row = first_row; row < end_row; row += block.rows) {
@@ -299,6 +313,7 @@ class TiledProduct {
         });
         if (packs_rows) PackRows({a, a_rows, block.rows, tables.a_depth, depth}, a_rows, tables);
         (along_depth_ ? kernel_.multiply_along_depth : kernel_.multiply)(block);
+        block.unpacked = nullptr;
       }
     }
   }

@@ -10,11 +10,16 @@ namespace {
 // A shorter tile is over before a prefetch arrives.
 constexpr int64_t kMinDepthForPrefetching = 32;
 
+constexpr int64_t kRowsAhead = 8;
 constexpr bool kHasFastMasks = HWY_MAX_BYTES == 64;
 
 // Sums of floats have code for every shape of tile. For the rest, it would not repay its size.
 template <typename K>
 constexpr bool kIsTuned = hwy::IsSame<K, PlusTimes<float>>() || hwy::IsSame<K, PlusTimes<double>>();
+
+// Nor would the finer variants repay theirs on processors so old that they lack a multiply-add.
+template <typename K>
+constexpr bool kIsFinelyTuned = kIsTuned<K> && HWY_NATIVE_FMA;
 
 // Stores a tile that is cut short, or whose columns lie apart. K is a semiring.
 template <typename K, typename T>
@@ -61,7 +66,8 @@ template <typename K, typename T>
 // The tiles that start at `row`, for the columns [begin, end). Rows past the block's end repeat its last one.
 // Unless kAStep is 0, it is block.a_step, the depth has a whole group, and b is packed. Constant steps leave a tenth
 // fewer instructions, which counts on a core that another thread shares.
-template <typename K, int kRows, int kVectors, int kAStep = 0>
+// With kPacks it also fills b, whose stores then hide behind the arithmetic.
+template <typename K, int kRows, int kVectors, int kAStep = 0, bool kPacks = false>
 [[gnu::noinline]] void MultiplyTiles(const BlockProduct& block, int64_t row, uint64_t begin, uint64_t end) {
   using T = typename K::Word;
   using V = Vector<T>;
@@ -100,9 +106,18 @@ template <typename K, int kRows, int kVectors, int kAStep = 0>
     }
     const T* b = static_cast<const T*>(block.b) + panel * block.b_panel_step;
     const int64_t b_step = kAStep ? kPanelColumns<T> : block.b_step;
+    const T* unpacked = kPacks ? static_cast<const T*>(block.unpacked) + column : nullptr;
+    const int64_t unpacked_step = block.unpacked_step;
     auto step = [&](int64_t a_offset, int displacement) XLA_INLINE_LAMBDA {
       V b_row[kVectors];
-      XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] = hn::LoadU(kTag<T>, b + j * kLanes<T>);
+      XLA_UNROLL for (int j = 0; j < kVectors; ++j) b_row[j] =
+          hn::LoadU(kTag<T>, (kPacks ? unpacked : b) + j * kLanes<T>);
+      if constexpr (kPacks) {
+        XLA_UNROLL for (int j = 0; j < kVectors; ++j) hn::Store(b_row[j], kTag<T>, const_cast<T*>(b) + j * kLanes<T>);
+        XLA_UNROLL for (int j = 0; j < kPanelColumns<T>; j += kLineElements<T>)
+            __builtin_prefetch(unpacked + kRowsAhead * unpacked_step + j);
+        unpacked += unpacked_step;
+      }
       XLA_UNROLL for (int i = 0; i < kRows; ++i) {
         V a_word = hn::Set(kTag<T>, (a[i] + displacement)[a_offset]);
         XLA_UNROLL for (int j = 0; j < kVectors; ++j) K::Add(sums[i][j], a_word, b_row[j]);
@@ -166,7 +181,7 @@ XLA_INLINE void MultiplyLastTile(const BlockProduct& block, int64_t row, int64_t
       return MultiplyLastTile<K, kRows, kVectors - 1>(block, row, column);
     }
   }
-  if constexpr (kRows == kTileRows) {
+  if constexpr (kIsFinelyTuned<K> && kRows == kTileRows) {
     if (HasConstantSteps<K>(block) && block.a_step == 1)
       return MultiplyTiles<K, kRows, kVectors, 1>(block, row, column, block.columns);
   }
@@ -182,10 +197,13 @@ XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
     if constexpr (kRows > 2 && (kIsTuned<K> || K::kGroup > 1)) {
       if (HasConstantSteps<K>(block)) {
         if (block.a_step == 1) multiply = MultiplyTiles<K, kRows, kTileVectors, 1>;
-        if constexpr (kIsTuned<K>) {
+        if constexpr (kIsFinelyTuned<K>) {
           if (block.a_step == kTileRows) multiply = MultiplyTiles<K, kRows, kTileVectors, kTileRows>;
         }
       }
+    }
+    if constexpr (kIsFinelyTuned<K> && kRows == kTileRows) {
+      if (block.unpacked && row == 0) multiply = MultiplyTiles<K, kRows, kTileVectors, 1, true>;
     }
     multiply(block, row, 0, whole);
   }
@@ -288,7 +306,7 @@ void Stream(const StreamProduct& product) {
       };
       const T* factors = static_cast<const T*>(a) + k / K::kGroup;
       T* c = static_cast<T*>(sums) + j;
-      if (kVectors <= kMaxSumsOfOneRow && rows == 1) {
+      if (HWY_NATIVE_FMA && kVectors <= kMaxSumsOfOneRow && rows == 1) {
         Vector<T> totals[kVectors];
         Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { totals[n] = hn::LoadU(kTag<T>, c + n * kLanes<T>); });
         for_each_vector([&](int i, auto n, Vector<T> x)
@@ -434,16 +452,9 @@ void MultiplyLine(const LineProduct& line, const void* a_data, const void* b_dat
 template <typename K>
 constexpr Microkernel MicrokernelOf() {
   using T = typename K::Word;
-  Microkernel kernel = {kLanes<T>,
-                        kPanelColumns<T>,
-
-                        K::kGroup,
-                        kPackers<typename K::Words>.from,
-                        MultiplyBlock<K>,
-                        MergeParts<K>,
-                        {},
-                        nullptr,
-                        nullptr};
+  Microkernel kernel = {kLanes<T>,        kPanelColumns<T>, K::kGroup, kPackers<typename K::Words>.from,
+                        MultiplyBlock<K>, MergeParts<K>,    {},        nullptr,
+                        nullptr,          kIsFinelyTuned<K>};
   if constexpr (kIsTuned<K> || hwy::IsSame<K, S16Pairs>() || hwy::IsSame<K, PlusTimes<int32_t>>()) {
     ForEachSource<typename K::Unit>(
         [&]<typename S>(Element element, S) { kernel.stream[static_cast<int>(element)] = Stream<K, S>; });

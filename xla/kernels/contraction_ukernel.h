@@ -37,6 +37,10 @@ struct BlockProduct {
   // b[j / panel_columns * b_panel_step + k * b_step + j % panel_columns].
   const void* b;
   int64_t b_step, b_panel_step;
+  // If not null, b is yet to be filled, with unpacked[k * unpacked_step + j]. That takes a kernel that
+  // packs_in_passing, an a_step of 1, whole panels, at least kDepthGroup steps, and at least two tiles' rows.
+  const void* unpacked;
+  int64_t unpacked_step;
   // c(i, j) is c[c_rows[i] + c_columns[j]].
   void* c;
   const int64_t* c_rows;
@@ -112,6 +116,7 @@ struct Microkernel {
   // j * b_step, which is the depth in whole vectors, and its incomplete last vector has zeros in front.
   void (*multiply_along_depth)(const BlockProduct& block);
   void (*multiply_line)(const LineProduct& line, const void* a, const void* b, void* c);
+  bool packs_in_passing;
 };
 
 struct Microkernels {

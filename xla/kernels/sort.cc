@@ -1,11 +1,14 @@
 #include "xla/kernels/sort.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <type_traits>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "xla/base/status.h"
@@ -77,6 +80,47 @@ absl::Status SortKeyRows(const Context& context, int64_t begin, int64_t end, int
   return absl::OkStatus();
 }
 
+constexpr int kByteValues = 256;
+using Histogram = std::array<int32_t, kByteValues>;
+
+Histogram CountBytes(const uint8_t* bytes, int64_t count) {
+  constexpr int kWays = 4;  // Equal neighbours would wait for each other's counts.
+  constexpr int64_t kMinCountForWays = 16 * kByteValues;
+  Histogram total = {};
+  int64_t i = 0;
+  if (count >= kMinCountForWays) {
+    Histogram ways[kWays] = {};
+    for (; i + kWays <= count; i += kWays) {
+#pragma GCC unroll kWays
+      for (int way = 0; way < kWays; ++way) ++ways[way][bytes[i + way]];
+    }
+    for (const Histogram& way : ways) std::ranges::transform(total, way, total.begin(), std::plus());
+  }
+  for (; i < count; ++i) ++total[bytes[i]];
+  return total;
+}
+
+// A counting sort. Without `order`, the key is the only payload.
+void SortByteRow(const Context& context, const SortKey& key, absl::Span<const SortPayload> payloads, int64_t first,
+                 int64_t length, int32_t* order) {
+  const uint8_t* bytes = static_cast<const uint8_t*>(key.data) + first;
+  const int flip = (key.order == KeyOrder::kSigned ? 0x80 : 0) ^ (key.descending ? 0xff : 0);
+  Histogram counts = CountBytes(bytes, length);
+  if (!order) {
+    constexpr int kShortRun = 16;  // One store, which the next runs overwrite.
+    uint8_t *to = static_cast<uint8_t*>(payloads[0].output) + first, *const end = to + length;
+    for (int rank = 0; to < end; to += counts[rank++ ^ flip]) {
+      const int value = rank ^ flip;
+      counts[value] <= kShortRun&& end - to >= kShortRun ? std::memset(to, value, kShortRun)
+                                                         : std::memset(to, value, counts[value]);
+    }
+    return;
+  }
+  for (int32_t rank = 0, start = 0; rank < kByteValues; ++rank) start += std::exchange(counts[rank ^ flip], start);
+  for (int32_t i = 0; i < length; ++i) order[counts[bytes[i]]++] = i;
+  PermuteRows(context, payloads, first, length, order, length);
+}
+
 }  // namespace
 
 absl::Status SortByKeys(const Context& context, int64_t rows, int64_t length, absl::Span<const SortKey> keys,
@@ -84,6 +128,13 @@ absl::Status SortByKeys(const Context& context, int64_t rows, int64_t length, ab
   const bool key_alone = keys.size() == 1 && payloads.size() == 1 && payloads[0].input == keys[0].data &&
                          payloads[0].bytes == keys[0].bytes;
   return ForRows(context, rows, length, kCyclesPerWord, [&](const Context& share, int64_t begin, int64_t end) {
+    if (keys[0].bytes == 1) {
+      Scratch scratch(key_alone ? 0 : length * sizeof(int32_t));
+      RETURN_IF_ERROR(scratch.status());
+      int32_t* order = key_alone ? nullptr : scratch.Take<int32_t>(length);
+      for (int64_t row = begin; row < end; ++row) SortByteRow(share, keys[0], payloads, row * length, length, order);
+      return absl::OkStatus();
+    }
     if (key_alone) {
       void* output = payloads[0].output;
       return keys[0].bytes == 4 ? SortKeyRows(share, begin, end, length, keys[0], static_cast<int32_t*>(output))

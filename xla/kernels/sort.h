@@ -19,7 +19,7 @@ enum class KeyOrder : uint8_t {
 
 struct SortKey {
   const void* data;
-  int64_t bytes;  // Of an element: 4 or 8.
+  int64_t bytes;  // Of an element: 4 or 8; or 1, for the only key of SortByKeys, which then counts them.
   KeyOrder order;
   bool descending;
 };

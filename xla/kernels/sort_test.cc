@@ -113,6 +113,28 @@ TEST(Sort, EveryOrderOfOneKey) {
   }
 }
 
+TEST(Sort, BytesAreCounted) {
+  Dice dice;
+  for (const int64_t length : {1, 15, 300, 5003}) {
+    for (int kind = 0; kind < 8; ++kind) {
+      const bool is_signed = kind & 1, descending = kind & 2;
+      Guarded<uint8_t> input(2 * length), alone(input.size()), carried(input.size());
+      for (uint8_t& byte : input) byte = kind & 4 ? dice.Between(126, 129) : dice.Bits();
+      std::vector<int32_t> wide;
+      for (const uint8_t byte : input) wide.push_back(is_signed && byte > 127 ? byte - 256 : byte);
+      const std::vector<int32_t> ranked = Ranked(2, length, {{wide.data(), 4, kSigned, descending}});
+      const SortKey key = {input.data(), 1, is_signed ? kSigned : kUnsigned, descending};
+      Guarded<int32_t> positions(input.size());
+      ASSERT_TRUE(SortByKeys({}, 2, length, {key}, {{input.data(), alone.data(), 1}}).ok());
+      ASSERT_TRUE(
+          SortByKeys({}, 2, length, {key}, {{input.data(), carried.data(), 1}, {nullptr, positions.data(), 4}}).ok());
+      EXPECT_EQ(positions.Copy(), ranked);
+      for (int64_t i = 0; i < ranked.size(); ++i) ASSERT_EQ(alone[i], input[i / length * length + ranked[i]]) << i;
+      EXPECT_EQ(carried.Copy(), alone.Copy());
+    }
+  }
+}
+
 TEST(Sort, RowsSharedAmongThreads) {
   for (const Values values : kAllValues) {
     Check<int32_t>(1, 9001, kNumeric, false, values);

@@ -252,6 +252,21 @@ void AddRearrangement(Scope& s) {
   s.Keep({s.Emit(opcode, {x.hlo}, attributes, {}, declared), x.facts});
 }
 
+// A transposed matrix that meets straight ones, in a few operations or in many.
+void AddWorkOnTranspose(Scope& s) {
+  const PrimitiveType type = s.dice.Type(IsSummable);
+  Ints dims = {s.dice.OneOf({1, 1, 3})};
+  for (int side = 0; side < 2; ++side) dims.push_back(s.dice.OneOf<int64_t>({8, 16, 32, s.dice.Between(7, 50)}));
+  const Value x = s.Operand(type, Pick(dims, {0, 2, 1}), Need::kWhole), y = s.Operand(type, dims, Need::kWhole);
+  const Value transposed = {s.Emit(kTranspose, {x.hlo}, Attributes().SetInts(Attr::kDimensions, {0, 2, 1})), x.facts};
+  Value result = transposed;
+  for (int64_t steps = s.dice.Between(1, 12); steps > 0; --steps) {
+    s.Keep(result);
+    result = s.Arithmetic(kSubtract, s.dice.Percent(50) ? y : transposed, result);
+  }
+  s.Keep(result);
+}
+
 void AddResize(Scope& s) {
   const HloOpcode opcode = s.dice.OneOf({kSlice, kPad, kConcatenate, kBroadcast});
   const Value x = s.Subject(Need::kAnything, AnyType, opcode == kBroadcast ? 0 : 1);

@@ -151,6 +151,10 @@ void AddConvolution(Scope& s) {
     dilations.push_back(dice.OneOf({1, 1, 1, 1, 2}));
     reversals.push_back(dice.Percent(10));
   }
+  for (int64_t d = dice.Percent(15) ? 0 : spatial; d < spatial; ++d) {  // A pointwise one.
+    kernel[d + 2] = strides[d] = base_dilations[d] = 1;
+    low[d] = high[d] = 0;
+  }
   // Features first, features last, or any order.
   const int64_t style = dice.Between(0, 2);
   const auto placement = [&](bool is_kernel) {

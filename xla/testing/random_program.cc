@@ -210,6 +210,7 @@ constexpr Family kFamilies[] = {
     {AddResize, 12},
     {AddDynamicSlice, 3},
     {AddDynamicUpdate, 4},
+    {AddWorkOnTranspose, 2},
     {AddGather, 4},
     {AddLookUp, 2},
     {AddScatter, 4},

@@ -180,6 +180,7 @@ void AddConversion(Scope& s);
 void AddComplexPart(Scope& s);
 // random_movement.cc
 void AddRearrangement(Scope& s);
+void AddWorkOnTranspose(Scope& s);
 void AddResize(Scope& s);
 void AddDynamicSlice(Scope& s);
 void AddDynamicUpdate(Scope& s);

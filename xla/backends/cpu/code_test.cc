@@ -134,6 +134,38 @@ TEST(Schedule, ATransposeReadsSquares) {
               testing::HasSubstr("vector=i1/8 transpose=i0"));
 }
 
+TEST(Schedule, ALongerBodyReadsItsSquaresFromTheStack) {
+  constexpr std::string_view kTanh =
+      "x = f32[512,512] parameter(0)  t = transpose(x), dimensions={1,0}  s = add(x, t)  y = tanh(s)";
+  EXPECT_THAT(Scheduled(kTanh), testing::HasSubstr(" rolled"));
+  EXPECT_THAT(Assembly(kTanh, "avx512"), testing::Not(testing::HasSubstr("vgather")));
+}
+
+TEST(Schedule, ASmallKernelUsesThreadsIfItsNeighboursDo) {
+  constexpr std::string_view kSmall = "x = f32[16000] parameter(0)  y = negate(x)";
+  EXPECT_THAT(Scheduled(kSmall), testing::StartsWith("tasks=1 "));
+  const std::string both = absl::StrCat(kSmall, " z = f32[900000] parameter(1)  w = tanh(z)  r = tuple(y, w)");
+  EXPECT_THAT(Lowered(both, "").schedules, testing::Not(testing::HasSubstr("tasks=1 ")));
+}
+
+TEST(Schedule, AScatterOfComplexRowsStoresWholeVectors) {
+  EXPECT_THAT(
+      Lowered(R"(x = c64[9,512] parameter(0)  i = s32[4] parameter(1)  u = c64[4,512] parameter(2)  v = multiply(u, u)
+    y = scatter(x, i, v), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+      index_vector_dim=1, to_apply=second)",
+              "second { a = c64[] parameter(0)  b = c64[] parameter(1) }")
+          .schedules,
+      testing::HasSubstr(" interleave="));
+}
+
+TEST(Plan, AnUpdateOfMostOfASplatIsAPadThatFuses) {
+  const std::string schedules = Lowered(R"(x = f32[99,64] parameter(0)  c = f32[] constant(3)  one = s32[] constant(1)
+    b = f32[100,64] broadcast(c), dimensions={}  u = dynamic-update-slice(b, x, one, one)  y = negate(u))",
+                                        "")
+                                    .schedules;
+  EXPECT_EQ(std::ranges::count(schedules, '\n'), 2) << schedules;
+}
+
 TEST(Schedule, AColumnSumKeepsItsVectorsAlongTheRows) {
   EXPECT_THAT(Scheduled("x = f32[100,64] parameter(0)  y = reduce(x, f32[] constant(0)), dimensions={0}, to_apply=sum"),
               testing::HasSubstr("loops=i1:64,r0:100 vector=i1/"));

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "gtest/gtest.h"
 #include "xla/backends/cpu/compiler.h"
 #include "xla/backends/cpu/passes/pipeline.h"
@@ -110,6 +111,59 @@ TEST(DistributeLoops, BatchesWorkOnInputsBeforeTheLoopAndOnOutputsAfterIt) {
       CHECK: while
       CHECK: f32[200,3] tanh)"));
   }
+}
+
+Loop SumOfProducts(std::string_view at, std::string_view term, std::string_view next = "h") {
+  return {{"f32[200,2,40]", "f32[2,48]", "f32[40,48]"},
+          absl::Substitute(R"($0  layer = dynamic-slice(a, at, zero, zero), dynamic_slice_sizes={1,2,40}
+            x = f32[2,40] reshape(layer)  n = negate(b)  h = sign(n)  $1  total = add(c, term)
+            row = slice(total), slice={[0:2], [0:48]}  fed = sign(row))",
+                           at, term),
+          absl::StrCat("a, ", next, ", total")};
+}
+
+TEST(DistributeLoops, MakesOneProductOfASumOfProducts) {
+  constexpr std::string_view kPlain = "term = f32[40,48] dot(x, h), lhs_contracting_dims={0}, rhs_contracting_dims={0}";
+  constexpr std::string_view kTransposed =
+      R"(p = f32[48,40] dot(b, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+    term = transpose(p), dimensions={1,0})";
+  for (const std::string_view at : {std::string_view("at = copy(i)"), kBackward}) {
+    for (const std::string_view term : {kPlain, kTransposed}) {
+      EXPECT_TRUE(FileCheck(Check(SumOfProducts(at, term), "distribute-loops").after,
+                            "CHECK-NOT: dot(\n CHECK: ENTRY\n CHECK: while\n CHECK: lhs_contracting_dims={0,1}"));
+    }
+  }
+  // Here each trip needs the sum so far.
+  EXPECT_FALSE(Check(SumOfProducts(kBackward, kPlain, "fed"), "distribute-loops").applies);
+}
+
+TEST(Loops, KeepSmallStateOnTheStackEvenIfItIsAResult) {
+  const Outcome outcome = Check({{"f32[]"}, "h = cosine(a)", "h"}, "");
+  int64_t on_stack = 0;
+  for (const loops::Buffer& buffer : outcome.program.functions.at(0).buffers) on_stack += buffer.stack_bytes == 4;
+  EXPECT_GE(on_stack, 2);  // With the counter.
+  EXPECT_EQ(outcome.program.plan.temporary_bytes, 0);
+}
+
+TEST(Loops, DropAnUpdateThatTheNextOverwrites) {
+  const std::string updates = R"(x = f32[] convert(i)  u = f32[1] reshape(x)  v = negate(u)
+    once = dynamic-update-slice(a, u, i)  twice = dynamic-update-slice(once, v, i)
+    seen = dynamic-slice(once, j), dynamic_slice_sizes={1})";
+  EXPECT_TRUE(FileCheck(Check({{"f32[300]", "f32[1]"}, updates, "twice, b"}, "simplify").after,
+                        "CHECK: dynamic-update-slice(\n CHECK-NOT: dynamic-update-slice("));
+  EXPECT_TRUE(FileCheck(Check({{"f32[300]", "f32[1]"}, updates, "twice, seen"}, "simplify").after,
+                        "CHECK: dynamic-update-slice(\n CHECK: dynamic-update-slice("));
+}
+
+TEST(PackInvariantMatrices, PacksAFirstOperandAndANarrowSecondOne) {
+  const Outcome outcome = Check({{"f32[600,14]", "f32[4,14]"},
+                                 R"(
+    p = f32[600,4] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={1}  s = sign(p)
+    q = f32[4,14] dot(s, a), lhs_contracting_dims={0}, rhs_contracting_dims={0}  h = sign(q))",
+                                 "a, h",
+                                 20},
+                                "pack-invariant-matrices");
+  EXPECT_THAT(outcome.after, testing::AllOf(testing::HasSubstr("f32[38,14,16]"), testing::HasSubstr("f32[1,600,16]")));
 }
 
 TEST(DistributeLoops, GivesAKeyALoopOfItsOwn) {

@@ -1,6 +1,7 @@
 #include "xla/passes/expand/dots.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
@@ -52,7 +53,46 @@ HloInstruction* ExpandDot(const HloInstruction& dot, Emitter& e) {
                     MakeBinaryComputation(e.module(), HloOpcode::kAdd, dot.type()));
 }
 
+bool IsPointwise(const HloInstruction& x) {
+  const auto all_are = [&](Attr key, int64_t value) {
+    return std::ranges::count(x.ints(key), value) == std::ssize(x.ints(key));
+  };
+  return x.Is(HloOpcode::kConvolution) && x.integer(Attr::kFeatureGroupCount) == 1 &&
+         x.integer(Attr::kBatchGroupCount) == 1 && all_are(Attr::kWindowSizes, 1) && all_are(Attr::kWindowStrides, 1) &&
+         all_are(Attr::kBaseDilations, 1) && all_are(Attr::kPadLow, 0) && all_are(Attr::kPadHigh, 0);
+}
+
+HloInstruction* AsDot(const HloInstruction& convolution, Emitter& e) {
+  const IntSpan input = convolution.ints(Attr::kInputDims), kernel = convolution.ints(Attr::kKernelDims),
+                output = convolution.ints(Attr::kOutputDims);
+  HloInstruction *image = convolution.operand(0), *weights = convolution.operand(1);
+  const Ints kept = Complement(std::ssize(input), {input[1]});
+  const Ints features = Complement(std::ssize(kernel), kernel.subspan(2));
+  weights = MakeReshape(e, weights, Pick(weights->dims(), features));
+  const int64_t summed = PositionOf(features, kernel[1]), count = convolution.dims()[output[1]];
+  // The dot's last dimension is the result's own, if it can be.
+  const bool is_last = output[1] == convolution.shape().rank() - 1;
+  const Ints positions = Pick(image->dims(), kept);
+  Attributes attributes;
+  attributes.SetInts(Attr::kLhsContractingDims, {is_last ? input[1] : summed});
+  attributes.SetInts(Attr::kRhsContractingDims, {is_last ? summed : input[1]});
+  HloInstruction* dot = e.Make(
+      HloOpcode::kDot, Shape(convolution.type(), is_last ? Joined(positions, {count}) : Joined({count}, positions)),
+      is_last ? Instructions{image, weights} : Instructions{weights, image}, std::move(attributes));
+  Ints order(input.size());
+  for (size_t i = 0; i < input.size(); ++i)
+    order[output[i]] = i != 1 ? PositionOf(kept, input[i]) + !is_last : is_last ? std::ssize(kept) : 0;
+  return MakeTranspose(e, dot, order);
+}
+
 }  // namespace
+
+Pass PointwiseConvolutionsToDots() {
+  return {"pointwise-convolutions-to-dots", [](HloModule& module) {
+            return Rewrite(module,
+                           [](HloInstruction& x, Emitter& e) { return IsPointwise(x) ? AsDot(x, e) : nullptr; });
+          }};
+}
 
 Pass ExpandDots() {
   return {"expand-dots", [](HloModule& module) {

@@ -320,6 +320,11 @@ class Planner {
     if (large->is_read_only || small->is_read_only) return false;
     if (large->buffer.kind != AssignedBuffer::kTemporary && small->buffer.kind != AssignedBuffer::kTemporary)
       return false;
+    const bool is_result =
+        large->buffer.kind == AssignedBuffer::kResult || small->buffer.kind == AssignedBuffer::kResult;
+    if (is_result && (large->buffer.is_loop_state || small->buffer.is_loop_state) &&
+        values_[a].bytes <= rules_.MaxBytesInRegisters())
+      return false;
     if (large->by_end.size() < small->by_end.size()) std::swap(large, small);
     for (const auto [end, ours] : small->by_end) {
       const int begin = values_[ours].begin;

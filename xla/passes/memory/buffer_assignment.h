@@ -25,6 +25,8 @@ class InPlaceRules {
   virtual bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const = 0;
   // Whether a fusion should overwrite a dying operand even where that saves no copy.
   virtual bool WantsOverwrites() const { return false; }
+  // Loop state of up to this size may live in registers, and so is copied to a result and not kept there.
+  virtual int64_t MaxBytesInRegisters() const { return 0; }
 };
 
 struct AssignedBuffer {

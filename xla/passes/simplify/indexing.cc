@@ -166,6 +166,32 @@ HloInstruction* DropTrivialUpdate(const HloInstruction& update, Simplifier&) {
   return writes_back ? update.operand(0) : nullptr;
 }
 
+HloInstruction* UpdateOfSplatAsPad(const HloInstruction& update, Simplifier& s) {
+  const HloInstruction& splat = *update.operand(0);
+  if (!splat.Is(HloOpcode::kBroadcast) || !splat.operand(0)->dims().empty()) return nullptr;
+  // A small part is better written over a fill.
+  if (2 * update.operand(1)->shape().elements() <= update.shape().elements()) return nullptr;
+  Ints low, high;
+  for (int64_t d = 0; d < update.shape().rank(); ++d) {
+    const int64_t room = update.dims()[d] - update.operand(1)->dims()[d];
+    const std::optional<int64_t> start = FixedStart(*update.operand(2 + d), room, s);
+    if (!start) return nullptr;
+    low.push_back(*start);
+    high.push_back(room - *start);
+  }
+  return MakePad(s, update.operand(1), splat.operand(0), low, high, Ints(low.size()));
+}
+
+HloInstruction* DropOverwrittenUpdate(const HloInstruction& update, Simplifier& s) {
+  const HloInstruction& earlier = *update.operand(0);
+  if (!earlier.Is(HloOpcode::kDynamicUpdateSlice) || !s.HasOneUser(earlier) ||
+      earlier.operand(1)->dims() != update.operand(1)->dims() ||
+      earlier.operands().subspan(2) != update.operands().subspan(2)) {
+    return nullptr;
+  }
+  return MakeDynamicUpdateSlice(s, earlier.operand(0), update.operand(1), update.operands().subspan(2));
+}
+
 bool HasOneWindow(const HloInstruction& instruction, const HloInstruction& indices) {
   return indices.shape().elements() == std::ssize(instruction.ints(Attr::kIndexMap));
 }
@@ -222,6 +248,8 @@ constexpr OpcodeRule kRules[] = {
     {HloOpcode::kDynamicSlice, ClampFixedStarts},
     {HloOpcode::kDynamicSlice, ReadBackUpdate},
     {HloOpcode::kDynamicUpdateSlice, DropTrivialUpdate},
+    {HloOpcode::kDynamicUpdateSlice, DropOverwrittenUpdate},
+    {HloOpcode::kDynamicUpdateSlice, UpdateOfSplatAsPad},
     {HloOpcode::kDynamicUpdateSlice, ClampFixedStarts},
     {HloOpcode::kGather, GatherOneWindow},
     {HloOpcode::kScatter, ScatterOneWindow},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "xla/analysis/loop_analysis.h"
@@ -22,8 +23,11 @@ using formula::Term;
 using formula::Terms;
 
 constexpr int64_t kMinTrips = 16;
-constexpr int64_t kMaxBatchedBytes = 4 << 20;  // Of one value for all trips.
-constexpr int64_t kMaxStackedBytes = 8 << 20;  // Of all that passes between the loop and the batched work.
+// Of one value for all trips, and of all that passes between the loop and the batched work. Either may also be half of
+// what the loop has for each trip anyway.
+constexpr int64_t kMaxBatchedBytes = 4 << 20;
+constexpr int64_t kMaxStackedBytes = 8 << 20;
+constexpr int64_t kMaxSummedDepth = 64;  // A deeper product hardly feels adding to its result.
 constexpr int64_t kMaxKeyElements = 8;
 // Work that follows the loop may start from values this small, even if its results are smaller still.
 constexpr int64_t kSmallValue = 8;
@@ -35,6 +39,8 @@ constexpr double kBatchedShare = 0.7;     // Independent vectors overlap, and th
 constexpr double kBatchedProductShare = 0.4;
 constexpr double kReductionLatency = 8;
 constexpr double kStackingCostPerVector = 3;
+constexpr double kStackingCostBeyondCaches = 40;  // For more than kMaxBatchedBytes.
+constexpr double kAccumulationCostPerVector = 12;
 
 enum class Dependence : uint8_t {
   kFixed,  // Is the same on every trip, and costs nothing.
@@ -73,7 +79,12 @@ class LoopDistributor {
         vector_bytes_(vector_bytes),
         users_(body_.Users()),
         facts_(body_.size()),
-        outputs_(initial_.size()) {}
+        outputs_(initial_.size()),
+        sums_(initial_.size()) {
+    for (const HloInstruction* x : initial_) {
+      if (x->shape().IsArray() && !x->dims().empty() && x->dims()[0] == trips) spare_bytes_ += x->shape().bytes() / 2;
+    }
+  }
 
   // Null if the loop is best left as it is.
   HloInstruction* Run(Emitter& e) {
@@ -84,7 +95,8 @@ class LoopDistributor {
     for (const HloInstruction* x : body_.instructions()) {
       if (Of(*x).is_handed_in || Of(*x).is_handed_out) stacked_bytes += trips_ * x->shape().bytes();
     }
-    if (gain < kMinGain || gain * static_cast<double>(trips_) < kMinTotalGain || stacked_bytes > kMaxStackedBytes)
+    if (gain < kMinGain || gain * static_cast<double>(trips_) < kMinTotalGain ||
+        stacked_bytes > std::max(kMaxStackedBytes, spare_bytes_))
       return nullptr;
     return Rebuild(e);
   }
@@ -93,6 +105,8 @@ class LoopDistributor {
   struct Facts {
     Dependence dependence = Dependence::kState;
     bool is_late = false;        // Of kState: is computed after the loop.
+    bool is_summed = false;      // Is a dot whose sum over the trips is one product after the loop.
+    bool is_factor = false;      // Is an operand of such a dot.
     bool is_inside = false;      // The loop needs its value.
     bool is_outside = false;     // Work before or after the loop does.
     bool is_handed_in = false;   // The loop reads it from a stack.
@@ -109,11 +123,15 @@ class LoopDistributor {
     return batched;
   }
   bool Fits(const HloInstruction& x) const {
-    return x.shape().IsArray() && x.shape().elements() > 0 && x.shape().bytes() <= kMaxBatchedBytes / trips_;
+    return x.shape().IsArray() && x.shape().elements() > 0 &&
+           x.shape().bytes() <= std::max(kMaxBatchedBytes, spare_bytes_) / trips_;
   }
 
   double Vectors(const HloInstruction& x) const { return static_cast<double>(x.shape().bytes()) / vector_bytes_; }
-  double StackingCost(const HloInstruction& x) const { return 2 + kStackingCostPerVector * Vectors(x); }
+  double StackingCost(const HloInstruction& x) const {
+    return 2 + (x.shape().bytes() <= kMaxBatchedBytes / trips_ ? kStackingCostPerVector : kStackingCostBeyondCaches) *
+                   Vectors(x);
+  }
   double Gain(const HloInstruction& x) const {
     if (x.Is(kDot)) {
       const int64_t terms = Product(Pick(x.operand(0)->dims(), x.ints(Attr::kLhsContractingDims)));
@@ -168,7 +186,43 @@ class LoopDistributor {
     return x.Is(kDynamicUpdateSlice) && SlotRead(*x.operand(0)) >= 0 && outputs_[SlotRead(*x.operand(0))];
   }
 
-  // Marks the work that only feeds stacked outputs, if it repays stacking what it starts from. Returns the gain.
+  // The shallow dot that is added to a slot, perhaps transposed, if nothing else reads either. A weight's gradient is
+  // such a sum.
+  const HloInstruction* SummedDot(int64_t slot) const {
+    const HloInstruction& sum = *next_[slot];
+    const auto has_one_user = [&](const HloInstruction* x) { return users_[x->id()].size() == 1; };
+    if (!sum.Is(kAdd) || !has_one_user(&sum) || !std::ranges::all_of(sum.operands(), has_one_user)) return nullptr;
+    const int own = SlotRead(*sum.operand(1)) == slot;
+    const HloInstruction* dot =
+        sum.operand(1 - own)->Is(kTranspose) ? sum.operand(1 - own)->operand(0) : sum.operand(1 - own);
+    if (SlotRead(*sum.operand(own)) != slot || std::ranges::count(next_, &sum) > 1 || !dot->Is(kDot) ||
+        !has_one_user(dot))
+      return nullptr;
+    const auto can_stack = [&](const HloInstruction* x) { return Fits(*x) && Of(*x).dependence != Dependence::kFixed; };
+    const int64_t depth = Product(Pick(dot->operand(0)->dims(), dot->ints(Attr::kLhsContractingDims)));
+    return depth <= kMaxSummedDepth && std::ranges::all_of(dot->operands(), can_stack) ? dot : nullptr;
+  }
+
+  // Returns the gain.
+  double ChooseSums() {
+    double gain = 0;
+    for (int64_t slot = 0; slot < std::ssize(next_); ++slot) {
+      const HloInstruction* dot = SummedDot(slot);
+      if (!dot) continue;
+      const double own = kAccumulationCostPerVector * Vectors(*dot);
+      if (own < StackingCost(*dot->operand(0)) + StackingCost(*dot->operand(1))) continue;
+      gain += own;
+      sums_[slot] = dot;
+      Of(*dot).is_summed = true;
+      for (const HloInstruction* operand : dot->operands()) Of(*operand).is_factor = true;
+    }
+    return gain;
+  }
+
+  bool IsMadeAfter(int64_t slot) const { return outputs_[slot] || sums_[slot]; }
+
+  // Marks the work that only feeds stacked outputs and sums, if it repays stacking what it starts from. Returns the
+  // gain.
   double ChooseLateWork() {
     for (int64_t slot = 0; slot < std::ssize(next_); ++slot) {
       const HloInstruction& write = *next_[slot];
@@ -178,18 +232,18 @@ class LoopDistributor {
       const std::optional<LayerWalk> walk = LayerWalkOf(loop_, write, trips_);
       if (walk && write.dims()[walk->dimension] == trips_) outputs_[slot] = walk;
     }
-    double gain = 0;
+    double gain = ChooseSums();
     for (int id = body_.size() - 1; id >= 0; --id) {
       const HloInstruction& x = *body_.instructions()[id];
       const auto is_later = [&](const HloInstruction* user) {
-        return Of(*user).is_late || (IsOutputWrite(*user) && user->operand(1) == &x);
+        return Of(*user).is_late || Of(*user).is_summed || (IsOutputWrite(*user) && user->operand(1) == &x);
       };
       if (IsOutputWrite(x)) gain += StackingCost(*x.operand(1));
       if (Of(x).dependence == Dependence::kFixed || std::ranges::none_of(users_[id], is_later)) continue;
       Of(x).is_outside = true;
       if (Of(x).dependence == Dependence::kTrip) continue;
       const auto is_small = [&](const HloInstruction* operand) {
-        return Of(*operand).dependence != Dependence::kState ||
+        return Of(*operand).dependence != Dependence::kState || Of(*operand).is_factor ||
                (Fits(*operand) && operand->shape().elements() <= std::max(x.shape().elements(), kSmallValue));
       };
       Of(x).is_late =
@@ -205,6 +259,7 @@ class LoopDistributor {
     if (gain >= kMinGain || (gain >= 0 && has_batched_output)) return gain;
     for (Facts& facts : facts_) facts = {.dependence = facts.dependence};
     std::ranges::fill(outputs_, std::nullopt);
+    std::ranges::fill(sums_, nullptr);
     return 0;
   }
 
@@ -226,7 +281,7 @@ class LoopDistributor {
       }
     }
     for (int64_t slot = 0; slot < std::ssize(next_); ++slot) {
-      if (!outputs_[slot] && !IsKeySlot(slot)) Of(*next_[slot]).is_inside = true;
+      if (!IsMadeAfter(slot) && !IsKeySlot(slot)) Of(*next_[slot]).is_inside = true;
     }
     double gain = 0;
     for (int id = body_.size() - 1; id >= 0; --id) {
@@ -345,7 +400,7 @@ class LoopDistributor {
         if (Of(*x).is_handed_out) slots[stack] = WithLayer(slots[stack], trip, copies[x->id()]);
       }
       for (size_t slot = 0; slot < next_.size(); ++slot) {
-        if (!outputs_[slot] && !results[slot]) slots[slot] = trip.With(copies[next_[slot]->id()]);
+        if (!IsMadeAfter(slot) && !results[slot]) slots[slot] = trip.With(copies[next_[slot]->id()]);
       }
     });
     for (const HloInstruction* x : body_.instructions()) {
@@ -354,9 +409,25 @@ class LoopDistributor {
     }
     for (size_t slot = 0; slot < next_.size(); ++slot) {
       if (const std::optional<LayerWalk>& walk = outputs_[slot]) results[slot] = Stacked(e, *next_[slot], *walk);
+      if (sums_[slot]) results[slot] = (Term(e, initial_[slot]) + SumOfTrips(e, *sums_[slot])).get();
       if (!results[slot]) results[slot] = state[slot].get();
     }
     return e.Tuple(results);
+  }
+
+  Term SumOfTrips(Emitter& e, const HloInstruction& dot) const {
+    Attributes attributes = dot.attributes();
+    for (const Attr key :
+         {Attr::kLhsBatchDims, Attr::kRhsBatchDims, Attr::kLhsContractingDims, Attr::kRhsContractingDims}) {
+      Ints dims = ToInts(dot.ints(key));
+      for (int64_t& d : dims) ++d;
+      attributes.SetInts(key, key == Attr::kLhsBatchDims || key == Attr::kRhsBatchDims ? dims : Joined({0}, dims));
+    }
+    e.set_origin(dot.origin());
+    HloInstruction* sum =
+        e.Make(kDot, dot.shape(), {Of(*dot.operand(0)).outside, Of(*dot.operand(1)).outside}, std::move(attributes));
+    const HloInstruction& user = *users_[dot.id()][0];
+    return {e, user.Is(kTranspose) ? e.Copy(user, {sum}) : sum};
   }
 
   // What `write` has made of its array after the last trip.
@@ -377,6 +448,8 @@ class LoopDistributor {
   const std::vector<Instructions> users_;
   std::vector<Facts> facts_;                       // By id.
   std::vector<std::optional<LayerWalk>> outputs_;  // By slot: the stacked outputs that are made after the loop.
+  std::vector<const HloInstruction*> sums_;        // By slot: the dots that are summed there.
+  int64_t spare_bytes_ = 0;
 };
 
 }  // namespace

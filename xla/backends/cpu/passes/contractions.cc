@@ -23,6 +23,7 @@ using kernels::Axes;
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
+constexpr int64_t kMaxInlineDepth = 4;     // Storing such a product takes longer than computing it.
 constexpr int64_t kMinIntegerExtent = 12;  // Of the columns and of the depth.
 // A matrix that a vector multiplies is streamed if its rows are this long; and in a loop, if it is this large.
 constexpr int64_t kMinStreamedColumns = 256;
@@ -222,35 +223,13 @@ bool FitsRegisters(PrimitiveType type, int64_t depth, int64_t columns, const Mac
   return depth * CeilDiv(columns * ByteWidth(type), machine.vector_bytes) < machine.vector_registers * 3 / 4;
 }
 
-// A window of one element that stays within the input is no window. Null for any other convolution.
-HloInstruction* AsDot(Emitter& e, const HloInstruction& convolution, IntSpan permutation) {
-  const IntSpan input = convolution.ints(Attr::kInputDims), kernel = convolution.ints(Attr::kKernelDims);
-  for (const Attr key : {Attr::kWindowSizes, Attr::kWindowStrides, Attr::kBaseDilations}) {
-    if (Product(convolution.ints(key)) != 1) return nullptr;
-  }
-  for (const Attr key : {Attr::kPadLow, Attr::kPadHigh}) {
-    if (std::ranges::count(convolution.ints(key), 0) != std::ssize(input) - 2) return nullptr;
-  }
-  const Ints rest = Complement(std::ssize(input), {input[1]});
-  const Term weights =
-      Reshape(Term(e, MakeTranspose(e, convolution.operand(1), Joined({kernel[1], kernel[0]}, kernel.subspan(2)))),
-              Pick(convolution.operand(1)->dims(), {kernel[1], kernel[0]}));
-  HloInstruction* dot =
-      e.Make(kDot, Shape(convolution.type(), Joined(Pick(convolution.operand(0)->dims(), rest), {weights.dims()[1]})),
-             {convolution.operand(0), weights.get()},
-             Attributes().SetInts(Attr::kLhsContractingDims, {input[1]}).SetInts(Attr::kRhsContractingDims, {0}));
-  Ints order(input.size());
-  for (size_t i = 0; i < input.size(); ++i)
-    order[convolution.ints(Attr::kOutputDims)[i]] = i == 1 ? std::ssize(rest) : PositionOf(rest, input[i]);
-  return MakeTranspose(e, dot, Pick(order, permutation));
-}
-
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
 // Generated code does as well on other layouts, and fuses with what computes the matrix.
 bool IsWorthStreaming(const HloInstruction& dot, int side, const Surroundings& where) {
   const HloInstruction* matrix = dot.operand(side);
   const Ints free = FreeDims(dot, side);
   if (BitWidth(dot.type()) == 64 && !IsFloat(dot.type())) return false;
+  if (DepthOf(dot) <= where.machine.prefetched_rows) return false;
   if (free.back() != matrix->shape().rank() - 1 || matrix->dims().back() < kMinStreamedColumns) return false;
   if (const HloInstruction* narrow = NarrowOperandOf(*matrix)) matrix = narrow;
   const int64_t bytes = matrix->shape().bytes() / Product(Pick(dot.operand(side)->dims(), BatchDims(dot, side)));
@@ -274,7 +253,7 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
                 n = Product(Pick(x.operand(1)->dims(), FreeDims(x, 1))), k = DepthOf(x);
   if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where);
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
-  if (FitsRegisters(x.type(), k, n, where.machine)) return false;
+  if (k <= kMaxInlineDepth || FitsRegisters(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
   return !where.is_in_loop || m > kMaxInlineRows || m > n ||
@@ -372,8 +351,6 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
   const int64_t feature_groups = convolution.integer(Attr::kFeatureGroupCount);
   const int64_t groups = feature_groups * convolution.integer(Attr::kBatchGroupCount);
   const int64_t group_outputs = kernel_dims[0] / groups;
-  const bool is_small = groups == 1 && FitsRegisters(convolution.type(), kernel_dims[1], kernel_dims[0], where.machine);
-  if (HloInstruction* dot = is_small ? AsDot(e, convolution, permutation) : nullptr) return dot;
   const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
   if (groups == feature_groups && group_outputs == 1 && kernel_dims[1] == 1 &&
       Product(convolution.ints(Attr::kBaseDilations)) == 1 &&

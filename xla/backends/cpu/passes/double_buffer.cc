@@ -22,7 +22,7 @@ bool IsCopiedBack(const HloComputation& body, int64_t slot, const Machine& machi
   const HloInstruction& fusion = *next.operand(0);
   const auto read = std::ranges::find(fusion.operands(), slot, [](const HloInstruction* x) { return SlotRead(*x); });
   if (!fusion.Is(kFusion) || read == fusion.operands().end()) return false;
-  const Kernel kernel(fusion, machine, /*is_hot=*/false);
+  const Kernel kernel(fusion, machine, Site());
   const auto output = static_cast<int>(next.integer(Attr::kIndex));
   return kernel.UpdatedOperand(output) < 0 &&
          !kernel.CanOverwrite(output, static_cast<int>(read - fusion.operands().begin()));

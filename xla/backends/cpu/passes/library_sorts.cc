@@ -21,8 +21,11 @@ using enum ComparisonDirection;
 // Columns this short and this many are sorted by generated code, in less time than it takes to transpose them.
 constexpr int64_t kMaxExchangedLength = 4;
 constexpr int64_t kMinExchangedColumns = 8;
+// So are rows of narrow integers alone, of which a vector holds far more than the kernels' do.
+constexpr int64_t kMaxExchangedNarrowLength = 8;
+constexpr int64_t kMinCountedLength = 128;  // Of rows of bytes, each of which pays for 256 counts.
 
-// The kernels take keys of 32 or 64 bits.
+// The kernels compare keys of 32 or 64 bits.
 HloInstruction* Widened(Emitter& e, HloInstruction* x) { return BitWidth(x->type()) < 32 ? MakeConvert(e, x, S32) : x; }
 
 bool IsCompare(const HloInstruction* x, ComparisonDirection direction) {
@@ -243,7 +246,10 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<
   if (length == 1 || std::ranges::count(used, true) == 0) return whole();
 
   const std::vector<Key> keys = KeyFinder(*sort.callee()).Keys();
-  if (!keys.empty() && length <= kMaxExchangedLength && Product(dims.subspan(dimension + 1)) >= kMinExchangedColumns) {
+  const bool is_narrow = keys.size() == 1 && sort.operand_count() == 1 && BitWidth(keys[0].value->type()) < 32;
+  if (is_narrow ? length <= kMaxExchangedNarrowLength && Product(dims) / length >= kMinExchangedColumns
+                : !keys.empty() && length <= kMaxExchangedLength &&
+                      Product(dims.subspan(dimension + 1)) >= kMinExchangedColumns) {
     results = SortByExchanges(e, sort, dimension);
     return whole();
   }
@@ -255,7 +261,8 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<
   Ints key_operands, descending, total_order, payload_operands;
   for (const Key& key : keys) {
     HloInstruction* array = MakeKeyArray(e, *sort.callee(), key.value, sort.operands());
-    HloInstruction* wide = Widened(e, array);
+    const bool is_counted = keys.size() == 1 && ByteWidth(array->type()) == 1 && length >= kMinCountedLength;
+    HloInstruction* wide = is_counted ? array : Widened(e, array);
     // A key that is its own only payload sorts fastest.
     if (payloads.size() == 1 && payloads[0] == array) payloads[0] = wide;
     key_operands.push_back(operands.Find(wide));

@@ -31,6 +31,10 @@ constexpr Attr kSummedDims[] = {Attr::kLhsContractingDims, Attr::kRhsContracting
 
 Ints FreeExtents(const HloInstruction& dot, int side) { return Pick(dot.operand(side)->dims(), FreeDims(dot, side)); }
 
+bool CanCopy(const HloInstruction& dot, int side) {
+  return IsFloat(dot.type()) && dot.operand(side)->shape().bytes() <= kMaxPackedBytes;
+}
+
 // Of a few rearrangements of a constant.
 Literal ValueOf(const HloInstruction& x) {
   if (x.Is(kConstant)) return x.literal();
@@ -41,11 +45,29 @@ Literal ValueOf(const HloInstruction& x) {
   return *std::move(value);
 }
 
-// Whether a dot's second operand is best packed before it runs.
-bool GainsFromPanels(const HloInstruction& x, const Machine& machine) {
-  if (!IsKernelDot(x, {machine, /*is_in_loop=*/true}) || !CanPack(x, 1, machine)) return false;
-  const int64_t rows = Product(FreeExtents(x, 0));
-  return rows >= kMinRows && rows <= kMaxRows;
+int64_t PanelWidth(const HloInstruction& dot, int side, const Machine& machine) {
+  const int64_t columns = Product(FreeExtents(dot, side)),
+                width = kernels::PanelColumns(machine, ByteWidth(dot.type()));
+  return columns >= 2 * width ? width : RoundUp(columns, machine.vector_bytes / ByteWidth(dot.type()));
+}
+
+// The operand of a dot that is best packed before it runs, among those that `is_fixed` accepts; or -1.
+int SideForPanels(const HloInstruction& x, const Machine& machine,
+                  absl::FunctionRef<bool(const HloInstruction&)> is_fixed) {
+  if (!IsKernelDot(x, {machine, /*is_in_loop=*/true})) return -1;
+  for (const int side : {1, 0}) {
+    const int64_t rows = Product(FreeExtents(x, 1 - side)), columns = Product(FreeExtents(x, side));
+    // The first operand's panels give a transposed result, which only a far better use of the lanes repays.
+    const int64_t most_rows = side == 1 ? kMaxRows : machine.vector_bytes / ByteWidth(x.type()) / 2;
+    const bool fills_vectors = 4 * columns >= 3 * PanelWidth(x, side, machine);
+    if (rows >= kMinRows && rows <= most_rows && fills_vectors && CanCopy(x, side) && is_fixed(*x.operand(side)))
+      return side;
+  }
+  return -1;
+}
+
+HloInstruction* WithPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* panels) {
+  return WithoutPanels(e, dot, side, DotWithPanels(e, dot, side, dot.operand(1 - side), panels));
 }
 
 // Returns null if the loop has nothing to pack.
@@ -55,10 +77,13 @@ HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine
   const InstructionSpan initial = loop.operand(0)->operands();
   Handover state;
   for (int64_t slot = 0; slot < std::ssize(initial); ++slot) state.Redirect(slot, state.Pass(initial[slot]));
-  absl::flat_hash_map<const HloInstruction*, int64_t> slots;  // Of the panels, by dot.
+  absl::flat_hash_map<const HloInstruction*, std::pair<int, int64_t>> slots;  // By dot: the side and its panels.
   for (const HloInstruction* x : body.instructions()) {
-    const int64_t slot = GainsFromPanels(*x, machine) ? SlotRead(*x->operand(1)) : -1;
-    if (slot >= 0 && IsInvariant(loop, slot)) slots[x] = state.Pass(PackPanels(e, *x, 1, initial[slot], machine));
+    const int side = SideForPanels(*x, machine, [&](const HloInstruction& operand) {
+      return SlotRead(operand) >= 0 && IsInvariant(loop, SlotRead(operand));
+    });
+    if (side >= 0)
+      slots[x] = {side, state.Pass(PackPanels(e, *x, side, initial[SlotRead(*x->operand(side))], machine))};
   }
   if (slots.empty()) return nullptr;
 
@@ -67,8 +92,7 @@ HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine
   const HloInstruction* root = body.root();
   Rewrite(e.module(), body, [&](HloInstruction& x, Emitter& inside) -> HloInstruction* {
     if (const auto found = slots.find(&x); found != slots.end())
-      return WithoutPanels(inside, x, 1,
-                           DotWithPanels(inside, x, 1, x.operand(0), inside.Element(parameter, found->second)));
+      return WithPanels(inside, x, found->second.first, inside.Element(parameter, found->second.second));
     if (&x != root) return nullptr;
     Instructions next(x.operands().begin(), x.operands().end());
     while (next.size() < state.values().size()) next.push_back(inside.Element(parameter, std::ssize(next)));
@@ -83,8 +107,7 @@ HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine
 bool CanPack(const HloInstruction& dot, int side, const Machine& machine) {
   const int64_t columns = Product(FreeExtents(dot, side)),
                 width = kernels::PanelColumns(machine, ByteWidth(dot.type()));
-  return IsFloat(dot.type()) && dot.operand(side)->shape().bytes() <= kMaxPackedBytes &&
-         (columns == width || columns >= 2 * width);
+  return CanCopy(dot, side) && (columns == width || columns >= 2 * width);
 }
 
 HloInstruction* PackPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* operand,
@@ -92,7 +115,7 @@ HloInstruction* PackPanels(Emitter& e, const HloInstruction& dot, int side, HloI
   const Ints outer = Joined(dot.ints(kBatchDims[side]), dot.ints(kSummedDims[side]));
   const Ints outer_dims = Pick(operand->dims(), outer);
   const int64_t rank = std::ssize(outer), columns = Product(FreeExtents(dot, side));
-  const int64_t width = kernels::PanelColumns(machine, ByteWidth(dot.type()));
+  const int64_t width = PanelWidth(dot, side, machine);
   Term x(e, MakeTranspose(e, operand, Joined(outer, FreeDims(dot, side))));
   x = Pad(Reshape(x, Joined(outer_dims, {columns})), 0, rank, 0, RoundUp(columns, width) - columns);
   x = Reshape(x, Joined(outer_dims, {CeilDiv(columns, width), width}));
@@ -128,20 +151,22 @@ HloInstruction* WithoutPanels(Emitter& e, const HloInstruction& dot, int side, H
 Pass PackConstantMatrices(const Machine& machine) {
   return {"pack-constant-matrices", [machine](HloModule& module) {
             bool changed = false;
-            const auto gains = [&](const HloInstruction* x) {
-              return x->Is(kDot) && x->operand(1)->Is(kConstant) && GainsFromPanels(*x, machine);
+            const auto has_constant = [](const HloInstruction* x) {
+              return x->Is(kDot) && std::ranges::count(x->operands(), kConstant, &HloInstruction::opcode) > 0;
             };
             for (HloComputation* computation : ControlFlowComputations(module)) {
-              if (std::ranges::none_of(computation->instructions(), gains)) continue;
+              if (std::ranges::none_of(computation->instructions(), has_constant)) continue;
               const std::vector<Instructions> users = computation->Users();
-              InstructionSet dots;
+              absl::flat_hash_map<const HloInstruction*, int> sides;
               for (const HloInstruction* x : computation->instructions()) {
-                if (gains(x) && users[x->operand(1)->id()].size() == 1) dots.insert(x);
+                const int side = SideForPanels(*x, machine, [&](const HloInstruction& operand) {
+                  return operand.Is(kConstant) && users[operand.id()].size() == 1;
+                });
+                if (side >= 0) sides[x] = side;
               }
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
-                if (!dots.contains(&x)) return nullptr;
-                return WithoutPanels(e, x, 1,
-                                     DotWithPanels(e, x, 1, x.operand(0), PackPanels(e, x, 1, x.operand(1), machine)));
+                if (!sides.contains(&x)) return nullptr;
+                return WithPanels(e, x, sides[&x], PackPanels(e, x, sides[&x], x.operand(sides[&x]), machine));
               });
             }
             return changed;

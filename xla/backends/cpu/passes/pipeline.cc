@@ -39,7 +39,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           {KeepUpdatesSparse()},
+           {KeepUpdatesSparse(), PointwiseConvolutionsToDots()},
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,

@@ -16,13 +16,13 @@ Array ArrayOf(const Shape& shape, Value buffer) { return {buffer, shape.strides(
 
 }  // namespace
 
-Kernel::Kernel(const HloInstruction& fusion, const Machine& machine, bool is_hot)
+Kernel::Kernel(const HloInstruction& fusion, const Machine& machine, Site site)
     : fusion_(fusion), machine_(machine), is_tile_(fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
   if (!is_tile_) nests_.push_back(std::make_unique<LoopNest>(fusion));
   for (const HloInstruction* inner : fusion.callee()->instructions()) {
     if (inner->Is(HloOpcode::kFusion)) nests_.push_back(std::make_unique<LoopNest>(*inner));
   }
-  schedule_ = ChooseSchedule(fusion, nests_, machine, is_hot);
+  schedule_ = ChooseSchedule(fusion, nests_, machine, site);
 }
 
 Kernel::~Kernel() = default;
@@ -37,7 +37,10 @@ bool Kernel::CanOverwrite(int output, int operand) const {
   const auto can_overwrite = [&](size_t nest, int64_t to, int64_t from) {
     const LoopSchedule& loops = schedule_.nests[nest];
     const int64_t record = loops.interleaves && loops.axes.back().dims.size() == 1 ? loops.axes.back().dims[0] : -1;
-    return loops.transposed_axis < 0 &&
+    const auto is_even = [&](int axis) {
+      return !loops.axes[axis].is_dynamic && loops.axes[axis].extent % loops.lanes == 0;
+    };
+    return (loops.transposed_axis < 0 || (is_even(loops.transposed_axis) && is_even(loops.vector_axis))) &&
            nests_[nest]->CanOverwrite(static_cast<int>(to), static_cast<int>(from), static_cast<int>(record));
   };
   if (!is_tile_) return can_overwrite(0, output, operand);

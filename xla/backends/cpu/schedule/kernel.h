@@ -10,7 +10,7 @@ namespace xla::cpu {
 
 class Kernel {
  public:
-  Kernel(const HloInstruction& fusion, const Machine& machine, bool is_hot);
+  Kernel(const HloInstruction& fusion, const Machine& machine, Site site);
   ~Kernel();
 
   const Schedule& schedule() const { return schedule_; }

@@ -1,6 +1,7 @@
 // Chooses the loops of a nest: their order, the vector axis and its width.
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -28,7 +29,9 @@ constexpr int64_t kMinIterationsForTwoChains = 1 << 16;
 constexpr int kMaxMathOperationsPerVector = 320;
 constexpr int kLiveValuesInMath = 5;  // Wider vectors would spill them.
 constexpr int64_t kMinIterationsForWideMath = 1 << 15;
-constexpr int kMaxTransposedOperations = 12;
+constexpr int kMaxTransposedOperations = 12;  // With more, the rows of a square share their code.
+constexpr int kMaxRolledSquares = 4;
+constexpr int kMinTransposedLanes = 8;
 constexpr int kMaxTransposedLanes = 16;         // The code grows with their square.
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
 // A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
@@ -113,8 +116,7 @@ class LoopScheduler {
     const auto depth = [&](const Axis* axis) {
       if (axis == interleaved) return 7;
       // Overlapping windows are written one after the other, so that the last one wins.
-      const auto slides = [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); };
-      if (axis != vector && std::ranges::any_of(axis->dims, slides)) return 1;
+      if (axis != vector && Slides(*axis)) return 1;
       // The pieces of a record then share their work.
       if (axis != vector && axis != transposed && axis->is_record && !axis->is_reduced && !nest_.is_scatter()) return 4;
       return 8 * axis->is_reduced + (axis == vector                  ? 2
@@ -133,8 +135,10 @@ class LoopScheduler {
     const bool peels = is_hot_ && vector && !transposed && !vector->is_dynamic && !nest_.is_scatter() &&
                        nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
+    schedule.rolls_squares = transposed && RollsSquares();
     schedule.interleaves = interleaved != nullptr;
-    if (vector) schedule.lanes = transposed ? square_ : interleaved ? width_ : Lanes(*vector, peels);
+    if (vector)
+      schedule.lanes = transposed ? SquareOf(*vector, *transposed) : interleaved ? width_ : Lanes(*vector, peels);
     if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
@@ -155,6 +159,10 @@ class LoopScheduler {
   Index VariableOf(const Axis& axis) const { return nest_.variables()[axis.dims.back()]; }
   bool CanVectorize(const Axis& axis) const {
     return std::ranges::all_of(axis.dims, [&](int64_t dim) { return nest_.CanVectorize(static_cast<int>(dim)); });
+  }
+
+  bool Slides(const Axis& axis) const {
+    return std::ranges::any_of(axis.dims, [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); });
   }
 
   // Three are left for the operands. Two multiply-adds a cycle need ten running sums, so many more gain nothing.
@@ -308,26 +316,33 @@ class LoopScheduler {
   bool IsTransposedRead(size_t access, const Axis& vector, const Axis& other) const {
     const Stride stride = pool_.Stride(offsets_[access], VariableOf(vector));
     return nest_.accesses()[access].kind == Access::kRead && stride && IsSparse(stride) &&
-           pool_.Stride(offsets_[access], VariableOf(other)) == 1;
+           IsStepOfSquare(pool_.Stride(offsets_[access], VariableOf(other)).value_or(0));
+  }
+
+  // The side of the squares, or 0 if they would be too small.
+  int SquareOf(const Axis& vector, const Axis& other) const {
+    const auto side =
+        static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>({square_, vector.extent, other.extent})));
+    return side >= std::min(square_, kMinTransposedLanes) && parallel_size_ >= 4.0 * side * side ? side : 0;
   }
 
   const Axis* TransposedAxis(const Axis& vector) const {
-    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < square_ ||
-        nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations) {
-      return nullptr;
-    }
+    if (!nest_.reductions().empty() || nest_.is_scatter()) return nullptr;
     for (const Axis& other : axes_) {
-      if (&other == &vector || other.extent < square_ || parallel_size_ < 4.0 * square_ * square_) continue;
-      for (size_t i = 0; i < offsets_.size(); ++i) {
-        if (IsTransposedRead(i, vector, other)) return &other;
-      }
+      if (&other == &vector || SquareOf(vector, other) == 0) continue;
+      const auto count = std::ranges::count_if(Sequence(std::ssize(offsets_)),
+                                               [&](int64_t i) { return IsTransposedRead(i, vector, other); });
+      if (count > 0 && (!RollsSquares() || count <= kMaxRolledSquares)) return &other;
     }
     return nullptr;
   }
 
+  bool RollsSquares() const { return nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations; }
+
   const Axis* InterleavedAxis(const Axis& vector) const {
-    if (!nest_.reductions().empty() || nest_.is_scatter() || vector.extent < width_) return nullptr;
+    if (!nest_.reductions().empty() || vector.extent < width_) return nullptr;
     for (const Axis& other : axes_) {
+      if (!CanVectorize(other) || Slides(other)) continue;
       bool lies_between = &other != &vector && !other.is_dynamic &&
                           (other.is_record || (other.extent <= machine_.max_shuffled_stride &&
                                                other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
@@ -369,8 +384,8 @@ class LoopScheduler {
   }
 
   double Cost(const Axis* vector, absl::FunctionRef<bool(const Access&)> is_free) const {
-    const Axis* transposed = vector ? TransposedAxis(*vector) : nullptr;
     const bool interleaves = vector && InterleavedAxis(*vector);
+    const Axis* transposed = vector && !interleaves ? TransposedAxis(*vector) : nullptr;
     const bool across_lanes = vector && vector->is_reduced;
     double inner = nest_.inner_operations() + machine_.costs.loop;
     double outer = nest_.outer_operations() +
@@ -414,7 +429,7 @@ class LoopScheduler {
 
   bool HasLongRunOfMath() const {
     const auto is_costly = [](const HloInstruction* x) { return HasTrait(x->opcode(), kCostly); };
-    return nest_.reductions().empty() && nest_.iterations() >= kMinIterationsForWideMath &&
+    return nest_.reductions().size() <= 1 && nest_.iterations() >= kMinIterationsForWideMath &&
            std::ranges::any_of(nest_.fusion().callee()->instructions(), is_costly);
   }
 

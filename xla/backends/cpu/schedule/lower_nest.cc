@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
+#include <utility>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "xla/fusion/accumulators.h"
 
 namespace xla::cpu {
@@ -21,8 +25,14 @@ class VectorReader : public ElementEmitter {
 
   Index lane = Index::kZero;
   Index position = Index::kZero;  // Of each lane, along the vector axis.
-  Index row = Index::kZero;       // A variable that stands for `row_number`.
-  int row_number = 0;
+  Index row = Index::kZero;       // A variable for the row of a transposed square.
+  std::optional<int> row_number;  // Its value, if each row has code of its own.
+  // Otherwise the buffers that hold the transposed squares, by parameter and by the offset of the first column.
+  absl::flat_hash_map<std::pair<int64_t, Index>, Value> stacked_squares;
+
+  Index InRow(Index offset) {
+    return row_number ? b_.pool().Substitute(offset, row, b_.pool().Constant(*row_number)) : offset;
+  }
 
  private:
   // A lane in which a clamp acts belongs to another piece, so its value does not matter.
@@ -59,15 +69,27 @@ class VectorReader : public ElementEmitter {
     const Index offset = array.Offset(pool, at);
     if (Contains(schedule_.prefetched, parameter)) Prefetch(array.buffer, type, offset);
     if (row == Index::kZero) return Load(array.buffer, type, offset);
-    const int64_t stride = pool.Stride(offset, lane).value_or(0);
-    if (std::abs(stride) <= 1 || pool.Stride(offset, row) != 1) {
-      return Load(array.buffer, type, pool.Substitute(offset, row, pool.Constant(row_number)));
+    const int64_t stride = pool.Stride(offset, lane).value_or(0), step = pool.Stride(offset, row).value_or(0);
+    if (std::abs(stride) <= machine_.max_shuffled_stride || !IsStepOfSquare(step))
+      return Load(array.buffer, type, InRow(offset));
+    const Index first_column = pool.Add(pool.Add(offset, row, -step), lane, step - stride);
+    if (row_number) return Square(array.buffer, type, first_column, stride)[*row_number];
+    const int64_t size = schedule_.lanes;
+    const auto [place, is_new] = stacked_squares.try_emplace({parameter, first_column});
+    if (is_new) {
+      place->second = b_.AddBuffer(size * size * ByteWidth(type));
+      for (int64_t i = 0; const Value vector : Square(array.buffer, type, first_column, stride))
+        b_.Store(place->second, pool.Affine(lane, 1, size * i++), vector);
     }
-    const int64_t size = pool[lane].range.max + 1;
-    const Index first_column = pool.Add(pool.Add(offset, row, -1), lane, 1 - stride);
+    return b_.Load(place->second, type, pool.Add(lane, row, size));
+  }
+
+  // The rows of a square whose columns lie `stride` apart.
+  std::vector<Value> Square(Value buffer, PrimitiveType type, Index first_column, int64_t stride) {
+    const int64_t size = schedule_.lanes;
     std::vector<Value> vectors(size);
     for (int64_t i = 0; i < size; ++i)
-      vectors[i] = b_.Load(array.buffer, type, pool.Affine(first_column, 1, i * stride));
+      vectors[i] = b_.Load(buffer, type, b_.pool().Affine(first_column, 1, i * stride));
     // The builder shares this work among the rows. Swapping the off-diagonal blocks of each size leaves squares of 16
     // bytes a side, within which every instruction set can interleave two vectors in one step.
     const int64_t side = std::min<int64_t>(size, 16 / ByteWidth(type));
@@ -94,7 +116,7 @@ class VectorReader : public ElementEmitter {
         vectors[i] = b_.Shuffle(before[first], before[first + side / 2], lanes);
       }
     }
-    return vectors[row_number];
+    return vectors;
   }
 
   const LoopSchedule& schedule_;
@@ -237,7 +259,8 @@ class NestLowering {
 
   void ParallelLoops(int axis) {
     if (schedule_.interleaves && axis == AxisCount() - 1) {
-      WriteInterleaved(axis);
+      positions_[axis] = Index::kZero;
+      nest_.is_scatter() ? IfScattered(Coordinates(), [&] { WriteInterleaved(axis); }) : WriteInterleaved(axis);
     } else if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
       Loop(axis, {}, [&](const Values&) {
         ParallelLoops(axis + 1);
@@ -261,14 +284,32 @@ class NestLowering {
     } else if (nest_.is_scatter()) {
       Scatter(Coordinates());
     } else if (schedule_.transposed_axis >= 0) {
-      for (int row = 0; row < schedule_.lanes; ++row) {
-        elements_.row = b_.Bind({0, schedule_.lanes - 1}, b_.Integer(row));
-        elements_.row_number = row;
-        WriteOutputs(/*inner=*/true, Coordinates());
-      }
+      WriteSquare();
     } else {
       WriteOutputs(/*inner=*/true, Coordinates());
     }
+  }
+
+  void WriteSquare() {
+    const auto begin_row = [&](Value number, std::optional<int> known) {
+      elements_.row = b_.Bind({0, lanes_ - 1}, number);
+      elements_.row_number = known;
+    };
+    for (int row = 0; row < lanes_ && !schedule_.rolls_squares; ++row) {
+      begin_row(b_.Integer(row), row);
+      WriteOutputs(/*inner=*/true, Coordinates());
+    }
+    if (!schedule_.rolls_squares) return;
+    // Of this first time, only the squares that it leaves on the stack are used.
+    begin_row(b_.Integer(0), std::nullopt);
+    elements_.stacked_squares.clear();
+    ComputeOutputs(/*inner=*/true, Coordinates());
+    b_.For(b_.Integer(0), b_.Integer(lanes_), 1, {}, [&](Value counter, const Values&) {
+      begin_row(counter, std::nullopt);
+      WriteOutputs(/*inner=*/true, Coordinates());
+      elements_.Forget();
+      return Values();
+    });
   }
 
   static Values SetAt(const Values& all, int64_t number, int64_t size) {
@@ -321,9 +362,7 @@ class NestLowering {
       const Value value = elements_.Emit(values, at);
       Values unused;
       if (nest_.update()) at = elements_.Destination(*nest_.update(), at, unused);
-      Index offset = arrays_.outputs[i].Offset(pool_, at);
-      if (schedule_.transposed_axis >= 0)
-        offset = pool_.Substitute(offset, elements_.row, pool_.Constant(elements_.row_number));
+      const Index offset = elements_.InRow(arrays_.outputs[i].Offset(pool_, at));
       writes.push_back({arrays_.outputs[i].buffer, offset, value});
     }
     return writes;
@@ -334,7 +373,8 @@ class NestLowering {
     std::vector<PendingWrite> whole;
     for (int64_t position = 0; position < count; ++position) {
       positions_[axis] = pool_.Constant(position);
-      const std::vector<PendingWrite> writes = ComputeOutputs(/*inner=*/true, Coordinates());
+      const std::vector<PendingWrite> writes =
+          nest_.is_scatter() ? ComputeScattered(Coordinates()) : ComputeOutputs(/*inner=*/true, Coordinates());
       if (position == 0) whole = writes;
       Ints spread(count * lanes_);
       Ints blend(spread.size());
@@ -383,11 +423,12 @@ class NestLowering {
     return b_.Load(run_.value, type, Index::kZero);
   }
 
-  void Scatter(const Point& coordinates) {
+  // Runs `body` if the window is within the array, and within the thread's rows.
+  void IfScattered(const Point& coordinates, absl::FunctionRef<void()> body) {
     const HloInstruction& scatter = *nest_.update();
-    const Point at = PointIn(UpdateValues(scatter, 0).dims(), coordinates);
     Values conditions;
-    const Point destination = elements_.Destination(scatter, at, conditions);
+    const Point destination =
+        elements_.Destination(scatter, PointIn(UpdateValues(scatter, 0).dims(), coordinates), conditions);
     if (place_.owned) {
       if (conditions.size() == 1) conditions.clear();  // The rows lie within the array.
       const auto from_first = [&](Value row) {
@@ -399,18 +440,30 @@ class NestLowering {
     }
     Value wanted = conditions.empty() ? b_.Constant({PRED}, 1) : conditions[0];
     for (size_t i = 1; i < conditions.size(); ++i) wanted = b_.Binary(HloOpcode::kAnd, wanted, conditions[i]);
-    b_.If(wanted, [&] {
-      Values arguments;
-      for (int64_t i = 0; i < ArrayCount(scatter); ++i) {
-        const Array& output = arrays_.outputs[i];
-        arguments.insert(arguments.begin() + i,
-                         OldValue(output.buffer, scatter.operand(i)->type(), output.Offset(pool_, destination)));
-        arguments.push_back(elements_.Emit(UpdateValues(scatter, i), at));
-      }
-      const Values results = Apply(b_, *scatter.callee(), arguments);
-      if (schedule_.holds_runs) b_.Store(run_.value, Index::kZero, results[0]);
-      for (size_t i = 0; i < results.size(); ++i)
-        Write({arrays_.outputs[i].buffer, arrays_.outputs[i].Offset(pool_, destination), results[i]});
+    b_.If(wanted, body);
+  }
+
+  std::vector<PendingWrite> ComputeScattered(const Point& coordinates) {
+    const HloInstruction& scatter = *nest_.update();
+    const Point at = PointIn(UpdateValues(scatter, 0).dims(), coordinates);
+    Values arguments, unused;
+    const Point destination = elements_.Destination(scatter, at, unused);
+    std::vector<PendingWrite> writes;
+    for (int64_t i = 0; i < ArrayCount(scatter); ++i) {
+      const Array& output = arrays_.outputs[i];
+      writes.push_back({output.buffer, output.Offset(pool_, destination), kNoValue});
+      arguments.insert(arguments.begin() + i, OldValue(output.buffer, scatter.operand(i)->type(), writes[i].offset));
+      arguments.push_back(elements_.Emit(UpdateValues(scatter, i), at));
+    }
+    const Values results = Apply(b_, *scatter.callee(), arguments);
+    if (schedule_.holds_runs) b_.Store(run_.value, Index::kZero, results[0]);
+    for (size_t i = 0; i < results.size(); ++i) writes[i].value = results[i];
+    return writes;
+  }
+
+  void Scatter(const Point& coordinates) {
+    IfScattered(coordinates, [&] {
+      for (const PendingWrite& write : ComputeScattered(coordinates)) Write(write);
     });
   }
 

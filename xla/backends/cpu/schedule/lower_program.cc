@@ -35,6 +35,8 @@ constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so t
 constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
 constexpr int64_t kMinHotTrips = 8;
 constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
+constexpr double kMinThreadedShare = 0.25;     // Of a computation's cycles, for its smaller kernels to use threads too.
+constexpr double kMinForksForThreadedProduct = 20;  // CyclesOfStep counts a product at a fraction of its speed.
 constexpr double kComparisonsPerElement = 10;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -100,11 +102,7 @@ class ProgramLowering : public InPlaceRules {
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
     FindHotComputations(computations);
-    for (const HloComputation* computation : computations) {
-      for (const HloInstruction* x : computation->instructions()) {
-        if (x->Is(HloOpcode::kFusion)) kernels_[x] = std::make_unique<Kernel>(*x, machine_, hot_.contains(computation));
-      }
-    }
+    for (const HloComputation* computation : computations) ScheduleFusions(*computation);
     for (const HloComputation* computation : computations) KeepFillsNearTheirUpdates(*computation);
     buffers_ = AssignBuffers(module_, *this);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
@@ -130,6 +128,32 @@ class ProgramLowering : public InPlaceRules {
   }
   bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const override {
     return kernels_.at(&fusion)->CanOverwrite(output, operand);
+  }
+
+  int64_t MaxBytesInRegisters() const override { return 2 * int64_t{machine_.vector_bytes}; }
+
+  // Callers come first, since a branch runs among the steps of its conditional's computation.
+  void ScheduleFusions(const HloComputation& computation) {
+    Site site = {hot_.contains(&computation), among_threaded_.contains(&computation)};
+    double cycles = 0, threaded_cycles = 0;
+    for (const HloInstruction* x : computation.instructions()) {
+      if (x->Is(HloOpcode::kFusion)) {
+        const Kernel& kernel = *(kernels_[x] = std::make_unique<Kernel>(*x, machine_, site));
+        (kernel.task_count() > 1 ? threaded_cycles : cycles) += kernel.schedule().cycles;
+      } else if (x->Is(HloOpcode::kContract)) {
+        (CyclesOfStep(*x) >= kMinForksForThreadedProduct * machine_.fork_cycles ? threaded_cycles : cycles) +=
+            CyclesOfStep(*x);
+      }
+    }
+    const bool was_known = site.is_among_threaded;
+    if (!was_known && threaded_cycles <= kMinThreadedShare * (cycles + threaded_cycles)) return;
+    site.is_among_threaded = true;
+    for (const HloInstruction* x : computation.instructions()) {
+      if (x->Is(HloOpcode::kConditional)) among_threaded_.insert(x->callees().begin(), x->callees().end());
+      const Kernel* kernel = x->Is(HloOpcode::kFusion) && !was_known ? kernels_[x].get() : nullptr;
+      if (kernel && kernel->task_count() == 1 && kernel->schedule().cycles >= machine_.fork_cycles)
+        kernels_[x] = std::make_unique<Kernel>(*x, machine_, site);
+    }
   }
 
   // Whether one thread does all of an update or a loop.
@@ -601,6 +625,7 @@ class ProgramLowering : public InPlaceRules {
   absl::flat_hash_map<const HloInstruction*, Step::Action> actions_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
   absl::flat_hash_set<const HloComputation*> hot_;
+  absl::flat_hash_set<const HloComputation*> among_threaded_;
   BufferAssignment buffers_;
   std::vector<PendingStep> steps_;
   absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;

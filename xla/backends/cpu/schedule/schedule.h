@@ -28,6 +28,9 @@ enum class Tail : uint8_t {
 // A row is prefetched if it has no more than this many elements for each that is gathered from it.
 inline constexpr int64_t kMaxElementsPerGathered = 4;
 
+// Whether an array's columns can be loaded as vectors and transposed, if their elements are this far apart.
+inline bool IsStepOfSquare(int64_t step) { return step == 1 || step == 2; }
+
 // The loops of one nest, within one task.
 struct LoopSchedule {
   std::vector<Axis> axes;  // Outermost first, and the reduced ones last.
@@ -37,6 +40,8 @@ struct LoopSchedule {
   Tail tail = Tail::kShift;
   // If set, this axis also steps by `lanes`, and arrays that are contiguous along it are read as transposed squares.
   int transposed_axis = -1;
+  bool rolls_squares =
+      false;  // Whether the squares go through the stack, so that their rows share one copy of the code.
   // Whether the last axis is short and lies between the lanes in every output, so that its vectors are stored together.
   bool interleaves = false;
   // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one
@@ -71,6 +76,14 @@ struct Schedule {
   TaskCut tasks;
   std::vector<LoopSchedule> nests;  // A kLoop fusion has one.
   double cycles = 0;                // An estimate of the whole, on one thread.
+};
+
+// What is known of the place where a fusion runs.
+struct Site {
+  // Hot code runs so often, and there is so little of it, that more code is worth its compile time.
+  bool is_hot = false;
+  // Whether the steps around it use threads. These are then awake, and each has its part of the arrays in its cache.
+  bool is_among_threaded = false;
 };
 
 // The part of an iteration space that one task covers, wherever it begins.

@@ -11,10 +11,9 @@
 
 namespace xla::cpu {
 
-// `nests` are those of the fusion. Hot code runs so often, and there is so little of it, that more code is worth its
-// compile time.
+// `nests` are those of the fusion.
 Schedule ChooseSchedule(const HloInstruction& fusion, absl::Span<const std::unique_ptr<loops::LoopNest>> nests,
-                        const Machine& machine, bool is_hot);
+                        const Machine& machine, Site site);
 
 LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot);
 

@@ -41,7 +41,7 @@ class TaskCutter {
 
   int64_t WantedTasks(double cycles) const {
     return static_cast<int64_t>(
-        std::min<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), kTasksPerCore * machine_.cores));
+        std::clamp<double>(cycles / (kMinForksPerTask * machine_.fork_cycles), 2, kTasksPerCore * machine_.cores));
   }
 
   void CutNest(const LoopSchedule& schedule, double cycles) {
@@ -137,10 +137,11 @@ bool IsScratch(const HloInstruction& value, const HloComputation& tile) {
   return value.Is(HloOpcode::kGetTupleElement) && std::ranges::count(tile.root()->operands(), &value) == 0;
 }
 
-Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine& machine, bool is_hot) {
+Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine& machine, Site site) {
   Schedule schedule;
   for (const auto& nest : nests)
-    schedule.cycles += schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, is_hot)).cycles;
+    schedule.cycles +=
+        schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, site.is_hot)).cycles;
   double bytes = 0;
   for (const Shape& output : fusion.shape().tuple_shapes())
     bytes +=
@@ -149,7 +150,8 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
 
   TaskCut& cut = schedule.tasks;
   TaskCutter cutter(fusion, nests, machine, cut);
-  const bool repays_threads = schedule.cycles >= kMinForksForThreads * machine.fork_cycles;
+  const bool repays_threads =
+      schedule.cycles >= (site.is_among_threaded ? 1 : kMinForksForThreads) * machine.fork_cycles;
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
     cut.extents = ToInts(fusion.ints(Attr::kSharedLoops));
     cutter.CutTile();
@@ -161,7 +163,7 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
     if (cut.count == 1) cut = {};
   }
   for (size_t i = 0; i < nests.size() && !cut.dims.empty(); ++i)
-    schedule.nests[i] = ChooseLoops(*nests[i], DomainOfTask(cut, nests[i]->space().extents), machine, is_hot);
+    schedule.nests[i] = ChooseLoops(*nests[i], DomainOfTask(cut, nests[i]->space().extents), machine, site.is_hot);
   return schedule;
 }
 
