@@ -133,6 +133,7 @@ void AddIndexArithmetic(Scope& s) {
         index, counts || s.dice.Percent(75) ? constant() : s.Iota(type, x.dims(), s.dice.Between(0, x.rank() - 1))};
     if (s.dice.Percent(25)) std::swap(operands[0], operands[1]);
     index = s.Emit(opcode, operands);
+    s.Report(index, std::nullopt);
   }
   s.Keep({index, {}});
   const auto direction = static_cast<ComparisonDirection>(s.dice.Between(0, 5));

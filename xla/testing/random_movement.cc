@@ -240,6 +240,33 @@ void AddPieces(Scope& s) {
   s.Keep(stacks || s.dice.Percent(30) ? joined : s.Arithmetic(kSubtract, joined, x));
 }
 
+// What is made in one pass only if it is large: a new interior for an array, or a concatenate of functions of one.
+void AddLargePieces(Scope& s) {
+  if (s.depth() > 0 || s.dice.Percent(50)) return;
+  const bool updates = s.dice.Percent(75);
+  const PrimitiveType type = updates ? s.dice.Type(IsSummable) : s.dice.OneOf({F64, S64});
+  const int64_t rows = s.dice.Between(20, 150);
+  const Ints dims = {rows, (updates ? 17'000 : 34'000) / rows};
+  const Value x = s.Operand(type, dims, Need::kWhole);
+  if (!updates) {
+    const Value twice = s.Arithmetic(kAdd, x, x);
+    const Attributes attributes = Attributes().SetInt(Attr::kDimension, s.dice.Between(0, 1));
+    return s.Keep({s.Emit(kConcatenate, {twice.hlo, x.hlo}, attributes), Either(x.facts, twice.facts)});
+  }
+  Ints part;
+  for (const int64_t extent : dims) part.push_back(extent - s.dice.Between(0, 3));
+  const auto shifted = [&] {
+    Ints starts, limits;
+    for (const int d : {0, 1}) limits.push_back(starts.emplace_back(s.dice.Between(0, dims[d] - part[d])) + part[d]);
+    return Value{s.Slice(x.hlo, starts, limits, {1, 1}), x.facts};
+  };
+  const Value first = shifted();
+  const Value inner = s.Arithmetic(kAdd, first, shifted());
+  Instructions operands = {s.dice.Percent(80) ? x.hlo : s.Splat(type, dims, 1).hlo, inner.hlo};
+  while (operands.size() < 4) operands.push_back(s.Constant(Literal::FromInteger(S32, s.dice.Between(-1, 4))));
+  s.Keep({s.Emit(kDynamicUpdateSlice, operands), Either(Either(x.facts, inner.facts), {1.01, 0, true})});
+}
+
 void AddRearrangement(Scope& s) {
   const Value x = s.Subject(Need::kAnything);
   const HloOpcode opcode = s.dice.OneOf({kTranspose, kTranspose, kTranspose, kTranspose, kReshape, kReshape, kReshape,

@@ -217,6 +217,7 @@ constexpr Family kFamilies[] = {
     {AddSegments, 1},
     {AddSparseChange, 4},
     {AddPieces, 5},
+    {AddLargePieces, 1},
     {AddReduce, 10},
     {AddVariadicReduce, 4},
     {AddRowPattern, 4},

@@ -190,6 +190,7 @@ void AddScatter(Scope& s);
 void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);
 void AddPieces(Scope& s);
+void AddLargePieces(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddVariadicReduce(Scope& s);

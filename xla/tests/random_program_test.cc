@@ -114,7 +114,7 @@ TEST_F(Generator, CatchesAndShrinksAWrongValue) {
   const RandomFailure failure = FirstFailure<HloOpcode::kSubtract, RepeatOperand>();
   EXPECT_THAT(failure.problem, testing::HasSubstr("Result 0 is wrong"));
   EXPECT_THAT(failure.text, testing::HasSubstr(" subtract("));
-  EXPECT_LE(failure.instructions, 4);
+  EXPECT_LE(failure.instructions, 4) << failure.text;
 }
 
 TEST_F(Generator, CatchesAndShrinksACrash) {

@@ -166,6 +166,31 @@ TEST(Plan, AnUpdateOfMostOfASplatIsAPadThatFuses) {
   EXPECT_EQ(std::ranges::count(schedules, '\n'), 2) << schedules;
 }
 
+TEST(Plan, ANewInteriorIsWrittenInOnePass) {
+  const LoweredProgram program = Lowered(R"(x = f32[300,300] parameter(0)  one = s32[] constant(1)
+    a = slice(x), slice={[0:298], [1:299]}  b = slice(x), slice={[2:300], [1:299]}  inner = add(a, b)
+    y = dynamic-update-slice(x, inner, one, one))",
+                                         "");
+  EXPECT_EQ(program.plan.temporary_bytes, 0);
+  EXPECT_EQ(program.plan.steps.size, 1);
+}
+
+TEST(Plan, PiecesThatReadOneArrayAreWrittenInOnePass) {
+  const auto steps = [](std::string_view second) {
+    return Lowered(absl::StrCat("x = f32[900,300] parameter(0)  z = f32[900,300] parameter(1)  a = negate(x)  b = abs(",
+                                second, ")  y = concatenate(a, b), dimensions={0}"),
+                   "")
+        .plan.steps.size;
+  };
+  EXPECT_EQ(steps("x"), 1);
+  EXPECT_EQ(steps("z"), 2);
+}
+
+TEST(Schedule, AShortAxisThatSharesCacheLinesGoesInside) {
+  EXPECT_THAT(Scheduled("x = f32[9000,3] parameter(0)  y = transpose(x), dimensions={1,0}"),
+              testing::ContainsRegex("loops=i1:[0-9+]+,i0:3 "));
+}
+
 TEST(Schedule, AColumnSumKeepsItsVectorsAlongTheRows) {
   EXPECT_THAT(Scheduled("x = f32[100,64] parameter(0)  y = reduce(x, f32[] constant(0)), dimensions={0}, to_apply=sum"),
               testing::HasSubstr("loops=i1:64,r0:100 vector=i1/"));

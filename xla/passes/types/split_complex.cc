@@ -278,15 +278,15 @@ class Splitter {
   }
 
   Term MatrixProduct(const HloInstruction& x) {
-    constexpr int64_t kMinPackedExtent = 8, kMinDepthForFewer = 64;
+    constexpr int64_t kMinPackedExtent = 8, kMinDepthForFewer = 12;
     if (x.Is(HloOpcode::kDot) && packed_.contains(operands_[0].get()) && packed_.contains(operands_[1].get())) {
       const IntSpan lhs = x.operand(0)->dims();
       const int64_t depth = Product(Pick(lhs, x.ints(Attr::kLhsContractingDims)));
       const int64_t outer = Product(Pick(lhs, x.ints(Attr::kLhsBatchDims))) * depth;
       const int64_t rhs = x.operand(1)->shape().elements();
-      if (std::min(x.operand(0)->shape().elements(), rhs) >=
-          (depth >= kMinDepthForFewer ? 2 : kMinPackedExtent) * outer)
-        return 4 * rhs <= x.shape().elements() ? BlockDot(x) : PackedDot(x);
+      const int64_t extent = std::min(x.operand(0)->shape().elements(), rhs) / std::max<int64_t>(outer, 1);
+      if (extent > 1 && 4 * rhs <= x.shape().elements()) return BlockDot(x);
+      if (extent >= (depth >= kMinDepthForFewer ? 2 : kMinPackedExtent)) return PackedDot(x);
     }
     const Parts a = PartsOf(operands_[0]);
     const Parts b = PartsOf(operands_[1]);

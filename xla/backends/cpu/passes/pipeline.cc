@@ -45,7 +45,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target), TileProducts(target),
             PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target), ExpandDots(),
-            TileBatchedLoops(target.level1_bytes), SplitLongReductions(),
+            TileBatchedLoops(target.level1_bytes), SplitLongReductions(), JoinPieces(target),
             WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},

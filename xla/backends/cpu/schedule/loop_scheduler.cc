@@ -119,6 +119,7 @@ class LoopScheduler {
       if (axis != vector && Slides(*axis)) return 1;
       // The pieces of a record then share their work.
       if (axis != vector && axis != transposed && axis->is_record && !axis->is_reduced && !nest_.is_scatter()) return 4;
+      if (vector && axis != vector && !transposed && LiesBetweenLanes(*axis, *vector)) return 3;
       return 8 * axis->is_reduced + (axis == vector                  ? 2
                                      : axis != transposed            ? 0
                                      : axis->extent < vector->extent ? 3
@@ -136,6 +137,7 @@ class LoopScheduler {
                        nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.rolls_squares = transposed && RollsSquares();
+    schedule.prefetches_outputs = transposed && nest_.iterations() * nest_.element_bytes() > machine_.level2_bytes;
     schedule.interleaves = interleaved != nullptr;
     if (vector)
       schedule.lanes = transposed ? SquareOf(*vector, *transposed) : interleaved ? width_ : Lanes(*vector, peels);
@@ -314,9 +316,8 @@ class LoopScheduler {
   bool IsSparse(Stride stride) const { return !stride || std::abs(*stride) > machine_.max_shuffled_stride; }
 
   bool IsTransposedRead(size_t access, const Axis& vector, const Axis& other) const {
-    const Stride stride = pool_.Stride(offsets_[access], VariableOf(vector));
-    return nest_.accesses()[access].kind == Access::kRead && stride && IsSparse(stride) &&
-           IsStepOfSquare(pool_.Stride(offsets_[access], VariableOf(other)).value_or(0));
+    const auto step = [&](const Axis& axis) { return pool_.Stride(offsets_[access], VariableOf(axis)).value_or(0); };
+    return nest_.accesses()[access].kind == Access::kRead && IsReadAsSquare(step(vector), step(other));
   }
 
   // The side of the squares, or 0 if they would be too small.
@@ -339,13 +340,27 @@ class LoopScheduler {
 
   bool RollsSquares() const { return nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations; }
 
+  // Whether a short axis steps through the cache lines that a vector reads. Outside of that, each step would be a pass
+  // over the whole array.
+  bool LiesBetweenLanes(const Axis& axis, const Axis& vector) const {
+    if (axis.is_reduced || vector.is_reduced || nest_.is_scatter() || axis.extent > machine_.prefetched_rows)
+      return false;
+    return std::ranges::any_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
+      const Access& access = nest_.accesses()[i];
+      return access.kind == Access::kRead && nest_.ShapeOf(access).bytes() > machine_.level1_bytes &&
+             pool_.Stride(offsets_[i], VariableOf(axis)) == 1 &&
+             pool_.Stride(offsets_[i], VariableOf(vector)) >= axis.extent;
+    });
+  }
+
   const Axis* InterleavedAxis(const Axis& vector) const {
     if (!nest_.reductions().empty() || vector.extent < width_) return nullptr;
     for (const Axis& other : axes_) {
       if (!CanVectorize(other) || Slides(other)) continue;
-      bool lies_between = &other != &vector && !other.is_dynamic &&
-                          (other.is_record || (other.extent <= machine_.max_shuffled_stride &&
-                                               other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
+      bool lies_between =
+          &other != &vector && !other.is_dynamic &&
+          (other.is_record || (other.extent <= std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1) &&
+                               other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
                        (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&

@@ -15,6 +15,8 @@ namespace {
 using loops::Accumulators;
 using loops::ElementEmitter;
 
+constexpr int64_t kSquaresAhead = 2;
+
 // Reads whole vectors where it can: with a mask at the edge of a piece, and as a square tile that is then transposed
 // if the array is contiguous across the tile's rows.
 class VectorReader : public ElementEmitter {
@@ -70,8 +72,7 @@ class VectorReader : public ElementEmitter {
     if (Contains(schedule_.prefetched, parameter)) Prefetch(array.buffer, type, offset);
     if (row == Index::kZero) return Load(array.buffer, type, offset);
     const int64_t stride = pool.Stride(offset, lane).value_or(0), step = pool.Stride(offset, row).value_or(0);
-    if (std::abs(stride) <= machine_.max_shuffled_stride || !IsStepOfSquare(step))
-      return Load(array.buffer, type, InRow(offset));
+    if (!IsReadAsSquare(stride, step)) return Load(array.buffer, type, InRow(offset));
     const Index first_column = pool.Add(pool.Add(offset, row, -step), lane, step - stride);
     if (row_number) return Square(array.buffer, type, first_column, stride)[*row_number];
     const int64_t size = schedule_.lanes;
@@ -396,7 +397,12 @@ class NestLowering {
 
   // Every value is computed before any is stored, since an output may overwrite an operand.
   void WriteOutputs(bool inner, const Point& coordinates) {
-    for (const PendingWrite& write : ComputeOutputs(inner, coordinates)) Write(write);
+    for (const PendingWrite& write : ComputeOutputs(inner, coordinates)) {
+      if (schedule_.prefetches_outputs)
+        b_.Prefetch(write.buffer, b_.type(write.value).element, pool_.Affine(write.offset, 1, kSquaresAhead * lanes_),
+                    machine_.cache_line_bytes);
+      Write(write);
+    }
     if (!inner) return;
     for (const auto& [array, shape] : arrays_.upcoming) {
       b_.Prefetch(array.buffer, shape.element_type(), array.Offset(pool_, PointIn(shape.dimensions(), coordinates)),

@@ -25,6 +25,7 @@ std::string ToString(const LoopSchedule& loops) {
       StrAppend(&text, " tail=", loops.tail == Tail::kPeel ? "peel" : "shift");
   }
   if (loops.transposed_axis >= 0) StrAppend(&text, " transpose=", NameOf(loops.axes[loops.transposed_axis]));
+  if (loops.prefetches_outputs) text += " prefetch_outputs";
   if (loops.rolls_squares) text += " rolled";
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
   for (const auto [first, last] : loops.partitions) StrAppend(&text, " partition=", first, "..", last);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -28,8 +29,10 @@ enum class Tail : uint8_t {
 // A row is prefetched if it has no more than this many elements for each that is gathered from it.
 inline constexpr int64_t kMaxElementsPerGathered = 4;
 
-// Whether an array's columns can be loaded as vectors and transposed, if their elements are this far apart.
-inline bool IsStepOfSquare(int64_t step) { return step == 1 || step == 2; }
+// Whether an array is read as a transposed square, if the lanes and the rows of that take these steps in it.
+inline bool IsReadAsSquare(int64_t lane_step, int64_t row_step) {
+  return std::abs(lane_step) > 4 && (row_step == 1 || row_step == 2);
+}
 
 // The loops of one nest, within one task.
 struct LoopSchedule {
@@ -42,6 +45,7 @@ struct LoopSchedule {
   int transposed_axis = -1;
   bool rolls_squares =
       false;  // Whether the squares go through the stack, so that their rows share one copy of the code.
+  bool prefetches_outputs = false;  // A square writes more rows than the hardware follows.
   // Whether the last axis is short and lies between the lanes in every output, so that its vectors are stored together.
   bool interleaves = false;
   // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one

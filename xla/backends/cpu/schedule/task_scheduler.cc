@@ -18,7 +18,7 @@ constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr int64_t kTasksPerCore = 2;
 constexpr int64_t kMinRowsInBlock = 32;
 constexpr int64_t kTileIterations = 16 << 10;
-constexpr int kTransposedBlockLines = 2;       // Cache lines of each row.
+constexpr int kTransposedBlockLines = 4;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
 
