@@ -10,7 +10,8 @@ namespace xla::kernels {
 namespace {
 
 // Idle lanes only take up the cache. Every machine with a multiply-add gives the same bits.
-const Machine& NarrowestFor(const Machine& machine, int64_t batch_bytes) {
+const Machine& NarrowestFor(const Context& context, int64_t batch_bytes) {
+  const Machine& machine = *context.machine;
   for (const Machine& other : CpuMachines()) {
     if (other.has_fma == machine.has_fma && other.vector_bytes >= batch_bytes &&
         other.vector_bytes < machine.vector_bytes)
@@ -21,7 +22,7 @@ const Machine& NarrowestFor(const Machine& machine, int64_t batch_bytes) {
 
 template <typename T>
 absl::Status Run(const Context& context, const MatrixProblem& problem, void* const* buffers) {
-  const auto& loops = TableFor<MatrixLoops<T>>(NarrowestFor(*context.machine, problem.batch * sizeof(T)));
+  const auto& loops = TableFor<MatrixLoops<T>>(NarrowestFor(context, problem.batch * sizeof(T)));
   const int64_t groups = CeilDiv(problem.batch, loops.lanes), numbers = WorkVectors(problem) * loops.lanes;
   return context.TryEachRange(groups, groups * CyclesOfGroup(problem), [&](int64_t begin, int64_t end) -> absl::Status {
     Scratch scratch(numbers * sizeof(T));

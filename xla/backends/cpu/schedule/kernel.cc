@@ -14,6 +14,14 @@ constexpr size_t kMaxPrefetchedArrays = 4;
 
 Array ArrayOf(const Shape& shape, Value buffer) { return {buffer, shape.strides()}; }
 
+// Whether later rows of the nest read later parts of the array, which those of a gather need not.
+bool ReadsInOrder(const LoopNest& nest, const HloInstruction& array) {
+  return std::ranges::any_of(nest.accesses(), [&](const Access& access) {
+    if (access.kind != Access::kRead || nest.fusion().operand(access.array) != &array) return false;
+    return nest.pool().Stride(nest.pool().Dot(access.point, array.shape().strides()), nest.variables()[0]) > 0;
+  });
+}
+
 }  // namespace
 
 Kernel::Kernel(const HloInstruction& fusion, const Machine& machine, Site site)
@@ -121,16 +129,8 @@ std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest
     if (upcoming.size() < kMaxPrefetchedArrays) upcoming.emplace_back(std::move(array), shape);
   };
   for (int64_t i = 0; i < outer.operands.size(); ++i) {
-    const auto reads_own_rows = [&](const std::unique_ptr<LoopNest>& reader) {
-      return std::ranges::any_of(reader->accesses(), [&](const Access& access) {
-        return access.kind == Access::kRead &&
-               reader->fusion().operand(access.array) == fusion_.callee()->parameter(i) &&
-               reader->pool()
-                       .Stride(reader->pool().Dot(access.point, outer.operands[i].strides), reader->variables()[0])
-                       .value_or(0) > 0;
-      });
-    };
-    if (std::ranges::any_of(nests_, reads_own_rows)) add(outer.operands[i], fusion_.operand(i)->shape());
+    const auto reads_it = [&](const auto& reader) { return ReadsInOrder(*reader, *fusion_.callee()->parameter(i)); };
+    if (std::ranges::any_of(nests_, reads_it)) add(outer.operands[i], fusion_.operand(i)->shape());
   }
   for (int64_t i = 0; i < outer.outputs.size(); ++i) add(outer.outputs[i], fusion_.shape().tuple_shapes(i));
   return upcoming;

@@ -152,7 +152,7 @@ class NestLowering {
       run_ = {b_.AddBuffer(sizeof(int64_t)), b_.AddBuffer(ByteWidth(nest_.update()->type()))};
       b_.Store(run_.offset, Index::kZero, b_.Integer(-1));
     }
-    place_.owned&& schedule_.skips_blocks ? ScatterOwnBlocks() : ParallelLoops(0);
+    schedule_.skips_blocks&& place_.owned.has_value() ? ScatterOwnBlocks() : ParallelLoops(0);
     b_.Fence();
   }
 
