@@ -111,8 +111,11 @@ void SortByteRow(const Context& context, const SortKey& key, absl::Span<const So
     uint8_t *to = static_cast<uint8_t*>(payloads[0].output) + first, *const end = to + length;
     for (int rank = 0; to < end; to += counts[rank++ ^ flip]) {
       const int value = rank ^ flip;
-      counts[value] <= kShortRun&& end - to >= kShortRun ? std::memset(to, value, kShortRun)
-                                                         : std::memset(to, value, counts[value]);
+      if (counts[value] <= kShortRun && end - to >= kShortRun) {
+        std::memset(to, value, kShortRun);
+      } else {
+        std::memset(to, value, counts[value]);
+      }
     }
     return;
   }

@@ -127,13 +127,13 @@ bool IsWrittenInPieces(const Machine& machine, const HloInstruction& x, Instruct
   if (!has_cheap_edges || x.operand_count() > loops::kMaxPartitions) return true;
   const auto dominates = [&](const HloInstruction* piece) { return IsDominant(*piece, x); };
   const auto computes = [](const HloInstruction* user) { return user->IsElementwise() || IsReduction(*user); };
-  const auto slices = [](const HloInstruction* user) {
+  const auto slices_or_joins = [](const HloInstruction* user) {
     return user->Is(HloOpcode::kSlice) || user->Is(HloOpcode::kConcatenate);
   };
   const bool saves_a_pass = std::ranges::all_of(users, computes);
   // Thin pieces of many rows are not worth a pass of their own.
   if (std::ranges::any_of(x.operands(), dominates))
-    return !saves_a_pass && !std::ranges::all_of(users, slices) && Product(x.dims().first(dim)) == 1;
+    return !saves_a_pass && !std::ranges::all_of(users, slices_or_joins) && Product(x.dims().first(dim)) == 1;
   // Each piece of short rows would make its own pass over all cache lines of the result.
   const auto is_cheap = [](const HloInstruction* piece) {
     return IsInMemory(piece) ||

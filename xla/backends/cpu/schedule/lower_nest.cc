@@ -152,7 +152,11 @@ class NestLowering {
       run_ = {b_.AddBuffer(sizeof(int64_t)), b_.AddBuffer(ByteWidth(nest_.update()->type()))};
       b_.Store(run_.offset, Index::kZero, b_.Integer(-1));
     }
-    schedule_.skips_blocks&& place_.owned.has_value() ? ScatterOwnBlocks() : ParallelLoops(0);
+    if (schedule_.skips_blocks && place_.owned) {
+      ScatterOwnBlocks();
+    } else {
+      ParallelLoops(0);
+    }
     b_.Fence();
   }
 
@@ -296,11 +300,13 @@ class NestLowering {
       elements_.row = b_.Bind({0, lanes_ - 1}, number);
       elements_.row_number = known;
     };
-    for (int row = 0; row < lanes_ && !schedule_.rolls_squares; ++row) {
-      begin_row(b_.Integer(row), row);
-      WriteOutputs(/*inner=*/true, Coordinates());
+    if (!schedule_.rolls_squares) {
+      for (int row = 0; row < lanes_; ++row) {
+        begin_row(b_.Integer(row), row);
+        WriteOutputs(/*inner=*/true, Coordinates());
+      }
+      return;
     }
-    if (!schedule_.rolls_squares) return;
     // Of this first time, only the squares that it leaves on the stack are used.
     begin_row(b_.Integer(0), std::nullopt);
     elements_.stacked_squares.clear();
