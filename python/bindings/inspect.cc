@@ -210,6 +210,7 @@ py::dict Convert(const ProfileData& data) {
   py::dict fields;
   fields["name"] = Text(data.info.name);
   fields["platform"] = data.platform;
+  fields["modelled_cores"] = data.modelled_cores;
   fields["module"] = data.module ? py::cast(XlaComputation(data.module)) : py::none();
   fields["compile_start"] = data.compilation.start;
   fields["compile_time"] = data.compilation.duration;
@@ -254,7 +255,7 @@ void DefineInspection(py::module_& module) {
       .def("run_passes", &Backend::RunNamed)
       .def("optimize", &Backend::Optimize)
       .def("stages", &Backend::Stages);
-  module.def("set_profiling", Profile::SetEnabled);
+  module.def("set_profiling", Profile::SetEnabled, py::arg("enabled"), py::arg("modelled_cores") = 0);
   module.def("profiles", [] {
     return ListOf(Profile::Published(), [](const auto& profile) { return Convert(profile->Snapshot()); });
   });

@@ -21,6 +21,8 @@ constexpr int kMaxCost = 1 << 16;      // Costs add up over shared operands, so 
 constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
+constexpr int64_t kMinFreeSlice = 16;  // A gather of such rows is as good as a plain load.
+constexpr int64_t kMinStoredGather = 256;  // A smaller one does not repay a nest.
 constexpr int64_t kMinPartsForEarlyRead = 3;  // Storing more of an array would cost as much as copying it.
 
 bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
@@ -46,11 +48,10 @@ bool Expands(const HloInstruction& instruction) {
          instruction.shape().elements() > instruction.operand(0)->shape().elements();
 }
 
-// Whether it or one of the few operations before it is a gather or a math function.
-bool IsSlow(const HloInstruction& x, int depth = 4) {
-  if (x.Is(HloOpcode::kGather) || HasTrait(x.opcode(), kCostly)) return true;
-  return depth > 0 && CanInline(x) && !Expands(x) &&
-         std::ranges::any_of(x.operands(), [&](const HloInstruction* operand) { return IsSlow(*operand, depth - 1); });
+// Whether it or one of the few operations before it is one for which `is_slow` holds.
+bool FollowsFrom(const HloInstruction& x, bool is_slow(const HloInstruction&), int depth = 4) {
+  return is_slow(x) || (depth > 0 && CanInline(x) && !Expands(x) &&
+         std::ranges::any_of(x.operands(), [&](const HloInstruction* operand) { return FollowsFrom(*operand, is_slow, depth - 1); }));
 }
 
 class StageFinder {
@@ -211,6 +212,17 @@ class StageFinder {
     return use.share * (is_skipped ? std::min(share, 1.0) : 1);
   }
 
+  // Whether it takes short slices, which costs several instructions an element, and a user would take each again and again.
+  bool IsRepeatedGather(const HloInstruction& x) const {
+    if (!x.Is(HloOpcode::kGather) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredGather ||
+        Product(x.ints(Attr::kSliceSizes)) >= kMinFreeSlice) {
+      return false;
+    }
+    return std::ranges::any_of(uses_[x.id()], [&](const Use& use) {
+      return Evaluations(use) > kMaxRepeatedCost * static_cast<double>(x.shape().elements());
+    });
+  }
+
   bool ShouldInline(const HloInstruction& instruction) {
     const std::vector<Use>& uses = uses_[instruction.id()];
     if (!CanInline(instruction)) return false;
@@ -226,6 +238,7 @@ class StageFinder {
     const int64_t dim = DimOfPieces(instruction);
     if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(use, dim); }))
       return false;
+    if (IsRepeatedGather(instruction)) return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
     // A narrow float is stored in place of its f32.
@@ -348,11 +361,15 @@ class StageFinder {
 }  // namespace
 
 bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstruction& root) const {
-  constexpr int64_t kMinElementsForOwnLoops = 1 << 15;
-  if (!root.Is(HloOpcode::kScatter) || value.shape().elements() < kMinElementsForOwnLoops) return true;
-  if (Product(WindowOfScatter(root)) > 1 || !root.ints(Attr::kOperandBatchingDims).empty()) return true;
-  // With sorted indices it has threads of its own, and only lacks vectors.
-  return root.integer(Attr::kIndicesAreSorted) ? !HasTrait(value.opcode(), kCostly) : !IsSlow(value);
+  constexpr int64_t kMinElementsForVectors = 256, kMinElementsForThreads = 1 << 15;
+  const int64_t elements = value.shape().elements();
+  if (!root.Is(HloOpcode::kScatter) || elements < kMinElementsForVectors) return true;
+  const int64_t last = UpdateValues(root, 0).shape().rank() - 1;
+  if (Product(WindowOfScatter(root)) > 1 && Contains(root.ints(Attr::kWindowDims), last)) return true;
+  if (FollowsFrom(value, [](const HloInstruction& x) { return x.IsElementwise() && OperationCost(x.opcode()) > 1; })) return false;
+  // With a batch or with sorted indices it has threads of its own.
+  return elements < kMinElementsForThreads || !root.ints(Attr::kOperandBatchingDims).empty() ||
+         root.integer(Attr::kIndicesAreSorted) || !FollowsFrom(value, [](const HloInstruction& x) { return x.Is(HloOpcode::kGather); });
 }
 
 bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {

@@ -5,11 +5,13 @@ package(default_visibility = ["//xla:internal"])
 xla_library(
     name = "inspect",
     srcs = [
+        "core_model.cc",
         "cost.cc",
         "profile.cc",
         "stages.cc",
     ],
     hdrs = [
+        "core_model.h",
         "cost.h",
         "profile.h",
         "stages.h",
@@ -22,6 +24,7 @@ xla_library(
         "//xla/executable",
         "//xla/passes:compile_observer",
         "//xla/passes/memory",
+        "//xla/runtime:thread_pool",
         "//xla/runtime:threads",
     ],
 )

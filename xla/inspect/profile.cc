@@ -9,11 +9,13 @@
 #include <chrono>
 #include <limits>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "xla/executable/run_observer.h"
+#include "xla/inspect/core_model.h"
 #include "xla/passes/memory/buffer_assignment.h"
 
 namespace xla {
@@ -28,6 +30,7 @@ constexpr size_t kMaxKeptEvents = 20'000;
 constexpr size_t kMaxKeptRuns = 500;
 
 constinit std::atomic<bool> is_enabled{false};
+constinit std::atomic<int> cores_to_model{0};
 constinit thread_local int64_t reading_start = 0;
 
 int64_t Now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
@@ -40,8 +43,8 @@ int64_t ThreadNumber() {
 // Notes one run. In marks[0], a step is ~step, which keeps it apart from the kernels.
 class Recorder final : public RunObserver {
  public:
-  Recorder(size_t kernel_count, size_t step_count)
-      : steps(step_count), kernel_samples(kernel_count), marks_(1 + kernel_count) {
+  Recorder(size_t kernel_count, size_t step_count, const ReplayedCores& clock)
+      : steps(step_count), kernel_samples(kernel_count), clock_(clock), marks_(1 + kernel_count) {
     SetMark(kNowhere);
   }
 
@@ -50,12 +53,12 @@ class Recorder final : public RunObserver {
     Frame& frame = frames_.emplace_back(Frame{step, run.events.size()});
     if (run.has_all_events) run.events.push_back({step, static_cast<int>(frames_.size()) - 1, {}});
     SetMark(~step);
-    frame.start = Now();
+    frame.start = clock_.Now();
   }
 
   void EndStep() override {
     const Frame frame = frames_.back();
-    const int64_t duration = Now() - frame.start;
+    const int64_t duration = clock_.Now() - frame.start;
     frames_.pop_back();
     SetMark(frames_.empty() ? kNowhere : ~frames_.back().step);
     ++steps[frame.step].calls;
@@ -89,6 +92,7 @@ class Recorder final : public RunObserver {
 
   void SetMark(int64_t mark) { std::atomic_ref(marks_[0]).store(mark, std::memory_order_relaxed); }
 
+  const ReplayedCores& clock_;  // It is the real one while it is given no jobs.
   std::vector<int64_t> marks_;
   std::vector<Frame> frames_;
 };
@@ -163,7 +167,10 @@ Twins MatchInstructions(const HloModule& module, const HloModule& clone) {
 ScopedReading::ScopedReading() { reading_start = is_enabled.load(std::memory_order_relaxed) ? Now() : 0; }
 ScopedReading::~ScopedReading() { reading_start = 0; }
 
-void Profile::SetEnabled(bool enabled) { is_enabled = enabled; }
+void Profile::SetEnabled(bool enabled, int modelled_cores) {
+  cores_to_model = modelled_cores;
+  is_enabled = enabled;
+}
 
 std::shared_ptr<Profile> Profile::ForNewProgram() { return is_enabled ? std::make_shared<Profile>() : nullptr; }
 
@@ -182,6 +189,7 @@ void Profile::Publish(std::shared_ptr<Profile> profile, std::string_view platfor
 }
 
 Profile::Profile() : CompileObserver(Goal::kProfile) {
+  data_.modelled_cores = cores_to_model;
   data_.compiling_thread = ThreadNumber();
   data_.compilation.start = reading_start ? reading_start : Now();
   if (reading_start) data_.phases.push_back({"read", "", {reading_start, Now() - reading_start}});
@@ -222,13 +230,16 @@ void Profile::OnPlan(const HloModule& module, absl::Span<const PlannedKernel> ke
 
 absl::Status Profile::Run(const Executable& executable, RunContext context, absl::Span<void* const> arguments,
                           absl::Span<void* const> results) {
-  Recorder recorder(data_.kernels.size(), data_.steps.size());
+  ReplayedCores model(data_.modelled_cores);
+  std::optional<ThreadPool> modelled_pool;
+  if (data_.modelled_cores > 0) context.thread_pool = &modelled_pool.emplace(model);
+  Recorder recorder(data_.kernels.size(), data_.steps.size(), model);
   ProfileData::Run& run = recorder.run;
   context.observer = &recorder;
   if (inlines_kernels_) Profiler::Get().Watch(recorder);
   run.span.start = Now();
   absl::Status status = executable.Run(context, arguments, results);
-  run.span.duration = Now() - run.span.start;
+  run.span.duration = model.Now() - run.span.start;
   if (inlines_kernels_) Profiler::Get().Forget(recorder);
   run.thread = ThreadNumber();
 

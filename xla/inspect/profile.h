@@ -58,6 +58,7 @@ struct ProfileData {
   };
 
   std::string platform;
+  int modelled_cores = 0;
   ExecutableInfo info;
   std::shared_ptr<const HloModule> module;  // Optimised. Null if the backend reports no steps.
   Span compilation;
@@ -77,7 +78,8 @@ struct ProfileData {
 class Profile final : public CompileObserver {
  public:
   // For the programs that the process compiles from now on. Those from before stay as they are.
-  static void SetEnabled(bool enabled);
+  // With `modelled_cores`, they run on one thread, and their times are those of core_model.h.
+  static void SetEnabled(bool enabled, int modelled_cores = 0);
   // Null unless profiling is on. It is to observe the compilation.
   static std::shared_ptr<Profile> ForNewProgram();
   // In the order in which their compilations ended.

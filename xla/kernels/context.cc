@@ -16,8 +16,8 @@
 namespace xla::kernels {
 namespace {
 
-// Its data must also move between caches.
-constexpr double kMinForksOfWorkPerThread = 2.5;
+// The estimates of kernels leave out that their data must move between caches, so they count for less.
+constexpr double kDiscount = 0.5;
 // With so many, the threads that get one job fewer are idle for a small part of the time.
 constexpr int64_t kEvenJobsPerThread = 4;
 
@@ -54,14 +54,10 @@ Block Allocate(int64_t bytes) {
 
 }  // namespace
 
-int64_t Context::ThreadsFor(double cycles) const {
-  if (!thread_pool) return 1;
-  return static_cast<int64_t>(
-      std::clamp<double>(cycles / (kMinForksOfWorkPerThread * machine->fork_cycles), 1, thread_pool->size()));
-}
+int64_t Context::ThreadsFor(double cycles) const { return thread_pool ? thread_pool->WidthFor(cycles * kDiscount) : 1; }
 
-void Context::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) const {
-  thread_pool->ParallelFor(count, body);
+void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
+  thread_pool&& count > 1 ? thread_pool->ParallelFor(count, body, cycles * kDiscount) : body(0, count);
 }
 
 absl::Status Context::TryEachRange(int64_t count, double cycles,

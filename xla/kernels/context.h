@@ -21,12 +21,10 @@ struct Context {
   ThreadPool* thread_pool = nullptr;  // Null for the calling thread alone.
   bool flushes_subnormals = false;    // Whether the threads do.
 
-  // How many threads repay being woken for work that takes one thread about `cycles`.
+  // How many threads are repaid by work that takes one thread about `cycles`.
   int64_t ThreadsFor(double cycles) const;
   // Calls `body` on ranges that cover [0, count), in parallel if their `cycles` in all repay it.
-  void ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
-    thread_pool&& count > 1 && ThreadsFor(cycles) > 1 ? ParallelFor(count, body) : body(0, count);
-  }
+  void ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const;
   // The same, and returns a failure if any range had one.
   absl::Status TryEachRange(int64_t count, double cycles, absl::FunctionRef<absl::Status(int64_t, int64_t)> body) const;
   // The same for jobs that can use threads themselves. `body` gets a context with threads if the jobs are too few to
@@ -34,9 +32,6 @@ struct Context {
   absl::Status TryEachJob(int64_t count, double cycles,
                           absl::FunctionRef<absl::Status(const Context&, int64_t, int64_t)> body) const;
   Context OneThread() const { return {machine, nullptr, flushes_subnormals}; }
-
- private:
-  void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) const;
 };
 
 // Uninitialised working memory, handed out in pieces. A thread keeps a few blocks of bounded size for its next

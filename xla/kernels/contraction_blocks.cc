@@ -7,6 +7,7 @@
 
 #include "xla/base/status.h"
 #include "xla/kernels/contraction_product.h"
+#include "xla/kernels/instruction_set.h"
 
 namespace xla::kernels::contraction {
 namespace {
@@ -21,10 +22,17 @@ constexpr int64_t kPrefetchingRows = 12 * kTileRows;
 constexpr int64_t kRowsTogether = 8 * kTileRows;
 constexpr int64_t kMaxRowsTogether = kRowsTogether + kTileRows;
 
-bool AreEvenlySpaced(const int64_t* offsets, int64_t count, int64_t step) {
-  int64_t differences = 0;
-  for (int64_t i = 1; i < count; ++i) differences |= offsets[i] - offsets[i - 1] - step;
-  return differences == 0;
+// Whether the offsets of `count` positions of `axes`, from `first` on, go up by `step`. `offsets` is their table for the
+// array whose strides are `stride`.
+bool AreEvenlySpaced(const Axes& axes, int64_t Axis::* stride, int64_t first, int64_t count, const int64_t* offsets,
+                     int64_t step) {
+  const Axis inner = Innermost(axes);
+  // Within a run, every step is the axis's own.
+  const int64_t skipped = inner.*stride == step ? inner.size : 1;
+  for (int64_t i = skipped - (first < skipped ? first : first % skipped); i < count; i += skipped) {
+    if (offsets[i] - offsets[i - 1] != step) return false;
+  }
+  return true;
 }
 
 // A task is a range of rows and a block of columns of one product in the batch.
@@ -132,20 +140,20 @@ class TiledProduct {
     const int64_t row_bytes = kMaxRowsTogether * PackedRowStep() * word_bytes_;
     const int64_t idle_lines = block_words_ / kDepthGroup;
     Scratch scratch(panel_bytes + row_bytes +
-                    (3 * (block_columns_ + block_depth_) + MaxUpcoming() + idle_lines) * sizeof(int64_t));
+                    (3 * (block_columns_ + block_depth_ + 2 * kMaxExtraOffsets) + MaxUpcoming() + idle_lines) * sizeof(int64_t));
     RETURN_IF_ERROR(scratch.status());
     Tables tables;
     tables.panels = scratch.Take<std::byte>(panel_bytes);
     tables.packed_rows = scratch.Take<std::byte>(row_bytes);
-    for (int64_t** table : {&tables.b_columns, &tables.c_columns}) *table = scratch.Take<int64_t>(block_columns_);
+    for (int64_t** table : {&tables.b_columns, &tables.c_columns}) *table = scratch.Take<int64_t>(block_columns_ + kMaxExtraOffsets);
     for (int64_t** table : {&tables.a_depth, &tables.b_depth, &tables.packed_depth}) {
-      *table = scratch.Take<int64_t>(block_depth_);
+      *table = scratch.Take<int64_t>(block_depth_ + kMaxExtraOffsets);
     }
     tables.upcoming = scratch.Take<const void*>(MaxUpcoming() + idle_lines) + MaxUpcoming();
     std::fill_n(tables.upcoming, idle_lines, tables.upcoming);
     tables.panel_is_contiguous = scratch.Take<bool>(block_columns_);
-    for (int64_t k = 0; k < block_words_ && rows_layout_ != RowsLayout::kInPlace; ++k)
-      tables.packed_depth[k] = rows_layout_ == RowsLayout::kStrips ? k * kTileRows : k;
+    if (rows_layout_ != RowsLayout::kInPlace)
+      fill_offsets_(0, rows_layout_ == RowsLayout::kStrips ? kTileRows : 1, block_words_, tables.packed_depth);
 
     // Rows are the outer part of a task's number, as they are for the kernels that made a and that will read c.
     const int64_t tasks_each = column_blocks_ * row_ranges_;
@@ -179,16 +187,20 @@ class TiledProduct {
 
   void PrepareColumns(int64_t first, int64_t count, Tables& tables) const {
     if (std::exchange(tables.first_column, first) == first) return;
-    ForPositions(product_.columns, first, count, [&](int64_t j, Offsets offsets) {
-      tables.b_columns[j] = offsets.b;
-      tables.c_columns[j] = offsets.c;
+    const Axis column = Innermost(product_.columns);
+    ForRuns(product_.columns, first, count, [&](int64_t j, Offsets offsets, int64_t length) {
+      fill_offsets_(offsets.b, column.b, length, tables.b_columns + j);
+      fill_offsets_(offsets.c, column.c, length, tables.c_columns + j);
     });
     const int64_t width = kernel_.panel_columns;
     tables.b_panel_step = count > width ? tables.b_columns[width] - tables.b_columns[0] : width;
     for (int64_t j = 0, panel = 0; j < count; j += width, ++panel) {
-      tables.panel_is_contiguous[panel] = AreEvenlySpaced(tables.c_columns + j, std::min(width, count - j), 1);
+      const auto is_contiguous = [&](int64_t Axis::* stride, const int64_t* offsets) {
+        return AreEvenlySpaced(product_.columns, stride, first + j, std::min(width, count - j), offsets + j, 1);
+      };
+      tables.panel_is_contiguous[panel] = is_contiguous(&Axis::c, tables.c_columns);
       if (tables.b_columns[j] != tables.b_columns[0] + panel * tables.b_panel_step ||
-          !AreEvenlySpaced(tables.b_columns + j, std::min(width, count - j), 1)) {
+          !is_contiguous(&Axis::b, tables.b_columns)) {
         tables.b_panel_step = 0;
       }
     }
@@ -196,11 +208,13 @@ class TiledProduct {
 
   void PrepareDepth(int64_t first, int64_t count, Tables& tables) const {
     if (std::exchange(tables.first_depth, first) == first) return;
-    ForPositions(product_.depth, product_.first_depth + first, count, [&](int64_t k, Offsets offsets) {
-      tables.a_depth[k] = offsets.a;
-      tables.b_depth[k] = offsets.b;
+    const Axis step = Innermost(product_.depth);
+    first += product_.first_depth;
+    ForRuns(product_.depth, first, count, [&](int64_t k, Offsets offsets, int64_t length) {
+      fill_offsets_(offsets.a, step.a, length, tables.a_depth + k);
+      fill_offsets_(offsets.b, step.b, length, tables.b_depth + k);
     });
-    tables.b_has_even_depth = AreEvenlySpaced(tables.b_depth, count, Innermost(product_.depth).b);
+    tables.b_has_even_depth = AreEvenlySpaced(product_.depth, &Axis::b, first, count, tables.b_depth, step.b);
   }
 
   // Lists the cache lines of the block of b that follows this one, taking it to have the same form. A wrong guess only
@@ -273,7 +287,7 @@ class TiledProduct {
   }
 
   void RunTask(Offsets batch, int64_t first_row, int64_t first_column, Tables& tables) const {
-    int64_t a_rows[kMaxRowsTogether], c_rows[kMaxRowsTogether];
+    int64_t a_rows[kMaxRowsTogether + kMaxExtraOffsets], c_rows[kMaxRowsTogether + kMaxExtraOffsets];
     BlockProduct block = {};
     block.columns = std::min(block_columns_, columns_ - first_column);
     PrepareColumns(first_column, block.columns, tables);
@@ -307,9 +321,9 @@ class TiledProduct {
         block.rows = left <= kRowsTogether + 2 ? left : kRowsTogether;
         block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(kMaxRowsTogether, left) : 0;
         block.upcoming = left <= kPrefetchingRows ? &upcoming : &idle;
-        ForPositions(product_.rows, row, std::max(block.rows, block.rows_to_prefetch), [&](int64_t i, Offsets offsets) {
-          a_rows[i] = offsets.a;
-          c_rows[i] = offsets.c;
+        ForRuns(product_.rows, row, std::max(block.rows, block.rows_to_prefetch), [&](int64_t i, Offsets offsets, int64_t length) {
+          fill_offsets_(offsets.a, Innermost(product_.rows).a, length, a_rows + i);
+          fill_offsets_(offsets.c, Innermost(product_.rows).c, length, c_rows + i);
         });
         if (packs_rows) PackRows({a, a_rows, block.rows, tables.a_depth, depth}, a_rows, tables);
         (along_depth_ ? kernel_.multiply_along_depth : kernel_.multiply)(block);
@@ -321,6 +335,7 @@ class TiledProduct {
   const Context& context_;
   const Microkernel& kernel_;
   const Product& product_;
+  const decltype(Microkernels::fill_offsets) fill_offsets_ = TableFor<Microkernels>(*context_.machine).fill_offsets;
   const double cycles_;
   const bool along_depth_;
   const int64_t word_bytes_, batch_, rows_, columns_;

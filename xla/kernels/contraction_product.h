@@ -31,9 +31,10 @@ struct Offsets {
   int64_t a = 0, b = 0, c = 0;
 };
 
-// Calls visit(i, offsets) for `count` positions of `axes` from `first` on, with i counted from 0.
+// Calls visit(i, offsets, length) for each run along the innermost axis, among `count` positions of `axes` from `first`
+// on. The offsets are those of the run's first position, and i counts from 0.
 template <typename Visit>
-void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
+void ForRuns(const Axes& axes, int64_t first, int64_t count, Visit visit) {
   const Axis inner = Innermost(axes);
   const int64_t outer_rank = std::max<int64_t>(0, std::ssize(axes) - 1);
   absl::InlinedVector<int64_t, 6> index(outer_rank);
@@ -47,9 +48,9 @@ void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
     }
   }
   for (int64_t i = 0; i < count; position = 0) {
-    for (const int64_t end = std::min(count, i + inner.size - position); i < end; ++i, ++position) {
-      visit(i, Offsets{outer.a + position * inner.a, outer.b + position * inner.b, outer.c + position * inner.c});
-    }
+    const int64_t length = std::min(count - i, inner.size - position);
+    visit(i, Offsets{outer.a + position * inner.a, outer.b + position * inner.b, outer.c + position * inner.c}, length);
+    i += length;
     for (int64_t d = outer_rank - 1; d >= 0; --d) {
       const int64_t step = index[d] + 1 < axes[d].size ? 1 : -index[d];
       index[d] += step;
@@ -57,6 +58,14 @@ void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
       if (step == 1) break;
     }
   }
+}
+
+// The same with visit(i, offsets) for each position.
+template <typename Visit>
+void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
+  ForRuns(axes, first, count, [&, inner = Innermost(axes)](int64_t i, Offsets at, int64_t length) {
+    for (int64_t j = 0; j < length; ++j) visit(i + j, Offsets{at.a + j * inner.a, at.b + j * inner.b, at.c + j * inner.c});
+  });
 }
 
 inline Offsets OffsetsAt(const Axes& axes, int64_t position) {

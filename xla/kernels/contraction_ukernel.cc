@@ -481,6 +481,12 @@ bool IsClear(const void* data, int64_t bytes, uint64_t pattern) {
                                          hn::Zero(kTag<uint64_t>));
 }
 
+void FillOffsets(int64_t first, int64_t step, int64_t count, int64_t* to) {
+  Vector<int64_t> offsets = hn::Set(kTag<int64_t>, first) + hn::Iota(kTag<int64_t>, 0) * hn::Set(kTag<int64_t>, step);
+  for (int64_t i = 0; i < count; i += kLanes<int64_t>, offsets += hn::Set(kTag<int64_t>, step * kLanes<int64_t>))
+    hn::StoreU(offsets, kTag<int64_t>, to + i);
+}
+
 constexpr Microkernels kMicrokernels = {
     .plus_times = {MicrokernelOf<PlusTimes<float>>(), MicrokernelOf<PlusTimes<double>>(),
                    MicrokernelOf<PlusTimes<int32_t>>(), MicrokernelOf<PlusTimes<int64_t>>()},
@@ -490,6 +496,7 @@ constexpr Microkernels kMicrokernels = {
     .s8_quads = MicrokernelOf<S8Quads>(),
     .bf16_pairs = MicrokernelOf<Bf16Pairs>(),
     .is_clear = IsClear,
+    .fill_offsets = FillOffsets,
 };
 
 }  // namespace

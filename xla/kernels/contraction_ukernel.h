@@ -119,6 +119,8 @@ struct Microkernel {
   bool packs_in_passing;
 };
 
+inline constexpr int64_t kMaxExtraOffsets = 7;
+
 struct Microkernels {
   Microkernel plus_times[4];  // By the Element of the result, as are the next two.
   Microkernel min_plus[2];
@@ -129,6 +131,8 @@ struct Microkernels {
   Microkernel bf16_pairs;
   // Whether no bit of `pattern`, repeated from the first byte on, is set in the bytes.
   bool (*is_clear)(const void* data, int64_t bytes, uint64_t pattern);
+  // to[i] = first + i * step. It writes whole vectors, and so up to kMaxExtraOffsets more.
+  void (*fill_offsets)(int64_t first, int64_t step, int64_t count, int64_t* to);
 };
 
 }  // namespace xla::kernels

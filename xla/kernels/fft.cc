@@ -221,14 +221,12 @@ absl::Status TransformColumns(const Context& context, bool inverse, int64_t oute
   });
 }
 
-}  // namespace
-
+// One axis after the other, each for the whole batch.
 template <typename T>
-absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
+absl::Status TransformAxes(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
                  T* output) {
   const IntSpan leading = lengths.first(lengths.size() - 1);
   const int64_t rows = batch * Product(leading), stored = real ? lengths.back() / 2 + 1 : lengths.back();
-  if (rows == 0 || lengths.back() == 0) return absl::OkStatus();
   // The leading axes are transformed on the side of the spectrum, where the arrays are complex.
   auto transform_leading = [&](const T* from, T* to) {
     int64_t outer = batch, inner = Product(leading) * stored;
@@ -249,6 +247,29 @@ absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch,
   T* between = scratch.Take<T>(2 * rows * stored);
   RETURN_IF_ERROR(transform_leading(input, between));
   return TransformRows(context, true, true, rows, lengths.back(), between, output);
+}
+
+}  // namespace
+
+template <typename T>
+absl::Status Fft(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
+                 T* output) {
+  constexpr int64_t kMinLines = 32;  // Of one array, along each axis. Fewer would leave lanes idle.
+  constexpr double kCyclesPerByteAndAxis = 0.25;
+  const int64_t elements = Product(lengths), lines = elements / std::max<int64_t>(std::ranges::max(lengths), 1);
+  if (batch * elements == 0) return absl::OkStatus();
+  if (batch == 1 || lines < kMinLines) return TransformAxes(context, inverse, real, batch, lengths, input, output);
+  // An array stays in one thread's cache from axis to axis.
+  const int64_t signal = real ? elements : 2 * elements;
+  const int64_t spectrum = real ? elements / lengths.back() * (lengths.back() / 2 + 1) * 2 : signal;
+  const double cycles = kCyclesPerByteAndAxis * static_cast<double>(batch * signal * sizeof(T) * lengths.size());
+  return context.TryEachJob(batch, cycles, [&](const Context& share, int64_t i, int64_t end) {
+    for (; i < end; ++i) {
+      RETURN_IF_ERROR(TransformAxes(share, inverse, real, 1, lengths, input + i * (inverse ? spectrum : signal),
+                                    output + i * (inverse ? signal : spectrum)));
+    }
+    return absl::OkStatus();
+  });
 }
 
 template absl::Status Fft(const Context&, bool, bool, int64_t, IntSpan, const float*, float*);

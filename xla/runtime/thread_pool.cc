@@ -1,6 +1,6 @@
 // A job is cut into one share for each thread, and every share keeps its own state on its own cache line. Its owner
 // eats it from the front and thieves from the back. The only word that all threads watch, the board, is written twice
-// a job and only by callers.
+// a job and only by callers. It says how many workers the open jobs want, and the others are left to sleep.
 #include "xla/runtime/thread_pool.h"
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstdlib>
 #include <exception>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -22,6 +23,10 @@ namespace {
 constexpr int kMaxThreads = 1024;  // So that a unit's number fits in 16 bits.
 // A share is handed out in whole units. More would even out threads better, and cost more calls of the body.
 constexpr int kUnitsPerShare = 16;
+// Of work, for each thread: about what it takes to hand that to a spinning one, with its data, and to wait for it.
+constexpr double kMinCyclesPerThread = 3'000;
+// Less work does not repay the system call that wakes a worker, unless several such jobs follow each other.
+constexpr double kMinCyclesForWaking = 30'000;
 // A caller that finds them all taken runs alone: the workers then have enough to do.
 constexpr int kSlotsPerPriority = 8;
 // Waking a sleeping processor costs 50 microseconds or more, so spinning bridges the serial parts of a program.
@@ -34,17 +39,37 @@ constexpr std::chrono::microseconds kOwnersHeadStart{1};
 thread_local int job_priority = kDefaultPriority;
 thread_local bool went_backward = true;  // In this caller's last job.
 
+// Whether this job and the caller's last few, which found the workers asleep too, are together worth waking them.
+bool RepaysWaking(double cycles) {
+  thread_local double unshared = 0;
+  thread_local Clock::time_point last;
+  const Clock::time_point now = Clock::now();
+  unshared = now - std::exchange(last, now) < kSpinBeforeSleeping ? unshared + cycles : cycles;
+  return unshared >= kMinCyclesForWaking;
+}
+
+// A job's indices, in parts of nearly equal size.
+struct Units {
+  Units(int64_t indices, int width)
+      : count(static_cast<int>(std::min<int64_t>(indices, int64_t{width} * kUnitsPerShare))),
+        size(indices / count),
+        longer(indices % count) {}
+
+  int64_t Start(int64_t unit) const { return unit * size + std::min(unit, longer); }
+
+  int count;
+  int64_t size;
+  int64_t longer;  // The first so many have one more index.
+};
+
 struct Job {
-  absl::FunctionRef<void(int64_t, int64_t)> body;
-  int64_t per_unit;
-  int64_t longer_units;  // The first so many have one more index.
+  ThreadPool::Body body;
+  Units units;
   ScopedFloatMode::State float_mode;
   int priority;
   bool is_backward;
   mutable std::atomic<bool> has_thrown = false;
   mutable std::exception_ptr exception = nullptr;  // The first. The caller throws it again when all threads are done.
-
-  int64_t Start(int64_t unit) const { return unit * per_unit + std::min(unit, longer_units); }
 };
 
 // Shares outlive jobs, so a late thread may look at one at any time. Only while it holds units may it touch the job.
@@ -73,9 +98,9 @@ class alignas(kFalseSharingBytes) Share {
     try {
       const ScopedFloatMode mode(job_->float_mode);
       const ScopedJobPriority priority(job_->priority);
-      if (!job_->is_backward) job_->body(job_->Start(first), job_->Start(first + units));
+      if (!job_->is_backward) job_->body(job_->units.Start(first), job_->units.Start(first + units));
       for (uint32_t unit = first; job_->is_backward && unit < first + units; ++unit)
-        job_->body(job_->Start(mirror_ - unit), job_->Start(mirror_ - unit + 1));
+        job_->body(job_->units.Start(mirror_ - unit), job_->units.Start(mirror_ - unit + 1));
     } catch (...) {
       if (!job_->has_thrown.exchange(true)) job_->exception = std::current_exception();
     }
@@ -116,7 +141,7 @@ class Team {
 
   ~Team() {
     board_.fetch_or(kStop);
-    idle_.Notify();
+    for (Notifier& rank : idle_) rank.Notify();
     for (const pthread_t thread : threads_) pthread_join(thread, nullptr);
   }
 
@@ -130,14 +155,14 @@ class Team {
     }
   }
 
-  void Run(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body, bool is_backward) {
+  void Run(int64_t count, ThreadPool::Body body, int shares, double cycles, bool is_backward) {
     went_backward = is_backward;
-    const int place = TakeSlot();
+    const bool is_worthwhile = cycles >= kMinCyclesForWaking || !idle_[RankOf(1)].has_sleepers() || RepaysWaking(cycles);
+    const int place = is_worthwhile ? TakeSlot() : -1;
     if (place < 0) return body(0, count);
     Slot& slot = slots_[place];
-    const int shares = static_cast<int>(std::min<int64_t>(count, size_));
-    const int units = static_cast<int>(std::min<int64_t>(count, int64_t{shares} * kUnitsPerShare));
-    const Job job{body, count / units, count % units, ScopedFloatMode::Current(), job_priority, is_backward};
+    const Job job{body, Units(count, shares), ScopedFloatMode::Current(), job_priority, is_backward};
+    const int units = job.units.count;
     if (slot.share_count.load(std::memory_order_relaxed) != shares) {
       slot.share_count.store(shares, std::memory_order_relaxed);
     }
@@ -145,24 +170,39 @@ class Team {
     const auto boundary = [&](int share) { return (share * units + shares - 1) / shares; };
     for (int i = 0; i < shares; ++i) slot.shares[i].Fill(&job, boundary(i), boundary(i + 1));
 
-    board_.fetch_add(kAnnouncement + (uint64_t{1} << place));
-    if (idle_.has_sleepers()) idle_.Notify(kWakeFanOut);
+    const uint64_t entry = (uint64_t{1} << place) + kOneWorker * (shares - 1);
+    WakeSome(board_.fetch_add(kAnnouncement + entry) + entry);
     for (int i = 0; i < shares; ++i) {
       while (slot.shares[i].RunSome(/*as_owner=*/i == 0)) {
       }
     }
-    board_.fetch_sub(uint64_t{1} << place, std::memory_order_relaxed);
+    board_.fetch_sub(entry, std::memory_order_relaxed);
     for (int i = 0; i < shares; ++i) slot.shares[i].AwaitFinish();
     slot.taken.store(false, std::memory_order_release);
     if (job.exception) std::rethrow_exception(job.exception);
   }
 
  private:
-  // The board has a bit for each slot with unclaimed work, the most urgent lowest, and above them a count of jobs.
+  // The board has a bit for each slot with unclaimed work, the most urgent lowest. Above them are the number of workers
+  // that those jobs want, and a count of all jobs so far.
   static constexpr int kSlots = kPriorityCount * kSlotsPerPriority;
   static constexpr uint64_t kOpenSlots = (uint64_t{1} << kSlots) - 1;
-  static constexpr uint64_t kStop = uint64_t{1} << kSlots;
+  static constexpr uint64_t kOneWorker = uint64_t{1} << kSlots;
+  static constexpr uint64_t kStop = kOneWorker * std::bit_ceil<uint64_t>(kSlots * kMaxThreads);
   static constexpr uint64_t kAnnouncement = kStop << 1;
+
+  static uint64_t NewsOf(uint64_t board) { return board & ~(kStop - 1); }
+  // Workers are wanted and woken by rank: worker 1, then 2 and 3, then 4 to 7, and so on.
+  static constexpr int RankOf(uint64_t worker) { return std::bit_width(worker); }
+  static int WantedRank(uint64_t board) { return RankOf(board % kStop / kOneWorker); }
+
+  void WakeSome(uint64_t board) {
+    for (int rank = RankOf(1), left = kWakeFanOut; rank <= std::min(WantedRank(board), RankOf(size_ - 1)); ++rank) {
+      if (!idle_[rank].has_sleepers()) continue;
+      idle_[rank].Notify(kWakeFanOut);
+      if (--left == 0) return;
+    }
+  }
 
   int TakeSlot() {
     const int first = (job_priority - kGreatestPriority) * kSlotsPerPriority;
@@ -173,20 +213,33 @@ class Team {
   }
 
   void Work(int index) {
-    uint64_t handled = 0;  // The board when this thread last looked for work, without its open slots.
-    const auto has_news = [&] { return (board_.load() & ~kOpenSlots) != handled; };
+    uint64_t handled = 0;  // The news when this thread last looked for work.
+    const auto is_wanted = [&] {
+      const uint64_t board = board_.load();
+      return (board & kStop) || (NewsOf(board) != handled && WantedRank(board) >= RankOf(index));
+    };
     while (true) {
-      if (!SpinUntil(has_news, kSpinBeforeSleeping)) {
-        idle_.Sleep(has_news);
-        if (idle_.has_sleepers() && has_news()) idle_.Notify(kWakeFanOut);
+      if (!SpinUntil(is_wanted, kSpinBeforeSleeping)) {
+        idle_[RankOf(index)].Sleep(is_wanted);
+        if (is_wanted()) WakeSome(board_.load());
       }
       const uint64_t board = board_.load();
       if (board & kStop) return;
-      handled = board & ~kOpenSlots;
-      for (uint64_t open = board & kOpenSlots; open != 0; open &= open - 1) {
-        if (!Help(std::countr_zero(open), index, handled)) break;
+      handled = NewsOf(board);
+      for (uint64_t open = board & kOpenSlots; open != 0;) {
+        const int place = ChooseSlot(open, index);
+        if (!Help(place, index, handled)) break;
+        open &= ~(uint64_t{1} << place);
       }
     }
+  }
+
+  // The workers spread evenly over the most urgent jobs.
+  static int ChooseSlot(uint64_t open, int index) {
+    const int first = std::countr_zero(open) / kSlotsPerPriority * kSlotsPerPriority;
+    open &= (uint64_t{1} << (first + kSlotsPerPriority)) - 1;
+    for (int skipped = (index - 1) % std::popcount(open); skipped > 0; --skipped) open &= open - 1;
+    return std::countr_zero(open);
   }
 
   // Works on one job. Returns false if it left for a more urgent one that was announced since `handled`.
@@ -200,7 +253,7 @@ class Team {
       const int victim = (index + distance) % shares;
       while (slot.shares[victim].RunSome(/*as_owner=*/victim == index)) {
         const uint64_t board = board_.load(std::memory_order_relaxed);
-        if ((board & more_urgent) && (board & ~kOpenSlots) != handled) return false;
+        if ((board & more_urgent) && NewsOf(board) != handled) return false;
       }
     }
     return true;
@@ -211,7 +264,7 @@ class Team {
   std::vector<pthread_t> threads_;
   std::array<Slot, kSlots> slots_;
   alignas(kFalseSharingBytes) std::atomic<uint64_t> board_{0};
-  alignas(kFalseSharingBytes) Notifier idle_;
+  alignas(kFalseSharingBytes) std::array<Notifier, std::bit_width<unsigned>(kMaxThreads)> idle_;  // By rank.
 };
 
 int DefaultSize() {
@@ -256,6 +309,8 @@ class ThreadPool::Workers {
 
 ThreadPool::ThreadPool(int threads) : workers_(std::make_unique<Workers>(std::clamp(threads, 1, kMaxThreads))) {}
 
+ThreadPool::ThreadPool(CoreModel& model) : ThreadPool(model.cores()) { model_ = &model; }
+
 ThreadPool::~ThreadPool() = default;
 
 ThreadPool& ThreadPool::Default() {
@@ -269,14 +324,23 @@ ThreadPool& ThreadPool::Default() {
 
 int ThreadPool::size() const { return workers_->size(); }
 
-void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
-  if (count <= 0) return;
-  if (count == 1 || size() == 1) return body(0, count);
-  workers_->team().Run(count, body, /*is_backward=*/false);
+// Short of the whole pool it is a power of two, so that jobs of about the same size are shared alike.
+int ThreadPool::WidthFor(double cycles) const {
+  const double threads = cycles / kMinCyclesPerThread;
+  return threads >= size() ? size() : static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1.0, threads))));
 }
 
-void ThreadPool::ParallelForBackAndForth(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
-  count > 1 && size() > 1 ? workers_->team().Run(count, body, !went_backward) : ParallelFor(count, body);
+void ThreadPool::Run(int64_t count, Body body, double cycles, bool is_backward) {
+  if (count <= 0) return;
+  const auto width = static_cast<int>(std::min<int64_t>(count, WidthFor(cycles)));
+  if (width == 1) return body(0, count);
+  if (!model_) return workers_->team().Run(count, body, width, cycles, is_backward);
+  const Units units(count, width);
+  model_->Run(width, units.count, [&](int unit) { body(units.Start(unit), units.Start(unit + 1)); });
 }
+
+void ThreadPool::ParallelFor(int64_t count, Body body, double cycles) { Run(count, body, cycles, /*is_backward=*/false); }
+
+void ThreadPool::ParallelForBackAndForth(int64_t count, Body body, double cycles) { Run(count, body, cycles, !went_backward); }
 
 }  // namespace xla

@@ -56,6 +56,7 @@ class Run(NamedTuple):
 class Recording:
     name: str
     platform: str
+    modelled_cores: int  # If it is not 0, the times of runs are predictions for so many.
     bodies: list[Body]
     compile_start: int
     compile_time: int
@@ -110,3 +111,7 @@ def _typed(fields: dict[str, Any]) -> Recording:
 def recordings() -> list[Recording]:
     """One for each program that was compiled while profiling was on."""
     return [_typed(fields) for fields in _core.profiles()]
+
+
+def latest() -> Recording:
+    return _typed(_core.profiles()[-1])

@@ -30,6 +30,7 @@ class Row:
     calls: float = 0
     tasks: int = 1
     is_inlined: bool = False
+    is_loop: bool = False  # Each trip of one moves the same block again, which stays in the cache.
     flops: float = 0
     transcendentals: float = 0
     bytes: float = 0
@@ -135,6 +136,7 @@ def _describe(recording: Recording, kernel: Kernel, text_name: str) -> Row:
         if x.opcode in _LIBRARY or x.target.startswith("__")
         else "call",
         ", ".join([name for name, work in operations.most_common() if work] or operations) or "copy",
+        is_loop=x.opcode == "while",
         shape=x.shape,
         op_name=x.op_name,
         source=sources.most_common(1)[0][0] if sources else x.place(text_name),
@@ -166,11 +168,10 @@ def _share_out_time(recording: Recording, rows: list[Row], rows_by_step: list[li
     return [*rest, Row("inlined kernels too brief to sample", "other", "", unsampled / runs)] if unsampled else rest
 
 
-def _compare_with_limits(row: Row, kernel: Kernel, is_loop: bool, limits: Limits) -> None:
+def _compare_with_limits(row: Row, kernel: Kernel, limits: Limits) -> None:
     if not row.time or row.kind == "call" or (row.samples is not None and row.samples < _LEAST_SAMPLES_FOR_RATE):
         return
-    # Each trip of a loop moves the same block again, which stays in the cache.
-    byte_rate = limits.byte_rate(0 if is_loop else kernel.bytes)
+    byte_rate = limits.byte_rate(0 if row.is_loop else kernel.bytes)
     # A vector holds half as many f64.
     least_seconds = {
         "memory": kernel.bytes / byte_rate,
@@ -230,8 +231,7 @@ def summarize(recording: Recording, limits: Limits | None, text_name: str = "") 
     rest = _share_out_time(recording, rows, rows_by_step) if recording.run_count and rows else []
     if limits:
         for row, kernel in zip(rows, recording.kernels, strict=True):
-            is_loop = not kernel.is_copy and recording.instruction(kernel.position).opcode == "while"
-            _compare_with_limits(row, kernel, is_loop, limits)
+            _compare_with_limits(row, kernel, limits)
     return Summary(
         recording, text_name, _total_phases(recording), rows + rest, rows_by_step, _memory(recording, text_name)
     )

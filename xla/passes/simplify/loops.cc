@@ -162,7 +162,7 @@ HloInstruction* TrimState(const HloInstruction& loop, const std::vector<bool>& u
 
 struct Invariance {
   bool invariant = false;
-  bool worth_keeping = false;  // As loop state: it takes work to make, and no more memory than its sources.
+  bool worth_keeping = false;  // As loop state: it takes work to make, and little more memory than its sources.
   int64_t source_elements = 0;
 };
 
@@ -186,7 +186,7 @@ std::vector<Invariance> FindInvariants(const HloInstruction& loop) {
       fact.worth_keeping = facts[x->operand(0)->id()].worth_keeping;
     } else {
       fact.worth_keeping =
-          x->shape().IsArray() && !IsRemadeInside(*x) && elements <= std::max(fact.source_elements, kSmallArray);
+          x->shape().IsArray() && !IsRemadeInside(*x) && elements <= std::max(fact.source_elements + fact.source_elements / 2, kSmallArray);
     }
   }
   return facts;

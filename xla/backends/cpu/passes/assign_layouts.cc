@@ -22,7 +22,15 @@ using loops::Access;
 using loops::CoordinatesOf;
 using loops::LoopNest;
 
+// Costs are in vector instructions. A new layout is a little over a plain load, so that it is chosen only for a gain.
+constexpr double kNewLayoutCost = 1.25;
+constexpr double kTransposedVectorCost = 12;
 constexpr int64_t kMinReuseForCopy = 16;
+// A large array may have its first dimension innermost if it is a batch of records that are no longer than this.
+constexpr int64_t kMaxRecordElements = 256;
+constexpr size_t kMaxBatchesTried = 3;
+constexpr double kMaxShareOfCost = 0.9;  // For such a layout to be taken. The model does not see its many streams.
+constexpr int64_t kMaxInvariantCopyBytes = 32 << 20;
 constexpr int64_t kMinTouchedShare = 8;  // A nest has a say in the layout of an array if it touches an eighth of it.
 constexpr int64_t kMinTripsForCopy = 4;
 constexpr std::string_view kRelayout = "relayout";
@@ -105,7 +113,7 @@ class LayoutAssigner {
       return std::pair(!IsIndifferent(*entry.second),
                        runs_.at(entry.first) * static_cast<double>(entry.second->iterations()));
     });
-    for (const auto& [fusion, nest] : fusions_) Choose(*fusion, *nest);
+    ChooseBatches();
     if (!changed_) return false;
     for (const HloComputation* computation : computations_) {
       for (HloInstruction* value : computation->instructions()) {
@@ -136,11 +144,14 @@ class LayoutAssigner {
     return value.Is(HloOpcode::kGetTupleElement) ? Key(value.operand(0), value.integer(Attr::kIndex)) : Key(&value, -1);
   }
 
+  LayoutClass NewClass(Key key, int number) const {
+    const HloInstruction& x = *key.first;
+    return {number, !x.Is(HloOpcode::kFusion) && !x.Is(HloOpcode::kUninitialized) && !loops_.contains(&x)};
+  }
+
   LayoutClass& ClassOf(Key key) {
     const auto [place, is_new] = numbers_.try_emplace(key, classes_.size());
-    if (is_new)
-      classes_.push_back({place->second, !key.first->Is(HloOpcode::kFusion) &&
-                                             !key.first->Is(HloOpcode::kUninitialized) && !loops_.contains(key.first)});
+    if (is_new) classes_.push_back(NewClass(key, place->second));
     int number = place->second;
     while (classes_[number].parent != number)
       number = classes_[number].parent = classes_[classes_[number].parent].parent;
@@ -196,7 +207,48 @@ class LayoutAssigner {
     }
   }
 
-  void Choose(HloInstruction& fusion, const LoopNest& nest) {
+  static bool IsBatchOfRecords(const Shape& shape) {
+    return shape.rank() > 1 && shape.elements() > shape.dimensions()[0] && shape.elements() / shape.dimensions()[0] <= kMaxRecordElements;
+  }
+  bool IsLarge(const Shape& shape) const { return shape.bytes() > machine_.level2_bytes / 2; }
+
+  // A large array in a new layout often just moves the transposition to its other users. So a batch of records gets its
+  // first dimension innermost only if the whole program gains, with all the arrays of that length.
+  void ChooseBatches() {
+    Ints lengths;
+    for (const auto& [fusion, nest] : fusions_) {
+      for (const Access& access : nest->accesses()) {
+        if (access.kind == Access::kNumber || lengths.size() == kMaxBatchesTried) continue;
+        const Shape& shape = nest->ShapeOf(access);
+        if (IsLarge(shape) && IsBatchOfRecords(shape) && !Contains(lengths, shape.dimensions()[0])) lengths.push_back(shape.dimensions()[0]);
+      }
+    }
+    const std::deque<LayoutClass> open = classes_;
+    const auto choose_all = [&] {
+      std::ranges::copy(open, classes_.begin());
+      // Those that were first met since have no other members.
+      for (const auto& [key, number] : numbers_) {
+        if (number >= std::ssize(open)) classes_[number] = NewClass(key, number);
+      }
+      copies_.clear();
+      made_.clear();
+      double cost = 0;
+      for (const auto& [fusion, nest] : fusions_) cost += runs_.at(fusion) * Choose(*fusion, *nest);
+      return cost;
+    };
+    double least = choose_all();
+    bool is_current = true;
+    for (const int64_t length : lengths) {
+      batches_.push_back(length);
+      const double cost = choose_all();
+      is_current = cost < kMaxShareOfCost * least;
+      is_current ? void(least = cost) : batches_.pop_back();
+    }
+    if (!is_current) choose_all();
+  }
+
+  // Returns the cost of the nest with its layouts.
+  double Choose(HloInstruction& fusion, const LoopNest& nest) {
     StopIfInterrupted();
     const auto class_of = [&](const Access& access) -> LayoutClass& {
       return ClassOf(access.kind == Access::kWrite ? Key(&fusion, access.array) : KeyOf(*fusion.operand(access.array)));
@@ -204,31 +256,53 @@ class LayoutAssigner {
     const auto can_change = [&](const Access& access) {
       return !class_of(access).is_settled && nest.ShapeOf(access).elements() / kMinTouchedShare <= nest.iterations();
     };
-    const auto repays_copy = [&](const Access& access) {
-      const int64_t elements = nest.ShapeOf(access).elements();
-      if (elements <= nest.iterations() / kMinReuseForCopy) return true;
-      // A second copy of a loop's invariant array competes with the first for the first-level cache.
-      return invariants_.contains(fusion.operand(access.array)) && elements <= nest.iterations() &&
-             nest.ShapeOf(access).bytes() <= machine_.level1_bytes * 3 / 8;
-    };
-    const auto is_free = [&](const Access& access) {
-      // A large array in a new layout usually just moves the transposition to its other users, out of the cache.
-      return nest.ShapeOf(access).bytes() <= machine_.level2_bytes / 2 &&
-             (can_change(access) || (access.kind == Access::kRead && !nest.update() && repays_copy(access)));
+    const auto relayout_cost = [&](const Access& access, int64_t minor) -> std::optional<double> {
+      if (!MayBeMinor(nest.ShapeOf(access), minor)) return std::nullopt;
+      return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
-    const std::optional<int> dim = BestVectorDim(nest, machine_, is_free);
+    const auto [dim, cost] = BestVectorDim(nest, machine_, relayout_cost);
     for (const Access& access : nest.accesses()) {
       if (access.kind == Access::kNumber || !dim) continue;
       const Shape& shape = nest.ShapeOf(access);
       const int64_t minor = std::ranges::find(access.point, nest.variables()[*dim]) - access.point.begin();
       if (minor == shape.rank()) continue;
-      if (shape.strides()[minor] != 1 && is_free(access)) {
+      if (shape.strides()[minor] != 1 && relayout_cost(access, minor)) {
         (can_change(access) ? class_of(access).minor : copies_[{&fusion, access.array}]) = minor;
+        if (!can_change(access)) made_.try_emplace({fusion.operand(access.array), minor});
         changed_ = true;
       }
       class_of(access).is_settled = true;
     }
+    return cost;
+  }
+
+  bool MayBeMinor(const Shape& shape, int64_t minor) const {
+    return !IsLarge(shape) || (minor == 0 && IsBatchOfRecords(shape) && Contains(batches_, shape.dimensions()[0]));
+  }
+
+  // Of a read from a transposed copy, with its share of making that. Nothing if the array is best read as it is.
+  std::optional<double> CostThroughCopy(const LoopNest& nest, const Access& access, int64_t minor) const {
+    if (access.kind != Access::kRead || nest.update()) return std::nullopt;
+    const HloInstruction* array = nest.fusion().operand(access.array);
+    const Shape& shape = array->shape();
+    const bool is_invariant = invariants_.contains(array);
+    if (is_invariant && shape.bytes() > kMaxInvariantCopyBytes) return std::nullopt;
+    // A second copy of a loop's invariant array competes with the first for the first-level cache.
+    if (made_.contains({array, minor}) || shape.elements() <= nest.iterations() / kMinReuseForCopy ||
+        (is_invariant && shape.elements() <= nest.iterations() && shape.bytes() <= machine_.level1_bytes * 3 / 8)) {
+      return kNewLayoutCost;
+    }
+    // Otherwise a copy only spares gathers, since it is made by transposing squares.
+    const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type());
+    if (shape.strides()[minor] <= machine_.max_shuffled_stride || shape.dimensions()[minor] < 4 * lanes || minor != 0 ||
+        shape.strides()[minor] > kMaxRecordElements) {
+      return std::nullopt;
+    }
+    const auto reads = std::ranges::count_if(
+        nest.accesses(), [&](const Access& other) { return other.kind == Access::kRead && other.array == access.array; });
+    const double share = static_cast<double>(shape.elements()) / static_cast<double>(reads * nest.iterations());
+    return kNewLayoutCost + kTransposedVectorCost * share / (is_invariant ? kMinTripsForCopy : 1);
   }
 
   // Shows the fusion the layouts that were chosen so far.
@@ -245,8 +319,11 @@ class LayoutAssigner {
     if (user.Is(HloOpcode::kFusion)) {
       for (int i = 0; i < user.operand_count(); ++i) {
         const auto copy = copies_.find({&user, i});
-        if (copy != copies_.end())
-          user.set_operand(i, CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), copy->second)));
+        if (copy != copies_.end()) {
+          HloInstruction*& made = made_[{user.operand(i), copy->second}];
+          if (!made) made = CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), copy->second));
+          user.set_operand(i, made);
+        }
         user.callee()->parameter(i)->set_shape(user.operand(i)->shape());
       }
     } else if (user.Is(HloOpcode::kWhile)) {
@@ -276,6 +353,8 @@ class LayoutAssigner {
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
   absl::flat_hash_map<std::pair<const HloInstruction*, int>, int64_t> copies_;  // The minor dimension, by operand.
+  absl::flat_hash_map<std::pair<const HloInstruction*, int64_t>, HloInstruction*> made_;  // By array and that dimension.
+  Ints batches_;  // The lengths of the large batches of records that may be innermost.
   bool changed_ = false;
 };
 

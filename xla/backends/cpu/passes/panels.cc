@@ -8,11 +8,13 @@
 #include "absl/container/flat_hash_map.h"
 #include "xla/analysis/loop_analysis.h"
 #include "xla/analysis/match.h"
+#include "xla/base/status.h"
 #include "xla/emit/make.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/kernels/contraction.h"
 #include "xla/passes/callee_editing.h"
 #include "xla/passes/rewriter.h"
+#include "xla/passes/simplify/simplify.h"
 
 namespace xla::cpu {
 namespace {
@@ -173,8 +175,8 @@ Pass PackConstantMatrices(const Machine& machine) {
           }};
 }
 
-Pass PackInvariantMatrices(const Machine& machine) {
-  return {"pack-invariant-matrices", [machine](HloModule& module) {
+Pass PackInvariantMatrices(const Machine& machine, bool flush_subnormals) {
+  return {"pack-invariant-matrices", [machine, flush_subnormals](HloModule& module) -> absl::StatusOr<bool> {
             bool changed = false;
             const auto has_dots = [](const HloInstruction* x) {
               return x->Is(kWhile) &&
@@ -186,6 +188,8 @@ Pass PackInvariantMatrices(const Machine& machine) {
                 return has_dots(&x) ? PackBefore(x, e, machine) : nullptr;
               });
             }
+            // This takes the packing out of the loops further out too.
+            if (changed) RETURN_IF_ERROR(Simplify(flush_subnormals).run(module).status());
             return changed;
           }};
 }

@@ -21,7 +21,7 @@ HloInstruction* DotWithPanels(Emitter& e, const HloInstruction& dot, int side, H
 HloInstruction* WithoutPanels(Emitter& e, const HloInstruction& dot, int side, HloInstruction* result);
 
 // Does so, before a loop, for the matrices that it does not change.
-Pass PackInvariantMatrices(const Machine& machine);
+Pass PackInvariantMatrices(const Machine& machine, bool flush_subnormals);
 // Does so for the constants that only one product reads.
 Pass PackConstantMatrices(const Machine& machine);
 

@@ -43,7 +43,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,
-           {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target), TileProducts(target),
+           {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target, flush_subnormals), TileProducts(target),
             PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target), ExpandDots(),
             TileBatchedLoops(target.level1_bytes), SplitLongReductions(), JoinPieces(target),
             WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},

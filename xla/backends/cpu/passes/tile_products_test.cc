@@ -184,7 +184,7 @@ TEST(PackInvariantMatrices, PacksBeforeTheLoopAndAddsInPlace) {
       j = add(i, one)
       results = tuple(next, w, sum, j)
     })");
-  RunAndCompare({PackInvariantMatrices(CpuMachines()[0]), RewriteLibraryCalls(CpuMachines()[0])}, *module,
+  RunAndCompare({PackInvariantMatrices(CpuMachines()[0], false), RewriteLibraryCalls(CpuMachines()[0])}, *module,
                 {.values = RandomValues::kSmallWhole, .seeds = 1, .tolerance = ErrorSpec()});
   EXPECT_EQ(module->entry_computation()->root()->operand(0)->shape().tuple_shapes().back(), Shape(F32, {3, 20, 8}));
   EXPECT_EQ(CountWith(*module, Attr::kOutputAliases), 1);

@@ -43,6 +43,7 @@ namespace step {
 struct CallFunction {
   int function = -1;
   int64_t tasks = 1;
+  double cycles = 0;  // An estimate, for all tasks.
   bool one_call_per_thread = false;
 };
 // From the second buffer to the first.

@@ -20,10 +20,10 @@ CallStatus RunTasks(const step::CallFunction& call, const CallContext& context, 
   const int64_t tasks = call.tasks;
   if (tasks == 1 || !pool) return run(0, tasks);
   // A kernel with tasks calls nothing that can fail, but its loops may be cancelled.
-  const int64_t parts = call.one_call_per_thread ? std::min<int64_t>(pool->size(), tasks) : tasks;
+  const int64_t parts = call.one_call_per_thread ? std::min<int64_t>(pool->WidthFor(call.cycles), tasks) : tasks;
   const int64_t share = tasks / parts;
   pool->ParallelForBackAndForth(
-      parts, [&](int64_t begin, int64_t end) { run(begin * share, end == parts ? tasks : end * share); });
+      parts, [&](int64_t begin, int64_t end) { run(begin * share, end == parts ? tasks : end * share); }, call.cycles);
   return context.cancelled->load() ? CallStatus::kCancelled : CallStatus::kOk;
 }
 
@@ -57,12 +57,13 @@ inline uint64_t NthSeed(uint64_t seed_of_run, uint64_t n) {
 
 inline void CopyInParallel(void* to, const void* from, int64_t bytes, ThreadPool* pool) {
   if (!pool) return void(std::memcpy(to, from, bytes));
-  constexpr int64_t kTaskBytes = 128 << 10;
+  constexpr int64_t kTaskBytes = 32 << 10;
+  constexpr double kCyclesPerByte = 0.15;
   pool->ParallelFor(CeilDiv(bytes, kTaskBytes), [&](int64_t begin, int64_t end) {
     const int64_t offset = begin * kTaskBytes;
     std::memcpy(static_cast<std::byte*>(to) + offset, static_cast<const std::byte*>(from) + offset,
                 std::min(end * kTaskBytes, bytes) - offset);
-  });
+  }, kCyclesPerByte * static_cast<double>(bytes));
 }
 
 }  // namespace xla::cpu

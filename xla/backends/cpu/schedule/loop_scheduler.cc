@@ -18,7 +18,6 @@ using loops::IndexPool;
 using loops::LoopNest;
 
 // Costs are in vector instructions, as in the machine model.
-constexpr double kNewLayoutCost = 1.25;    // A little over a plain load, so that layouts change only for a gain.
 constexpr double kWideProductShare = 0.5;  // Its registers share the loop and one operand, and fuse two operations.
 constexpr double kCostPerTableRegister = 3;
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
@@ -88,15 +87,16 @@ class LoopScheduler {
   }
 
   const std::vector<Axis>& axes() const { return axes_; }
+  double cost() const { return cost_; }
 
   // The cheapest vector axis, or -1 for scalar code.
-  int ChooseVectorAxis(absl::FunctionRef<bool(const Access&)> is_free) {
+  int ChooseVectorAxis(RelayoutCost relayout_cost) {
     int best = -1;
-    cost_ = Cost(nullptr, is_free);
+    cost_ = Cost(nullptr, relayout_cost);
     const bool spreads_sum = reduced_size_ > kMaxSumInOneLane && HasFloatSum();
     for (int i = static_cast<int>(axes_.size()) - 1; i >= 0; --i) {
       if (axes_[i].extent == 1 || !CanVectorize(axes_[i]) || (spreads_sum && !axes_[i].is_reduced)) continue;
-      const double cost = Cost(&axes_[i], is_free);
+      const double cost = Cost(&axes_[i], relayout_cost);
       if (cost < cost_ || (spreads_sum && best < 0)) {
         cost_ = cost;
         best = i;
@@ -106,7 +106,7 @@ class LoopScheduler {
   }
 
   LoopSchedule Plan() {
-    const int chosen = ChooseVectorAxis([](const Access&) { return false; });
+    const int chosen = ChooseVectorAxis([](const Access&, int64_t) { return std::nullopt; });
     const Axis* vector = chosen < 0 ? nullptr : &axes_[chosen];
     const Axis* interleaved = vector ? InterleavedAxis(*vector) : nullptr;
     const Axis* transposed = vector && !interleaved ? TransposedAxis(*vector) : nullptr;
@@ -371,7 +371,7 @@ class LoopScheduler {
     return nullptr;
   }
 
-  double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves, bool is_free) const {
+  double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves) const {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
     const Stride stride = LaneStride(i, vector, lanes);
@@ -384,7 +384,6 @@ class LoopScheduler {
              (1 - edges) * (IsSparse(stride) ? gather : static_cast<double>(2 * std::abs(*stride) - 1));
     }
     if (stride == 1) return 1;
-    if (is_free && std::ranges::count(access.point, VariableOf(vector)) == 1) return kNewLayoutCost;
     if (access.kind == Access::kWrite)
       return interleaves ? 2.0 * static_cast<double>(*stride)
                          : machine_.costs.scattered_lane * static_cast<double>(lanes);
@@ -398,7 +397,7 @@ class LoopScheduler {
                             : 2.0 * static_cast<double>(std::abs(*stride));
   }
 
-  double Cost(const Axis* vector, absl::FunctionRef<bool(const Access&)> is_free) const {
+  double Cost(const Axis* vector, RelayoutCost relayout_cost) const {
     const bool interleaves = vector && InterleavedAxis(*vector);
     const Axis* transposed = vector && !interleaves ? TransposedAxis(*vector) : nullptr;
     const bool across_lanes = vector && vector->is_reduced;
@@ -412,9 +411,11 @@ class LoopScheduler {
     for (size_t i = 0; i < offsets_.size(); ++i) {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
-      const double cost =
-          is_vector ? AccessCost(i, *vector, transposed, interleaves, access.kind != Access::kNumber && is_free(access))
-                    : 1;
+      double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
+      if (cost > 1 && access.kind != Access::kNumber && std::ranges::count(access.point, VariableOf(*vector)) == 1) {
+        const int64_t minor = std::ranges::find(access.point, VariableOf(*vector)) - access.point.begin();
+        cost = std::min(cost, relayout_cost(access, minor).value_or(cost));
+      }
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
     const double share =
@@ -515,12 +516,10 @@ LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machi
   return LoopScheduler(nest, domain, machine, is_hot).Plan();
 }
 
-std::optional<int> BestVectorDim(const LoopNest& nest, const Machine& machine,
-                                 absl::FunctionRef<bool(const Access&)> is_free) {
+VectorChoice BestVectorDim(const LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost) {
   LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false);
-  const int axis = scheduler.ChooseVectorAxis(is_free);
-  if (axis < 0) return std::nullopt;
-  return static_cast<int>(scheduler.axes()[axis].dims.back());
+  const int axis = scheduler.ChooseVectorAxis(relayout_cost);
+  return {axis < 0 ? std::nullopt : std::optional<int>(scheduler.axes()[axis].dims.back()), scheduler.cost()};
 }
 
 }  // namespace xla::cpu

@@ -36,7 +36,7 @@ constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
 constexpr int64_t kMinHotTrips = 8;
 constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
 constexpr double kMinThreadedShare = 0.25;     // Of a computation's cycles, for its smaller kernels to use threads too.
-constexpr double kMinForksForThreadedProduct = 20;  // CyclesOfStep counts a product at a fraction of its speed.
+constexpr double kMinForksForThreadedProduct = 8;  // CyclesOfStep counts a product at a fraction of its speed.
 constexpr double kComparisonsPerElement = 10;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -156,9 +156,13 @@ class ProgramLowering : public InPlaceRules {
     }
   }
 
-  // Whether one thread does all of an update or a loop.
+  // Whether one thread does all of a loop, or of an update that is long enough to touch much of its array.
   bool IsSerialUpdate(const HloInstruction& x) const {
-    if (x.Is(HloOpcode::kFusion)) return kernels_.at(&x)->UpdatedOperand(0) >= 0 && kernels_.at(&x)->task_count() == 1;
+    if (x.Is(HloOpcode::kFusion)) {
+      const Kernel& kernel = *kernels_.at(&x);
+      return kernel.UpdatedOperand(0) >= 0 && kernel.task_count() == 1 &&
+             kernel.schedule().cycles * machine_.cache_line_bytes >= static_cast<double>(x.shape().tuple_shapes(0).bytes()) / 4;
+    }
     return x.Is(HloOpcode::kWhile) && !x.integer(Attr::kIndependentTrips) &&
            std::ranges::all_of(x.callee(1)->instructions(), [&](const HloInstruction* inner) {
              return !inner->Is(HloOpcode::kContract) &&
@@ -491,7 +495,7 @@ class ProgramLowering : public InPlaceRules {
     FunctionBuilder function;
     lower(function);
     AddOwnFunction(fusion, function,
-                   {.tasks = kernel.task_count(), .one_call_per_thread = kernel.wants_one_call_per_thread()}, sink);
+                   {.tasks = kernel.task_count(), .cycles = kernel.schedule().cycles, .one_call_per_thread = kernel.wants_one_call_per_thread()}, sink);
   }
 
   static loops::Function Comparator(const HloComputation& less) {

@@ -14,10 +14,15 @@ using Nests = absl::Span<const std::unique_ptr<LoopNest>>;
 
 // Work is measured here in the time that a fork takes.
 constexpr double kMinForksForThreads = 4;
+constexpr double kMinForksInHotLoop = 1.5;  // Its workers stay awake.
 constexpr double kMinForksPerTask = 2.0 / 3;
+constexpr double kColdWriteFactor = 2;  // A part of a large array is in no cache of the core.
 constexpr int64_t kTasksPerCore = 2;
 constexpr int64_t kMinRowsInBlock = 32;
 constexpr int64_t kTileIterations = 16 << 10;
+// A tile whose vectors lie across its rows has this many, if its stack allows.
+constexpr int64_t kVectorsInBlock = 4;
+constexpr int64_t kMaxTileStackBytes = 128 << 10;
 constexpr int kTransposedBlockLines = 4;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
@@ -103,7 +108,7 @@ class TaskCutter {
     }
   }
 
-  void CutTile() {
+  void CutTile(absl::Span<const LoopSchedule> schedules) {
     int64_t scratch = 1;
     int64_t iterations = 1;
     for (const HloInstruction* value : fusion_.callee()->instructions()) {
@@ -117,7 +122,12 @@ class TaskCutter {
       cut_.dims.push_back(dim);
       scratch = CeilDiv(scratch, cut_.extents[dim]);
       iterations = CeilDiv(iterations, cut_.extents[dim]);
-      const int64_t rows = std::min(machine_.level1_bytes * 3 / 4 / scratch, kTileIterations / iterations);
+      int64_t rows = std::min(machine_.level1_bytes * 3 / 4 / scratch, kTileIterations / iterations);
+      const auto has_lanes_here = [&](const LoopSchedule& loops) {
+        return loops.vector_axis >= 0 && loops.axes[loops.vector_axis].dims.back() == dim;
+      };
+      if (std::ranges::any_of(schedules, has_lanes_here))
+        rows = std::max<int64_t>(rows, std::min<int64_t>(kVectorsInBlock * width, kMaxTileStackBytes / scratch));
       const int64_t granule = chunk == 1 && rows >= width ? width : chunk;
       CutLastDim(rows / granule * granule, granule);
       if (rows >= 1) return;
@@ -144,17 +154,17 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
         schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, site.is_hot)).cycles;
   double bytes = 0;
   for (const Shape& output : fusion.shape().tuple_shapes())
-    bytes +=
-        static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type()));
+    bytes += static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type())) *
+        (nests[0]->update() && output.bytes() > machine.level2_bytes ? kColdWriteFactor : 1);
   schedule.cycles = std::max(schedule.cycles, bytes / machine.written_bytes_per_cycle);
 
   TaskCut& cut = schedule.tasks;
   TaskCutter cutter(fusion, nests, machine, cut);
   const bool repays_threads =
-      schedule.cycles >= (site.is_among_threaded ? 1 : kMinForksForThreads) * machine.fork_cycles;
+      schedule.cycles >= (site.is_among_threaded ? 1 : site.is_hot ? kMinForksInHotLoop : kMinForksForThreads) * machine.fork_cycles;
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
     cut.extents = ToInts(fusion.ints(Attr::kSharedLoops));
-    cutter.CutTile();
+    cutter.CutTile(schedule.nests);
     cut.is_serial = !repays_threads;
   } else if (repays_threads) {
     cut.extents = nests[0]->space().extents;
