@@ -7,6 +7,7 @@ mpiexec -n 2 python examples/data_parallel.py   # two processes with one device 
 import functools
 import os
 
+import ferrule.mpi  # noqa: F401  It tells jax.distributed what the launcher knows.
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,13 +23,10 @@ Layers = list[tuple[jax.Array, jax.Array]]
 
 def start() -> None:
     jax.config.update("jax_platforms", "ferrule")
-    if "PMI_RANK" not in os.environ:  # Which mpiexec sets.
+    if {"PMI_RANK", "PMIX_RANK"} & os.environ.keys():  # Which mpiexec sets.
+        jax.distributed.initialize()
+    else:
         jax.config.update("jax_num_cpu_devices", 4)
-        return
-    # On several machines, set this to the first one's name and a free port.
-    address = os.environ.get("JAX_COORDINATOR_ADDRESS", "127.0.0.1:61999")
-    count, rank = int(os.environ["PMI_SIZE"]), int(os.environ["PMI_RANK"])
-    jax.distributed.initialize(address, count, rank, coordinator_bind_address=address)
 
 
 def loss(layers: Layers, x: jax.Array, y: jax.Array) -> jax.Array:

@@ -20,6 +20,7 @@ library_for_each_python(
         "//xla/client:replicated_run",
         "//xla/collectives:processes",
         "//xla/executable:custom_call",
+        "//xla/executable:stored_program",
         "//xla/export",
         "//xla/ffi",
         "//xla/inspect",

@@ -20,6 +20,7 @@
 #include "xla/base/status.h"
 #include "xla/builder/xla_computation.h"
 #include "xla/client/compile_flags.h"
+#include "xla/executable/stored_program.h"
 #include "xla/inspect/profile.h"
 #include "xla/inspect/stages.h"
 #include "xla/ir/verifier.h"
@@ -51,6 +52,16 @@ XlaComputation Parse(std::string_view text) {
     return absl::OkStatus();
   });
   return XlaComputation(std::move(module));
+}
+
+// With whether it flushes subnormals.
+py::tuple SavedProgram(std::string_view bytes) {
+  StoredProgram stored;
+  WithoutGil([&]() -> absl::Status {
+    ASSIGN_OR_RETURN(stored, ReadStoredProgram(bytes));
+    return absl::OkStatus();
+  });
+  return py::make_tuple(XlaComputation(std::move(stored.source)), stored.flush_subnormals);
 }
 
 // The arguments of a list of ferrule._listing.Instruction for each computation, with its name and root.
@@ -244,6 +255,7 @@ py::dict Convert(const ProfileData& data) {
 
 void DefineInspection(py::module_& module) {
   module.def("parse", Parse);
+  module.def("saved_program", SavedProgram);
   module.def("describe", Describe);
   module.def("parameter_types", ParameterTypes);
   module.def("extract", [](const XlaComputation& program, size_t computation, const std::vector<size_t>& values) {

@@ -81,10 +81,11 @@ void RegisterType(const py::dict& type) {
 void DefineJaxPlugin(py::module_& module) {
   module.def("start_pjrt", Start);
   module.def("set_hlo_encoder", [](const py::function& encoder) { pjrt::SetHloEncoder(OnAnyThread(encoder)); });
+  module.def("set_option_checker", [](const py::function& checker) { pjrt::SetOptionChecker(OnAnyThread(checker)); });
   module.def("register_ffi_handler", RegisterHandler);
   module.def("register_ffi_type", RegisterType);
   module.def("join_processes",
-             [](const std::string& library, int communicator) { Check(Processes::Join(library, communicator)); });
+             [](const std::string& library, intptr_t communicator) { Check(Processes::Join(library, communicator)); });
   module.def("leave_processes", [] {
     bool went_well = false;
     WithoutGil([&] {

@@ -46,6 +46,8 @@ constexpr NumpyType kNumpyTypes[] = {
     {U2, "uint2"},
     {U4, "uint4"},
     {F4E2M1FN, "float4_e2m1fn"},
+    {F6E2M3FN, "float6_e2m3fn"},
+    {F6E3M2FN, "float6_e3m2fn"},
     {F8E3M4, "float8_e3m4"},
     {F8E4M3, "float8_e4m3"},
     {F8E4M3FN, "float8_e4m3fn"},
@@ -53,6 +55,7 @@ constexpr NumpyType kNumpyTypes[] = {
     {F8E4M3B11FNUZ, "float8_e4m3b11fnuz"},
     {F8E5M2, "float8_e5m2"},
     {F8E5M2FNUZ, "float8_e5m2fnuz"},
+    {F8E5M3FNU, "float8_e5m3fnu"},
     {F8E8M0FNU, "float8_e8m0fnu"},
 };
 static_assert(std::size(kNumpyTypes) == TUPLE, "Every array type needs a dtype.");

@@ -1,5 +1,6 @@
-"""Connects the PJRT plugin in the core to JAX. Every use of JAX's private API is in this file."""
+"""Connects the PJRT plugin in the core to JAX. docs/jax.md lists the files that use JAX's private API."""
 
+import functools
 import os
 import re
 import threading
@@ -11,50 +12,24 @@ import jax
 import jax.extend.mlir
 from jax._src import distributed, xla_bridge
 from jax._src.interpreters import mlir as mlir_internals
-from jax._src.lib import hlo  # type: ignore[attr-defined]
-from jax.extend.mlir import ir, passmanager
+from jax._src.interpreters import pxla
+from jax._src.lib import _profiler, hlo  # type: ignore[attr-defined]
+from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import chlo, func, stablehlo
 from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
 
-from ferrule import _core, _mpi
+from ferrule import _comparison, _core, _shardy, mpi
 
 _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"]
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
 _BUILT_IN_HANDLERS = {"dce_sink": False, "xla_buffer_python_cpu_callback": True}
 _TYPED_FFI = 1
 # XLA has dropped these two, and jaxlib ends the process on a flag that it does not know.
-_FLAGS_UNKNOWN_TO_JAXLIB = re.compile(r"(?<!\S)--xla_gpu_(deterministic_reductions|max_kernel_unroll_factor)\b\S*")
-# Shardy sees through a call, but not through a composite.
-_PROPAGATION = "builtin.module(func.func(stablehlo-legalize-composite-to-call),sdy-propagation-pipeline)"
-
-
-def _fill_in_shardings(module: Any) -> None:
-    """Gives the arguments and results whose shardings JAX left open those that they would get on XLA."""
-    attributes = module.operation.attributes
-    if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
-        return
-    main: Any = ir.SymbolTable(module.operation)["main"]
-    lists = {"arg_attrs": len(main.type.inputs), "res_attrs": len(main.type.results)}
-    stated = [
-        str(entry["sdy.sharding"])
-        for name in lists
-        if name in main.attributes
-        for entry in main.attributes[name]
-        if "sdy.sharding" in entry
-    ]
-    if len(stated) == sum(lists.values()) and not any("?" in sharding for sharding in stated):
-        return
-    # Shardy rewrites much more than these attributes, so it gets a copy.
-    with module.context:
-        stablehlo.register_stablehlo_passes()
-        copy = module.operation.clone(ip=False)
-        passmanager.PassManager.parse(_PROPAGATION).run(copy.operation)
-    propagated = ir.SymbolTable(copy.operation)["main"].attributes
-    for name in lists:
-        if name in propagated:
-            main.attributes[name] = propagated[name]
+_DROPPED_FLAGS = "xla_gpu_(deterministic_reductions|max_kernel_unroll_factor)"
+_FLAGS_UNKNOWN_TO_JAXLIB = re.compile(rf"(?<!\S)--{_DROPPED_FLAGS}\b\S*")
+_OWN_OPTIONS = re.compile(f"{_DROPPED_FLAGS}|xla_cpu_ftz|xla_dump_.*|xla_disable_hlo_passes")
 
 
 class _BytecodePrinter:
@@ -79,7 +54,7 @@ class _BytecodePrinter:
             if self._bytes_read > self._BYTES_PER_CONTEXT:
                 self._context, self._bytes_read = None, 0
             module = jax.extend.mlir.deserialize_portable_artifact(bytecode, context)
-            _fill_in_shardings(module)
+            _shardy.propagate(module)
             text: bytes = module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
             return text
 
@@ -114,6 +89,40 @@ def _encode_hlo(text: bytes) -> bytes:
     return proto
 
 
+@functools.cache
+def _xla_client() -> Any:
+    """XLA's own, for what only it knows. It runs nothing."""
+    return jaxlib_core.get_tfrt_cpu_client(num_devices=1)
+
+
+def _check_options(serialized: bytes) -> bytes:
+    """XLA's list of options is not exposed, so it compiles an empty program with those that ferrule does not read."""
+    given = xla_client.CompileOptions.ParseFromString(serialized).env_option_overrides
+    _check_overrides(tuple((name, value) for name, value in given if not _OWN_OPTIONS.fullmatch(name)))
+    return b""
+
+
+@functools.cache
+def _check_overrides(overrides: tuple[tuple[str, Any], ...]) -> None:
+    if overrides:
+        options = xla_client.CompileOptions()
+        options.env_option_overrides = list(overrides)
+        devices = xla_client.DeviceList(tuple(_xla_client().devices()))
+        _xla_client().compile_and_load("module { func.func @main() { return } }", devices, options)
+
+
+def _estimate_costs_before_compiling() -> None:
+    """JAX refuses that for any plugin, although the estimate depends only on the program."""
+    usual = pxla.MeshComputation.cost_analysis
+
+    def cost_analysis(self: Any) -> Any:
+        if "ferrule" not in self.compile_args["backend"].platform_version:
+            return usual(self)
+        return jaxlib_core.hlo_module_cost_analysis(_xla_client(), self.hlo().as_hlo_module())
+
+    pxla.MeshComputation.cost_analysis = cost_analysis  # type: ignore[method-assign]
+
+
 def _hide_unknown_flags() -> None:
     """Has jaxlib read XLA_FLAGS, which it does only once, without the flags that it would refuse."""
     setting = os.environ.get("XLA_FLAGS", "")
@@ -146,8 +155,14 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
     Callbacks and DLPack look for a backend registered as "cpu". With `stands_in_for_cpu`, that is ours too.
     """
     _hide_unknown_flags()
-    xla_client.load_pjrt_plugin_with_c_api(name, _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS))
+    plugin = _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS)
+    xla_client.load_pjrt_plugin_with_c_api(name, plugin)
+    _profiler.register_plugin_profiler(plugin)
+    _core.set_option_checker(_check_options)
+    _estimate_costs_before_compiling()
+    _comparison.attach(_xla_client)
     _core.set_hlo_encoder(_encode_hlo)
+    _shardy.watch_for_inspections()
     _hide_complex_function(jax.lax.abs_p, "abs", stablehlo.abs)
     _hide_complex_function(jax.lax.sqrt_p, "sqrt", stablehlo.sqrt)
     _hide_complex_function(jax.lax.log1p_p, "log_plus_one", stablehlo.log_plus_one)
@@ -168,7 +183,10 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
         options: dict[str, Any] = {"device_count": count} if count >= 0 else {}
         if (job := distributed.global_state).client is not None and job.num_processes > 1:
             count = count if count >= 0 else len(_core.devices("cpu"))
-            options = {"device_counts": _mpi.join(job.client, job.process_id, job.num_processes, count)}
+            options = {"device_counts": mpi.join(job.client, job.process_id, job.num_processes, count)}
+        options["synchronous"] = int(not xla_bridge._CPU_ENABLE_ASYNC_DISPATCH.value)
+        if stands_in_for_cpu:  # Orbax finds a checkpoint's device by this name.
+            options["device_name"] = "cpu"
         client = xla_bridge.make_pjrt_c_api_client(name, options)
         if stands_in_for_cpu:
             xla_bridge._backends["cpu"] = client

@@ -97,6 +97,25 @@ pytest_test(
 )
 
 pytest_test(
+    name = "drop_in_test",
+    env = {
+        "JAX_NUM_CPU_DEVICES": "4",
+        "JAX_PLATFORMS": "ferrule",
+    },
+    deps = [":command_line"],
+)
+
+pytest_test(
+    name = "formats_test",
+    deps = [":command_line"],
+)
+
+pytest_test(
+    name = "compare_test",
+    deps = [":command_line"],
+)
+
+pytest_test(
     name = "export_test",
     data = ["//examples:sources"],
     deps = [

@@ -16,9 +16,11 @@ TYPES = {
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{
         f"f8{name}": f"float8_{name}"
-        for name in ["e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+        for name in ["e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e5m3fnu", "e8m0fnu"]
     },
     "f4e2m1fn": "float4_e2m1fn",
+    "f6e2m3fn": "float6_e2m3fn",
+    "f6e3m2fn": "float6_e3m2fn",
     "bf16": "bfloat16",
     "c64": "complex64",
     "c128": "complex128",

@@ -90,7 +90,7 @@ def run(script, platforms):
 def test_alone_it_has_ferrules_cpu_beside_it():
     script = "print(jax.numpy.ones(2).device)\njax.jit(lambda x: jax.debug.callback(lambda x: print(x.device), x))(1)"
     ended = run(script, f"ferrule_{PLATFORM}")
-    assert ended.stdout == f"ferrule_{PLATFORM}:0\nferrule:0\n", ended.stderr
+    assert ended.stdout == f"ferrule_{PLATFORM}:0\ncpu:0\n", ended.stderr
 
 
 @pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")

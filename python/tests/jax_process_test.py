@@ -30,7 +30,7 @@ def test_alone_it_stands_in_for_cpu_and_exits_with_work_in_flight():
         jax.jit(lambda x: jax.debug.callback(lambda x: print(x + 1, x.device), x))(1)
         jax.jit(lambda x: jax.lax.while_loop(lambda y: y != 0, lambda y: y * 3, x))(np.uint32(1))
     """)
-    assert (ended.stdout, ended.stderr) == ("2 ferrule:0\n", "")
+    assert (ended.stdout, ended.stderr) == ("2 cpu:0\n", "")
 
 
 CTRL_C = """

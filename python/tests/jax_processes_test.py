@@ -88,6 +88,22 @@ def test_data_parallel_training_on_two_processes_follows_one_device():
     assert "2 devices in 2 process" in ended.stdout
 
 
+def test_ranks_come_from_the_launcher_and_a_small_sum_keeps_its_order():
+    script = """
+        import os, ferrule.mpi, jax, numpy as np
+        from jax.sharding import Mesh, PartitionSpec as P
+        from jax_collectives import spread
+
+        jax.distributed.initialize(coordinator_bind_address=os.environ["JAX_COORDINATOR_ADDRESS"])
+        mesh, terms = Mesh(np.array(jax.devices()), "i"), np.float32([1e8, 3, -1e8, 1, 2**-30])
+        total = jax.shard_map(lambda x: jax.lax.psum(x, "i"), mesh=mesh, in_specs=P("i"), out_specs=P())
+        assert jax.process_index() == int(os.environ["PMI_RANK"])
+        assert np.asarray(jax.jit(total)(spread(terms, mesh, P("i")))) == np.cumsum(terms)[-1] == 1
+    """
+    ended = launch(5, "-c", textwrap.dedent(script))
+    assert ended.returncode == 0, ended.stderr
+
+
 def test_a_failure_reaches_the_other_process_and_is_final():
     script = """
         report(prepare(lambda x: jax.pure_callback(lambda x: x + np.float32(1 / (1 - rank)), x, x)))
@@ -222,11 +238,11 @@ def test_memory_that_mpi_may_still_use_is_kept_once():
 def test_other_threads_may_call_mpi_too(level, outcome):
     script = f"""
         import ctypes
-        from ferrule import _mpi
-        mpi, level = ctypes.CDLL(_mpi.library_path()), {level}
+        from ferrule import mpi as ours
+        mpi, level = ctypes.CDLL(ours.library_path()), {level}
         if level:
-            _mpi._ask(mpi.MPI_Init_thread, None, None, level)
-        report(lambda: jax.devices() and _mpi._ask(mpi.MPI_Query_thread))
+            ours._ask(mpi.MPI_Init_thread, None, None, level)
+        report(lambda: jax.devices() and ours._ask(mpi.MPI_Query_thread))
         meet("reported")
     """
     assert outcome in run(2, script)[0][0]

@@ -57,6 +57,10 @@ def convolution_loss(w, x):
     return (pooled**2).sum()
 
 
+def like(x, spec):
+    return NamedSharding(jax.typeof(x).sharding.mesh, spec)
+
+
 def partly_manual(x):
     mesh = jax.typeof(x).sharding.mesh
     inner = jax.shard_map(lambda z: z * (1 + lax.axis_index("b")), in_specs=P("b"), out_specs=P("b"), axis_names={"b"})
@@ -74,6 +78,14 @@ AUTOMATIC = {
     "reshape across the cut": (lambda x: x.reshape(3, 8), [((4, 6), P("a", "b"))], "gather"),
     "sums": (lambda x: (x.sum(0), x.max(), lax.reduce(x, 1.0, lax.mul, [1])), [((4, 8), P("a", "b"))], "reduce"),
     "argmax": (lambda x: (x.argmax(0), jnp.sort(x, 1), x.cumsum(0)), [((4, 8), P("a", "b"))], "gather"),
+    "rolls": (lambda x: jnp.roll(x, 1, 0) - jnp.roll(x, -1, 1), [((12, 8), P("a", "b"))], ""),
+    "slices": (lambda x: x.at[1:-1, 1:].add(x[2:, 1:] * x[:-2, :-1]), [((12, 8), P("a", "b"))], ""),
+    "pads": (lambda x: (p := jnp.pad(x, 1))[2:, 1:-1] + p[1:-1, :-2], [((12, 8), P("a", "b"))], ""),
+    "uneven sum": (lambda x: (jnp.exp(x[1:]).sum(0), x[1:, 3:].max()), [((12, 8), P("a", "b"))], "reduce"),
+    "halos": (jax.grad(convolution_loss, (0, 1)), [((3, 2, 3), P()), ((2, 2, 16), P(None, None, "a"))], "reduce"),
+    "another axis": (lambda x: lax.with_sharding_constraint(x, like(x, P(None, "a"))), [((4, 8), P("a"))], ""),
+    "other devices": (lambda x: lax.with_sharding_constraint(x, like(x, P("b"))), [((4, 8), P("a"))], ""),
+    "composites": (lambda x: (lax.erf(x), lax.top_k(x, 1), abs(jnp.sqrt(x + 0j))), [((4, 8), P("a"))], ""),
     "rows": (lambda x: (jnp.sort(x), lax.top_k(x, 2), jnp.pad(x, ((0, 0), (1, 2)))), [((8, 5), P(("b", "a")))], ""),
     "product": (jnp.matmul, [((4, 8), P("a", "b")), ((8, 6), P("b"))], "reduce"),
     "weights in pieces": (jnp.matmul, [((4, 8), P("a")), ((8, 6), P("a"))], "gather"),
@@ -103,6 +115,24 @@ def test_automatic_sharding_gives_the_values_and_shardings_of_xla(name, tmp_path
             np.testing.assert_allclose(shard.data, np.asarray(expected)[shard.index], rtol=1e-4, atol=1e-4)
     dumps = "".join(path.read_text() for path in tmp_path.glob("*/*") if path.is_file())
     assert set(re.findall(r" all-(gather|reduce)\(", dumps)) == set(collectives.split())
+
+
+def test_small_all_reduces_are_merged_and_gradients_are_scattered():
+    def step(x, w, *biases):
+        return jax.grad(lambda w, biases: jnp.tanh(sum(jnp.sin(x @ w + b) for b in biases)).sum(), (0, 1))(w, biases)
+
+    arguments = [
+        put(numbers(64, 8), P("a")),
+        put(numbers(8, 6), P("a")),
+        *(put(numbers(6) * i, P()) for i in (1, 2, 3)),
+    ]
+    compiled = jax.jit(step, out_shardings=(arguments[1].sharding, None)).lower(*arguments).compile()
+    # One gather of w, one reduce-scatter of its gradient, and one all-reduce for all the biases.
+    assert compiled.as_text().count('"communicate"') == 3
+    for actual, expected in zip(
+        *map(jax.tree.leaves, [compiled(*arguments), step(*map(np.asarray, arguments))]), strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_stated_shardings_are_kept_and_arguments_are_donated():

@@ -16,7 +16,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from ferrule import _mpi
+from ferrule import mpi
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 SIZES = {"4 B": 4, "4 KiB": 4 << 10, "16 MiB": 16 << 20}
@@ -84,7 +84,7 @@ def bare_loop() -> Callable[..., Any]:
 
 
 def bare_all_reduce(size: int, trips: int) -> Callable[[], Any]:
-    function = ctypes.CDLL(_mpi.library_path()).MPI_Allreduce
+    function = ctypes.CDLL(mpi.library_path()).MPI_Allreduce
     arrays = np.ones((2, size // 4), np.float32)
     pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
     return functools.partial(bare_loop(), function, *pointers, size // 4, trips)

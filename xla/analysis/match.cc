@@ -100,4 +100,18 @@ std::vector<HloComputation*> ControlFlowComputations(const HloModule& module) {
   return found;
 }
 
+bool IsScrambling(const HloInstruction& x) {
+  constexpr int64_t kMinRuns = 4, kMinLongRun = 8, kMinElements = 1024;
+  if (!x.Is(HloOpcode::kTranspose) || x.shape().elements() < kMinElements) return false;
+  const Ints strides = Pick(x.operand(0)->shape().strides(), x.ints(Attr::kDimensions));
+  int64_t runs = 0, last_run = 1, outer_stride = 0;
+  for (size_t i = 0; i < strides.size(); ++i) {
+    if (x.dims()[i] == 1) continue;
+    const bool continues = std::exchange(outer_stride, strides[i]) == strides[i] * x.dims()[i];
+    runs += !continues;
+    last_run = (continues ? last_run : 1) * x.dims()[i];
+  }
+  return runs >= kMinRuns && last_run < kMinLongRun;
+}
+
 }  // namespace xla

@@ -40,4 +40,7 @@ int64_t SlotRead(const HloInstruction& instruction);
 // The entry, and the conditions, bodies and branches under it: the computations that work on arrays in memory.
 std::vector<HloComputation*> ControlFlowComputations(const HloModule& module);
 
+// Whether it transposes many dimensions and keeps only a few elements together, so that no loop reads it in order.
+bool IsScrambling(const HloInstruction& x);
+
 }  // namespace xla

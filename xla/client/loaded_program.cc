@@ -139,6 +139,11 @@ absl::StatusOr<std::shared_ptr<const LoadedProgram>> LoadedProgram::Make(Platfor
   return absl::ResourceExhaustedError("out of memory while compiling");
 }
 
+int64_t LoadedProgram::NewRunId() {
+  static constinit std::atomic<int64_t> runs{0};
+  return runs.fetch_add(1, std::memory_order_relaxed);
+}
+
 void LoadedProgram::Describe(const HloModule& module) {
   needs_callers_thread_ = NeedsCallersThread(module);
   for (const HloComputation* computation : module.computations()) {
@@ -229,7 +234,8 @@ absl::StatusOr<LoadedProgram::Resources> LoadedProgram::Prepare(Device& device, 
   }
   for (size_t i = 0; i < results.size(); ++i) results[i] = std::make_shared<Buffer>(result_leaves_[i].shape, device);
   return Resources{device, options.allocator() ? *options.allocator() : platform_.allocator(),
-                   options.intra_op_thread_pool() ? *options.intra_op_thread_pool() : ThreadPool::Default()};
+                   options.intra_op_thread_pool() ? *options.intra_op_thread_pool() : ThreadPool::Default(),
+                   options.device_ordinal().value_or(device.ordinal())};
 }
 
 absl::StatusOr<Event> LoadedProgram::Enqueue(const Stream& stream, absl::Span<BufferRef> arguments,
@@ -301,9 +307,8 @@ absl::Status LoadedProgram::Execute(const Resources& resources, absl::Span<Buffe
     return absl::CancelledError(absl::StrCat(info().name, " was cancelled"));
   DeviceFeeds feeds(resources.device, cancelled);
   RunContext context{.thread_pool = &resources.thread_pool, .feeds = &feeds, .cancelled = &cancelled};
-  static constinit std::atomic<int64_t> runs{0};
-  context.run_id = runs.fetch_add(1, std::memory_order_relaxed);
-  context.device_ordinal = resources.device.ordinal();
+  context.run_id = resources.run_id;
+  context.device_ordinal = resources.ordinal;
   context.stream = DeviceStream::Current();
   context.communicator = resources.communicator;
   if (needs_seed_) context.seed = FreshSeed();

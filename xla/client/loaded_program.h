@@ -84,9 +84,12 @@ class LoadedProgram : public std::enable_shared_from_this<LoadedProgram> {
     Device& device;
     DeviceMemoryAllocator& allocator;
     ThreadPool& thread_pool;
+    int ordinal;  // What custom calls are told. A front end may make several devices of one.
     Communicator* communicator = nullptr;
+    int64_t run_id = NewRunId();
   };
 
+  static int64_t NewRunId();
   void Describe(const HloModule& module);
   void ListLeaves();
   // Checks the arguments, and makes results without memory.

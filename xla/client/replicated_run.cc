@@ -86,7 +86,7 @@ Event ReplicatedRun::Submit(const Stream& stream) && {
     BufferRef* const own = buffers_.data() + buffers_.size();
     std::ranges::move(part.arguments, std::back_inserter(buffers_));
     std::ranges::copy(callers_results.emplace_back(part.results), std::back_inserter(buffers_));
-    part = {part.device, {own, arguments}, {own + arguments, results}};
+    part = {part.device, {own, arguments}, {own + arguments, results}, part.ordinal};
   }
   const bool has_feeds = program_->has_feeds();
   const bool has_effects = program_->has_effects_;
@@ -115,11 +115,13 @@ absl::Status ReplicatedRun::Execute(bool take_turns, std::atomic<bool>& stop) co
   if (!arguments.ok() && !TalksToOtherProcesses()) return arguments;
   ThreadPool& pool = PoolFor(take_turns ? 1 : std::ssize(parts_));
   const TeamOptions options = {program_->info().grid, places_, take_turns, TalksToOtherProcesses(), timeout_};
+  const int64_t run_id = LoadedProgram::NewRunId();
   const auto run_device = [&](int local, Communicator& communicator) {
     const Part& part = parts_[local];
     const auto run = [&] {
-      return program_->Execute({*part.device, program_->platform().allocator(), pool, &communicator}, part.arguments,
-                               part.results, stop);
+      return program_->Execute(
+          {*part.device, program_->platform().allocator(), pool, part.ordinal, &communicator, run_id}, part.arguments,
+          part.results, stop);
     };
     return !arguments.ok() ? arguments : wrapper_ ? wrapper_(run) : run();
   };

@@ -25,6 +25,7 @@ class ReplicatedRun {
     Device* device;
     absl::Span<BufferRef> arguments;
     absl::Span<BufferRef> results;
+    int ordinal = device->ordinal();  // What custom calls are told.
   };
 
   // The devices with `ordinals`, or else the platform's first. Fails unless the program needs that many, as does the

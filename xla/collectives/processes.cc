@@ -37,21 +37,24 @@ constexpr std::chrono::milliseconds kPollBeforeSleeping{10};
 constexpr std::chrono::microseconds kNap{200};
 constexpr int kPollsInARow = 16;  // A look at the clock costs as much as a poll.
 
-// The part of MPICH's ABI that is used, which Intel MPI, MVAPICH and Cray MPICH share.
+// The part of MPI that is used. The constants are those of MPICH's ABI, which Intel MPI, MVAPICH and Cray MPICH share.
+// Its handles are ints, which a little-endian machine passes in the low half of Open MPI's pointers.
 struct Mpi {
-  static constexpr int kByte = 0x4c00010d;
-  static constexpr int kAnySource = -2;
-  static constexpr int kNoRequest = 0x2c000000;
-  static constexpr int kTruncated = 14;
+  using Handle = intptr_t;
+  using Status = std::array<int64_t, 3>;
   static constexpr int kMaxError = 512;
-  using Status = std::array<int, 5>;
 
-  int (*Comm_rank)(int communicator, int* rank);
-  int (*Comm_size)(int communicator, int* size);
-  int (*Isend)(void* data, int count, int type, int to, int tag, int communicator, int* request);
-  int (*Irecv)(void* data, int count, int type, int from, int tag, int communicator, int* request);
-  int (*Test)(int* request, int* done, Status* status);
-  int (*Cancel)(int* request);
+  Handle byte = 0x4c00010d;
+  Handle no_request = 0x2c000000;
+  int any_source = -2;
+  int truncated = 14;
+
+  int (*Comm_rank)(Handle communicator, int* rank);
+  int (*Comm_size)(Handle communicator, int* size);
+  int (*Isend)(void* data, int count, Handle type, int to, int tag, Handle communicator, Handle* request);
+  int (*Irecv)(void* data, int count, Handle type, int from, int tag, Handle communicator, Handle* request);
+  int (*Test)(Handle* request, int* done, Status* status);
+  int (*Cancel)(Handle* request);
   int (*Error_class)(int error, int* kind);
   int (*Error_string)(int error, char* text, int* length);
 };
@@ -61,6 +64,12 @@ absl::StatusOr<Mpi> LoadMpi(const std::string& path) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
   if (!library) return absl::NotFoundError(absl::StrCat("cannot load MPI: ", dlerror()));
   Mpi mpi{};
+  if (void* byte = dlsym(library, "ompi_mpi_byte")) {
+    mpi = {.byte = reinterpret_cast<Mpi::Handle>(byte),
+           .no_request = reinterpret_cast<Mpi::Handle>(dlsym(library, "ompi_request_null")),
+           .any_source = -1,
+           .truncated = 15};
+  }
 #define XLA_FIND(name)                                                           \
   mpi.name = reinterpret_cast<decltype(mpi.name)>(dlsym(library, "MPI_" #name)); \
   if (!mpi.name) return absl::NotFoundError(absl::StrCat(path, " has no MPI_" #name))
@@ -109,7 +118,7 @@ absl::Status InAnotherCollective(int process) {
 
 class MpiProcesses final : public Processes {
  public:
-  MpiProcesses(const Mpi& mpi, int communicator) : mpi_(mpi), communicator_(communicator) {
+  MpiProcesses(const Mpi& mpi, Mpi::Handle communicator) : mpi_(mpi), communicator_(communicator) {
     int size = 0;
     mpi_.Comm_rank(communicator, &rank_);
     mpi_.Comm_size(communicator, &size);
@@ -148,7 +157,7 @@ class MpiProcesses final : public Processes {
     envelopes.Abandon();
     Announce(status);
     for (Request& request : requests) {
-      if (!request.is_outgoing && request.handle != Mpi::kNoRequest) mpi_.Cancel(&request.handle);
+      if (!request.is_outgoing && request.handle != mpi_.no_request) mpi_.Cancel(&request.handle);
     }
     return status;
   }
@@ -179,7 +188,7 @@ class MpiProcesses final : public Processes {
   static constexpr int kNoticeTag = kMaxLocalDevices * kMaxLocalDevices;
 
   struct Request {
-    int handle = Mpi::kNoRequest;
+    Mpi::Handle handle;
     int process = 0;
     bool is_outgoing = false;
     // Only for the receipt of an envelope.
@@ -199,7 +208,7 @@ class MpiProcesses final : public Processes {
     if (error == 0) return absl::OkStatus();
     int kind = 0;
     mpi_.Error_class(error, &kind);
-    if (kind == Mpi::kTruncated) return InAnotherCollective(process);
+    if (kind == mpi_.truncated) return InAnotherCollective(process);
     std::array<char, Mpi::kMaxError> text = {};
     int length = 0;
     mpi_.Error_string(error, text.data(), &length);
@@ -230,10 +239,10 @@ class MpiProcesses final : public Processes {
   absl::Status PostParts(const Message& message, Requests& requests) const {
     for (int64_t start = 0; start < message.bytes; start += kMaxBytesInMessage) {
       const int bytes = static_cast<int>(std::min(kMaxBytesInMessage, message.bytes - start));
-      Request& request = requests.emplace_back(Mpi::kNoRequest, message.process, message.is_outgoing);
+      Request& request = requests.emplace_back(mpi_.no_request, message.process, message.is_outgoing);
       const auto post = message.is_outgoing ? mpi_.Isend : mpi_.Irecv;
       RETURN_IF_ERROR(Check(
-          post(message.data + start, bytes, Mpi::kByte, message.process, message.tag, communicator_, &request.handle),
+          post(message.data + start, bytes, mpi_.byte, message.process, message.tag, communicator_, &request.handle),
           message.process));
     }
     return absl::OkStatus();
@@ -271,13 +280,13 @@ class MpiProcesses final : public Processes {
   }
 
   void Listen() {
-    mpi_.Irecv(&heard_, sizeof(heard_), Mpi::kByte, Mpi::kAnySource, kNoticeTag, communicator_, &listener_);
+    mpi_.Irecv(&heard_, sizeof(heard_), mpi_.byte, mpi_.any_source, kNoticeTag, communicator_, &listener_);
   }
 
   const absl::Status& ReadNotices() {
     Mpi::Status outcome;
     int done = 0;
-    while (failure_.ok() && listener_ != Mpi::kNoRequest && mpi_.Test(&listener_, &done, &outcome) == 0 && done) {
+    while (failure_.ok() && listener_ != mpi_.no_request && mpi_.Test(&listener_, &done, &outcome) == 0 && done) {
       if (heard_.code == absl::StatusCode::kOk) {
         left_at_.at(heard_.process) = Clock::now();
         Listen();
@@ -309,14 +318,14 @@ class MpiProcesses final : public Processes {
   }
 
   const Mpi mpi_;
-  const int communicator_;
+  const Mpi::Handle communicator_;
   const uint32_t generation_ = ForkGeneration();
   int rank_ = 0;
 
   std::mutex mutex_;  // Guards the rest.
   absl::Status failure_;
   std::vector<std::optional<Clock::time_point>> left_at_;  // By process.
-  int listener_ = Mpi::kNoRequest;
+  Mpi::Handle listener_ = mpi_.no_request;
   Notice heard_;
   Notice told_;
 };
@@ -337,7 +346,7 @@ absl::Status Patience::TimedOut(std::string_view awaited) const {
                                                   " seconds (FERRULE_COLLECTIVE_TIMEOUT)"));
 }
 
-absl::Status Processes::Join(const std::string& library, int communicator) {
+absl::Status Processes::Join(const std::string& library, intptr_t communicator) {
   if (joined) return absl::FailedPreconditionError("this process has already joined a job");
   ASSIGN_OR_RETURN(const Mpi mpi, LoadMpi(library));
   joined = new MpiProcesses(mpi, communicator);

@@ -32,9 +32,9 @@ class Processes {
   static constexpr int kMaxLocalDevices = 128;  // MPI promises 15 bits for a tag.
   static int Tag(int from_seat, int to_seat) { return from_seat * kMaxLocalDevices + to_seat; }
 
-  // Called once. `library` has MPICH's ABI and is initialised with MPI_THREAD_MULTIPLE. `communicator` returns its
-  // errors, and is ours alone.
-  static absl::Status Join(const std::string& library, int communicator);
+  // Called once. `library` has MPICH's or Open MPI's ABI and is initialised with MPI_THREAD_MULTIPLE. `communicator`
+  // returns its errors, and is ours alone.
+  static absl::Status Join(const std::string& library, intptr_t communicator);
   // Null until then.
   static Processes* Joined();
 

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "xla/base/status.h"
 #include "xla/collectives/scratch_buffer.h"
 
 namespace xla {
@@ -15,8 +16,10 @@ using Inputs = absl::InlinedVector<const std::byte*, 8>;
 
 // A running total of this size stays in the first-level cache.
 constexpr int64_t kFoldBytes = 8 << 10;
-// While a process would receive no more than this, one round of whole arrays beats two rounds of slices.
-constexpr int64_t kMaxBytesInOneRound = 64 << 10;
+// While a process would receive no more than the first, and the second for each process, gathering whole arrays beats
+// exchanging slices with every process.
+constexpr int64_t kMaxGatheredBytes = 56 << 10;
+constexpr int64_t kBytesPerMessage = 4 << 10;
 // A process reduces so much of its slice at a time. It bounds the scratch memory, and dwarfs a network's latency.
 constexpr int64_t kPieceBytes = 1 << 20;
 constexpr int64_t kCacheLineBytes = 64;  // Also a multiple of every element's size.
@@ -45,8 +48,7 @@ void Fold(const Rendezvous& rendezvous, Input input, std::byte* out, int64_t byt
   }
 }
 
-// Every algorithm is a round or two in which each process talks straight to every other. A tree would send fewer
-// messages, but its order of reduction would depend on where the devices are.
+// No process passes on a partial total, since the order of a reduction would then depend on where the devices are.
 class Exchange {
  public:
   Exchange(Rendezvous& rendezvous, const Patience& patience)
@@ -65,13 +67,13 @@ class Exchange {
   absl::Status Run() {
     switch (rendezvous_.collective.kind()) {
       case Collective::kReduce:
-        if (block_ * remote_members_ > kMaxBytesInOneRound) return ReduceInSlices();
-        ShareInputs([&, scratch = scratch_buffer.Reserve(block_ * remote_members_)](int64_t) mutable {
-          return std::exchange(scratch, scratch + block_);
-        });
-        break;
+        if (block_ * remote_members_ > kMaxGatheredBytes + kBytesPerMessage * std::ssize(leaders_))
+          return ReduceInSlices();
+        RETURN_IF_ERROR(GatherByDoubling());
+        rendezvous_.Work(0, block_);
+        return absl::OkStatus();
       case Collective::kGather:
-        ShareInputs([&](int64_t j) { return Own().out + j * block_; });
+        ShareInputs();
         break;
       case Collective::kReduceScatter:
         return ReduceAndScatter();
@@ -85,7 +87,7 @@ class Exchange {
           if (const int64_t j = rendezvous_.collective.SourceOf(to.number); j >= 0) Move(members_[j], 0, to, 0);
         }
     }
-    if (absl::Status status = Finish(); !status.ok()) return status;
+    RETURN_IF_ERROR(Finish());
     rendezvous_.Work(0, block_);
     return absl::OkStatus();
   }
@@ -119,20 +121,42 @@ class Exchange {
     if (!from.is_local() && to.is_local()) Receive(from, to.out + out_offset, block_);
   }
 
-  // Gives every process every member's input.
-  template <typename RoomForMember>
-  void ShareInputs(RoomForMember room_for) {
+  // Gives every process every member's input, straight into its output.
+  void ShareInputs() {
     for (int64_t j = 0; j < Size(); ++j) {
       if (members_[j].is_local()) {
         for (const Member* leader : leaders_) {
           if (!leader->is_local()) Send(*leader, members_[j].in, block_);
         }
       } else {
-        std::byte* room = room_for(j);
-        Receive(members_[j], room, block_);
-        members_[j].in = room;
+        Receive(members_[j], Own().out + j * block_, block_);
+        members_[j].in = Own().out + j * block_;
       }
     }
+  }
+
+  // Bruck's algorithm. A process holds the inputs of itself and of those after it, in a circle. In each round it hands
+  // them to the one so far behind that this doubles what that has.
+  absl::Status GatherByDoubling() {
+    const int64_t count = std::ssize(leaders_), own = std::ranges::find(leaders_, &Own()) - leaders_.begin();
+    const auto leader = [&](int64_t distance) -> const Member& { return *leaders_[FloorMod(own + distance, count)]; };
+    std::byte* next = scratch_buffer.Reserve(block_ * Size());
+    absl::InlinedVector<std::byte*, 8> starts = {next};  // By distance.
+    for (int64_t distance = 0; distance < count; ++distance) {
+      for (Member& member : members_) {
+        if (member.process != leader(distance).process) continue;
+        if (member.is_local()) Copy(next, member.in, block_);
+        member.in = std::exchange(next, next + block_);
+      }
+      starts.push_back(next);
+    }
+    for (int64_t held = 1; held < count; held *= 2) {
+      const int64_t more = std::min(held, count - held);
+      Send(leader(-held), starts[0], starts[more] - starts[0]);
+      Receive(leader(held), starts[held], starts[held + more] - starts[held]);
+      RETURN_IF_ERROR(Finish());
+    }
+    return absl::OkStatus();
   }
 
   // A part of the inputs, and the member whose output gets its total.
@@ -162,7 +186,7 @@ class Exchange {
         }
       }
     }
-    if (absl::Status status = Finish(); !status.ok()) return status;
+    RETURN_IF_ERROR(Finish());
     const Inputs* next = inputs.data();
     for (const Slice& slice : slices) {
       if (!slice.owner->is_local()) continue;
@@ -177,7 +201,7 @@ class Exchange {
       Slices slices;
       for (int64_t i = 0; i < Size(); ++i)
         slices.push_back({&members_[i], i * block_ + start, std::min(kPieceBytes, block_ - start), start});
-      if (absl::Status status = Reduce(slices); !status.ok()) return status;
+      RETURN_IF_ERROR(Reduce(slices));
     }
     return absl::OkStatus();
   }
@@ -191,7 +215,7 @@ class Exchange {
       for (const Member* leader : leaders_) {
         start += slices.emplace_back(Slice{leader, start, std::min(bytes, block_ - start), start}).bytes;
       }
-      if (absl::Status status = Reduce(slices); !status.ok()) return status;
+      RETURN_IF_ERROR(Reduce(slices));
       const Slice& own = *std::ranges::find(slices, &Own(), &Slice::owner);
       for (const Slice& slice : slices) {
         if (slice.owner->is_local()) continue;
@@ -199,7 +223,7 @@ class Exchange {
         Send(*slice.owner, Own().out + own.start, own.bytes);
       }
     }
-    if (absl::Status status = Finish(); !status.ok()) return status;
+    RETURN_IF_ERROR(Finish());
     for (const Member& member : members_) {
       if (member.is_local()) Copy(member.out, Own().out, block_);
     }

@@ -17,6 +17,14 @@ xla_library(
 )
 
 xla_library(
+    name = "trace",
+    srcs = ["trace.cc"],
+    hdrs = ["trace.h"],
+    implementation_deps = ["//xla/runtime:threads"],
+    deps = ["//xla/ir"],
+)
+
+xla_library(
     name = "custom_call",
     srcs = ["custom_call.cc"],
     hdrs = ["custom_call.h"],

@@ -38,7 +38,7 @@ struct RunContext {
   const std::atomic<bool>* cancelled = nullptr;  // Never null. Polled on every trip of a while loop.
   void* temporaries = nullptr;                   // ExecutableInfo::temporary_bytes, aligned to 64.
   uint64_t seed = 0;                             // For `rng`; differs from run to run.
-  int64_t run_id = 0;                            // Unique in the process.
+  int64_t run_id = 0;                            // Unique in the process, and the same for all of a run's devices.
   int device_ordinal = 0;
   DeviceStream* stream = nullptr;        // Where a GPU's work is queued.
   Communicator* communicator = nullptr;  // This device's place among those that run together, if there are others.

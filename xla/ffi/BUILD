@@ -13,6 +13,7 @@ xla_library(
     ],
     hdrs = ["handler.h"],
     implementation_deps = [
+        "//xla/collectives:communicator",
         "//xla/runtime",
         "//xla/runtime:float_mode",
         "//xla/text:dictionary",

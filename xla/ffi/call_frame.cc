@@ -6,6 +6,9 @@ namespace xla::ffi {
 namespace {
 
 constexpr XLA_FFI_DataType XLA_FFI_DataType_TUPLE = XLA_FFI_DataType_INVALID;
+constexpr XLA_FFI_DataType XLA_FFI_DataType_F6E2M3FN = XLA_FFI_DataType_INVALID;
+constexpr XLA_FFI_DataType XLA_FFI_DataType_F6E3M2FN = XLA_FFI_DataType_INVALID;
+constexpr auto XLA_FFI_DataType_F8E5M3FNU = static_cast<XLA_FFI_DataType>(37);  // Newer than our header.
 
 constexpr XLA_FFI_DataType kDataTypes[] = {
 #define XLA_DATA_TYPE(type, ...) XLA_FFI_DataType_##type,

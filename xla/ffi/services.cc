@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "xla/base/status.h"
+#include "xla/collectives/communicator.h"
 #include "xla/runtime/float_mode.h"
 #include "xla/runtime/host_queue.h"
 #include "xla/runtime/thread_pool.h"
@@ -118,20 +119,49 @@ XLA_FFI_Error* Schedule(XLA_FFI_ThreadPool_Schedule_Args* args) {
   return event.Query() ? NewError(event.Wait()) : nullptr;  // Only starting the thread can fail.
 }
 
-// Version 0.5 appends one function to the table, and a handler built for it calls that without looking.
+// Version 0.6 has two more functions than our header, and a handler built for it calls them without looking.
+struct ContextArgs {
+  size_t struct_size;
+  void* extension_start;
+  XLA_FFI_InvokeContext* ctx;
+};
+struct CustomOptionsArgs : ContextArgs {
+  const XLA_FFI_Attrs* attrs;
+};
+struct LogicalDeviceArgs : ContextArgs {
+  int32_t replica_id, partition_id, replica_count, partition_count;
+};
 struct Api {
   XLA_FFI_Api known;
-  XLA_FFI_Error* (*get_custom_options)(void* args);
+  XLA_FFI_Error* (*get_custom_options)(CustomOptionsArgs* args);
+  XLA_FFI_Error* (*get_logical_device)(LogicalDeviceArgs* args);
 };
 
+XLA_FFI_Error* GetCustomOptions(CustomOptionsArgs* args) {
+  static constexpr XLA_FFI_Attrs kNone = {.struct_size = XLA_FFI_Attrs_STRUCT_SIZE};
+  args->attrs = &kNone;
+  return nullptr;
+}
+
+XLA_FFI_Error* GetLogicalDevice(LogicalDeviceArgs* args) {
+  const Communicator* others = args->ctx->run ? args->ctx->run->communicator : nullptr;
+  const DeviceGrid grid = others ? others->grid() : DeviceGrid();
+  const int64_t number = others ? others->number() : 0;
+  args->replica_id = static_cast<int32_t>(number / grid.partitions);
+  args->partition_id = static_cast<int32_t>(number % grid.partitions);
+  args->replica_count = static_cast<int32_t>(grid.replicas);
+  args->partition_count = static_cast<int32_t>(grid.partitions);
+  return nullptr;
+}
+
 constexpr auto kUnavailable = [](auto*) {
-  return NewError(Unimplemented("the handler asks for a stream, an extension, options or a registration; ",
+  return NewError(Unimplemented("the handler asks for a stream, an extension or a registration; ",
                                 "these are not available to it on ferrule"));
 };
 
 const Api kApi = {
     {
-        .struct_size = XLA_FFI_Api_STRUCT_SIZE,
+        .struct_size = sizeof(Api),
         .api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR},
         .XLA_FFI_Error_Create = [](auto* args) { return new XLA_FFI_Error{args->errc, args->message}; },
         .XLA_FFI_Error_GetDetails =
@@ -178,7 +208,8 @@ const Api kApi = {
         },
         .XLA_FFI_InvokeContext_FindExtension = kUnavailable,
     },
-    kUnavailable,
+    GetCustomOptions,
+    GetLogicalDevice,
 };
 
 }  // namespace

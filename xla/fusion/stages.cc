@@ -21,8 +21,8 @@ constexpr int kMaxCost = 1 << 16;      // Costs add up over shared operands, so 
 constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
-constexpr int64_t kMinFreeSlice = 16;  // A gather of such rows is as good as a plain load.
-constexpr int64_t kMinStoredGather = 256;  // A smaller one does not repay a nest.
+constexpr int64_t kMinFreeSlice = 16;         // A gather of such rows is as good as a plain load.
+constexpr int64_t kMinStoredGather = 256;     // A smaller one does not repay a nest.
 constexpr int64_t kMinPartsForEarlyRead = 3;  // Storing more of an array would cost as much as copying it.
 
 bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
@@ -51,7 +51,9 @@ bool Expands(const HloInstruction& instruction) {
 // Whether it or one of the few operations before it is one for which `is_slow` holds.
 bool FollowsFrom(const HloInstruction& x, bool is_slow(const HloInstruction&), int depth = 4) {
   return is_slow(x) || (depth > 0 && CanInline(x) && !Expands(x) &&
-         std::ranges::any_of(x.operands(), [&](const HloInstruction* operand) { return FollowsFrom(*operand, is_slow, depth - 1); }));
+                        std::ranges::any_of(x.operands(), [&](const HloInstruction* operand) {
+                          return FollowsFrom(*operand, is_slow, depth - 1);
+                        }));
 }
 
 class StageFinder {
@@ -212,7 +214,8 @@ class StageFinder {
     return use.share * (is_skipped ? std::min(share, 1.0) : 1);
   }
 
-  // Whether it takes short slices, which costs several instructions an element, and a user would take each again and again.
+  // Whether it takes short slices, which costs several instructions an element, and a user would take each again and
+  // again.
   bool IsRepeatedGather(const HloInstruction& x) const {
     if (!x.Is(HloOpcode::kGather) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredGather ||
         Product(x.ints(Attr::kSliceSizes)) >= kMinFreeSlice) {
@@ -238,7 +241,7 @@ class StageFinder {
     const int64_t dim = DimOfPieces(instruction);
     if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(use, dim); }))
       return false;
-    if (IsRepeatedGather(instruction)) return false;
+    if (IsRepeatedGather(instruction) || (uses.size() > 1 && IsScrambling(instruction))) return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
     // A narrow float is stored in place of its f32.
@@ -366,10 +369,12 @@ bool FusionRules::MayShareLoops(const HloInstruction& value, const HloInstructio
   if (!root.Is(HloOpcode::kScatter) || elements < kMinElementsForVectors) return true;
   const int64_t last = UpdateValues(root, 0).shape().rank() - 1;
   if (Product(WindowOfScatter(root)) > 1 && Contains(root.ints(Attr::kWindowDims), last)) return true;
-  if (FollowsFrom(value, [](const HloInstruction& x) { return x.IsElementwise() && OperationCost(x.opcode()) > 1; })) return false;
+  if (FollowsFrom(value, [](const HloInstruction& x) { return x.IsElementwise() && OperationCost(x.opcode()) > 1; }))
+    return false;
   // With a batch or with sorted indices it has threads of its own.
   return elements < kMinElementsForThreads || !root.ints(Attr::kOperandBatchingDims).empty() ||
-         root.integer(Attr::kIndicesAreSorted) || !FollowsFrom(value, [](const HloInstruction& x) { return x.Is(HloOpcode::kGather); });
+         root.integer(Attr::kIndicesAreSorted) ||
+         !FollowsFrom(value, [](const HloInstruction& x) { return x.Is(HloOpcode::kGather); });
 }
 
 bool FusionRules::ShouldRecompute(const Recomputation& recomputation) const {

@@ -23,6 +23,10 @@ FloatFormat FormatOf(PrimitiveType type) {
   switch (type) {
     case F4E2M1FN:
       return {2, 1, 1, FloatFormat::kNone};
+    case F6E2M3FN:
+      return {2, 3, 1, FloatFormat::kNone};
+    case F6E3M2FN:
+      return {3, 2, 3, FloatFormat::kNone};
     case F8E3M4:
       return {3, 4, 3, FloatFormat::kIeee};
     case F8E4M3:
@@ -37,6 +41,8 @@ FloatFormat FormatOf(PrimitiveType type) {
       return {5, 2, 15, FloatFormat::kIeee};
     case F8E5M2FNUZ:
       return {5, 2, 16, FloatFormat::kNanIsMinusZero};
+    case F8E5M3FNU:
+      return {5, 3, 15, FloatFormat::kNanIsAllOnes};
     case F8E8M0FNU:
       return {8, 0, 127, FloatFormat::kUnsignedExponent};
     case F16:
@@ -48,6 +54,10 @@ FloatFormat FormatOf(PrimitiveType type) {
     default:
       return {11, 52, 1023, FloatFormat::kIeee};
   }
+}
+
+bool HasSignBit(PrimitiveType type) {
+  return FormatOf(type).exponent_bits + FormatOf(type).mantissa_bits < BitWidth(type);
 }
 
 double DecodeNarrowFloat(PrimitiveType type, uint32_t bits) {
@@ -73,6 +83,7 @@ uint32_t EncodeNarrowFloat(PrimitiveType type, double value) {
   const auto [exponent_bits, mantissa_bits, bias, specials] = FormatOf(type);
   if (specials == FloatFormat::kUnsignedExponent) return EncodeExponentOnly(value);
   const uint32_t sign_bit = 1U << (exponent_bits + mantissa_bits);
+  if (!HasSignBit(type)) value = value < 0 ? kNan : std::abs(value);
   const uint32_t sign = std::signbit(value) ? sign_bit : 0;
   const uint32_t infinity = sign_bit - (1U << mantissa_bits);
   if (std::isnan(value)) {

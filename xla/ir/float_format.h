@@ -23,6 +23,8 @@ struct FloatFormat {
 
 // For any float type, f32 and f64 included.
 FloatFormat FormatOf(PrimitiveType type);
+// Without one, a negative number becomes NaN.
+bool HasSignBit(PrimitiveType type);
 
 // Exact.
 double DecodeNarrowFloat(PrimitiveType type, uint32_t bits);

@@ -226,6 +226,7 @@ std::unique_ptr<HloModule> HloModule::Clone() const {
   clone->entry_ = clone->AddDeepCopy(*entry_);
   clone->aliases_ = aliases_;
   clone->grid_ = grid_;
+  clone->memory_kinds_ = memory_kinds_;
   return clone;
 }
 

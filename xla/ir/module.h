@@ -206,6 +206,11 @@ class HloModule {
   const std::vector<InputOutputAlias>& aliases() const { return aliases_; }
   void set_aliases(std::vector<InputOutputAlias> aliases) { aliases_ = std::move(aliases); }
 
+  // Where a front end wants each parameter and then each result, such as "pinned_host"; empty where it does not say.
+  // All such memory is the device's own.
+  const std::vector<std::string>& memory_kinds() const { return memory_kinds_; }
+  void set_memory_kinds(std::vector<std::string> kinds) { memory_kinds_ = std::move(kinds); }
+
   DeviceGrid grid() const { return grid_; }
   void set_grid(DeviceGrid grid) { grid_ = grid; }
 
@@ -218,6 +223,7 @@ class HloModule {
   HloComputation* entry_ = nullptr;
   std::vector<InputOutputAlias> aliases_;
   DeviceGrid grid_;
+  std::vector<std::string> memory_kinds_;
 };
 
 }  // namespace xla

@@ -19,7 +19,7 @@ constexpr TypeRow kTypes[] = {
 };
 
 PrimitiveType WithWidth(PrimitiveType two_bit_type, int bits) {
-  return static_cast<PrimitiveType>(two_bit_type + std::countr_zero(static_cast<unsigned>(bits)) - 1);
+  return static_cast<PrimitiveType>(two_bit_type + std::bit_width(static_cast<unsigned>(bits - 1)) - 1);
 }
 
 }  // namespace

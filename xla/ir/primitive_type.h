@@ -26,6 +26,8 @@ enum class TypeKind : uint8_t { kPred, kSigned, kUnsigned, kFloat, kComplex, kOt
   V(U32, "u32", kUnsigned, 32)                 \
   V(U64, "u64", kUnsigned, 64)                 \
   V(F4E2M1FN, "f4e2m1fn", kFloat, 4)           \
+  V(F6E2M3FN, "f6e2m3fn", kFloat, 6)           \
+  V(F6E3M2FN, "f6e3m2fn", kFloat, 6)           \
   V(F8E3M4, "f8e3m4", kFloat, 8)               \
   V(F8E4M3, "f8e4m3", kFloat, 8)               \
   V(F8E4M3FN, "f8e4m3fn", kFloat, 8)           \
@@ -33,6 +35,7 @@ enum class TypeKind : uint8_t { kPred, kSigned, kUnsigned, kFloat, kComplex, kOt
   V(F8E4M3B11FNUZ, "f8e4m3b11fnuz", kFloat, 8) \
   V(F8E5M2, "f8e5m2", kFloat, 8)               \
   V(F8E5M2FNUZ, "f8e5m2fnuz", kFloat, 8)       \
+  V(F8E5M3FNU, "f8e5m3fnu", kFloat, 8)         \
   V(F8E8M0FNU, "f8e8m0fnu", kFloat, 8)         \
   V(F16, "f16", kFloat, 16)                    \
   V(BF16, "bf16", kFloat, 16)                  \
@@ -64,7 +67,7 @@ inline bool IsFloat(PrimitiveType type) { return KindOf(type) == TypeKind::kFloa
 inline bool IsComplex(PrimitiveType type) { return KindOf(type) == TypeKind::kComplex; }
 inline bool IsNarrowFloat(PrimitiveType type) { return IsFloat(type) && BitWidth(type) < 32; }
 
-// `bits` is 2, 4, 8, 16, 32 or 64.
+// The narrowest with so many bits, from 2 to 64.
 PrimitiveType SignedType(int bits);
 PrimitiveType UnsignedType(int bits);
 // The type of a complex number's parts; any other type is its own.

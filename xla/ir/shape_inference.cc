@@ -142,8 +142,9 @@ Result BitcastConvert(const HloInstruction& op) {
   const Shape& operand = op.operand(0)->shape();
   const PrimitiveType from = operand.element_type();
   const PrimitiveType to = op.type();
-  REQUIRE(IsComplex(from) == IsComplex(to) && (from == PRED) == (to == PRED), "cannot read the bits of type ",
-          TypeName(from), " as ", TypeName(to));
+  REQUIRE(IsComplex(from) == IsComplex(to) && (from == PRED) == (to == PRED) &&
+              (BitWidth(from) == 6) == (BitWidth(to) == 6),
+          "cannot read the bits of type ", TypeName(from), " as ", TypeName(to));
   Ints sizes = ToInts(operand.dimensions());
   if (BitWidth(from) > BitWidth(to)) {
     sizes.push_back(BitWidth(from) / BitWidth(to));

@@ -75,7 +75,8 @@ absl::StatusOr<std::vector<Sharding>> ShardingsOf(const HloInstruction& call, in
     Split used;
     for (const int64_t size : leaf.dimensions()) {
       ASSIGN_OR_RETURN(Split split, TakeSplit(pieces, placement, partitions, used));
-      REQUIRE(size % split.pieces == 0, "a dimension of ", leaf, " cannot be cut into ", split.pieces, " equal pieces");
+      REQUIRE(size % split.pieces == 0 || call.Is(HloOpcode::kReshard), "a dimension of ", leaf, " cannot be cut into ",
+              split.pieces, " equal pieces");
       sharding.dims.push_back(std::move(split));
     }
     ASSIGN_OR_RETURN(sharding.summands, TakeSplit(pieces, placement, partitions, used));
@@ -92,7 +93,7 @@ Shape ShardShape(const Shape& whole, absl::Span<const Sharding>& shardings) {
     return Shape(std::move(elements));
   }
   Ints sizes = ToInts(whole.dimensions());
-  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] /= shardings[0].dims[i].pieces;
+  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = CeilDiv(sizes[i], shardings[0].dims[i].pieces);
   shardings.remove_prefix(1);
   return whole.WithDimensions(sizes);
 }

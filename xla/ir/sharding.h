@@ -2,13 +2,14 @@
 //
 // Such a program says so with three operations, which Partition (passes/sharding/partition.h) removes:
 //   sharded-entry   is the entry's root. Its operands are the entry's parameters, and its callee is the program.
-//   per-shard       calls with each partition's shards of the operands, and gives that partition's shards of the
-//   results. reshard         is the identity, and asks for a sharding.
+//   per-shard       calls with each partition's shards of the operands, and gives its shards of the results.
+//   reshard         is the identity, and asks for a sharding. A lone array may stay cut further than it asks.
 // Each has a Sharding for each leaf of the operands, and then for each leaf of the result. `pieces` lists the pieces of
 // all their splits, and `placement` joins the splits' `piece_of`.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,7 +17,10 @@
 
 namespace xla {
 
-// Cuts something into equal pieces.
+// JAX's custom call for a callback that is to get each partition's shards, however they are cut.
+inline constexpr std::string_view kPartitionedCallback = "xla_ffi_partitioned_python_cpu_callback";
+
+// Cuts something into equal pieces. Only a reshard may cut a dimension that they do not divide.
 struct Split {
   int64_t pieces = 1;
   Ints piece_of = {};  // By partition. Empty if there is one piece.

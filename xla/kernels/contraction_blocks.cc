@@ -22,8 +22,8 @@ constexpr int64_t kPrefetchingRows = 12 * kTileRows;
 constexpr int64_t kRowsTogether = 8 * kTileRows;
 constexpr int64_t kMaxRowsTogether = kRowsTogether + kTileRows;
 
-// Whether the offsets of `count` positions of `axes`, from `first` on, go up by `step`. `offsets` is their table for the
-// array whose strides are `stride`.
+// Whether the offsets of `count` positions of `axes`, from `first` on, go up by `step`. `offsets` is their table for
+// the array whose strides are `stride`.
 bool AreEvenlySpaced(const Axes& axes, int64_t Axis::* stride, int64_t first, int64_t count, const int64_t* offsets,
                      int64_t step) {
   const Axis inner = Innermost(axes);
@@ -140,12 +140,14 @@ class TiledProduct {
     const int64_t row_bytes = kMaxRowsTogether * PackedRowStep() * word_bytes_;
     const int64_t idle_lines = block_words_ / kDepthGroup;
     Scratch scratch(panel_bytes + row_bytes +
-                    (3 * (block_columns_ + block_depth_ + 2 * kMaxExtraOffsets) + MaxUpcoming() + idle_lines) * sizeof(int64_t));
+                    (3 * (block_columns_ + block_depth_ + 2 * kMaxExtraOffsets) + MaxUpcoming() + idle_lines) *
+                        sizeof(int64_t));
     RETURN_IF_ERROR(scratch.status());
     Tables tables;
     tables.panels = scratch.Take<std::byte>(panel_bytes);
     tables.packed_rows = scratch.Take<std::byte>(row_bytes);
-    for (int64_t** table : {&tables.b_columns, &tables.c_columns}) *table = scratch.Take<int64_t>(block_columns_ + kMaxExtraOffsets);
+    for (int64_t** table : {&tables.b_columns, &tables.c_columns})
+      *table = scratch.Take<int64_t>(block_columns_ + kMaxExtraOffsets);
     for (int64_t** table : {&tables.a_depth, &tables.b_depth, &tables.packed_depth}) {
       *table = scratch.Take<int64_t>(block_depth_ + kMaxExtraOffsets);
     }
@@ -153,7 +155,7 @@ class TiledProduct {
     std::fill_n(tables.upcoming, idle_lines, tables.upcoming);
     tables.panel_is_contiguous = scratch.Take<bool>(block_columns_);
     if (rows_layout_ != RowsLayout::kInPlace)
-      fill_offsets_(0, rows_layout_ == RowsLayout::kStrips ? kTileRows : 1, block_words_, tables.packed_depth);
+      FillOffsets(0, rows_layout_ == RowsLayout::kStrips ? kTileRows : 1, block_words_, tables.packed_depth);
 
     // Rows are the outer part of a task's number, as they are for the kernels that made a and that will read c.
     const int64_t tasks_each = column_blocks_ * row_ranges_;
@@ -185,12 +187,18 @@ class TiledProduct {
            block.a_step == 1 && block.depth >= kDepthGroup && block.rows >= 2 * kTileRows;
   }
 
+  void FillOffsets(int64_t first, int64_t step, int64_t count, int64_t* to) const {
+    constexpr int64_t kShortRun = 4;  // The tables have room for a whole vector after their last entry.
+    if (count > kShortRun) return fill_offsets_(first, step, count, to);
+    for (int64_t i = 0; i < kShortRun; ++i) to[i] = first + i * step;
+  }
+
   void PrepareColumns(int64_t first, int64_t count, Tables& tables) const {
     if (std::exchange(tables.first_column, first) == first) return;
     const Axis column = Innermost(product_.columns);
     ForRuns(product_.columns, first, count, [&](int64_t j, Offsets offsets, int64_t length) {
-      fill_offsets_(offsets.b, column.b, length, tables.b_columns + j);
-      fill_offsets_(offsets.c, column.c, length, tables.c_columns + j);
+      FillOffsets(offsets.b, column.b, length, tables.b_columns + j);
+      FillOffsets(offsets.c, column.c, length, tables.c_columns + j);
     });
     const int64_t width = kernel_.panel_columns;
     tables.b_panel_step = count > width ? tables.b_columns[width] - tables.b_columns[0] : width;
@@ -211,8 +219,8 @@ class TiledProduct {
     const Axis step = Innermost(product_.depth);
     first += product_.first_depth;
     ForRuns(product_.depth, first, count, [&](int64_t k, Offsets offsets, int64_t length) {
-      fill_offsets_(offsets.a, step.a, length, tables.a_depth + k);
-      fill_offsets_(offsets.b, step.b, length, tables.b_depth + k);
+      FillOffsets(offsets.a, step.a, length, tables.a_depth + k);
+      FillOffsets(offsets.b, step.b, length, tables.b_depth + k);
     });
     tables.b_has_even_depth = AreEvenlySpaced(product_.depth, &Axis::b, first, count, tables.b_depth, step.b);
   }
@@ -321,10 +329,11 @@ class TiledProduct {
         block.rows = left <= kRowsTogether + 2 ? left : kRowsTogether;
         block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(kMaxRowsTogether, left) : 0;
         block.upcoming = left <= kPrefetchingRows ? &upcoming : &idle;
-        ForRuns(product_.rows, row, std::max(block.rows, block.rows_to_prefetch), [&](int64_t i, Offsets offsets, int64_t length) {
-          fill_offsets_(offsets.a, Innermost(product_.rows).a, length, a_rows + i);
-          fill_offsets_(offsets.c, Innermost(product_.rows).c, length, c_rows + i);
-        });
+        ForRuns(product_.rows, row, std::max(block.rows, block.rows_to_prefetch),
+                [&](int64_t i, Offsets offsets, int64_t length) {
+                  FillOffsets(offsets.a, Innermost(product_.rows).a, length, a_rows + i);
+                  FillOffsets(offsets.c, Innermost(product_.rows).c, length, c_rows + i);
+                });
         if (packs_rows) PackRows({a, a_rows, block.rows, tables.a_depth, depth}, a_rows, tables);
         (along_depth_ ? kernel_.multiply_along_depth : kernel_.multiply)(block);
         block.unpacked = nullptr;

@@ -97,6 +97,7 @@ PaddedApi MakeApi(BytecodePrinter printer) {
   DefineExecution(api);
   DefineLayouts(api);
   DefineAnalysis(api);
+  DefineProfiler(api);
   return padded;
 }
 

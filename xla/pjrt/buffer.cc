@@ -1,12 +1,9 @@
 #include "xla/pjrt/buffer.h"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 #include <utility>
 
 #include "xla/base/status.h"
-#include "xla/ir/limits.h"
 #include "xla/ir/shape_inference.h"
 #include "xla/pjrt/entry.h"
 #include "xla/pjrt/interrupts.h"
@@ -17,6 +14,8 @@ namespace xla::pjrt {
 namespace {
 
 constexpr PJRT_Buffer_Type PJRT_Buffer_Type_TUPLE = PJRT_Buffer_Type_INVALID;
+// Newer than our header.
+constexpr auto PJRT_Buffer_Type_F8E5M3FNU = static_cast<PJRT_Buffer_Type>(PJRT_Buffer_Type_F6E3M2FN + 1);
 
 constexpr PJRT_Buffer_Type kBufferTypes[] = {
 #define XLA_BUFFER_TYPE(type, ...) PJRT_Buffer_Type_##type,
@@ -42,7 +41,7 @@ absl::StatusOr<Ints> ByteStrides(const Shape& shape, const PJRT_Buffer_MemoryLay
   return InvalidArgument("the layout is tiled, or does not fit ", shape);
 }
 
-bool IsRowMajor(const Shape& shape, IntSpan byte_strides) {
+bool HasStrides(const Shape& shape, IntSpan byte_strides) {
   const Ints expected = ByteStrides(shape);
   for (int64_t i = 0; i < shape.rank(); ++i) {
     if (shape.dimensions(i) != 1 && byte_strides[i] != expected[i]) return shape.elements() == 0;
@@ -86,7 +85,7 @@ absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
 
   // Users rely on when a NumPy array is shared and when it is copied, so the rule is that of XLA's own client.
   const bool is_host = device.platform().has_host_memory();
-  const bool is_plain = IsRowMajor(*shape, strides) && !HasSpareBits(*shape);
+  const bool is_plain = HasStrides(*shape, strides) && !HasSpareBits(*shape);
   const bool shares = args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy && shape->bytes() > 0 &&
                       IsAligned(args.data, DeviceMemoryAllocator::kAlignment) && is_plain && is_host;
   const Future released = shares ? Future::Pending() : Future();
@@ -152,23 +151,15 @@ absl::Status Failed(PJRT_Client_CreateErrorBuffer_Args& args) {
 }
 
 void GetLayout(PJRT_Buffer_GetMemoryLayout_Args& args) {
-  // Every row-major order is an end of this one.
-  static constexpr auto kDescending = [] {
-    std::array<int64_t, kMaxRank> order{};
-    std::iota(order.rbegin(), order.rend(), 0);
-    return order;
-  }();
   args.layout = {.struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
                  .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE},
                  .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
-  Lend(IntSpan(kDescending).last(args.buffer->shape().dimensions().size()), args.layout.tiled.minor_to_major,
-       args.layout.tiled.minor_to_major_size);
+  Lend(args.buffer->minor_to_major(), args.layout.tiled.minor_to_major, args.layout.tiled.minor_to_major_size);
 }
 
-absl::Status Read(const BufferRef& contents, void* destination, IntSpan byte_strides) {
-  const Shape& shape = contents->shape();
+absl::Status Read(const BufferRef& contents, const Shape& shape, void* destination, IntSpan byte_strides) {
   if (!shape.IsArray()) return absl::OkStatus();
-  if (IsRowMajor(shape, byte_strides)) {
+  if (HasStrides(shape, byte_strides)) {
     return contents->device().platform().Copy(destination, contents->data(), shape.bytes());
   }
   ASSIGN_OR_RETURN(const BufferRef on_host, InHostMemory(contents));
@@ -188,8 +179,8 @@ absl::Status ToHost(PJRT_Buffer_ToHostBuffer_Args& args) {
   ASSIGN_OR_RETURN(Ints strides, ByteStrides(shape, args.host_layout));
   ASSIGN_OR_RETURN(BufferRef contents, args.src->Contents());
   const Future copied = Future::Pending();
-  args.src->ready().OnReady([=, destination = args.dst](const absl::Status& status) {
-    copied.Set(status.ok() ? Read(contents, destination, strides) : status);
+  args.src->ready().OnReady([=, shape = shape, destination = args.dst](const absl::Status& status) {
+    copied.Set(status.ok() ? Read(contents, shape, destination, strides) : status);
   });
   args.event = new PJRT_Event{copied};
   return absl::OkStatus();
@@ -200,11 +191,11 @@ absl::Status Copy(const PJRT_Buffer& source, PJRT_Memory& memory, PJRT_Buffer*& 
   Device& device = DeviceOf(memory).device;
   if (contents->ready().HasSucceeded()) {
     ASSIGN_OR_RETURN(contents, CopyToDevice(device, contents->shared_shape(), contents->data()));
-    copy = new PJRT_Buffer(contents, memory);
+    copy = new PJRT_Buffer(contents, memory, {}, source.shared_shape());
   } else {
     const Stream stream = ThisThreadsStream(device);
     contents = CopyToDeviceAsync(stream, std::move(contents));
-    copy = new PJRT_Buffer(contents, memory, Future::Of(stream, contents->ready()));
+    copy = new PJRT_Buffer(contents, memory, Future::Of(stream, contents->ready()), source.shared_shape());
   }
   return absl::OkStatus();
 }
@@ -217,13 +208,14 @@ absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, co
                                                        const PJRT_Buffer_MemoryLayout* layout) {
   const auto* found = std::ranges::find(kBufferTypes, type);
   if (found == std::end(kBufferTypes) || type == PJRT_Buffer_Type_INVALID) {
-    return Unimplemented("ferrule has no element type for PJRT_Buffer_Type ", type, ", such as int1 or a 6-bit float");
+    return Unimplemented("ferrule has no element type for PJRT_Buffer_Type ", type, ", such as int1");
   }
   const auto element_type = static_cast<PrimitiveType>(found - kBufferTypes);
   auto shape = std::make_shared<const Shape>(element_type, IntSpan(sizes, element_type == TOKEN ? 0 : rank));
   RETURN_IF_ERROR(ValidateShape(*shape));
   ASSIGN_OR_RETURN(const Ints strides, ByteStrides(*shape, layout));
-  if (!IsRowMajor(*shape, strides)) return InvalidArgument("ferrule keeps every array row-major");
+  if (!HasStrides(*shape, strides))
+    return InvalidArgument("only a result of a program can have a layout other than row-major");
   return shape;
 }
 
@@ -279,8 +271,18 @@ void DefineBuffers(PJRT_Api& api) {
 
 }  // namespace xla::pjrt
 
-PJRT_Buffer::PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready)
-    : shape_(contents->shared_shape()), memory_(memory), ready_(std::move(ready)), contents_(std::move(contents)) {}
+PJRT_Buffer::PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready,
+                         std::shared_ptr<const xla::Shape> shape)
+    : shape_(shape ? std::move(shape) : contents->shared_shape()),
+      memory_(memory),
+      ready_(std::move(ready)),
+      contents_(std::move(contents)) {}
+
+const xla::Ints& PJRT_Buffer::minor_to_major() {
+  const std::lock_guard lock(mutex_);
+  if (minor_to_major_.empty()) minor_to_major_ = shape_->minor_to_major();
+  return minor_to_major_;
+}
 
 absl::StatusOr<xla::BufferRef> PJRT_Buffer::Contents() const {
   const std::lock_guard lock(mutex_);
@@ -295,7 +297,7 @@ absl::StatusOr<xla::BufferRef> PJRT_Buffer::AwaitContents() const {
 }
 
 absl::StatusOr<void*> PJRT_Buffer::LendLaterCopy(const xla::BufferRef& contents) {
-  ASSIGN_OR_RETURN(xla::BufferRef copy, xla::pjrt::NewHostBuffer(shape_, contents->device()));
+  ASSIGN_OR_RETURN(xla::BufferRef copy, xla::pjrt::NewHostBuffer(contents->shared_shape(), contents->device()));
   const std::lock_guard lock(mutex_);
   if (host_copy_) return host_copy_->data();
   const auto fill = [contents, copy] {

@@ -20,10 +20,14 @@ absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, co
 
 struct PJRT_Buffer {
  public:
-  PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready = {});
+  // `shape` is the front end's, if that is not the contents' own (see layouts.h).
+  PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready = {},
+              std::shared_ptr<const xla::Shape> shape = nullptr);
 
   const xla::Shape& shape() const { return *shape_; }
+  const std::shared_ptr<const xla::Shape>& shared_shape() const { return shape_; }
   PJRT_Memory& memory() const { return memory_; }
+  const xla::Ints& minor_to_major();  // It lasts as long as the handle.
   const xla::pjrt::Future& ready() const { return ready_; }
 
   // Fails once the buffer has been deleted or donated.
@@ -53,5 +57,6 @@ struct PJRT_Buffer {
   xla::BufferRef contents_;
   xla::BufferRef lent_contents_;
   xla::BufferRef host_copy_;
+  xla::Ints minor_to_major_;
   int64_t external_references_ = 0;
 };

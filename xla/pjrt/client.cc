@@ -47,6 +47,7 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   if (process < 0 || process >= processes || (processes > 1 && !Processes::Joined()))
     return InvalidArgument("process ", process, " has not joined a job of ", processes);
   args.client = new PJRT_Client(std::move(topology), static_cast<int>(process));
+  args.client->is_asynchronous = integer("synchronous") == 0;
   return absl::OkStatus();
 }
 

@@ -47,6 +47,7 @@ struct PJRT_Client {
   const std::unique_ptr<PJRT_TopologyDescription> topology;
   xla::Platform& platform;
   const int process;
+  bool is_asynchronous = true;
   std::vector<PJRT_Device*> devices;
   std::vector<PJRT_Device*> local_devices;
   std::vector<PJRT_Memory*> local_memories;

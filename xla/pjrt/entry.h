@@ -22,6 +22,7 @@ void DefineTransfers(PJRT_Api& api);
 void DefineExecutables(PJRT_Api& api, BytecodePrinter printer);
 void DefineExecution(PJRT_Api& api);
 void DefineLayouts(PJRT_Api& api);
+void DefineProfiler(PJRT_Api& api);
 
 // Null for success. The caller of the C API destroys it.
 PJRT_Error* NewError(absl::Status status);

@@ -24,6 +24,7 @@ constexpr std::string_view kMlirFormat = "mlir";
 constexpr std::string_view kBytecodeMagic = "ML\xefR";
 
 const BytecodePrinter* print_bytecode = nullptr;
+const OptionChecker* check_options = nullptr;
 
 absl::Status AssignDevices(const PJRT_Client& client, const CompileRequest& request, PJRT_LoadedExecutable& loaded) {
   const ExecutableInfo& info = loaded.executable.program().info();
@@ -52,9 +53,39 @@ absl::Status Load(const PJRT_Client& client, PJRT_Executable executable, std::st
   }
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(options));
   auto loaded = std::make_unique<PJRT_LoadedExecutable>(std::move(executable));
+  loaded->is_asynchronous = client.is_asynchronous;
   RETURN_IF_ERROR(AssignDevices(client, request, *loaded));
   result = loaded.release();
   return absl::OkStatus();
+}
+
+std::shared_ptr<const Shape> ShapeInLayout(const Shape& stored, std::string_view minor_to_major) {
+  if (!stored.IsArray()) return std::make_shared<const Shape>(stored);
+  const Ints order(minor_to_major.begin(), minor_to_major.end()), major_first(order.rbegin(), order.rend());
+  return std::make_shared<const Shape>(
+      stored.WithDimensions(Pick(stored.dimensions(), InversePermutation(major_first))).WithLayout(order));
+}
+
+// Notes the layouts and memory kinds that the program asks for, and gives its leaves.
+absl::StatusOr<std::vector<Shape>> NotePlacement(const HloModule& module, Compilation& compilation) {
+  auto [parameters, result] = module.entry_computation()->program_shape();
+  parameters.push_back(std::move(result));
+  std::vector<Shape> leaves = Shape(std::move(parameters)).Leaves();
+  if (!std::ranges::all_of(leaves, &Shape::has_default_layout)) {
+    for (const Shape& leaf : leaves) {
+      const Ints order = leaf.minor_to_major();
+      compilation.layouts.emplace_back(order.begin(), order.end());
+    }
+  }
+  for (size_t i = 0; i < module.memory_kinds().size() && module.memory_kinds().size() == leaves.size(); ++i) {
+    const std::string& name = module.memory_kinds()[i];
+    const auto* kind = name.empty() ? kMemoryKinds : std::ranges::find(kMemoryKinds, name);
+    if (kind == std::end(kMemoryKinds)) return InvalidArgument("there is no memory of the kind \"", name, "\"");
+    if (kind == kMemoryKinds) continue;
+    compilation.kinds.resize(leaves.size());
+    compilation.kinds[i] = static_cast<char>(kind - kMemoryKinds);
+  }
+  return leaves;
 }
 
 // Adds what the C API lends out.
@@ -63,16 +94,22 @@ PJRT_Executable Describe(Compilation compilation) {
   const std::hash<std::string> hash;
   compilation.fingerprint = absl::StrCat(absl::Hex(hash(compilation.source), absl::kZeroPad16),
                                          absl::Hex(hash(compilation.options), absl::kZeroPad16));
-  for (const LoadedProgram::Leaf& leaf : program.parameter_leaves()) compilation.parameter_layouts.Add(*leaf.shape);
-  for (const LoadedProgram::Leaf& leaf : program.result_leaves()) {
-    compilation.output_layouts.Add(*leaf.shape);
-    compilation.output_types.push_back(ToBufferType(leaf.shape->element_type()));
-    compilation.output_ranks.push_back(leaf.shape->rank());
-    std::ranges::copy(leaf.shape->dimensions(), std::back_inserter(compilation.output_sizes));
+  for (const auto* leaves : {&program.parameter_leaves(), &program.result_leaves()}) {
+    for (const LoadedProgram::Leaf& leaf : *leaves) {
+      const size_t number = compilation.shapes.size();
+      const Shape& shape = *compilation.shapes.emplace_back(
+          compilation.layouts.empty() ? leaf.shape : ShapeInLayout(*leaf.shape, compilation.layouts[number]));
+      const std::string_view kind = kMemoryKinds[compilation.kinds.empty() ? 0 : compilation.kinds[number]];
+      compilation.memory_kinds.push_back(kind.data());
+      compilation.memory_kind_sizes.push_back(kind.size());
+      const bool is_output = leaves == &program.result_leaves();
+      (is_output ? compilation.output_layouts : compilation.parameter_layouts).Add(shape);
+      if (!is_output) continue;
+      compilation.output_types.push_back(ToBufferType(shape.element_type()));
+      compilation.output_ranks.push_back(shape.rank());
+      std::ranges::copy(shape.dimensions(), std::back_inserter(compilation.output_sizes));
+    }
   }
-  const size_t leaves = std::max(program.parameter_leaves().size(), program.result_leaves().size());
-  compilation.memory_kinds.assign(leaves, kMemoryKinds[0].data());
-  compilation.memory_kind_sizes.assign(leaves, kMemoryKinds[0].size());
   // An empty OpSharding says that each partition has the whole array.
   if (program.info().grid.partitions > 1)
     compilation.shardings.resize(program.parameter_leaves().size() + program.result_leaves().size());
@@ -102,8 +139,11 @@ absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& 
   const ScopedReading reading;
   Compilation compilation{.source = {program.code, program.code_size}, .options = std::string(options)};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
+  if (check_options && !request.flags.empty()) RETURN_IF_ERROR((*check_options)(compilation.options).status());
   ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source));
+  ASSIGN_OR_RETURN(const std::vector<Shape> leaves, NotePlacement(*module, compilation));
   ASSIGN_OR_RETURN(const std::vector<Sharding> shardings, Partition(*module));
+  StoreInLayouts(*module, leaves);
   std::ranges::transform(shardings, std::back_inserter(compilation.shardings), SerializeSharding);
   ASSIGN_OR_RETURN(compilation.program,
                    LoadedProgram::Compile(platform, std::move(module), BuildOptions(request, platform)));
@@ -127,12 +167,21 @@ absl::Status CompileForTopology(PJRT_Compile_Args& args) {
 }
 
 // The saved program, which has its own checksum, travels in a message with what only the front end wants back.
-enum EnvelopeField : uint8_t { kChecksum = 1, kOptions = 2, kSource = 3, kSavedProgram = 4, kShardings = 5 };
+enum EnvelopeField : uint8_t {
+  kChecksum = 1,
+  kOptions = 2,
+  kSource = 3,
+  kSavedProgram = 4,
+  kShardings = 5,
+  kLayouts = 6,
+  kKinds = 7
+};
 
 uint32_t Checksum(const Compilation& compilation) {
   absl::crc32c_t checksum = absl::ExtendCrc32c(absl::ComputeCrc32c(compilation.options), compilation.source);
   for (const std::string& sharding : compilation.shardings) checksum = absl::ExtendCrc32c(checksum, sharding);
-  return static_cast<uint32_t>(checksum);
+  for (const std::string& layout : compilation.layouts) checksum = absl::ExtendCrc32c(checksum, layout);
+  return static_cast<uint32_t>(absl::ExtendCrc32c(checksum, compilation.kinds));
 }
 
 absl::Status Serialize(PJRT_Executable_Serialize_Args& args) {
@@ -143,6 +192,8 @@ absl::Status Serialize(PJRT_Executable_Serialize_Args& args) {
   WriteBytes(envelope, kOptions, compilation.options);
   WriteBytes(envelope, kSource, compilation.source);
   for (const std::string& sharding : compilation.shardings) WriteBytes(envelope, kShardings, sharding);
+  for (const std::string& layout : compilation.layouts) WriteBytes(envelope, kLayouts, layout);
+  if (!compilation.kinds.empty()) WriteBytes(envelope, kKinds, compilation.kinds);
   WriteBytes(envelope, kSavedProgram, saved);
   Give(std::move(envelope), args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
        args.serialized_executable_deleter);
@@ -157,6 +208,8 @@ absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
                           .options = std::string(envelope->Bytes(kOptions))};
   for (const std::string_view sharding : envelope->RepeatedBytes(kShardings))
     compilation.shardings.emplace_back(sharding);
+  for (const std::string_view layout : envelope->RepeatedBytes(kLayouts)) compilation.layouts.emplace_back(layout);
+  compilation.kinds = envelope->Bytes(kKinds);
   if (Checksum(compilation) != envelope->Integer(kChecksum)) return damaged;
   if (args.overridden_serialized_compile_options_size > 0) {
     compilation.options = {args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size};
@@ -165,6 +218,8 @@ absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
   Platform& platform = args.client->platform;
   ASSIGN_OR_RETURN(compilation.program,
                    LoadedProgram::Load(envelope->Bytes(kSavedProgram), &platform, BuildOptions(request, platform)));
+  const size_t leaves = compilation.program->parameter_leaves().size() + compilation.program->result_leaves().size();
+  if (!compilation.layouts.empty() && compilation.layouts.size() != leaves) return damaged;
   const PJRT_Executable executable = Describe(std::move(compilation));
   return Load(*args.client, executable, executable.compilation->options, args.loaded_executable);
 }
@@ -186,9 +241,9 @@ void GetMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
 }
 
 template <typename Args>
-void LendMemoryKinds(Args& args) {
-  args.memory_kinds = args.executable->compilation->memory_kinds.data();
-  args.memory_kind_sizes = args.executable->compilation->memory_kind_sizes.data();
+void LendMemoryKinds(Args& args, size_t first) {
+  args.memory_kinds = args.executable->compilation->memory_kinds.data() + first;
+  args.memory_kind_sizes = args.executable->compilation->memory_kind_sizes.data() + first;
 }
 
 // Gives how many there are.
@@ -223,11 +278,11 @@ void DefineDescription(PJRT_Api& api) {
     Lend(args.executable->compilation->output_ranks, args.dim_sizes, args.num_outputs);
   });
   Define(api.PJRT_Executable_OutputMemoryKinds, [](auto& args) {
-    LendMemoryKinds(args);
+    LendMemoryKinds(args, args.executable->program().parameter_leaves().size());
     args.num_outputs = args.executable->program().result_leaves().size();
   });
   Define(api.PJRT_Executable_ParameterMemoryKinds, [](auto& args) {
-    LendMemoryKinds(args);
+    LendMemoryKinds(args, 0);
     args.num_parameters = args.executable->program().parameter_leaves().size();
   });
   Define(api.PJRT_Executable_Fingerprint, [](auto& args) {
@@ -277,6 +332,8 @@ void DefineLoaded(PJRT_Api& api) {
 }
 
 }  // namespace
+
+void SetOptionChecker(OptionChecker checker) { check_options = new OptionChecker(std::move(checker)); }
 
 void DefineExecutables(PJRT_Api& api, BytecodePrinter printer) {
   print_bytecode = new BytecodePrinter(std::move(printer));

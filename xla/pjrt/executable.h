@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,26 +9,9 @@
 #include "xla/client/loaded_program.h"
 #include "xla/collectives/communicator.h"
 #include "xla/pjrt/client.h"
-
-// Row-major.
-struct PJRT_Layouts_MemoryLayout {
-  size_t rank;
-};
+#include "xla/pjrt/layouts.h"
 
 namespace xla::pjrt {
-
-class Layouts {
- public:
-  void Add(const Shape& shape) { pointers_.push_back(&layouts_.emplace_back(shape.dimensions().size())); }
-  void Lend(PJRT_Layouts_MemoryLayout**& layouts, size_t& count) const {
-    layouts = const_cast<PJRT_Layouts_MemoryLayout**>(pointers_.data());
-    count = pointers_.size();
-  }
-
- private:
-  std::list<PJRT_Layouts_MemoryLayout> layouts_;
-  std::vector<PJRT_Layouts_MemoryLayout*> pointers_;
-};
 
 // Never changes once it is made. The front end sees one argument or output for each leaf.
 struct Compilation {
@@ -37,15 +19,20 @@ struct Compilation {
   std::string source;                  // MLIR, as it came.
   std::string options;                 // A CompileOptionsProto.
   std::vector<std::string> shardings;  // An OpSharding for each argument and then each output, if it has partitions.
+  // For each of those too, unless all have the default: a byte for each dimension, from minor to major; and a byte
+  // with its position in kMemoryKinds.
+  std::vector<std::string> layouts;
+  std::string kinds;
 
   // What the C API lends out.
   std::string fingerprint;
+  std::vector<std::shared_ptr<const Shape>> shapes;  // Of the arguments and then the outputs, with their layouts.
   std::vector<PJRT_Buffer_Type> output_types;
   std::vector<int64_t> output_sizes;
   std::vector<size_t> output_ranks;
   Layouts parameter_layouts;
   Layouts output_layouts;
-  std::vector<const char*> memory_kinds;  // Enough for the arguments, and for the outputs.
+  std::vector<const char*> memory_kinds;  // Likewise.
   std::vector<size_t> memory_kind_sizes;
   std::vector<const char*> sharding_data;
   std::vector<size_t> sharding_sizes;
@@ -68,5 +55,6 @@ struct PJRT_LoadedExecutable {
   std::vector<xla::DevicePlace> places = {};  // Of all its devices, by number.
   std::vector<PJRT_Device*> local_devices = {};
   std::vector<PJRT_LogicalDeviceIds> local_logical_ids = {};
+  bool is_asynchronous = true;
   std::atomic<bool> deleted{false};
 };

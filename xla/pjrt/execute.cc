@@ -33,14 +33,18 @@ using Contents = absl::InlinedVector<BufferRef, 8>;
 using Handles = absl::Span<PJRT_Buffer* const>;
 
 // JAX sends an empty array for a token, and nothing reads it.
-absl::StatusOr<Contents> ReadArguments(const LoadedProgram& program, Handles handles) {
+absl::StatusOr<Contents> ReadArguments(const Compilation& compilation, Handles handles) {
+  const LoadedProgram& program = *compilation.program;
   Contents arguments(handles.size());
   for (size_t i = 0; i < handles.size(); ++i) {
-    const Shape& expected = *program.parameter_leaves()[i].shape;
+    const Shape& expected = *compilation.shapes[i];
     absl::StatusOr<BufferRef> contents = handles[i]->Contents();
     if (!contents.ok()) return WithPrefix(contents.status(), "argument ", i, " of ", program.info().name, ": ");
-    if (handles[i]->shape().Compatible(expected)) {
+    if (handles[i]->shape() == expected) {
       arguments[i] = *std::move(contents);
+    } else if (handles[i]->shape().Compatible(expected)) {
+      return InvalidArgument("argument ", i, " of ", program.info().name, " must have the layout of ", expected,
+                             ", but is ", handles[i]->shape());
     } else if (!expected.IsToken()) {
       return program.WrongArgument(program.parameter_leaves()[i].parameter, handles[i]->shape().ToString());
     }
@@ -80,7 +84,8 @@ absl::StatusOr<Event> StartTogether(const PJRT_LoadedExecutable& loaded, const S
                                     const WaitOptions& wait) {
   absl::InlinedVector<ReplicatedRun::Part, 8> parts;
   for (Call& call : calls)
-    parts.push_back({&call.device.device, absl::MakeSpan(call.arguments), absl::MakeSpan(call.results)});
+    parts.push_back(
+        {&call.device.device, absl::MakeSpan(call.arguments), absl::MakeSpan(call.results), call.device.local_id});
   ReplicatedRun run(loaded.executable.program(), parts, loaded.places);
   if (loaded.executable.program().needs_callers_thread()) {
     run.set_wrapper([data = ffi::ScopedUserData::Current()](absl::FunctionRef<absl::Status()> run_device) {
@@ -130,7 +135,8 @@ Event FailResults(absl::Span<Call> calls, const absl::Status& status) {
 
 absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const PJRT_LoadedExecutable& loaded = *args.executable;
-  const LoadedProgram& program = loaded.executable.program();
+  const Compilation& compilation = *loaded.executable.compilation;
+  const LoadedProgram& program = *compilation.program;
   if (loaded.deleted) return InvalidArgument(program.info().name, " has been deleted");
   const bool is_alone = loaded.places.size() == 1;
   const auto devices = is_alone && args.execute_device ? absl::MakeConstSpan(&args.execute_device, 1)
@@ -142,7 +148,7 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   if (devices.empty()) return absl::OkStatus();
   absl::InlinedVector<Call, 2> calls;
   for (size_t d = 0; d < devices.size(); ++d) {
-    ASSIGN_OR_RETURN(Contents arguments, ReadArguments(program, {args.argument_lists[d], args.num_args}));
+    ASSIGN_OR_RETURN(Contents arguments, ReadArguments(compilation, {args.argument_lists[d], args.num_args}));
     calls.push_back({*devices[d], std::move(arguments), Contents(program.result_leaves().size())});
   }
   for (size_t d = 0; d < devices.size(); ++d)
@@ -157,12 +163,14 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
   Pacer& pacer = Pacer::OfThisThread();
   Future done;
   const auto start = [&](const WaitOptions& wait) -> absl::Status {
-    absl::StatusOr<Event> event = is_alone ? program.Enqueue(stream, absl::MakeSpan(calls[0].arguments),
-                                                             absl::MakeSpan(calls[0].results), {}, wait)
-                                           : StartTogether(loaded, stream, absl::MakeSpan(calls), wait);
+    absl::StatusOr<Event> event =
+        is_alone ? program.Enqueue(stream, absl::MakeSpan(calls[0].arguments), absl::MakeSpan(calls[0].results),
+                                   ExecutableRunOptions().set_device_ordinal(devices[0]->local_id), wait)
+                 : StartTogether(loaded, stream, absl::MakeSpan(calls), wait);
     if (absl::IsCancelled(event.status()) && wait.interrupter && wait.interrupter->interrupted())
       event = FailResults(absl::MakeSpan(calls), event.status());
     RETURN_IF_ERROR(event.status());
+    if (!loaded.is_asynchronous && !program.has_feeds()) event->WaitUntilDone(wait).IgnoreError();
     done = Future::Of(stream, *event);
     // The caller of a program with feeds must be free to serve them.
     if (!done.IsReady() && !program.has_feeds()) pacer.Add(*std::move(event), wait);
@@ -172,8 +180,11 @@ absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& args) {
                                                                : RunInterruptibly(ResponseToCtrlC(program), start));
 
   for (size_t d = 0; d < calls.size(); ++d) {
-    for (size_t i = 0; i < calls[d].results.size(); ++i)
-      args.output_lists[d][i] = new PJRT_Buffer(std::move(calls[d].results[i]), *devices[d]->memories[0], done);
+    for (size_t i = 0; i < calls[d].results.size(); ++i) {
+      const size_t leaf = args.num_args + i;
+      PJRT_Memory& memory = *devices[d]->memories[compilation.kinds.empty() ? 0 : compilation.kinds[leaf]];
+      args.output_lists[d][i] = new PJRT_Buffer(std::move(calls[d].results[i]), memory, done, compilation.shapes[leaf]);
+    }
     if (args.device_complete_events) args.device_complete_events[d] = new PJRT_Event{done};
   }
   return absl::OkStatus();

@@ -25,14 +25,15 @@ enum AnyField : uint8_t { kTypeUrl = 1, kValue = 2 };
 enum SpecificsField : uint8_t { kPlatform = 1, kDeviceCounts = 2 };
 constexpr std::string_view kSpecificsType = "type.googleapis.com/ferrule.Topology";
 
-absl::StatusOr<std::unique_ptr<PJRT_TopologyDescription>> MakeChecked(Platform& platform, Ints device_counts) {
+absl::StatusOr<std::unique_ptr<PJRT_TopologyDescription>> MakeChecked(Platform& platform, Ints device_counts,
+                                                                      std::string_view device_name = "") {
   if (device_counts.empty()) return InvalidArgument("a topology needs devices");
   const int64_t limit = device_counts.size() == 1 ? kMaxDevices : Processes::kMaxLocalDevices;
   for (const int64_t count : device_counts) {
     if (count < 1 || count > limit)
       return InvalidArgument("the number of devices must be from 1 to ", limit, ", not ", count);
   }
-  return std::make_unique<PJRT_TopologyDescription>(platform, std::move(device_counts));
+  return std::make_unique<PJRT_TopologyDescription>(platform, std::move(device_counts), device_name);
 }
 
 std::string Specifics(const PJRT_TopologyDescription& topology) {
@@ -99,14 +100,16 @@ const PJRT_NamedValue* FindOption(absl::Span<const PJRT_NamedValue> options, std
 }
 
 absl::StatusOr<std::unique_ptr<PJRT_TopologyDescription>> MakeTopology(absl::Span<const PJRT_NamedValue> options) {
-  const PJRT_NamedValue* name = FindOption(options, "platform", PJRT_NamedValue_kString);
-  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName(
-                                            name ? std::string_view(name->string_value, name->value_size) : "cpu"));
+  const auto text = [&](std::string_view name, std::string_view otherwise) {
+    const PJRT_NamedValue* option = FindOption(options, name, PJRT_NamedValue_kString);
+    return option ? std::string_view(option->string_value, option->value_size) : otherwise;
+  };
+  ASSIGN_OR_RETURN(Platform * platform, se::MultiPlatformManager::PlatformWithName(text("platform", "cpu")));
   if (const PJRT_NamedValue* counts = FindOption(options, "device_counts", PJRT_NamedValue_kInt64List)) {
-    return MakeChecked(*platform, ToInts({counts->int64_array_value, counts->value_size}));
+    return MakeChecked(*platform, ToInts({counts->int64_array_value, counts->value_size}), text("device_name", ""));
   }
   const PJRT_NamedValue* count = FindOption(options, "device_count", PJRT_NamedValue_kInt64);
-  return MakeChecked(*platform, {count ? count->int64_value : platform->VisibleDeviceCount()});
+  return MakeChecked(*platform, {count ? count->int64_value : platform->VisibleDeviceCount()}, text("device_name", ""));
 }
 
 void DefineTopologies(PJRT_Api& api) {
@@ -138,7 +141,8 @@ void DefineTopologies(PJRT_Api& api) {
 
 }  // namespace xla::pjrt
 
-PJRT_TopologyDescription::PJRT_TopologyDescription(xla::Platform& platform, xla::Ints counts)
+PJRT_TopologyDescription::PJRT_TopologyDescription(xla::Platform& platform, xla::Ints counts,
+                                                   std::string_view device_name)
     : platform(platform), device_counts(std::move(counts)) {
   const std::string kind =
       absl::StrCat(xla::pjrt::kPluginName, platform.has_host_memory() ? "" : "_" + platform.Name());
@@ -146,8 +150,9 @@ PJRT_TopologyDescription::PJRT_TopologyDescription(xla::Platform& platform, xla:
   for (int process = 0; process < std::ssize(device_counts); ++process) {
     for (int64_t i = 0; i < device_counts[process]; ++i) {
       const auto id = static_cast<int>(devices.size());
-      devices.push_back(&owned_devices_.emplace_back(PJRT_DeviceDescription{
-          id, absl::StrCat(kind, ":", id), absl::StrCat("FerruleDevice(", label, "id=", id, ")"), kind, process}));
+      devices.push_back(&owned_devices_.emplace_back(
+          PJRT_DeviceDescription{id, absl::StrCat(device_name.empty() ? kind : device_name, ":", id),
+                                 absl::StrCat("FerruleDevice(", label, "id=", id, ")"), kind, process}));
     }
   }
 }

@@ -22,7 +22,7 @@ struct PJRT_DeviceDescription {
 
 struct PJRT_TopologyDescription {
   // There is a count for each process of the job.
-  PJRT_TopologyDescription(xla::Platform& platform, xla::Ints device_counts);
+  PJRT_TopologyDescription(xla::Platform& platform, xla::Ints device_counts, std::string_view device_name);
 
   xla::Platform& platform;
   const xla::Ints device_counts;

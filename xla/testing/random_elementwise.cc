@@ -43,13 +43,13 @@ void AddIntegerOperation(Scope& s, const Value& x) {
   s.Keep({s.Emit(opcode, operands), {}});
 }
 
-// IEEE 754 fixes each of these results. f4e2m1fn would turn the sign of a new NaN, which it does not fix, into a
-// number.
+// IEEE 754 fixes each of these results. A type without NaN would turn the sign of a new NaN, which it does not fix,
+// into a number.
 void AddFloatOperation(Scope& s, const Value& x) {
   HloOpcode opcode =
       s.dice.OneOf({kAbs, kAdd, kCeil, kDivide, kFloor, kIsFinite, kMaximum, kMinimum, kMultiply, kNegate,
                     kReducePrecision, kRemainder, kRoundNearestAfz, kRoundNearestEven, kSign, kSqrt, kSubtract});
-  if (x.type() == F4E2M1FN && (opcode == kDivide || opcode == kRemainder || opcode == kSqrt)) opcode = kAdd;
+  if (BitWidth(x.type()) < 8 && (opcode == kDivide || opcode == kRemainder || opcode == kSqrt)) opcode = kAdd;
   Instructions operands = {x.hlo};
   if (OperandCount(opcode) == 2) operands.push_back(SecondOperand(s, x, Need::kExact).hlo);
   if (s.dice.Percent(20)) std::swap(operands.front(), operands.back());
@@ -206,6 +206,7 @@ void AddConversion(Scope& s) {
   if (s.dice.Percent(70) || !has_plain_bits(type) || !has_plain_bits(x.type()))
     return s.Keep(s.As(x, type, Need::kAnything));
   const int from = BitWidth(x.type());
+  if ((from == 6) != (BitWidth(type) == 6)) return;
   if (BitWidth(type) > from && (x.rank() == 0 || x.dims().back() * from != BitWidth(type))) {
     x = s.Operand(x.type(), {s.dice.Size(), BitWidth(type) / from}, Need::kExact);
   }

@@ -240,7 +240,7 @@ Value Scope::Converted(Value x, PrimitiveType type) {
   if (IsComplex(x.type()) && !IsRoomy(type)) x.hlo = Emit(kReal, {x.hlo});
   const bool overflows = type == F16 && x.facts.bound > 60000;
   if (!IsIntegral(type) && !IsRoomy(type)) x = WithSameZeros(x);
-  if (type == F4E2M1FN) x = WithKnownBits(x);  // It has no NaN, and keeps only the sign of one.
+  if (IsFloat(type) && BitWidth(type) < 8) x = WithKnownBits(x);  // It has no NaN, and keeps only the sign of one.
   Facts facts = x.facts;
   if (!IsRoomy(type)) {
     facts = {};

@@ -90,8 +90,13 @@ uint64_t ReadFloatBits(Scanner& in, PrimitiveType type) {
     bits = std::bit_cast<uint64_t>(value);
   } else {
     bits = EncodeNarrowFloat(type, value);
-    // f4e2m1fn saturates at 6, so its bits do not show that 7 rounds up and out of its range.
-    const bool fits = type == F4E2M1FN ? std::abs(value) < 7 : std::isfinite(DecodeNarrowFloat(type, bits));
+    // The bits of a type that saturates do not show that a value rounds up and out of its range.
+    const double rounded = std::abs(DecodeNarrowFloat(type, bits));
+    const bool saturates =
+        FormatOf(type).specials == FloatFormat::kNone && std::abs(value) > rounded && rounded > 1 &&
+        std::abs(value) - rounded >= std::ldexp(0.5, std::ilogb(rounded) - FormatOf(type).mantissa_bits) &&
+        bits == EncodeNarrowFloat(type, 2 * value);
+    const bool fits = std::isfinite(rounded) && !saturates;
     overflowed = overflowed || (std::isfinite(value) && !fits);
   }
   if (overflowed) FailOutOfRange(in, start, type);

@@ -240,7 +240,7 @@ Term NextAfter(Term from, Term toward) {
   const FloatFormat::Specials specials = FormatOf(type).specials;
   const Term a = Bitcast(from, UnsignedType(BitWidth(type)));
   const Term b = Bitcast(toward, a.type());
-  const uint64_t sign_bit = specials == FloatFormat::kUnsignedExponent ? 0 : uint64_t{1} << (BitWidth(type) - 1);
+  const uint64_t sign_bit = HasSignBit(type) ? uint64_t{1} << (BitWidth(type) - 1) : 0;
   const Term sign_mask = Like(a, sign_bit);
   const Term magnitude_mask = Like(a, ~sign_bit);
   const Term a_magnitude = a & magnitude_mask;

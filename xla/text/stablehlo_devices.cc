@@ -84,6 +84,16 @@ HloInstruction* BroadcastLeaves(const Maker& maker, HloInstruction* value, const
   return maker.Make(kTuple, elements);
 }
 
+// It changes no value, so it may leave a dimension whole that has fewer elements than pieces.
+HloInstruction* Resharded(const Maker& maker, HloInstruction* x, const Sharding& wanted) {
+  Sharding sharding = {wanted.dims};
+  for (size_t i = 0; i < sharding.dims.size(); ++i) {
+    if (x->dims()[i] < sharding.dims[i].pieces) sharding.dims[i] = {};
+  }
+  if (std::ranges::all_of(sharding.dims, &Split::is_whole)) return x;
+  return maker.MakeAs(x->shape(), kReshard, {x}, WithShardings({sharding, sharding}));
+}
+
 }  // namespace
 
 HloInstruction* RegionMaker::MakeCollective(const mlir::Operation& op, const OperationSite& site, HloOpcode opcode) {
@@ -128,18 +138,26 @@ HloInstruction* RegionMaker::MakePerShard(const mlir::Operation& op, const Opera
   return site.maker.MakeAs(site.result, kPerShard, site.operands, WithShardings(shardings), {body});
 }
 
-// It changes no value, so one that cuts nothing, or cannot cut evenly, is dropped.
 HloInstruction* RegionMaker::MakeReshard(const OperationSite& site) const {
   HloInstruction* x = site.maker.Pack(site.operands);
   if (!meshes_.has_shards() || !x->shape().IsArray() || !site.attributes.Seek("sharding")) return x;
   std::vector<Sharding> wanted;
   meshes_.ReadSharding(site.attributes.At("sharding"), x->shape(), wanted);
-  Sharding sharding = {std::move(wanted[0].dims)};
-  for (size_t i = 0; i < sharding.dims.size(); ++i) {
-    if (x->dims()[i] % sharding.dims[i].pieces != 0) sharding.dims[i] = {};
+  return Resharded(site.maker, x, wanted[0]);
+}
+
+// Propagation notes on each operation how its results are cut. A constant or an iota is free to cut in any way.
+void RegionMaker::ApplyShardings(const mlir::Operation& op, const OperationSite& site) {
+  if (!meshes_.has_shards() || op.result_types.empty() || !site.attributes.Seek("sdy.sharding") ||
+      std::ranges::any_of(op.result_types, [](const Shape* type) { return !type->IsArray(); })) {
+    return;
   }
-  if (std::ranges::all_of(sharding.dims, &Split::is_whole)) return x;
-  return site.maker.MakeAs(x->shape(), kReshard, {x}, WithShardings({sharding, sharding}));
+  std::vector<Sharding> shardings;
+  meshes_.ReadShardings(site.attributes.At("sdy.sharding"), site.result.Leaves(), shardings, nullptr);
+  for (size_t i = 0; in_.ok() && i < shardings.size(); ++i) {
+    HloInstruction*& value = values_[op.first_result + i];
+    if (!value->Is(kConstant) && !value->Is(kIota)) value = Resharded(site.maker, value, shardings[i]);
+  }
 }
 
 // A call that is placed on one partition, as JAX's callbacks are, runs there alone and sends the others its results.
@@ -147,7 +165,8 @@ HloInstruction* RegionMaker::MakePlacedCustomCall(const OperationSite& site,
                                                   absl::Span<HloComputation* const> callees) {
   const std::optional<int64_t> partition =
       meshes_.has_shards() && site.attributes.Seek("sdy.sharding") ? meshes_.ReadOnlyPartition(in_) : std::nullopt;
-  if (!partition) return MakeCustomCall(site, callees);
+  if (!partition || mlir::ReadSymbol(site.attributes.At("call_target_name")) == kPartitionedCallback)
+    return MakeCustomCall(site, callees);
   const Maker& maker = site.maker;
   // All partitions must take part in gathering the operands.
   HloInstruction* operands = maker.Make(kTuple, site.operands);

@@ -217,6 +217,12 @@ class ModuleReader {
     entry.set_root(WithLayouts(entry, entry.root(), has_one_result ? results[0] : Shape(results)));
     module_->set_aliases(ResolveAliases(in_, aliases, entry.root()->shape(), entry.parameters()));
     AliasDonors(*module_, donors);
+    std::vector<std::string> kinds;
+    for (const auto* lists : {&argument_lists, &result_lists}) {
+      for (const mlir::AttributeList& list : *lists)
+        kinds.push_back(AttributeReader(in_, list, op.offset).Seek("mhlo.memory_kind") ? mlir::ReadString(in_) : "");
+    }
+    module_->set_memory_kinds(std::move(kinds));
     if (meshes_.partitions() == 1) return;
     std::vector<Sharding> shardings;
     ReadShardings(op, argument_lists, entry.program_shape().parameters, shardings);

@@ -176,6 +176,7 @@ void RegionMaker::MakeOperation(const Operation& op, HloComputation& computation
       values_[op.first_result + i] = is_wrapper ? packed->operand(i) : maker.Element(packed, i);
     }
   }
+  if (in_.ok()) ApplyShardings(op, site);
 }
 
 HloInstruction* RegionMaker::Dispatch(const Operation& op, const OperationSite& site) {

@@ -68,6 +68,7 @@ class RegionMaker {
   HloInstruction* MakeCollective(const mlir::Operation& op, const OperationSite& site, HloOpcode opcode);
   HloInstruction* MakePerShard(const mlir::Operation& op, const OperationSite& site);
   HloInstruction* MakeReshard(const OperationSite& site) const;
+  void ApplyShardings(const mlir::Operation& op, const OperationSite& site);
   HloInstruction* MakePlacedCustomCall(const OperationSite& site, absl::Span<HloComputation* const> callees);
 
   Scanner& in_;

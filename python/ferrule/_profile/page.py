@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ferrule._profile import graph
+from ferrule._profile import graph, overview
 from ferrule._profile.limits import Limits
 from ferrule._profile.summary import Row, Summary
 
@@ -57,6 +57,7 @@ def render(summaries: list[Summary], limits: Limits | None, warn: Callable[[str]
     origin = min(summary.recording.compile_start for summary in summaries)
     report = {
         "programs": [_program(summary, some, origin) for summary, some in zip(summaries, graphs, strict=True)],
+        "lines": overview.lines(summaries),
         "limits": limits and limits._asdict(),
         "node_size": graph.NODE_SIZE,
         "no_graph": no_graph,

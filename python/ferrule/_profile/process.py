@@ -12,6 +12,8 @@ from ferrule import _core
 from ferrule._files import write_atomically
 from ferrule._profile.report_name import ReportName
 
+_LINES_SHOWN = 6
+
 
 def profile_process(path: str) -> None:
     """Profiles every program from now on. At exit, writes the report to `path` and a trace beside it."""
@@ -57,7 +59,7 @@ class _Report:
         if self._is_ending:
             return
         self._is_ending = True
-        from ferrule._profile import limits, page, recording, summary, trace
+        from ferrule._profile import limits, overview, page, recording, summary, text, trace
 
         _core.set_profiling(False)
         recordings = [x for i, x in enumerate(recording.recordings()) if x.run_count != self._inherited_runs.get(i)]
@@ -68,6 +70,7 @@ class _Report:
             with _core.Stream(_core.current_device("cpu")):
                 machine = limits.measure() if any(recorded.kernels for recorded in recordings) else None
             summaries = [summary.summarize(recorded, machine) for recorded in recordings]
+            _say(text.render_overview(overview.lines(summaries), _LINES_SHOWN))
             report = page.render(summaries, machine, _say)
             path = self._name.claim()
             trace_path = f"{path.removesuffix('.html')}.trace.json"

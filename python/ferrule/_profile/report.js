@@ -212,6 +212,7 @@ function showKernels(program) {
   const limit = (share, row) => (share === null ? "" : `${percent(share, 0)} ${row.bound}`);
   const columns = [
     { title: "Kernel", key: (row) => row.name, show: (row) => [swatch(kindOf(row)), row.name] },
+    { title: "Source", key: (row) => row.source, show: (row) => baseName(row.source) },
     numeric(
       "Time",
       (row) => row.time,
@@ -227,10 +228,9 @@ function showKernels(program) {
     numeric("Bytes", (row) => row.bytes, ofKernel(bytes)),
     numeric("Of limit", (row) => row.limit_share, limit),
     { title: "Operations", key: (row) => row.operations },
-    { title: "Source", key: (row) => row.source, show: (row) => baseName(row.source) },
   ];
   state.kernelTable = table(byId("kernel-table"), columns, program.rows, {
-    sortBy: 1,
+    sortBy: 2,
     shown: 15,
     choose: chooseRow,
     isChosen: (row) => row === state.row,
@@ -491,6 +491,18 @@ function showPrograms(programs) {
   );
 }
 
+function showLines(lines) {
+  const columns = [
+    { title: "Source", key: ([source]) => source, show: ([source]) => baseName(source) },
+    numeric("Time", ([, total]) => total, time),
+    numeric("Share", ([, , share]) => share, bar),
+    { title: "Operations", key: ([, , , operations]) => operations },
+    { title: "What to do", key: ([, , , , advice]) => advice },
+  ];
+  table(byId("line-table"), columns, lines, { sortBy: 1, shown: 6 });
+}
+
+showLines(report.lines);
 byId("legend").append(...Object.entries(KINDS).flatMap(([kind, name]) => [swatch(kind), name]));
 byId("graph-choice").onchange = ({ target }) => showGraph(state.program.graphs[target.selectedIndex]);
 byId("zoom-in").onclick = () => zoomGraph(state.zoom * 1.4);

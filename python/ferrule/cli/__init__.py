@@ -8,6 +8,7 @@ The command NAME is a row of `_COMMANDS` and the module `_NAME`, which has:
 """
 
 import importlib
+import itertools
 import os
 import signal
 import sys
@@ -24,6 +25,7 @@ _COMMANDS = {
     "run": "Run a program on given or random inputs, and check it against the interpreter.",
     "opt": "Run passes, or print a stage of compilation.",
     "profile": "Show where a program's compile time, run time and memory go.",
+    "compare": "Run a JAX script, and compare its functions' times and results with XLA's.",
     "export": "Compile ahead of time, to a static library and a C header.",
 }
 _HELP_FLAGS = {"--help", "-help", "-h"}
@@ -42,7 +44,9 @@ def _overview() -> str:
 
 def _dispatch(name: str, words: list[str]) -> None:
     command = importlib.import_module(f"ferrule.cli._{name}")
-    if _HELP_FLAGS.intersection(words[: words.index("--")] if "--" in words else words):
+    # A command that passes arguments on has its own flags only before those.
+    own = itertools.takewhile(lambda word: word != "--" and (command.FLAGS.is_gnu_getopt() or word[:1] == "-"), words)
+    if _HELP_FLAGS.intersection(own):
         print(f"{command.__doc__}\nFlags:\n{describe_flags(command.FLAGS)}")
         return
     try:

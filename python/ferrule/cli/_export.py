@@ -2,7 +2,7 @@
 
 Usage: ferrule export PROGRAM [FLAGS...]
 
-PROGRAM is a file of HLO or StableHLO text, or - for the standard input, which needs --name.
+PROGRAM is a file of HLO or StableHLO, or - for the standard input, which needs --name.
 It writes libNAME.a and NAME.h, which declares the function NAME_run. They need only a C compiler, and
 the result needs neither Python, LLVM nor ferrule.
 
@@ -20,9 +20,10 @@ from absl import flags
 
 from ferrule import Error, _core
 from ferrule._files import write_atomically
+from ferrule._formats import Source
 from ferrule.cli._c_header import Array, write_header
 from ferrule.cli._parameters import list_parameters
-from ferrule.cli._programs import read_text
+from ferrule.cli._programs import parse, read_source
 from ferrule.cli._terminal import UsageError, progress
 
 FLAGS = flags.FlagValues()
@@ -50,8 +51,10 @@ def _name_for(program: Path) -> str:
     return name
 
 
-def _export(program: _core.Computation, name: str) -> tuple[bytes, str]:
+def _export(source: Source, name: str) -> tuple[bytes, str]:
     """The library and its header."""
+    program = parse(source)
+    FLAGS.set_default(_FLUSH_SUBNORMALS.name, source.flush_subnormals)
     options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
     made = _core.export(program, *options)
     arguments = [Array(x.name, *array) for x, array in zip(list_parameters(program), made["arguments"], strict=True)]
@@ -66,7 +69,7 @@ def main(arguments: list[str]) -> None:
         raise UsageError(f"it takes one program, not {len(arguments)}")
     name = _name_for(Path(arguments[0]))
     with progress("Compiling"):
-        archive, header = read_text(arguments[0], lambda text: _export(_core.parse(text), name))
+        archive, header = read_source(arguments[0], lambda source: _export(source, name))
 
     folder = Path(_OUTPUT.value)
     try:

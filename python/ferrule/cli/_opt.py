@@ -3,7 +3,7 @@
 Usage: ferrule opt PROGRAM [FLAGS...]
        ferrule opt --list_passes
 
-PROGRAM is a file of HLO or StableHLO text, or - for the standard input. The host need not have
+PROGRAM is a file of HLO or StableHLO, or - for the standard input. The host need not have
 the instruction set, a GPU, or the targets of the program's custom calls.
 
 Examples:
@@ -91,7 +91,8 @@ def _text(arguments: list[str]) -> str:
     if _LIST.value:
         return "".join(f"{name}\n" for name in backend.pass_names())
     _check_pass_names(_PASSES.value or ([] if _AFTER.value is None else [_AFTER.value]), backend)
-    program = read_program(arguments).computation
+    program = _TARGET.adopt(read_program(arguments)).computation
+    backend = _TARGET.backend()
     with progress("Compiling"):
         if _PASSES.value is not None:
             return str(backend.run_passes(program, _PASSES.value))

@@ -8,6 +8,7 @@ FERRULE_PROFILE=report.html.
 Examples:
   ferrule profile model.hlo
   ferrule profile model.hlo inputs.npz --runs=100 --top=5
+  ferrule profile model.hlo --cores=64 --bandwidth=200
   ferrule profile model.hlo --html=report.html --trace=trace.json
 """
 
@@ -19,10 +20,10 @@ from absl import flags
 import ferrule
 from ferrule import _core
 from ferrule._files import write_atomically
-from ferrule._profile import limits, page, recording, summary, text, trace
+from ferrule._profile import limits, page, recording, scaling, summary, text, trace
 from ferrule.cli import _arrays, _inputs
 from ferrule.cli._programs import TargetFlags, check_destination, read_program, refuse_feeds
-from ferrule.cli._terminal import progress, say
+from ferrule.cli._terminal import UsageError, progress, say
 
 _SAMPLING_SECONDS = 1.0  # Some thousands of samples, which settle a share to about one percent.
 
@@ -33,6 +34,12 @@ _RUNS = flags.DEFINE_integer(
     "runs", None, "How many runs to profile. The default is for a second.", lower_bound=1, flag_values=FLAGS
 )
 _TOP = flags.DEFINE_integer("top", 10, "How many rows of each table to print.", lower_bound=1, flag_values=FLAGS)
+_CORES = flags.DEFINE_integer(
+    "cores", None, "Also predict the time on this many cores, and the steps that limit it.", 2, 1024, FLAGS
+)
+_BANDWIDTH = flags.DEFINE_float(
+    "bandwidth", None, "The GB/s of memory that those cores share. The default is no limit.", 0.001, None, FLAGS
+)
 _SEED = _inputs.define_seed(FLAGS)
 _TARGET = TargetFlags(FLAGS, "cpu, cuda, cuda_sim or interpreter. Only cpu has times by kernel")
 
@@ -52,17 +59,29 @@ def _time_calls(executable: ferrule.Executable, inputs: _arrays.Tree, runs: int 
     return times
 
 
+def _replay(program: _core.Computation, inputs: _arrays.Tree, cores: int) -> summary.Summary:
+    _core.set_profiling(True, cores)
+    executable = _TARGET.compile(program)
+    _core.set_profiling(False)
+    _time_calls(executable, inputs, _RUNS.value, _SAMPLING_SECONDS / 2)
+    return summary.summarize(recording.latest(), None)
+
+
 def main(arguments: list[str]) -> None:
     for path in (_HTML.value, _TRACE.value):
         if path is not None:
             check_destination(path)
-    program = read_program(arguments)
+    if _BANDWIDTH.value and not _CORES.value:
+        raise UsageError("--bandwidth needs --cores")
+    if _CORES.value and _TARGET.platform.value != "cpu":
+        raise UsageError("--cores needs --platform=cpu")
+    program = _TARGET.adopt(read_program(arguments))
     refuse_feeds(program)
     with progress("Preparing the inputs"):
         inputs = _inputs.make_arguments(program.computation, arguments[1:], _SEED.value)
     with progress("Compiling"):
         _core.set_profiling(True)
-        profiled = _TARGET.compile(program.text)
+        profiled = _TARGET.compile(program.source.program)
         _core.set_profiling(False)
         plain = _TARGET.compile(program.computation)
     with progress("Running without the profiler"):
@@ -70,7 +89,7 @@ def main(arguments: list[str]) -> None:
         plain_times = _time_calls(plain, inputs, None, _SAMPLING_SECONDS / 4)
     with progress("Running with the profiler"):
         profiled_times = _time_calls(profiled, inputs, _RUNS.value, _SAMPLING_SECONDS)
-    recorded = recording.recordings()[-1]
+    recorded = recording.latest()
     with progress("Measuring the machine's limits"):
         machine = limits.measure() if recorded.kernels else None
     summarized = summary.summarize(recorded, machine, program.name)
@@ -82,3 +101,8 @@ def main(arguments: list[str]) -> None:
         with progress("Laying out the graph"):
             write_atomically(_HTML.value, page.render([summarized], machine, say))
     print(text.render(summarized, machine, _TOP.value))
+    if _CORES.value:
+        with progress("Replaying on modelled cores"):
+            alone, replayed = (_replay(program.computation, inputs, cores) for cores in (1, _CORES.value))
+        predicted = scaling.compare(alone, replayed, _BANDWIDTH.value and _BANDWIDTH.value * 1e9)
+        print(f"\n{text.render_scaling(predicted, _TOP.value)}")

@@ -10,6 +10,7 @@ from absl import flags
 import ferrule
 from ferrule import _core
 from ferrule._files import read_with
+from ferrule._formats import Source, decode
 from ferrule._listing import list_program
 from ferrule.cli._terminal import UsageError, progress
 
@@ -19,24 +20,30 @@ _Made = TypeVar("_Made")
 
 class Program(NamedTuple):
     name: str
-    text: bytes
+    source: Source
     computation: _core.Computation
 
     def opcodes(self) -> set[str]:
         return {x.opcode for body in list_program(self.computation) for x in body.instructions}
 
 
-def read_text(path: str, make: Callable[[bytes], _Made]) -> _Made:
-    return make(sys.stdin.buffer.read()) if path == _STANDARD_INPUT else read_with(path, make)
+def parse(source: Source) -> _core.Computation:
+    return _core.parse(source.program) if isinstance(source.program, bytes) else source.program
+
+
+def read_source(path: str, make: Callable[[Source], _Made]) -> _Made:
+    if path == _STANDARD_INPUT:
+        return make(decode(sys.stdin.buffer.read()))
+    return read_with(path, lambda contents: make(decode(contents)))
 
 
 def read_program(arguments: list[str]) -> Program:
     """The first of the arguments is the file."""
     if not arguments:
-        raise UsageError("a program is needed: a file of HLO or StableHLO text, or - for the standard input")
+        raise UsageError("a program is needed: a file of HLO or StableHLO, or - for the standard input")
     name = "<stdin>" if arguments[0] == _STANDARD_INPUT else arguments[0]
     with progress("Reading the program"):
-        return read_text(arguments[0], lambda text: Program(name, text, _core.parse(text)))
+        return read_source(arguments[0], lambda source: Program(name, source, parse(source)))
 
 
 def refuse_feeds(program: Program) -> None:
@@ -54,6 +61,7 @@ def check_destination(path: str) -> None:
 
 class TargetFlags:
     def __init__(self, values: flags.FlagValues, platforms: str) -> None:
+        self._values = values
         self.platform = flags.DEFINE_string("platform", "cpu", f"{platforms}.", flag_values=values)
         self.instruction_set = flags.DEFINE_string(
             "instruction_set",
@@ -66,6 +74,11 @@ class TargetFlags:
         self.flush_subnormals = flags.DEFINE_bool(
             "flush_subnormals", False, "Count subnormal numbers as zero, as under JAX.", flag_values=values
         )
+
+    def adopt(self, program: Program) -> Program:
+        """A saved executable keeps its treatment of subnormal numbers, unless the flag says otherwise."""
+        self._values.set_default(self.flush_subnormals.name, program.source.flush_subnormals)
+        return program
 
     def compile(self, source: bytes | _core.Computation) -> ferrule.Executable:
         options = (self.platform.value, b"", self.instruction_set.value, self.flush_subnormals.value)

@@ -2,7 +2,7 @@
 
 Usage: ferrule run PROGRAM [INPUTS...] [FLAGS...]
 
-PROGRAM is a file of HLO or StableHLO text, or - for the standard input. INPUTS are .npy and .npz
+PROGRAM is a file of HLO or StableHLO, or - for the standard input. INPUTS are .npy and .npz
 files, with an array for each of the program's. Those with names go by name, and the others in
 order. Without any, the inputs are random.
 
@@ -68,7 +68,7 @@ def _check(program: Program, inputs: _arrays.Tree, results: _arrays.Tree) -> Non
 
 def main(arguments: list[str]) -> None:
     _check_flags()
-    program = read_program(arguments)
+    program = _TARGET.adopt(read_program(arguments))
     refuse_feeds(program)
     if _CHECK.value and "rng" in program.opcodes():
         raise ferrule.Error(f"{program.name} cannot be checked, because its rng gives other numbers on every run")

@@ -22,6 +22,7 @@ xla_library(
         "bit_operations.cc",
         "callees.cc",
         "collectives.cc",
+        "combine_all_reduces.cc",
         "dots.cc",
         "expansions.cc",
         "jax_calls.cc",
@@ -41,6 +42,7 @@ xla_library(
         "jax_calls.h",
         "lapack.h",
         "matrices.h",
+        "windows.h",
     ],
     deps = [
         "//xla/collectives:collective",

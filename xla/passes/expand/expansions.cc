@@ -71,8 +71,8 @@ Pass ExpandQueries() { return Expansion("expand-queries", IsQuery, Answer); }
 PassList ExpandOperations() {
   return {ExpandBatchNorm(), ExpandLinearAlgebra(), ExpandRandom(), ExpandBitOperations(), ExpandQueries(),
           // From here on, each pass takes what the one before it makes.
-          ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), SeparateReductions(), ExpandWindows(),
-          ExpandLongReductions(), ExpandCallees(), UpcastOperands()};
+          CombineAllReduces(), ExpandCollectives(), ExpandMap(), ExpandSelectAndScatter(), SeparateReductions(),
+          ExpandWindows(), ExpandLongReductions(), ExpandCallees(), UpcastOperands()};
 }
 
 }  // namespace xla

@@ -32,6 +32,8 @@ Pass ExpandRandom();
 Pass ExpandBitOperations();
 // get-dimension-size becomes a constant. So does `uninitialized`, which must show the input nothing of earlier runs.
 Pass ExpandQueries();
+// Small all-reduces that do not need each other become one.
+Pass CombineAllReduces();
 // Collectives, replica-id and partition-id become device-id and communicate, which moves
 // blocks of bytes and knows the plain reducers. On one device they need no call.
 Pass ExpandCollectives();

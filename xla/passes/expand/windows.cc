@@ -1,3 +1,5 @@
+#include "xla/passes/expand/windows.h"
+
 #include <algorithm>
 #include <bit>
 #include <optional>
@@ -19,23 +21,6 @@ using formula::Terms;
 constexpr int64_t kMaxDirectScan = 4;
 
 bool AllAre(IntSpan values, int64_t value) { return std::ranges::count(values, value) == values.size(); }
-
-// The dimension along which each window holds an element and all before it, or all after it.
-std::optional<int64_t> CumulativeDimension(const HloInstruction& x) {
-  const IntSpan sizes = x.ints(Attr::kWindowSizes);
-  const int64_t dimension = std::ranges::max_element(sizes) - sizes.begin();
-  if (!AllAre(x.ints(Attr::kWindowStrides), 1) || !AllAre(x.ints(Attr::kBaseDilations), 1) ||
-      !AllAre(x.ints(Attr::kWindowDilations), 1)) {
-    return std::nullopt;
-  }
-  for (int64_t i = 0; i < sizes.size(); ++i) {
-    const auto [less, more] = std::minmax({x.ints(Attr::kPadLow)[i], x.ints(Attr::kPadHigh)[i]});
-    if (sizes[i] != (i == dimension ? x.operand(0)->dims()[i] : 1) || less != 0 || more != sizes[i] - 1) {
-      return std::nullopt;
-    }
-  }
-  return sizes[dimension] > kMaxDirectScan ? std::optional(dimension) : std::nullopt;
-}
 
 // The identity of `reducer`, if the core has scans with it once types are legal.
 std::optional<Literal> CoreScanIdentity(const HloComputation& reducer) {
@@ -70,14 +55,6 @@ Terms Scan(const HloInstruction& x, int64_t dimension, const Terms& arrays) {
     const Term has_other = forward ? position >= distance : position < n - distance;
     for (size_t k = 0; k < state.size(); ++k) state[k] = Select(has_other, sums[k], state[k]);
   });
-}
-
-// A value that leaves a total as it is. The initial value should be one, but programs do start sums elsewhere.
-Term Neutral(const HloComputation& reducer, Term init) {
-  const std::optional<HloOpcode> operation = PlainReducer(reducer);
-  if (operation != HloOpcode::kAdd && operation != HloOpcode::kMultiply && operation != HloOpcode::kXor) return init;
-  if (init.type() == F8E8M0FNU && operation == HloOpcode::kAdd) return init;  // It has no zero.
-  return init.With(MakeConstant(init.emitter(), IdentityOf(*operation, init.type())));
 }
 
 bool Matches(const HloInstruction& x) {
@@ -124,6 +101,29 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
 }
 
 }  // namespace
+
+std::optional<int64_t> CumulativeDimension(const HloInstruction& x) {
+  const IntSpan sizes = x.ints(Attr::kWindowSizes);
+  const int64_t dimension = std::ranges::max_element(sizes) - sizes.begin();
+  if (!AllAre(x.ints(Attr::kWindowStrides), 1) || !AllAre(x.ints(Attr::kBaseDilations), 1) ||
+      !AllAre(x.ints(Attr::kWindowDilations), 1)) {
+    return std::nullopt;
+  }
+  for (int64_t i = 0; i < sizes.size(); ++i) {
+    const auto [less, more] = std::minmax({x.ints(Attr::kPadLow)[i], x.ints(Attr::kPadHigh)[i]});
+    if (sizes[i] != (i == dimension ? x.operand(0)->dims()[i] : 1) || less != 0 || more != sizes[i] - 1) {
+      return std::nullopt;
+    }
+  }
+  return sizes[dimension] > kMaxDirectScan ? std::optional(dimension) : std::nullopt;
+}
+
+Term Neutral(const HloComputation& reducer, Term init) {
+  const std::optional<HloOpcode> operation = PlainReducer(reducer);
+  if (operation != HloOpcode::kAdd && operation != HloOpcode::kMultiply && operation != HloOpcode::kXor) return init;
+  if (init.type() == F8E8M0FNU && operation == HloOpcode::kAdd) return init;  // It has no zero.
+  return init.With(MakeConstant(init.emitter(), IdentityOf(*operation, init.type())));
+}
 
 Pass ExpandWindows() { return Expansion("expand-windows", Matches, Expand); }
 

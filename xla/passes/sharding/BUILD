@@ -4,12 +4,21 @@ package(default_visibility = ["//xla:compilers"])
 
 xla_library(
     name = "sharding",
-    srcs = ["partition.cc"],
+    srcs = [
+        "decompose.cc",
+        "decompose.h",
+        "local_operation.cc",
+        "local_operation.h",
+        "partition.cc",
+        "shards.cc",
+        "shards.h",
+    ],
     hdrs = ["partition.h"],
     deps = [
         "//xla/ir:participants",
         "//xla/ir:sharding",
         "//xla/ir:verifier",
+        "//xla/passes/expand",
         "//xla/passes/simplify",
     ],
 )

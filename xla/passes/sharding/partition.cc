@@ -3,19 +3,18 @@
 
 #include <algorithm>
 #include <deque>
-#include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "xla/analysis/dimensions.h"
 #include "xla/base/status.h"
 #include "xla/emit/make.h"
 #include "xla/ir/attribute_syntax.h"
-#include "xla/ir/participants.h"
 #include "xla/ir/verifier.h"
+#include "xla/passes/sharding/decompose.h"
+#include "xla/passes/sharding/local_operation.h"
+#include "xla/passes/sharding/shards.h"
 #include "xla/passes/simplify/inline_calls.h"
 
 namespace xla {
@@ -31,31 +30,12 @@ constexpr int kMaxRewrittenLoop = 3;
 constexpr int64_t kMaxVisitsOfEachInstruction = 100;
 constexpr int64_t kSpareVisits = 1'000'000;
 
-// The partitions that differ in `along`, and agree in `apart`. Where several hold the same, the kth holders go
-// together, which keeps a group within one shard of an enclosing per-shard region.
-Attributes GroupsAlong(const Split& along, const Split& apart) {
-  const Split both = Combined(apart, along);
-  const int64_t holders = std::ssize(both.piece_of) / both.pieces;
-  std::vector<Ints> groups(apart.pieces * holders, Ints(along.pieces));
-  Ints seen(both.pieces);
-  for (int64_t partition = 0; partition < std::ssize(both.piece_of); ++partition) {
-    const int64_t piece = both.piece_of[partition];
-    groups[piece / along.pieces * holders + seen[piece]++][piece % along.pieces] = partition;
-  }
-  return WithGroups(groups).SetInt(Attr::kChannelId, 1).SetInt(Attr::kUseGlobalDeviceIds, true);
-}
-
 // A value of the source, as one partition has it.
 struct Value {
-  struct Form {
-    Sharding sharding;  // Without summands.
-    HloInstruction* shard;
-  };
-
   bool is_tuple() const { return forms.empty(); }
   const Sharding& sharding() const { return forms[0].sharding; }
 
-  std::vector<Form> forms;  // Of an array or token: as it was made, and then as its users have asked for it.
+  std::vector<Shard> forms;  // Of an array or token: as it was made, and then as its users have asked for it.
   std::vector<Value*> elements = {};
 };
 using Values = std::vector<Value*>;
@@ -84,28 +64,28 @@ Shape ShapeOfShard(const Shape& whole, Shardings shardings) { return ShardShape(
 // Writes one computation.
 class Partitioner {
  public:
-  struct Place {
-    int loops = 0;
-    bool is_per_shard = false;
-  };
-
-  Partitioner(HloModule& module, const std::string& name, int64_t& visits_left, Place place)
-      : e_(module, *module.AddComputation(name)), visits_left_(visits_left), place_(place) {}
+  Partitioner(HloModule& module, const std::string& name, int64_t& visits_left, int loops)
+      : e_(module, *module.AddComputation(name)), visits_left_(visits_left), loops_(loops) {}
 
   Value* AddParameter(const Shape& whole, Shardings shardings) {
-    return FromShards(e_.computation().AddParameter(ShapeOfShard(whole, shardings)), shardings);
+    return FromShards(e_.computation().AddParameter(ShapeOfShard(whole, shardings)), whole, shardings);
   }
 
-  absl::StatusOr<Value*> Inline(const HloComputation& source, const Values& arguments) {
+  // `wanted`, which may be null, is for the root.
+  absl::StatusOr<Value*> Inline(const HloComputation& source, const Values& arguments,
+                                const Sharding* wanted = nullptr) {
     visits_left_ -= source.size();
     if (visits_left_ < 0)
       return absl::ResourceExhaustedError("the program shares its loops and branches too widely to be partitioned");
+    ASSIGN_OR_RETURN(std::vector<std::optional<Sharding>> wishes, WishesIn(source));
+    if (wanted) wishes[source.root()->id()] = *wanted;
     Values values;
     for (const HloInstruction* op : source.instructions()) {
       const Values operands = op->OperandsIn(values);
+      const std::optional<Sharding>& wish = wishes[op->id()];
       e_.set_origin(op->origin());
-      ASSIGN_OR_RETURN(values.emplace_back(),
-                       op->Is(kParameter) ? arguments[op->integer(Attr::kIndex)] : Visit(*op, operands));
+      ASSIGN_OR_RETURN(values.emplace_back(), op->Is(kParameter) ? arguments[op->integer(Attr::kIndex)]
+                                                                 : Visit(*op, operands, wish ? &*wish : nullptr));
     }
     return values[source.root()->id()];
   }
@@ -117,17 +97,31 @@ class Partitioner {
   }
 
  private:
+  // By id, what the first reshard of each instruction's arrays asks for.
+  absl::StatusOr<std::vector<std::optional<Sharding>>> WishesIn(const HloComputation& source) const {
+    std::vector<std::optional<Sharding>> wishes(source.size());
+    for (const HloInstruction* x : source.instructions()) {
+      if (!x->Is(kReshard) || !x->shape().IsArray() || !x->shape().Compatible(x->operand(0)->shape())) continue;
+      const HloInstruction* maker = x->operand(0)->Is(kGetTupleElement) ? x->operand(0)->operand(0) : x->operand(0);
+      const absl::StatusOr<std::vector<Sharding>> shardings = ShardingsOf(*x, e_.module().grid().partitions);
+      RETURN_IF_ERROR(Blame(*x, shardings.status()));
+      if (!wishes[maker->id()]) wishes[maker->id()] = {shardings->front().dims};
+    }
+    return wishes;
+  }
+
+  Value* NewValue(Shard shard) { return &values_.emplace_back(Value{{std::move(shard)}}); }
+
   // The two below take a sharding for each leaf from the front of `shardings`.
-  Value* TakeFromShards(HloInstruction* shard, Shardings& shardings) {
-    Value& value = values_.emplace_back();
-    if (shard->shape().IsTuple()) {
-      for (int64_t i = 0; i < std::ssize(shard->shape().tuple_shapes()); ++i)
-        value.elements.push_back(TakeFromShards(e_.Element(shard, i), shardings));
+  Value* TakeFromShards(HloInstruction* shard, const Shape& whole, Shardings& shardings) {
+    if (whole.IsTuple()) {
+      Value& value = values_.emplace_back();
+      for (int64_t i = 0; i < std::ssize(whole.tuple_shapes()); ++i)
+        value.elements.push_back(TakeFromShards(e_.Element(shard, i), whole.tuple_shapes(i), shardings));
       return &value;
     }
     const Sharding& sharding = std::exchange(shardings, shardings.subspan(1))[0];
-    value.forms.push_back({{sharding.dims}, AllReduce(shard, kAdd, sharding.summands, sharding.Tiles())});
-    return &value;
+    return NewValue(e_.Reduce({shard, ToInts(whole.dimensions()), {sharding.dims}}, kAdd, sharding.summands));
   }
 
   HloInstruction* TakeToShards(Value* value, Shardings& shardings) {
@@ -137,66 +131,28 @@ class Partitioner {
       return e_.Tuple(elements);
     }
     const Sharding& sharding = std::exchange(shardings, shardings.subspan(1))[0];
-    HloInstruction* shard = Reshard(*value, {sharding.dims});
+    HloInstruction* shard = Reshard(*value, {sharding.dims}).data;
     if (sharding.summands.is_whole()) return shard;
-    HloInstruction* is_first = MakeCompare(e_, ComparisonDirection::kEq, OwnEntry(sharding.summands.piece_of), Zero());
-    HloInstruction* zeros = MakeSplat(e_, Literal(Shape(shard->type(), {})), shard->dims());
-    return MakeElementwise(e_, kSelect, {MakeBroadcast(e_, is_first, shard->dims()), shard, zeros});
+    return e_.OnFirstOnly(shard, sharding.summands, MakeConstant(e_, Literal(Shape(shard->type(), {}))));
   }
 
-  Value* FromShards(HloInstruction* shard, Shardings shardings) { return TakeFromShards(shard, shardings); }
+  Value* FromShards(HloInstruction* shard, const Shape& whole, Shardings shardings) {
+    return TakeFromShards(shard, whole, shardings);
+  }
   HloInstruction* ToShards(Value* value, Shardings shardings) { return TakeToShards(value, shardings); }
-  Value* FromWhole(HloInstruction* whole) { return FromShards(whole, Sharding::AllWhole(whole->shape())); }
-
-  HloInstruction* Zero() { return MakeConstant(e_, Literal(Shape(S64, {}))); }
-
-  HloInstruction* OwnEntry(IntSpan by_partition) {
-    Literal table(Shape(S64, {std::ssize(by_partition)}));
-    std::ranges::copy(by_partition, table.mutable_data<int64_t>().begin());
-    if (!partition_) partition_ = e_.Make(kPartitionId, Shape(U32, {}));
-    return MakeReshape(e_, MakeDynamicSlice(e_, MakeConstant(e_, std::move(table)), {partition_}, {1}), {});
+  Value* FromWhole(HloInstruction* whole) {
+    return FromShards(whole, whole->shape(), Sharding::AllWhole(whole->shape()));
   }
 
-  HloInstruction* AllReduce(HloInstruction* x, HloOpcode opcode, const Split& along, const Split& apart) {
-    if (along.is_whole()) return x;
-    return e_.Make(kAllReduce, x->shape(), {x}, GroupsAlong(along, apart),
-                   {MakeBinaryComputation(e_.module(), opcode, x->type())});
+  Shard Reshard(Value& value, const Sharding& wanted) {
+    if (const auto same = std::ranges::find(value.forms, wanted, &Shard::sharding); same != value.forms.end())
+      return *same;
+    const auto local =
+        std::ranges::find_if(value.forms, [&](const Shard& x) { return ShardEmitter::IsLocal(x, wanted); });
+    return value.forms.emplace_back(e_.Reshard(local != value.forms.end() ? *local : value.forms[0], wanted));
   }
 
-  // Gathers the dimensions that are cut otherwise, and then slices.
-  HloInstruction* Reshard(Value& value, const Sharding& wanted) {
-    const auto find = [&](const Sharding& sharding) -> HloInstruction* {
-      const auto form = std::ranges::find(value.forms, sharding, &Value::Form::sharding);
-      return form == value.forms.end() ? nullptr : form->shard;
-    };
-    if (HloInstruction* known = find(wanted)) return known;
-    auto [sharding, shard] = value.forms[0];
-    Ints sizes = ToInts(shard->dims());
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      if (sharding.dims[i].is_whole() || sharding.dims[i] == wanted.dims[i]) continue;
-      const Split along = std::exchange(sharding.dims[i], {});
-      sizes[i] *= along.pieces;
-      if (HloInstruction* known = find(sharding)) {
-        shard = known;
-        continue;
-      }
-      shard = e_.Make(kAllGather, Shape(shard->type(), sizes), {shard},
-                      GroupsAlong(along, sharding.Tiles()).SetInt(Attr::kDimension, i));
-      value.forms.push_back({sharding, shard});
-    }
-    if (sharding == wanted) return shard;
-    Instructions starts(sizes.size(), Zero());
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      if (sharding.dims[i] == wanted.dims[i]) continue;
-      sizes[i] /= wanted.dims[i].pieces;
-      Ints offsets = wanted.dims[i].piece_of;
-      for (int64_t& offset : offsets) offset *= sizes[i];
-      starts[i] = OwnEntry(offsets);
-    }
-    return value.forms.emplace_back(Value::Form{wanted, MakeDynamicSlice(e_, shard, starts, sizes)}).shard;
-  }
-
-  absl::StatusOr<Value*> Visit(const HloInstruction& op, const Values& operands) {
+  absl::StatusOr<Value*> Visit(const HloInstruction& op, const Values& operands, const Sharding* wanted) {
     switch (op.opcode()) {
       case kTuple:
         return &values_.emplace_back(Value{{}, operands});
@@ -207,7 +163,7 @@ class Partitioner {
       case kOptimizationBarrier: {
         const std::vector<Sharding> shardings = HowCut(operands[0]);
         HloInstruction* shard = ToShards(operands[0], shardings);
-        return FromShards(e_.Make(op.opcode(), shard->shape(), {shard}), shardings);
+        return FromShards(e_.Make(op.opcode(), shard->shape(), {shard}), op.shape(), shardings);
       }
       case kWhile:
         return While(op, operands[0]);
@@ -217,100 +173,69 @@ class Partitioner {
       case kReshard:
         return Marker(op, operands);
       default:
-        break;
+        return Operation(op, operands, wanted);
     }
-    if (const std::optional<Factors> factors = FactorsOf(op)) return OnShards(op, *factors, operands);
-    return OnWholeArrays(op, operands);
   }
 
-  [[gnu::noinline]] Value* OnWholeArrays(const HloInstruction& op, const Values& operands) {
-    Instructions wholes;
+  [[gnu::noinline]] absl::StatusOr<Value*> Operation(const HloInstruction& op, const Values& operands,
+                                                     const Sharding* wanted) {
+    if (HasTrait(op.opcode(), kTakesTuples)) return OnWholeArrays(op, operands);
+    std::vector<Sharding> have;
+    for (const Value* operand : operands) have.push_back(operand->sharding());
+    HloComputation parts("parts");
+    Emitter whole(e_.module(), parts);
+    whole.set_origin(op.origin());
+    if (Decompose(whole, op, have, wanted)) return Inline(parts, operands, wanted);
+    const auto operand = [&](int64_t i, const Sharding& sharding) { return Reshard(*operands[i], sharding); };
+    const std::optional<std::vector<Shard>> results = EmitOnShards(e_, op, have, wanted, operand);
+    if (!results) return OnWholeArrays(op, operands);
+    Values elements;
+    for (const Shard& result : *results) elements.push_back(NewValue(result));
+    return op.shape().IsTuple() ? &values_.emplace_back(Value{{}, elements}) : elements[0];
+  }
+
+  Value* OnWholeArrays(const HloInstruction& op, const Values& operands) {
+    const bool takes_shards = op.Is(kCustomCall) && op.attributes().string(Attr::kTarget) == kPartitionedCallback;
+    Instructions inputs;
     for (int64_t i = 0; i < op.operand_count(); ++i)
-      wholes.push_back(ToShards(operands[i], Sharding::AllWhole(op.operand(i)->shape())));
-    HloInstruction* result = e_.Copy(op, wholes);
-    if (op.Is(kRng) && !place_.is_per_shard)  // Each partition draws its own.
+      inputs.push_back(
+          ToShards(operands[i], takes_shards ? HowCut(operands[i]) : Sharding::AllWhole(op.operand(i)->shape())));
+    HloInstruction* result = e_.Copy(op, inputs);
+    if (op.Is(kRng) && !e_.is_per_shard)  // Each partition draws its own.
       result = e_.Make(kCollectiveBroadcast, op.shape(), {result}, Attributes().SetInt(Attr::kChannelId, 1));
     return FromWhole(result);
   }
 
-  // A factor is cut as the largest operand has it, if that goes with the others. Those of the result choose first,
-  // because they need no all-reduce.
-  static std::map<int64_t, Split> ChooseSplits(const HloInstruction& op, const Factors& factors, const Values& operands,
-                                               IntSpan result_dims) {
-    Ints order = Sequence(op.operand_count());
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return op.operand(i)->shape().elements(); });
-    std::map<int64_t, Split> chosen;
-    Split used;
-    for (const bool in_result : {true, false}) {
-      for (const int64_t i : order) {
-        for (size_t d = 0; d < factors.operands[i].size(); ++d) {
-          const int64_t factor = factors.operands[i][d];
-          const Split& split = operands[i]->sharding().dims[d];
-          if (split.is_whole() || factor == kNoFactor || chosen.contains(factor)) continue;
-          const int64_t place = PositionOf(factors.result, factor);
-          if ((place >= 0) != in_result || (in_result && result_dims[place] % split.pieces != 0)) continue;
-          if (Split both = Combined(used, split); IsEven(both)) {
-            used = std::move(both);
-            chosen[factor] = split;
-          }
-        }
-      }
-    }
-    return chosen;
-  }
-
-  [[gnu::noinline]] Value* OnShards(const HloInstruction& op, const Factors& factors, const Values& operands) {
-    const std::vector<Shape> results = op.shape().Leaves();
-    std::map<int64_t, Split> splits = ChooseSplits(op, factors, operands, results[0].dimensions());
-    const auto sharding_of = [&](IntSpan dims) {
-      Sharding sharding;
-      for (const int64_t factor : dims) sharding.dims.push_back(splits[factor]);
-      return sharding;
-    };
-    Instructions shards;
-    for (size_t i = 0; i < operands.size(); ++i)
-      shards.push_back(Reshard(*operands[i], sharding_of(factors.operands[i])));
-    const std::vector<Sharding> shardings(results.size(), sharding_of(factors.result));
-    Split partial;
-    for (const auto& [factor, split] : splits) {
-      if (!Contains(factors.result, factor)) partial = Combined(partial, split);
-    }
-    Shape shape = ShapeOfShard(op.shape(), shardings);
-    std::vector<HloComputation*> callees(op.callees().begin(), op.callees().end());
-    // As on one device, a narrow float is rounded only in the total.
-    const bool widens = !partial.is_whole() && IsNarrowFloat(op.type());
-    if (widens) {
-      shape = shape.WithType(F32);
-      for (HloInstruction*& shard : shards) {
-        if (shard->type() == op.type()) shard = MakeConvert(e_, shard, F32);
-      }
-      for (HloComputation*& callee : callees)
-        callee = MakeBinaryComputation(e_.module(), factors.joins_partial_results, F32);
-    }
-    HloInstruction* result = e_.Make(op.opcode(), std::move(shape), shards,
-                                     AttributesForShard(op, ShapeOfShard(results[0], shardings).dimensions()), callees);
-    result = AllReduce(result, factors.joins_partial_results, partial, shardings[0].Tiles());
-    return FromShards(widens ? MakeConvert(e_, result, op.type()) : result, shardings);
+  // Shardy cuts less than it could where the pieces would differ in size, so an array that is cut further stays so.
+  Value* Wish(Value& value, const Sharding& wanted) {
+    if (std::ranges::equal(value.sharding().dims, wanted.dims, Refines)) return &value;
+    Value* cut = NewValue(Reshard(value, {wanted.dims}));
+    cut->forms.insert(cut->forms.end(), value.forms.begin(), value.forms.end());
+    return cut;
   }
 
   absl::StatusOr<Value*> Marker(const HloInstruction& op, const Values& operands) {
     const absl::StatusOr<std::vector<Sharding>> all = ShardingsOf(op, e_.module().grid().partitions);
     RETURN_IF_ERROR(Blame(op, all.status()));
+    if (op.Is(kReshard) && op.shape().IsArray() && op.shape().Compatible(op.operand(0)->shape()) &&
+        all->front() == all->back())
+      return Wish(*operands[0], all->front());
     Shardings shardings = *all;
     Instructions shards;
     for (Value* operand : operands) shards.push_back(TakeToShards(operand, shardings));
     const Shape result = ShapeOfShard(op.shape(), shardings);
-    if (op.Is(kReshard) && shards[0]->shape().Compatible(result)) return FromShards(shards[0], shardings);
+    if (op.Is(kReshard) && op.shape().Compatible(op.operand(0)->shape()) && shards[0]->shape().Compatible(result))
+      return FromShards(shards[0], op.shape(), shardings);
     if (op.callees().size() != 1 || !op.callee()->root()->shape().Compatible(result) ||
         !TupleOfShapes(op.callee()->parameters()).Compatible(TupleOfShapes(shards))) {
       return InvalidArgument(op.Where(), ": the region does not take and give the shapes of shards");
     }
     Values arguments;
     for (HloInstruction* shard : shards) arguments.push_back(FromWhole(shard));
-    const bool was_per_shard = std::exchange(place_.is_per_shard, true);
+    const bool was_per_shard = std::exchange(e_.is_per_shard, true);
     ASSIGN_OR_RETURN(Value * own, Inline(*op.callee(), arguments));
-    place_.is_per_shard = was_per_shard;
-    return FromShards(ToShards(own, Sharding::AllWhole(result)), shardings);
+    e_.is_per_shard = was_per_shard;
+    return FromShards(ToShards(own, Sharding::AllWhole(result)), op.shape(), shardings);
   }
 
   // A callee with one parameter, which is written but for its root.
@@ -321,23 +246,23 @@ class Partitioner {
   };
 
   absl::StatusOr<OpenCallee> Open(const HloComputation& callee, Shardings shardings, bool is_loop) {
-    auto inner = std::make_unique<Partitioner>(e_.module(), callee.name(), visits_left_,
-                                               Place{place_.loops + is_loop, place_.is_per_shard});
+    auto inner = std::make_unique<Partitioner>(e_.module(), callee.name(), visits_left_, loops_ + is_loop);
+    inner->e_.is_per_shard = e_.is_per_shard;
     Value* parameter = inner->AddParameter(callee.parameter(0)->shape(), shardings);
     ASSIGN_OR_RETURN(Value * result, inner->Inline(callee, {parameter}));
     return OpenCallee{std::move(inner), parameter, result};
   }
 
-  // State that starts whole takes the sharding that the body gives it. What the body only reads, and gathers, is
+  // State takes the sharding that the body gives it. What the body only reads, and gathers, is
   // gathered once before the loop. Returns whether anything changed.
   static bool LearnFromBody(const OpenCallee& body, std::vector<Sharding>& state) {
     const Values before = LeavesOf(body.parameter);
     const Values after = LeavesOf(body.result);
     bool changed = false;
     for (size_t i = 0; i < state.size(); ++i) {
-      Sharding better = IsWhole(state[i]) ? after[i]->sharding() : state[i];
-      for (const Value::Form& form : before[i]->forms) {
-        if (before[i] == after[i] && form.shard->Is(kAllGather)) better = form.sharding;
+      Sharding better = IsWhole(after[i]->sharding()) ? state[i] : after[i]->sharding();
+      for (const Shard& form : before[i]->forms) {
+        if (before[i] == after[i] && form.sharding.Tiles().pieces < better.Tiles().pieces) better = form.sharding;
       }
       changed = std::exchange(state[i], better) != better || changed;
     }
@@ -347,7 +272,7 @@ class Partitioner {
   absl::StatusOr<Value*> While(const HloInstruction& op, Value* initial) {
     std::vector<Sharding> state = HowCut(initial);
     ASSIGN_OR_RETURN(OpenCallee body, Open(*op.callee(1), state, /*is_loop=*/true));
-    for (int i = 0; i < kMaxRewritesOfBody && place_.loops < kMaxRewrittenLoop && LearnFromBody(body, state); ++i) {
+    for (int i = 0; i < kMaxRewritesOfBody && loops_ < kMaxRewrittenLoop && LearnFromBody(body, state); ++i) {
       ASSIGN_OR_RETURN(body, Open(*op.callee(1), state, /*is_loop=*/true));
     }
     ASSIGN_OR_RETURN(const OpenCallee condition, Open(*op.callee(0), state, /*is_loop=*/true));
@@ -355,7 +280,7 @@ class Partitioner {
     return FromShards(e_.Make(kWhile, shards->shape(), {shards}, {},
                               {condition.partitioner->Finish(condition.result, {Sharding::Whole(0)}),
                                body.partitioner->Finish(body.result, state)}),
-                      state);
+                      op.shape(), state);
   }
 
   // Each result is cut as the first branch that cuts it has it.
@@ -374,14 +299,14 @@ class Partitioner {
     }
     std::vector<HloComputation*> callees;
     for (const OpenCallee& branch : branches) callees.push_back(branch.partitioner->Finish(branch.result, results));
-    return FromShards(e_.Make(kConditional, ShapeOfShard(op.shape(), results), shards, {}, callees), results);
+    return FromShards(e_.Make(kConditional, ShapeOfShard(op.shape(), results), shards, {}, callees), op.shape(),
+                      results);
   }
 
-  Emitter e_;
+  ShardEmitter e_;
   int64_t& visits_left_;
-  Place place_;
+  const int loops_;  // Around this computation.
   std::deque<Value> values_;
-  HloInstruction* partition_ = nullptr;
 };
 
 // A donation is lost if the two sides are cut into different numbers of pieces.
@@ -401,6 +326,7 @@ void KeepAliasesThatFit(HloModule& module) {
 absl::StatusOr<std::vector<Sharding>> Partition(HloModule& module) {
   if (!module.entry_computation()->root()->Is(kShardedEntry)) return std::vector<Sharding>();
   RETURN_IF_ERROR(InlineCalls().run(module).status());
+  FoldSlicesOfPads(module);
   const HloInstruction& call = *module.entry_computation()->root();
   if (module.grid().replicas > 1) return Unimplemented("a program with shardings must have one replica");
   if (call.operands() != module.entry_computation()->parameters())
@@ -410,7 +336,7 @@ absl::StatusOr<std::vector<Sharding>> Partition(HloModule& module) {
   int64_t visits_left = kSpareVisits;
   for (const HloComputation* computation : module.computations())
     visits_left += kMaxVisitsOfEachInstruction * computation->size();
-  Partitioner entry(module, call.callee()->name(), visits_left, {});
+  Partitioner entry(module, call.callee()->name(), visits_left, /*loops=*/0);
   Shardings shardings = all;
   Values arguments;
   for (const HloInstruction* parameter : call.operands()) {

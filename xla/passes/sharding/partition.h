@@ -1,8 +1,8 @@
 // Turns a program that is written for whole arrays (see ir/sharding.h) into the one that each partition runs.
 //
-// Shardings spread forwards from the parameters. An operation runs on shards along the dimensions that it treats
-// independently, and a sum over a sharded dimension ends with an all-reduce. Any other sharded dimension is gathered
-// first, and all partitions then do the same work.
+// Each value is cut as a `reshard` after it says, which is how Shardy's propagation arrives, and otherwise as the
+// operands are. An operation runs on shards (local_operation.h), or is written as others that can (decompose.h). If
+// neither works along a dimension, that is gathered, and all partitions do the same work.
 #pragma once
 
 #include <vector>

@@ -87,6 +87,7 @@ HloInstruction* AbsorbTransposedResult(const HloInstruction& transpose, Simplifi
     attributes.SetInts(kBatchDims[side], dot.ints(kBatchDims[1 - side]));
     attributes.SetInts(kContractingDims[side], dot.ints(kContractingDims[1 - side]));
   }
+  s.set_origin(dot.origin());
   return s.Make(HloOpcode::kDot, transpose.shape(), {dot.operand(1), dot.operand(0)}, attributes);
 }
 

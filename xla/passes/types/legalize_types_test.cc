@@ -16,8 +16,8 @@ using enum HloOpcode;
 using Complex = std::complex<double>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr PrimitiveType kNarrowFloats[] = {F4E2M1FN, F8E3M4,     F8E4M3,    F8E4M3FN, F8E4M3FNUZ, F8E4M3B11FNUZ,
-                                           F8E5M2,   F8E5M2FNUZ, F8E8M0FNU, F16,      BF16};
+constexpr PrimitiveType kNarrowFloats[] = {F4E2M1FN,   F6E2M3FN,      F6E3M2FN, F8E5M3FNU,  F8E3M4,    F8E4M3, F8E4M3FN,
+                                           F8E4M3FNUZ, F8E4M3B11FNUZ, F8E5M2,   F8E5M2FNUZ, F8E8M0FNU, F16,    BF16};
 const Inputs kWholeNumbers = {.values = RandomValues::kSmallWhole, .tolerance = ErrorSpec(0)};
 
 Literal EveryValue(PrimitiveType type) {

@@ -131,6 +131,7 @@ Term RoundFloat(Term x, PrimitiveType type) {
   } else {
     size = Select(size > largest, format.specials == FloatFormat::kIeee ? kInfinity : kNan, size);
   }
+  if (!HasSignBit(type)) return Select(IsNan(size) | (x < 0), kNan, size);
   if (format.specials == FloatFormat::kNanIsMinusZero) sign = Select(IsNan(size), kSignBit, Select(size == 0, 0, sign));
   return Bitcast(BitsOf(size) | sign, F32);
 }

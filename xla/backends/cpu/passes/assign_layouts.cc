@@ -60,12 +60,44 @@ bool IsIndifferent(const LoopNest& nest) {
          });
 }
 
+// Whether the access leaves most of its array alone.
+bool TouchesLittle(const LoopNest& nest, const Access& access) {
+  int64_t touched = 1;
+  for (size_t i = 0; i < nest.variables().size(); ++i) {
+    const auto follows = [&](loops::Index index) { return nest.pool().DependsOn(index, nest.variables()[i]); };
+    if (std::ranges::any_of(access.point, follows)) touched *= nest.space().extents[i];
+  }
+  return nest.ShapeOf(access).elements() / kMinTouchedShare > touched;
+}
+
 HloInstruction* CopyInto(Emitter& emitter, HloInstruction* array, const Shape& shape) {
   if (array->shape() == shape) return array;
   HloComputation* fused = emitter.module().AddComputation(std::string(kRelayout));
   HloInstruction* copy = fused->Add(HloOpcode::kCopy, shape, {fused->AddParameter(array->shape())});
   fused->Add(HloOpcode::kTuple, Shape(std::vector{shape}), {copy});
   return emitter.Element(emitter.Make(HloOpcode::kFusion, fused->root()->shape(), {array}, {}, {fused}), 0);
+}
+
+// Moves a slot that nothing reads after the loop to the end of its state.
+void MoveSlotLast(HloInstruction& loop, int64_t slot, Emitter& emitter) {
+  const int64_t last = loop.operand(0)->operand_count() - 1;
+  const auto swapped = [&](const HloInstruction& tuple, Emitter e) {
+    Instructions elements(tuple.operands().begin(), tuple.operands().end());
+    std::swap(elements[slot], elements[last]);
+    return e.Tuple(elements);
+  };
+  loop.set_operand(0, swapped(*loop.operand(0), emitter));
+  loop.set_shape(loop.operand(0)->shape());
+  for (HloComputation* callee : loop.callees()) {
+    callee->parameter(0)->set_shape(loop.shape());
+    for (HloInstruction* x : callee->instructions()) {
+      if (const int64_t read = SlotRead(*x); read == slot || read == last)
+        x->mutable_attributes().SetInt(Attr::kIndex, slot + last - read);
+    }
+  }
+  HloComputation& body = *loop.callee(1);
+  body.set_root(swapped(*body.root(), Emitter(body)));
+  body.RemoveDeadInstructions();
 }
 
 // Makes before the loop the copies that its body makes of invariant arrays, one for each array and layout.
@@ -100,6 +132,7 @@ void HoistCopies(HloInstruction& loop, Emitter& emitter) {
     next.insert(next.end(), reads.begin(), reads.end());
     return inside.Tuple(next);
   });
+  if (loop.integer(Attr::kIndependentTrips)) MoveSlotLast(loop, old_count - 1, emitter);  // Its counter.
 }
 
 class LayoutAssigner {
@@ -208,7 +241,8 @@ class LayoutAssigner {
   }
 
   static bool IsBatchOfRecords(const Shape& shape) {
-    return shape.rank() > 1 && shape.elements() > shape.dimensions()[0] && shape.elements() / shape.dimensions()[0] <= kMaxRecordElements;
+    return shape.rank() > 1 && shape.elements() > shape.dimensions()[0] &&
+           shape.elements() / shape.dimensions()[0] <= kMaxRecordElements;
   }
   bool IsLarge(const Shape& shape) const { return shape.bytes() > machine_.level2_bytes / 2; }
 
@@ -220,7 +254,8 @@ class LayoutAssigner {
       for (const Access& access : nest->accesses()) {
         if (access.kind == Access::kNumber || lengths.size() == kMaxBatchesTried) continue;
         const Shape& shape = nest->ShapeOf(access);
-        if (IsLarge(shape) && IsBatchOfRecords(shape) && !Contains(lengths, shape.dimensions()[0])) lengths.push_back(shape.dimensions()[0]);
+        if (IsLarge(shape) && IsBatchOfRecords(shape) && !Contains(lengths, shape.dimensions()[0]))
+          lengths.push_back(shape.dimensions()[0]);
       }
     }
     const std::deque<LayoutClass> open = classes_;
@@ -254,7 +289,7 @@ class LayoutAssigner {
       return ClassOf(access.kind == Access::kWrite ? Key(&fusion, access.array) : KeyOf(*fusion.operand(access.array)));
     };
     const auto can_change = [&](const Access& access) {
-      return !class_of(access).is_settled && nest.ShapeOf(access).elements() / kMinTouchedShare <= nest.iterations();
+      return !class_of(access).is_settled && !TouchesLittle(nest, access);
     };
     const auto relayout_cost = [&](const Access& access, int64_t minor) -> std::optional<double> {
       if (!MayBeMinor(nest.ShapeOf(access), minor)) return std::nullopt;
@@ -286,6 +321,7 @@ class LayoutAssigner {
     if (access.kind != Access::kRead || nest.update()) return std::nullopt;
     const HloInstruction* array = nest.fusion().operand(access.array);
     const Shape& shape = array->shape();
+    if (TouchesLittle(nest, access)) return std::nullopt;
     const bool is_invariant = invariants_.contains(array);
     if (is_invariant && shape.bytes() > kMaxInvariantCopyBytes) return std::nullopt;
     // A second copy of a loop's invariant array competes with the first for the first-level cache.
@@ -299,8 +335,10 @@ class LayoutAssigner {
         shape.strides()[minor] > kMaxRecordElements) {
       return std::nullopt;
     }
-    const auto reads = std::ranges::count_if(
-        nest.accesses(), [&](const Access& other) { return other.kind == Access::kRead && other.array == access.array; });
+    const auto reads = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
+      return other.kind == Access::kRead && other.array == access.array;
+    });
+    if (reads == 1 && nest.reductions().empty()) return std::nullopt;  // The nest can read squares itself.
     const double share = static_cast<double>(shape.elements()) / static_cast<double>(reads * nest.iterations());
     return kNewLayoutCost + kTransposedVectorCost * share / (is_invariant ? kMinTripsForCopy : 1);
   }
@@ -353,7 +391,8 @@ class LayoutAssigner {
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
   absl::flat_hash_map<std::pair<const HloInstruction*, int>, int64_t> copies_;  // The minor dimension, by operand.
-  absl::flat_hash_map<std::pair<const HloInstruction*, int64_t>, HloInstruction*> made_;  // By array and that dimension.
+  absl::flat_hash_map<std::pair<const HloInstruction*, int64_t>, HloInstruction*>
+      made_;      // By array and that dimension.
   Ints batches_;  // The lengths of the large batches of records that may be innermost.
   bool changed_ = false;
 };

@@ -64,7 +64,7 @@ class SourceFinder {
   SourceFinder(Emitter& e, const InstructionSet& overwritten) : e_(e), overwritten_(overwritten) {}
 
   Source Find(HloInstruction* x, bool narrows, int depth = kMaxViewDepth) {
-    if (depth == 0) return Whole(x);
+    if (depth == 0 || IsScrambling(*x)) return Whole(x);
     if (narrows && NarrowOperandOf(*x)) return FindNarrow(*x, depth - 1);
     if (narrows && x->Is(kPad) && IsInteger(x->type()) && SplatInteger(*x->operand(1)) == 0) return PadNarrow(x);
     if (!IsRearrangement(*x) && !x->Is(kReshape) && !x->Is(kDynamicSlice)) return Whole(x);

@@ -30,10 +30,13 @@ bool IsCopiedBack(const HloComputation& body, int64_t slot, const Machine& machi
 
 bool IsWorthAlternating(const HloInstruction& loop, const Machine& machine) {
   if (loop.integer(Attr::kTripCount) < kMinTrips) return false;
-  if (loop.HasSideEffect() || loop.integer(Attr::kIndependentTrips)) return false;
+  if (loop.callee(0)->HasSideEffect() || loop.integer(Attr::kIndependentTrips)) return false;
   const HloComputation& body = *loop.callee(1);
   return body.size() <= kMaxInstructions &&
-         std::ranges::none_of(body.instructions(), [](const HloInstruction* x) { return IsControlFlow(*x); }) &&
+         std::ranges::none_of(body.instructions(),
+                              [](const HloInstruction* x) {
+                                return IsControlFlow(*x) || (x->HasSideEffect() && !x->Is(kCommunicate));
+                              }) &&
          std::ranges::any_of(Sequence(body.root()->operand_count()),
                              [&](int64_t slot) { return IsCopiedBack(body, slot, machine); });
 }

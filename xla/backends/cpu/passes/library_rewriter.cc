@@ -81,6 +81,7 @@ class LibraryRewriter {
     const bool transposed = contraction.id() != root_ && users.size() == 1 && users[0]->Is(kTranspose);
     const Ints permutation =
         transposed ? ToInts(users[0]->ints(Attr::kDimensions)) : Sequence(contraction.shape().rank());
+    e.set_origin(contraction.origin());  // And not that of a transpose of it.
     HloInstruction* call = contraction.Is(kDot) ? RewriteDot(e, contraction, permutation, where_)
                                                 : RewriteConvolution(e, contraction, permutation, where_);
     if (call && transposed) is_absorbed_[users[0]->id()] = true;

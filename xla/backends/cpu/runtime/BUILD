@@ -11,6 +11,7 @@ xla_library(
     srcs = ["plan.cc"],
     hdrs = ["plan.h"],
     deps = [
+        "//xla/executable:trace",
         "//xla/ir",
         "//xla/ir:shape",
         "//xla/kernels:contraction",

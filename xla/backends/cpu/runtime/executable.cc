@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
 #include "xla/backends/cpu/runtime/library_kernels.h"
 #include "xla/backends/cpu/runtime/steps.h"
@@ -34,10 +35,13 @@ class CpuExecutable : public Executable {
     functions_->CountRun();
     const ScopedFloatMode mode(plan_.flush_subnormals);
     Call call = {{context.cancelled, &RunStep, &ApplyMath}, this, context, arguments, results, context.thread_pool};
-    if (context.observer) {
-      call.run_step = &RunObservedStep;
-      call.marks = context.observer->marks();
-    }
+    const bool is_traced = Trace::IsOn();
+    const int64_t start = is_traced ? Trace::Now() : 0;
+    const absl::Cleanup trace_run = [&] {
+      if (is_traced) Trace::Record(info().name, {info().name}, start);
+    };
+    if (context.observer || is_traced) call.run_step = &RunObservedStep;
+    if (context.observer) call.marks = context.observer->marks();
     for (int step : plan_[plan_.main]) {
       const CallStatus status =
           context.cancelled->load(std::memory_order_relaxed) ? CallStatus::kCancelled : call.run_step(&call, step);
@@ -113,10 +117,12 @@ class CpuExecutable : public Executable {
   }
 
   static CallStatus RunObservedStep(CallContext* context, int64_t number) noexcept {
-    RunObserver& observer = *static_cast<Call*>(context)->run.observer;
-    observer.BeginStep(number);
+    const Call& call = *static_cast<Call*>(context);
+    const int64_t start = Trace::IsOn() ? Trace::Now() : 0;
+    if (call.run.observer) call.run.observer->BeginStep(number);
     const CallStatus status = RunStep(context, number);
-    observer.EndStep();
+    if (call.run.observer) call.run.observer->EndStep();
+    if (start) Trace::Record(call.executable->info().name, call.executable->plan_.labels[number], start);
     return status;
   }
 

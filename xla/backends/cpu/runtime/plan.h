@@ -10,6 +10,7 @@
 
 #include "absl/types/span.h"
 #include "xla/base/integers.h"
+#include "xla/executable/trace.h"
 #include "xla/ir/literal.h"
 #include "xla/ir/opcode.h"
 #include "xla/kernels/contraction.h"
@@ -149,6 +150,7 @@ struct Plan {
   List<Step> steps;
   List<int> main;  // The steps that a run takes, in order.
   std::vector<std::string> function_names;
+  std::vector<TraceLabel> labels;  // By step.
   std::vector<Literal> constants;
   int64_t temporary_bytes = 0;
   std::string largest_temporaries;

@@ -33,10 +33,15 @@ void Transfer(auto& io, auto& program) {
     io.List(symbols, string);
     io.List(functions, integer);
   });
-  auto& [block, steps, main, function_names, constants, temporary_bytes, largest_temporaries, flush_subnormals] = plan;
+  auto& [block, steps, main, function_names, labels, constants, temporary_bytes, largest_temporaries,
+         flush_subnormals] = plan;
   string(block);
   for (auto* number : {&steps.offset, &steps.size, &main.offset, &main.size}) integer(*number);
   io.List(function_names, string);
+  io.List(labels, [&](auto& label) {
+    auto& [name, operation, source] = label;
+    for (auto* text : {&name, &operation, &source}) string(*text);
+  });
   io.List(constants, [&](auto& constant) { TransferConstant(io, constant); });
   integer(temporary_bytes);
   string(largest_temporaries);

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
+#include "xla/analysis/loop_analysis.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/backends/cpu/schedule/library_steps.h"
 #include "xla/base/interruption.h"
@@ -47,6 +48,7 @@ struct FunctionBuilder {
   absl::flat_hash_map<int, Value> values = {};      // By planned buffer.
   std::vector<std::pair<int, int64_t>> slots = {};  // The planned buffers, with their places among the function's.
   std::vector<size_t> marked = {};                  // The kernels that it marks for a profiler.
+  const HloInstruction* first = nullptr;            // Of the kernels that are inlined in it.
 
   Value Buffer(int planned) {
     auto [place, is_new] = values.try_emplace(planned);
@@ -65,6 +67,7 @@ struct PendingStep {
   std::optional<loops::Function> function = {};
   std::vector<int64_t> slots = {};  // For inline code, the place of each buffer among the function's.
   std::string name = {};
+  TraceLabel label = {};
   double cycles = 0;
   bool is_in_loop = false;
   int parallel_loop = -1;  // The one whose trips take it, if any.
@@ -161,7 +164,8 @@ class ProgramLowering : public InPlaceRules {
     if (x.Is(HloOpcode::kFusion)) {
       const Kernel& kernel = *kernels_.at(&x);
       return kernel.UpdatedOperand(0) >= 0 && kernel.task_count() == 1 &&
-             kernel.schedule().cycles * machine_.cache_line_bytes >= static_cast<double>(x.shape().tuple_shapes(0).bytes()) / 4;
+             kernel.schedule().cycles * machine_.cache_line_bytes >=
+                 static_cast<double>(x.shape().tuple_shapes(0).bytes()) / 4;
     }
     return x.Is(HloOpcode::kWhile) && !x.integer(Attr::kIndependentTrips) &&
            std::ranges::all_of(x.callee(1)->instructions(), [&](const HloInstruction* inner) {
@@ -273,9 +277,11 @@ class ProgramLowering : public InPlaceRules {
     PendingStep pending = {.action = step::CallFunction(),
                            .function = function->builder.Finish(),
                            .name = "inline",
+                           .label = function->first ? TraceLabel::Of(*function->first) : TraceLabel(),
                            .cycles = function->cycles,
                            .is_in_loop = loop_depth_ > 0,
                            .callers = callers_};
+    pending.label.name = "inlined kernels";
     for (const auto& [buffer, slot] : function->slots) {
       pending.buffers.push_back(buffer);
       pending.slots.push_back(slot);
@@ -286,6 +292,8 @@ class ProgramLowering : public InPlaceRules {
 
   // For a profiler: the kernel is the latest step.
   void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    steps_.back().label = TraceLabel::Of(kernel);
+    if (copied_bytes >= 0) steps_.back().label.name = "copy";
     const auto* call = std::get_if<step::CallFunction>(&steps_.back().action);
     const auto* loop = std::get_if<step::ParallelLoop>(&steps_.back().action);
     if (profiler_ && parallel_loop_ < 0)
@@ -294,6 +302,7 @@ class ProgramLowering : public InPlaceRules {
 
   // For a profiler: the kernel comes next in the function. Copies in a row count as one.
   FunctionBuilder& Mark(FunctionBuilder& function, const HloInstruction& kernel, int64_t copied_bytes = -1) {
+    if (!function.first) function.first = &kernel;
     if (!profiler_ || parallel_loop_ >= 0) return function;
     if (PlannedKernel* last = function.marked.empty() ? nullptr : &profiled_[function.marked.back()];
         last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
@@ -420,6 +429,7 @@ class ProgramLowering : public InPlaceRules {
     Writes writes;
     if (!loop.integer(Attr::kIndependentTrips) || parallel_loop_ >= 0 || !CollectWrites(body, writes)) return false;
     const std::vector<int>& state = buffers_.leaves.at(&loop);
+    if (IsInvariant(loop, std::ssize(state) - 1)) return false;  // It would not be the counter.
     std::set<int> owned = writes.computed;
     owned.insert(writes.copied.begin(), writes.copied.end());
     for (size_t slot = 0; slot + 1 < state.size(); ++slot) {
@@ -495,7 +505,10 @@ class ProgramLowering : public InPlaceRules {
     FunctionBuilder function;
     lower(function);
     AddOwnFunction(fusion, function,
-                   {.tasks = kernel.task_count(), .cycles = kernel.schedule().cycles, .one_call_per_thread = kernel.wants_one_call_per_thread()}, sink);
+                   {.tasks = kernel.task_count(),
+                    .cycles = kernel.schedule().cycles,
+                    .one_call_per_thread = kernel.wants_one_call_per_thread()},
+                   sink);
   }
 
   static loops::Function Comparator(const HloComputation& less) {
@@ -614,6 +627,7 @@ class ProgramLowering : public InPlaceRules {
         auto* sort = std::get_if<step::Sort>(&pending.action);
         (sort ? sort->function : std::get<step::CallFunction>(pending.action).function) = number;
       }
+      plan.labels.push_back(std::move(pending.label));
       steps.push_back({pending.action, plan.Append<BufferAddress>(addresses)});
     }
     plan.steps = plan.Append<Step>(steps);

@@ -1,0 +1,166 @@
+"""Has Shardy, in jaxlib, say how each value of a program is cut, and answers the calls that wait to hear that."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+from jax._src import custom_partitioning, sharding_impls
+from jax._src.interpreters import mlir as mlir_internals
+from jax.extend.mlir import ir, passmanager
+from jax.extend.mlir.dialects import sdy, stablehlo
+from jax.interpreters import mlir
+from jaxlib import xla_client
+
+# Shardy sees through a call, but not through a composite. So each goes in as a call with this attribute.
+_COMPOSITE = "ferrule.composite"
+_SHARDING = "sdy.sharding"
+
+# By the key that JAX writes into the program, which only XLA's own partitioner can decode.
+_inspections: weakref.WeakValueDictionary[bytes, Callable[[Any], None]] = weakref.WeakValueDictionary()
+
+
+def watch_for_inspections() -> None:
+    """Keeps the callbacks of `jax.debug.inspect_array_sharding` from now on."""
+    encode = xla_client.encode_inspect_sharding_callback
+
+    def encode_and_keep(callback: Callable[[Any], None]) -> bytes:
+        key: bytes = encode(callback)
+        _inspections[key] = callback
+        return key
+
+    xla_client.encode_inspect_sharding_callback = encode_and_keep  # type: ignore[assignment]
+
+
+def propagate(module: Any) -> None:
+    """Gives each value of a program for several partitions the sharding that it would get on XLA."""
+    attributes = module.operation.attributes
+    if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
+        return
+    with module.context, ir.Location.unknown():
+        stablehlo.register_stablehlo_passes()
+        for op in _operations(module, "stablehlo.composite"):
+            own = {name: op.attributes[name] for name in op.attributes}
+            call = {"callee": own.pop("decomposition"), _COMPOSITE: ir.DictAttr.get(own)}
+            _replace(op, "func.call", call)
+        passmanager.PassManager.parse("builtin.module(sdy-propagation-pipeline)").run(module.operation)
+        for op in _operations(module, "func.call", "stablehlo.custom_call"):
+            own = {name: op.attributes[name] for name in op.attributes}
+            if _COMPOSITE in own:
+                own |= {entry.name: entry.attr for entry in own.pop(_COMPOSITE)}
+                own["decomposition"] = own.pop("callee")
+                _replace(op, "stablehlo.composite", own)
+            elif op.name == "stablehlo.custom_call" and (answer := _ANSWERS.get(own["call_target_name"].value)):
+                answer(module, op, own["backend_config"].value_bytes)
+
+
+def _operations(module: Any, *names: str) -> list[Any]:
+    found = []
+
+    def visit(op: Any) -> Any:
+        if op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
+
+
+def _replace(op: Any, name: str, attributes: Mapping[str, Any], regions: int = 0) -> Any:
+    """Puts another operation with the same operands and results in its place."""
+    types, operands = list(op.results.types), list(op.operands)
+    new = ir.Operation.create(
+        name, types, operands, dict(attributes), None, regions, op.location, ir.InsertionPoint(op)
+    )
+    for old_result, new_result in zip(op.results, new.results, strict=True):
+        old_result.replace_all_uses_with(new_result)
+    op.erase()
+    return new
+
+
+def _mesh(module: Any) -> tuple[str, Any]:
+    """The name of the mesh that has axes, and the mesh. JAX writes only one."""
+    for op in module.body.operations:
+        if op.operation.name == "sdy.mesh" and (axes := [sdy.MeshAxisAttr(a) for a in sdy.MeshAttr(op.mesh).axes]):
+            return op.sym_name.value, jax.sharding.AbstractMesh(
+                tuple(a.size for a in axes), tuple(a.name for a in axes)
+            )
+    raise ValueError("a program with a custom partitioning or an inspected sharding needs a mesh")
+
+
+def _sharding_attribute(value: Any) -> Any:
+    """None if the value is whole."""
+    if isinstance(value, ir.BlockArgument):
+        op, number = value.owner.owner.operation, value.arg_number
+        if op.name == "func.func":
+            stated = op.attributes["arg_attrs"][number] if "arg_attrs" in op.attributes else []
+            return next((entry.attr for entry in stated if entry.name == _SHARDING), None)
+    else:
+        op, number = value.owner.operation, value.result_number
+    if op.name == "sdy.reshard":
+        return op.attributes["sharding"]
+    name = "out_shardings" if op.name == "sdy.manual_computation" and isinstance(value, ir.OpResult) else _SHARDING
+    return sdy.TensorShardingPerValueAttr(op.attributes[name]).shardings[number] if name in op.attributes else None
+
+
+def _hlo_sharding(value: Any, mesh: Any) -> Any:
+    attribute = _sharding_attribute(value)
+    spec = []
+    for dimension in sdy.TensorShardingAttr(attribute).dimension_shardings if attribute else []:
+        axes = [sdy.AxisRefAttr(axis) for axis in sdy.DimensionShardingAttr(dimension).axes]
+        # JAX has no name for a part of an axis.
+        spec.append(None if any(axis.sub_axis_info for axis in axes) else tuple(axis.name for axis in axes))
+    return jax.NamedSharding(mesh, jax.P(*spec))._to_xla_hlo_sharding(value.type.rank)
+
+
+def _inspect(module: Any, op: Any, key: bytes) -> None:
+    if callback := _inspections.pop(key, None):
+        callback(_hlo_sharding(op.results[0], _mesh(module)[1]))
+    op.erase()
+
+
+def _partition(module: Any, op: Any, key: bytes) -> None:
+    """Replaces a `custom_partitioning` by the user's program for each shard."""
+    mesh_name, mesh = _mesh(module)
+    dtypes = {
+        str(make()): dtype for dtype, make in mlir_internals._dtype_to_ir_type.items() if dtype != jax.dtypes.float0
+    }
+
+    def shapes(values: Any) -> list[Any]:
+        return [xla_client.Shape.array_shape(dtypes[str(v.type.element_type)], v.type.shape) for v in values]
+
+    def attribute(shardings: list[Any], values: Any) -> Any:
+        per_value = []
+        for sharding, value in zip(shardings, values, strict=True):
+            spec = sharding_impls.parse_flatten_op_sharding(sharding, mesh)[0]
+            axes = [(entry,) if isinstance(entry, str) else entry or () for entry in spec]
+            axes += [()] * (value.type.rank - len(axes))
+            dimensions = [sdy.DimensionShardingAttr.get([sdy.AxisRefAttr.get(a) for a in each], True) for each in axes]
+            per_value.append(sdy.TensorShardingAttr.get(ir.FlatSymbolRefAttr.get(mesh_name), dimensions))
+        return sdy.TensorShardingPerValueAttr.get(per_value)
+
+    result = xla_client.Shape.tuple_shape(shapes(op.results))
+    bytecode, inputs, outputs = custom_partitioning._custom_partitioning_partition(
+        shapes(op.operands),
+        [_hlo_sharding(operand, mesh) for operand in op.operands],
+        result,
+        xla_client.HloSharding.tuple_sharding(result, [_hlo_sharding(value, mesh) for value in op.results]),
+        key,
+    )
+    name = mlir.merge_mlir_modules(module, "partitioned", ir.Module.parse(bytecode))
+    signature = ir.SymbolTable(module.operation)[name].type
+    attributes = {
+        "in_shardings": attribute(inputs, op.operands),
+        "out_shardings": attribute(outputs.tuple_elements(), op.results),
+        "manual_axes": sdy.ManualAxesAttr.get([ir.StringAttr.get(axis) for axis in mesh.axis_names]),
+    }
+    with op.location:
+        body = _replace(op, "sdy.manual_computation", attributes, regions=1).regions[0].blocks.append(*signature.inputs)
+        with ir.InsertionPoint(body):
+            call = ir.Operation.create(
+                "func.call", signature.results, list(body.arguments), {"callee": ir.FlatSymbolRefAttr.get(name)}
+            )
+            ir.Operation.create("sdy.return", operands=list(call.results))
+
+
+_ANSWERS = {"InspectSharding": _inspect, "CustomSPMDPartitioning": _partition}
