@@ -3,15 +3,17 @@
     tools/run python tools/jax_suite.py JAX_CHECKOUT [FILE...]
 
 Only the cases that ferrule misses are run on XLA, so a case that passes here counts as one that passes there. A skip is
-a miss. One process runs at a time, and a case that crashes or hangs costs only itself. Exits 1 below 99%.
+a miss. A case that crashes or hangs costs only itself. Without FILE, all are run. Exits 1 below 99.5%.
 """
 
 import argparse
 import ast
 import collections
+import concurrent.futures
 import faulthandler
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -22,22 +24,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-FILES = [
-    "lax_test",
-    "lax_numpy_test",
-    "lax_numpy_indexing_test",
-    "lax_numpy_reducers_test",
-    "lax_control_flow_test",
-    "lax_autodiff_test",
-    "lax_scipy_test",
-    "linalg_test",
-    "fft_test",
-    "random_test",
-    "nn_test",
-    "python_callback_test",
-    "api_test",
-]
-GOAL = 0.99
+# These start servers and clusters, and test no backend.
+LEFT_OUT = re.compile(r"distributed|multiprocess")
+GOAL = 0.995
+OUTSIDE = "(outside any case)"
 KINDS = ["pass", "fail", "error", "skip", "crash"]  # A failed assertion is "fail", and a timeout is "crash".
 DEFAULTS = {"JAX_NUM_GENERATED_CASES": "1", "JAX_SKIP_SLOW_TESTS": "1"}
 
@@ -85,7 +75,10 @@ def work(job_file: Path) -> None:
     sys.argv = [job["path"]]
     cases = flatten(unittest.defaultTestLoader.loadTestsFromModule(load(Path(job["path"]))))
     named = [(f"{type(case).__name__}.{case._testMethodName}", case) for case in cases]
-    sample = [(name, case) for name, case in named if re.search(job["match"], name)][job["first"] :: job["every"]]
+    sample = [(name, case) for name, case in named if re.search(job["match"], name)]
+    if job["sample"] and job["sample"] < len(sample):
+        chosen = random.Random(job["seed"]).sample(range(len(sample)), job["sample"])
+        sample = [sample[i] for i in sorted(chosen)]
     with open(job["log"], "a", buffering=1) as log:
         for name, case in sample:
             if name in job["done"] or (job["only"] is not None and name not in job["only"]):
@@ -103,7 +96,7 @@ def run_file(path: Path, platform: str, only: list[str] | None, options: argpars
         with tempfile.TemporaryDirectory() as folder:
             job_file, log = Path(folder, "job"), Path(folder, "log")
             log.touch()
-            job = {key: getattr(options, key) for key in ["match", "first", "every", "timeout"]}
+            job = {key: getattr(options, key) for key in ["match", "sample", "seed", "timeout"]}
             job_file.write_text(json.dumps(job | {"path": str(path), "log": str(log), "only": only, "done": outcomes}))
             command = [sys.executable, "-X", "faulthandler", __file__, "--work", str(job_file)]
             child = subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)
@@ -112,7 +105,15 @@ def run_file(path: Path, platform: str, only: list[str] | None, options: argpars
         if child.returncode == 0:
             return outcomes
         if not entries or entries[-1][1] != "crash":
-            sys.exit(f"{path} ended with status {child.returncode} on {platform}, outside any case:\n{child.stderr}")
+            return outcomes | {OUTSIDE: Outcome("error", child.stderr)}
+
+
+def judge(path: Path, options: argparse.Namespace) -> dict[str, Outcome]:
+    """Leaves out the cases that XLA misses too."""
+    ours = run_file(path, "ferrule", None, options)
+    missed = [name for name, outcome in ours.items() if outcome.kind != "pass"]
+    theirs = run_file(path, "cpu", missed, options) if missed else {}
+    return {name: outcome for name, outcome in ours.items() if theirs.get(name, Outcome("pass")).kind == "pass"}
 
 
 def print_row(label: str, counts: collections.Counter[str]) -> None:
@@ -123,10 +124,11 @@ def print_row(label: str, counts: collections.Counter[str]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("files", nargs="*", default=FILES)
+    parser.add_argument("files", nargs="*")
     parser.add_argument("--match", default="", help="a regular expression for Class.method")
-    parser.add_argument("--every", type=int, default=1, help="run only every Nth case of each file")
-    parser.add_argument("--first", type=int, default=0, help="the position of the first of those")
+    parser.add_argument("--sample", type=int, default=0, help="run at most so many cases of each file")
+    parser.add_argument("--seed", type=int, default=0, help="chooses those")
+    parser.add_argument("--jobs", type=int, default=1, help="how many files run at once")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
     parser.add_argument("--misses", type=Path, default=os.devnull, help="a file for the report of each miss")
     options = parser.parse_args()
@@ -134,17 +136,14 @@ def main() -> int:
     print("| File | Cases |", *(f"{kind} |" for kind in KINDS), "Share |")
     print("|---" * (len(KINDS) + 3) + "|", flush=True)
     total: collections.Counter[str] = collections.Counter()
-    with options.misses.open("w", buffering=1) as report:
-        for file in options.files:
-            path = options.checkout.resolve() / "tests" / f"{file}.py"
-            ours = run_file(path, "ferrule", None, options)
-            missed = [name for name, outcome in ours.items() if outcome.kind != "pass"]
-            for name, outcome in (run_file(path, "cpu", missed, options) if missed else {}).items():
-                if outcome.kind == "pass":
-                    print(f"=== {file} {name}: {ours[name].kind}\n{ours[name].detail}", file=report)
-                else:
-                    del ours[name]
-            counts = collections.Counter(outcome.kind for outcome in ours.values())
+    folder = options.checkout.resolve() / "tests"
+    files = options.files or sorted(path.stem for path in folder.glob("*_test.py") if not LEFT_OUT.search(path.stem))
+    with options.misses.open("w", buffering=1) as report, concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
+        for file, outcomes in zip(files, pool.map(lambda file: judge(folder / f"{file}.py", options), files), strict=True):
+            for name, outcome in outcomes.items():
+                if outcome.kind != "pass":
+                    print(f"=== {file} {name}: {outcome.kind}\n{outcome.detail}", file=report)
+            counts = collections.Counter(outcome.kind for outcome in outcomes.values())
             print_row(file, counts)
             total += counts
     print_row("all", total)

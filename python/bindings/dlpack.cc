@@ -62,7 +62,7 @@ struct VersionedTensor {
   Tensor tensor;
 };
 
-// Types narrower than a byte have none here, because DLPack packs them.
+// Types narrower than a byte have none here, because DLPack packs them. It has no f8e5m3fnu.
 std::optional<uint8_t> TypeCode(PrimitiveType type) {
   constexpr std::pair<PrimitiveType, uint8_t> kOwnCodes[] = {
       {BF16, 4},      {PRED, 6},        {F8E3M4, 7},  {F8E4M3, 8},      {F8E4M3B11FNUZ, 9},
@@ -70,7 +70,7 @@ std::optional<uint8_t> TypeCode(PrimitiveType type) {
   for (const auto& [each, code] : kOwnCodes) {
     if (each == type) return code;
   }
-  if (BitWidth(type) < 8) return std::nullopt;
+  if (BitWidth(type) < 8 || type == F8E5M3FNU) return std::nullopt;
   return IsSigned(type) ? 0 : IsUnsigned(type) ? 1 : IsFloat(type) ? 2 : 5;
 }
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 _SECONDS_PER_ENGINE = 0.05
-_MAX_RUNS = 20
+_MAX_RUNS = 200
 
 
 @dataclasses.dataclass
@@ -93,7 +93,7 @@ def attach(xla_client: Callable[[], Any]) -> None:
             devices = DeviceList(tuple(xla_client().devices()))
             options.device_assignment = DeviceAssignment.create(np.zeros((1, 1), np.int32))
             try:
-                their_seconds, theirs = _timed(compile_usually, xla_client(), module, devices, options)
+                their_seconds, theirs = _timed(compile_usually, xla_client(), module, devices, options, [])
                 (our_run, actual), (their_run, expected) = _run(call.xla_executable, inputs), _run(theirs, inputs)
             except jax.errors.JaxRuntimeError as error:
                 found.not_compared = f"failed: {error}".partition("\n")[0]

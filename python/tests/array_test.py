@@ -34,7 +34,7 @@ def test_every_type_goes_in_and_comes_out(hlo, name):
     result = reverse(x.T)
     assert (result.dtype, result.shape, result.nbytes) == (x.dtype, (3, 2), x.nbytes)
     assert np.asarray(result).tobytes() == x.T[::-1].tobytes()
-    if hlo[1:] in ("2", "4", "4e2m1fn"):
+    if hlo[1:] in ("2", "4", "4e2m1fn", "6e2m3fn", "6e3m2fn", "8e5m3fnu"):
         with pytest.raises(BufferError):
             result.__dlpack__()
     else:

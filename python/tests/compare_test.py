@@ -53,7 +53,7 @@ def test_a_function_that_differs_is_saved_with_its_inputs(tmp_path):
     ended = compare(tmp_path, "--save=report", "app.py", "--unstable")
     assert ended.returncode == 1
     assert re.search(r"jit\(unstable\) .* DIFFERS", ended.stdout), ended.stdout + ended.stderr
-    assert "s64[40]" in succeed(*re.search(r"ferrule (run \S+unstable.*)", ended.stdout)[1].split())
+    assert "int64[40]" in succeed(*re.search(r"ferrule (run \S+unstable.*)", ended.stdout)[1].split())
 
 
 @pytest.mark.parametrize(

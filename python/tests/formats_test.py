@@ -48,7 +48,7 @@ def test_it_runs_and_a_damaged_one_is_refused(make, tmp_path):
     path = tmp_path / "program"
     path.write_bytes(make())
     np.testing.assert_array_equal(ferrule.compile(path)(X), EXPECTED)
-    path.write_bytes(make()[:-100])
+    path.write_bytes(make()[: len(make()) // 3])
     ended = ferrule_command("run", path)
     assert ended.status == 1
     assert f"{path}: this looks like" in ended.err

@@ -119,7 +119,7 @@ def test_automatic_sharding_gives_the_values_and_shardings_of_xla(name, tmp_path
 
 def test_small_all_reduces_are_merged_and_gradients_are_scattered():
     def step(x, w, *biases):
-        return jax.grad(lambda w, biases: jnp.tanh(sum(jnp.sin(x @ w + b) for b in biases)).sum(), (0, 1))(w, biases)
+        return jax.grad(lambda w, bs: sum(map(jnp.sin, [y + b for y in [x @ w] for b in bs])).sum(), (0, 1))(w, biases)
 
     arguments = [
         put(numbers(64, 8), P("a")),

@@ -8,6 +8,8 @@ from ferrule._profile.summary import Row, Summary
 _NEAR_LIMIT = 0.4
 _LONG_SERIAL_NANOSECONDS = 1e6
 _MANY_COMPILES = 5
+_MANY_EAGER_PROGRAMS = 20
+_LEAST_SHARE_FOR_ADVICE = 0.05
 
 
 class Line(NamedTuple):
@@ -39,22 +41,25 @@ def _advice(row: Row) -> str:
 def _compiling(summaries: list[Summary]) -> tuple[str, str]:
     name, count = collections.Counter(summary.recording.name for summary in summaries).most_common(1)[0]
     programs = f"{len(summaries)} program{'s' * (len(summaries) > 1)}"
+    if sum(len(summary.recording.kernels) <= 1 for summary in summaries) >= _MANY_EAGER_PROGRAMS:
+        return programs, "Outside jit, each new operation or shape is a program: put them in a jitted function."
     if count >= _MANY_COMPILES:
         return programs, f"{name} was compiled {count} times: keep shapes and static arguments fixed."
     return programs, "Paid once in each process: a persistent cache or a saved executable keeps the result."
 
 
-def lines(summaries: list[Summary]) -> list[Line]:
-    """The longest first. Compiling counts as a line, and each other takes the advice for its longest kernel."""
+def lines(summaries: list[Summary], with_compiling: bool = True) -> list[Line]:
+    """The longest first. Each takes the advice for its longest kernel."""
     by_source: dict[str, list[tuple[float, Row]]] = collections.defaultdict(list)
     for summary in summaries:
         for row in summary.rows:
             if row.time:
                 by_source[row.source or row.name].append((row.time * summary.recording.run_count, row))
-    compiling = sum(summary.recording.compile_time for summary in summaries)
+    compiling = sum(summary.recording.compile_time for summary in summaries) if with_compiling else 0
     whole = compiling + sum(summary.recording.run_time for summary in summaries)
-    found = [Line("compiling", compiling, compiling / whole, *_compiling(summaries))]
+    found = [Line("compiling", compiling, compiling / whole, *_compiling(summaries))] if compiling else []
     for source, kernels in by_source.items():
         time, (_, longest) = sum(time for time, _ in kernels), max(kernels, key=lambda kernel: kernel[0])
         found.append(Line(source, time, time / whole, longest.operations, _advice(longest)))
+    found = [line if line.share >= _LEAST_SHARE_FOR_ADVICE else line._replace(advice="") for line in found]
     return sorted(found, key=lambda line: -line.time)

@@ -10,7 +10,6 @@ from ferrule._profile.scaling import Scaling
 from ferrule._profile.summary import Row, Summary
 
 _LONGEST_CELL = 36
-_LEAST_SHARE_FOR_ADVICE = 0.05
 _LEAST_PARALLEL_GAIN = 1.2
 
 
@@ -113,7 +112,7 @@ def render_overview(lines: list[overview.Line], top: int) -> str:
     rows = [[duration(x.time), f"{x.share:.0%}", os.path.basename(x.source), _short(x.operations)] for x in shown]
     text = ["Where the time went:"]
     for row, line in zip(table(">><<", rows), shown, strict=True):
-        text += [row, f"      {printable(line.advice)}"] if line.share >= _LEAST_SHARE_FOR_ADVICE else [row]
+        text += [row, f"      {printable(line.advice)}"] if line.advice else [row]
     return "\n".join(text)
 
 
@@ -131,10 +130,8 @@ def render_scaling(scaling: Scaling, top: int) -> str:
 def render(summary: Summary, limits: Limits | None, top: int) -> str:
     """Each table has at most `top` rows, and one for the rest."""
     title = [printable(f"{summary.recording.name} on {summary.recording.platform}")]
-    by_line = [line for line in overview.lines([summary]) if line.source != "compiling"]
-    running = summary.recording.run_time or 1
-    runs = max(summary.recording.run_count, 1)
-    by_line = [line._replace(time=line.time / runs, share=line.time / running) for line in by_line]
+    runs = summary.recording.run_count
+    by_line = [line._replace(time=line.time / runs) for line in overview.lines([summary], with_compiling=False)]
     opening = [[render_overview(by_line, top)]] if by_line else []
     parts = [title, *opening, _compilation(summary, top), _run(summary, limits, top), _memory(summary, top)]
     return "\n\n".join("\n".join(lines) for lines in parts)

@@ -6,7 +6,7 @@ The script runs once, on ferrule. The first call of each function is repeated on
 the same inputs. What follows SCRIPT is the script's own. The status is 1 if any results differ.
 
 Examples:
-  ferrule compare train.py --epochs=1
+  ferrule compare train.py data.npz
   ferrule compare --save=report train.py
 """
 

@@ -22,7 +22,7 @@ from ferrule import _core
 from ferrule._files import write_atomically
 from ferrule._profile import limits, page, recording, scaling, summary, text, trace
 from ferrule.cli import _arrays, _inputs
-from ferrule.cli._programs import TargetFlags, check_destination, read_program, refuse_feeds
+from ferrule.cli._programs import Program, TargetFlags, check_destination, read_program, refuse_feeds
 from ferrule.cli._terminal import UsageError, progress, say
 
 _SAMPLING_SECONDS = 1.0  # Some thousands of samples, which settle a share to about one percent.
@@ -59,12 +59,12 @@ def _time_calls(executable: ferrule.Executable, inputs: _arrays.Tree, runs: int 
     return times
 
 
-def _replay(program: _core.Computation, inputs: _arrays.Tree, cores: int) -> summary.Summary:
+def _replay(program: Program, inputs: _arrays.Tree, cores: int) -> summary.Summary:
     _core.set_profiling(True, cores)
-    executable = _TARGET.compile(program)
+    executable = _TARGET.compile(program.computation)
     _core.set_profiling(False)
     _time_calls(executable, inputs, _RUNS.value, _SAMPLING_SECONDS / 2)
-    return summary.summarize(recording.latest(), None)
+    return summary.summarize(recording.latest(), None, program.name)
 
 
 def main(arguments: list[str]) -> None:
@@ -103,6 +103,6 @@ def main(arguments: list[str]) -> None:
     print(text.render(summarized, machine, _TOP.value))
     if _CORES.value:
         with progress("Replaying on modelled cores"):
-            alone, replayed = (_replay(program.computation, inputs, cores) for cores in (1, _CORES.value))
+            alone, replayed = (_replay(program, inputs, cores) for cores in (1, _CORES.value))
         predicted = scaling.compare(alone, replayed, _BANDWIDTH.value and _BANDWIDTH.value * 1e9)
         print(f"\n{text.render_scaling(predicted, _TOP.value)}")

@@ -286,7 +286,9 @@ bool Decompose(Emitter& e, const HloInstruction& op, absl::Span<const Sharding> 
 void FoldSlicesOfPads(HloModule& module) {
   Rewrite(module, [](HloInstruction& slice, Emitter& e) -> HloInstruction* {
     if (!slice.Is(kSlice)) return nullptr;
-    const HloInstruction& pad = *(slice.operand(0)->Is(kReshard) ? slice.operand(0)->operand(0) : slice.operand(0));
+    const HloInstruction* source = slice.operand(0);
+    while (source->Is(kReshard)) source = source->operand(0);
+    const HloInstruction& pad = *source;
     if (!pad.Is(kPad) || std::ranges::count(slice.ints(Attr::kSliceStrides), 1) != slice.shape().rank()) return nullptr;
     Ints low = ToInts(pad.ints(Attr::kPadLow)), high = ToInts(pad.ints(Attr::kPadHigh));
     for (size_t d = 0; d < low.size(); ++d) {

@@ -171,6 +171,8 @@ Term Encode(Term wide, PrimitiveType type, F16Conversions f16) {
 Term RoundTo(Term x, PrimitiveType type, F16Conversions f16) {
   if (type == F8E8M0FNU) return RoundToPowerOfTwo(x, type);
   if (type == BF16 || IsInHardware(type, f16)) return Convert(Convert(AsSingle(x, type), type), F32);
+  // A tiny negative f64 would be a zero as an f32.
+  if (IsFloat(type) && !HasSignBit(type) && x.type() == F64) x = Select(x < 0, kNan, x);
   if (IsFloat(type)) return RoundFloat(AsSingle(x, type), type);
   if (!IsFloat(x.type())) return WrapInteger(x, type);
   const int count = 1 << BitWidth(type);
