@@ -1,7 +1,8 @@
 """Has Shardy, in jaxlib, say how each value of a program is cut, and answers the calls that wait to hear that."""
 
+import math
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from jaxlib import xla_client
 # Shardy sees through a call, but not through a composite. So each goes in as a call with this attribute.
 _COMPOSITE = "ferrule.composite"
 _SHARDING = "sdy.sharding"
+_Spec = list[tuple[str, ...]]  # The axes that cut each dimension. Those after its end are whole.
 
 # By the key that JAX writes into the program, which only XLA's own partitioner can decode.
 _inspections: weakref.WeakValueDictionary[bytes, Callable[[Any], None]] = weakref.WeakValueDictionary()
@@ -52,6 +54,8 @@ def propagate(module: Any) -> None:
                 _replace(op, "stablehlo.composite", own)
             elif op.name == "stablehlo.custom_call" and (answer := _ANSWERS.get(own["call_target_name"].value)):
                 answer(module, op, own["backend_config"].value_bytes)
+            elif _SHARDING in own and "num_batch_dims" in own.get("mhlo.frontend_attributes", ()):
+                _cut_batch(module, op, int(own["mhlo.frontend_attributes"]["num_batch_dims"].value))
 
 
 def _operations(module: Any, *names: str) -> list[Any]:
@@ -103,14 +107,18 @@ def _sharding_attribute(value: Any) -> Any:
     return sdy.TensorShardingPerValueAttr(op.attributes[name]).shardings[number] if name in op.attributes else None
 
 
-def _hlo_sharding(value: Any, mesh: Any) -> Any:
+def _spec(value: Any) -> _Spec:
     attribute = _sharding_attribute(value)
-    spec = []
+    spec: _Spec = []
     for dimension in sdy.TensorShardingAttr(attribute).dimension_shardings if attribute else []:
         axes = [sdy.AxisRefAttr(axis) for axis in sdy.DimensionShardingAttr(dimension).axes]
         # JAX has no name for a part of an axis.
-        spec.append(None if any(axis.sub_axis_info for axis in axes) else tuple(axis.name for axis in axes))
-    return jax.NamedSharding(mesh, jax.P(*spec))._to_xla_hlo_sharding(value.type.rank)
+        spec.append(() if any(axis.sub_axis_info for axis in axes) else tuple(axis.name for axis in axes))
+    return spec
+
+
+def _hlo_sharding(value: Any, mesh: Any) -> Any:
+    return jax.NamedSharding(mesh, jax.P(*_spec(value)))._to_xla_hlo_sharding(value.type.rank)
 
 
 def _inspect(module: Any, op: Any, key: bytes) -> None:
@@ -121,7 +129,7 @@ def _inspect(module: Any, op: Any, key: bytes) -> None:
 
 def _partition(module: Any, op: Any, key: bytes) -> None:
     """Replaces a `custom_partitioning` by the user's program for each shard."""
-    mesh_name, mesh = _mesh(module)
+    _, mesh = _mesh(module)
     dtypes = {
         str(make()): dtype for dtype, make in mlir_internals._dtype_to_ir_type.items() if dtype != jax.dtypes.float0
     }
@@ -129,15 +137,9 @@ def _partition(module: Any, op: Any, key: bytes) -> None:
     def shapes(values: Any) -> list[Any]:
         return [xla_client.Shape.array_shape(dtypes[str(v.type.element_type)], v.type.shape) for v in values]
 
-    def attribute(shardings: list[Any], values: Any) -> Any:
-        per_value = []
-        for sharding, value in zip(shardings, values, strict=True):
-            spec = sharding_impls.parse_flatten_op_sharding(sharding, mesh)[0]
-            axes = [(entry,) if isinstance(entry, str) else entry or () for entry in spec]
-            axes += [()] * (value.type.rank - len(axes))
-            dimensions = [sdy.DimensionShardingAttr.get([sdy.AxisRefAttr.get(a) for a in each], True) for each in axes]
-            per_value.append(sdy.TensorShardingAttr.get(ir.FlatSymbolRefAttr.get(mesh_name), dimensions))
-        return sdy.TensorShardingPerValueAttr.get(per_value)
+    def specs(shardings: list[Any]) -> list[_Spec]:
+        parsed = (sharding_impls.parse_flatten_op_sharding(sharding, mesh)[0] for sharding in shardings)
+        return [[(entry,) if isinstance(entry, str) else entry or () for entry in spec] for spec in parsed]
 
     result = xla_client.Shape.tuple_shape(shapes(op.results))
     bytecode, inputs, outputs = custom_partitioning._custom_partitioning_partition(
@@ -148,19 +150,48 @@ def _partition(module: Any, op: Any, key: bytes) -> None:
         key,
     )
     name = mlir.merge_mlir_modules(module, "partitioned", ir.Module.parse(bytecode))
-    signature = ir.SymbolTable(module.operation)[name].type
-    attributes = {
-        "in_shardings": attribute(inputs, op.operands),
-        "out_shardings": attribute(outputs.tuple_elements(), op.results),
-        "manual_axes": sdy.ManualAxesAttr.get([ir.StringAttr.get(axis) for axis in mesh.axis_names]),
-    }
+    shardings = specs(inputs), specs(outputs.tuple_elements())
+    callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+    _call_on_shards(module, op, ("func.call", callee), shardings, mesh.axis_names)
+
+
+def _cut_batch(module: Any, op: Any, batch_rank: int) -> None:
+    """Has each partition call LAPACK, or another handler that takes a batch, on its own part of that."""
+    sizes = _mesh(module)[1].shape
+    spec = [
+        axes if extent % math.prod(sizes[axis] for axis in axes) == 0 else ()
+        for axes, extent in zip(_spec(op.results[0]), op.results[0].type.shape[:batch_rank], strict=False)
+    ]
+    if used := [axis for axis in sizes if any(axis in axes for axes in spec)]:
+        attributes = {name: op.attributes[name] for name in op.attributes if not name.startswith("sdy.")}
+        _call_on_shards(module, op, (op.name, attributes), ([spec] * len(op.operands), [spec] * len(op.results)), used)
+
+
+def _call_on_shards(
+    module: Any, op: Any, inner: tuple[str, dict[str, Any]], specs: tuple[list[_Spec], list[_Spec]], axes: Sequence[str]
+) -> None:
+    """Replaces `op` by a region in which the operation `inner` takes and gives shards. `specs` are those of both."""
+    mesh_name, mesh = _mesh(module)
+
+    def describe(values: Any, specs: list[_Spec]) -> tuple[Any, list[Any]]:
+        shardings, types = [], []
+        for value, spec in zip(values, specs, strict=True):
+            each = [*spec, *[()] * (value.type.rank - len(spec))]
+            dimensions = [sdy.DimensionShardingAttr.get(list(map(sdy.AxisRefAttr.get, names)), True) for names in each]
+            shardings.append(sdy.TensorShardingAttr.get(ir.FlatSymbolRefAttr.get(mesh_name), dimensions))
+            pieces = [math.prod(mesh.shape[name] for name in names) for names in each]
+            shape = [extent // count for extent, count in zip(value.type.shape, pieces, strict=True)]
+            types.append(ir.RankedTensorType.get(shape, value.type.element_type))
+        return sdy.TensorShardingPerValueAttr.get(shardings), types
+
+    (inputs, input_types), (outputs, output_types) = describe(op.operands, specs[0]), describe(op.results, specs[1])
+    manual = sdy.ManualAxesAttr.get([ir.StringAttr.get(axis) for axis in axes])
+    attributes = {"in_shardings": inputs, "out_shardings": outputs, "manual_axes": manual}
     with op.location:
-        body = _replace(op, "sdy.manual_computation", attributes, regions=1).regions[0].blocks.append(*signature.inputs)
+        body = _replace(op, "sdy.manual_computation", attributes, regions=1).regions[0].blocks.append(*input_types)
         with ir.InsertionPoint(body):
-            call = ir.Operation.create(
-                "func.call", signature.results, list(body.arguments), {"callee": ir.FlatSymbolRefAttr.get(name)}
-            )
-            ir.Operation.create("sdy.return", operands=list(call.results))
+            made = ir.Operation.create(inner[0], output_types, list(body.arguments), inner[1])
+            ir.Operation.create("sdy.return", operands=list(made.results))
 
 
 _ANSWERS = {"InspectSharding": _inspect, "CustomSPMDPartitioning": _partition}

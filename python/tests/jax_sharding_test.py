@@ -95,7 +95,8 @@ AUTOMATIC = {
     "scan along the cut": (recurrence, [((40, 4, 6), P("a", "b")), ((6, 6), P())], "gather"),
     "branches": (lambda x: lax.cond(x.sum() > 0, jnp.ones_like, jnp.cos, x), [((4, 8), P("b"))], "reduce"),
     "random": (lambda x: x + jax.random.normal(jax.random.key(1), x.shape), [((4, 8), P("a", "b"))], ""),
-    "lapack": (lambda x: jnp.linalg.svdvals(x @ x.mT), [((4, 3, 5), P("a"))], "gather"),
+    "lapack": (lambda x: jnp.linalg.svdvals(x @ x.mT), [((4, 3, 5), P("a"))], ""),
+    "lapack across the cut": (jnp.linalg.svdvals, [((2, 40, 50), P("a", "b"))], "gather"),
     "partly manual": (partly_manual, [((8, 4), P("a", "b"))], "gather reduce"),
 }
 
@@ -127,8 +128,8 @@ def test_small_all_reduces_are_merged_and_gradients_are_scattered():
         *(put(numbers(6) * i, P()) for i in (1, 2, 3)),
     ]
     compiled = jax.jit(step, out_shardings=(arguments[1].sharding, None)).lower(*arguments).compile()
-    # One gather of w, one reduce-scatter of its gradient, and one all-reduce for all the biases.
-    assert compiled.as_text().count('"communicate"') == 3
+    collectives = re.findall(r" (all-\w+|reduce-scatter)\(", compiled.as_text())
+    assert sorted(collectives) == ["all-gather", "all-reduce", "reduce-scatter"]
     for actual, expected in zip(
         *map(jax.tree.leaves, [compiled(*arguments), step(*map(np.asarray, arguments))]), strict=True
     ):

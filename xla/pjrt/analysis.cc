@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "xla/base/status.h"
+#include "xla/emit/make.h"
 #include "xla/inspect/cost.h"
+#include "xla/ir/participants.h"
 #include "xla/ir/printer.h"
 #include "xla/passes/rewriter.h"
 #include "xla/pjrt/entry.h"
@@ -40,9 +42,28 @@ absl::StatusOr<const T*> Remembered(std::unique_ptr<const T>& slot, Make make) {
   return slot.get();
 }
 
+// Under the name that users look for. A gather or an exchange keeps its first dimension, which counts the members.
+HloInstruction* AsCollective(const HloInstruction& x, Emitter& e) {
+  using enum HloOpcode;
+  constexpr HloOpcode kByPattern[] = {kAllGather, kAllToAll, kCollectivePermute, kAllReduce, kReduceScatter};
+  const HloOpcode opcode = kByPattern[x.integer(Attr::kPattern)];
+  Attributes groups;
+  groups.SetInts(Attr::kGroups, x.ints(Attr::kGroups)).SetInts(Attr::kGroupSizes, x.ints(Attr::kGroupSizes));
+  std::vector<Ints> pairs;
+  for (int64_t device = 0; const int64_t source : x.ints(Attr::kSources)) {
+    if (source >= 0) pairs.push_back({source, device});
+    ++device;
+  }
+  std::vector<HloComputation*> reducer;
+  if (opcode == kAllReduce || opcode == kReduceScatter)
+    reducer = {MakeBinaryComputation(e.module(), x.as<HloOpcode>(Attr::kCombiner), x.type())};
+  return e.Make(opcode, x.shape(), x.operands(), opcode == kCollectivePermute ? WithGroups(pairs) : groups, reducer);
+}
+
 // Respells what only ferrule's HLO has, and makes custom calls of the `unknown` operations.
 std::string TextForXla(HloModule& module, absl::Span<const HloOpcode> unknown) {
   Rewrite(module, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
+    if (x.Is(HloOpcode::kCommunicate)) return AsCollective(x, e);
     Attributes& attributes = x.mutable_attributes();
     for (const Attr note : {Attr::kSite, Attr::kTripCount, Attr::kIndependentTrips, Attr::kIsRepeated})
       attributes.SetInt(note, 0);
@@ -54,6 +75,7 @@ std::string TextForXla(HloModule& module, absl::Span<const HloOpcode> unknown) {
     return e.Make(HloOpcode::kCustomCall, x.shape(), x.operands(),
                   Attributes().SetString(Attr::kTarget, OpcodeName(x.opcode())));
   });
+  module.RemoveDeadComputations();
   return ToString(module);
 }
 
