@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from command_line import child_environment
 from jax.experimental import serialize_executable
+from jax.experimental.buffer_callback import buffer_callback
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.experimental.layout import Format, Layout
 from jax.sharding import Mesh, NamedSharding
@@ -70,6 +71,19 @@ def test_only_an_option_that_xla_does_not_know_is_refused():
     assert jax.jit(jnp.negative, compiler_options={"xla_cpu_enable_fast_math": False})(1) == -1
     with pytest.raises(jax.errors.JaxRuntimeError, match="No such compile option: 'xla_cpu_fast'"):
         jax.jit(jnp.negative, compiler_options={"xla_cpu_fast": False})(1)
+
+
+def test_a_buffer_callback_that_asks_for_a_stream_gets_an_error():
+    def fill(context, out, x):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="UNIMPLEMENTED"):
+            _ = context.stream
+        np.asarray(out)[...] = 2 * np.asarray(x)
+
+    np.testing.assert_array_equal(buffer_callback(fill, jax.ShapeDtypeStruct(CUBE.shape, CUBE.dtype))(CUBE), 2 * CUBE)
+
+
+def test_a_product_of_floats_may_ask_for_integers():
+    assert jnp.einsum("i,i", np.float32([1.5, 2.5]), np.float32([3, 1.5]), preferred_element_type=np.int32) == 8
 
 
 def test_costs_are_known_before_compiling():

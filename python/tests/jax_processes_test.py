@@ -49,6 +49,7 @@ def environment(devices=1):
         "JAX_PLATFORMS": "ferrule",
         "JAX_NUM_CPU_DEVICES": str(devices),
         "JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{port}",
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
         "UCX_TLS": "self,sm",
     }
 
@@ -94,7 +95,7 @@ def test_ranks_come_from_the_launcher_and_a_small_sum_keeps_its_order():
         from jax.sharding import Mesh, PartitionSpec as P
         from jax_collectives import spread
 
-        jax.distributed.initialize(coordinator_bind_address=os.environ["JAX_COORDINATOR_ADDRESS"])
+        jax.distributed.initialize()
         mesh, terms = Mesh(np.array(jax.devices()), "i"), np.float32([1e8, 3, -1e8, 1, 2**-30])
         total = jax.shard_map(lambda x: jax.lax.psum(x, "i"), mesh=mesh, in_specs=P("i"), out_specs=P())
         assert jax.process_index() == int(os.environ["PMI_RANK"])

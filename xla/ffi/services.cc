@@ -16,6 +16,11 @@
 #include "xla/runtime/thread_pool.h"
 
 struct XLA_FFI_Error {
+  XLA_FFI_Error(XLA_FFI_Error_Code code, std::string message)
+      : status_without_message(uintptr_t{code} << 2 | 1), code(code), message(std::move(message)) {}
+
+  // jaxlib's own handlers take an error for XLA's, which starts with an absl::Status. This is the form of one.
+  uintptr_t status_without_message;
   XLA_FFI_Error_Code code;
   std::string message;
 };

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,8 @@ constexpr int kUnitsPerShare = 16;
 constexpr double kMinCyclesPerThread = 3'000;
 // Less work does not repay the system call that wakes a worker, unless several such jobs follow each other.
 constexpr double kMinCyclesForWaking = 30'000;
+// Kernels cut their work for the width, and repeat some of it in each part.
+constexpr int kMaxPartsPerProcessor = 2;
 // A caller that finds them all taken runs alone: the workers then have enough to do.
 constexpr int kSlotsPerPriority = 8;
 // Waking a sleeping processor costs 50 microseconds or more, so spinning bridges the serial parts of a program.
@@ -291,6 +294,9 @@ class ThreadPool::Workers {
   }
 
   int size() const { return size_; }
+  // Threads beyond the processors would only take them from each other, and hold up the parts that they have taken.
+  int processors() const { return processors_; }
+  void LimitToProcessors() { processors_ = std::max(1, static_cast<int>(std::thread::hardware_concurrency())); }
 
   // A team from before a fork is abandoned: it has no threads, and may hold the jobs of callers that are gone.
   Team& team() {
@@ -304,6 +310,7 @@ class ThreadPool::Workers {
 
  private:
   const int size_;
+  int processors_ = kMaxThreads;
   std::atomic<Team*> team_{nullptr};
 };
 
@@ -319,6 +326,7 @@ ThreadPool& ThreadPool::Default() {
   ThreadPool* pool = instance.load(std::memory_order_acquire);
   if (pool) return *pool;
   auto fresh = std::make_unique<ThreadPool>(DefaultSize());
+  fresh->workers_->LimitToProcessors();
   return instance.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
@@ -327,14 +335,15 @@ int ThreadPool::size() const { return workers_->size(); }
 // Short of the whole pool it is a power of two, so that jobs of about the same size are shared alike.
 int ThreadPool::WidthFor(double cycles) const {
   const double threads = cycles / kMinCyclesPerThread;
-  return threads >= size() ? size() : static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1.0, threads))));
+  const int most = std::min(size(), kMaxPartsPerProcessor * workers_->processors());
+  return threads >= most ? most : static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1.0, threads))));
 }
 
 void ThreadPool::Run(int64_t count, Body body, double cycles, bool is_backward) {
   if (count <= 0) return;
   const auto width = static_cast<int>(std::min<int64_t>(count, WidthFor(cycles)));
   if (width == 1) return body(0, count);
-  if (!model_) return workers_->team().Run(count, body, width, cycles, is_backward);
+  if (!model_) return workers_->team().Run(count, body, std::min(width, workers_->processors()), cycles, is_backward);
   const Units units(count, width);
   model_->Run(width, units.count, [&](int unit) { body(units.Start(unit), units.Start(unit + 1)); });
 }

@@ -186,8 +186,17 @@ HloInstruction* Gather(Site site, bool is_dynamic) {
   return site.maker.Make(kGather, {site.operands[0], site.operands[1]}, WithIndexing(site, std::move(attributes)));
 }
 
+// A product of floats that is to give integers is converted afterwards.
+HloInstruction* MakeProduct(Site site, HloOpcode opcode, Attributes attributes) {
+  if (!site.HasArrays(2)) return nullptr;
+  const PrimitiveType from = site.operands[0]->type(), to = site.result.element_type();
+  const Shape result = IsFloat(from) && IsInteger(to) ? site.result.WithType(from) : site.result;
+  HloInstruction* product = site.maker.MakeAs(result, opcode, site.operands, std::move(attributes));
+  return site.maker.ok() ? site.maker.Convert(product, to) : product;
+}
+
 HloInstruction* DotGeneral(Site site) {
-  return Direct(site, kDot,
+  return MakeProduct(site, kDot,
                 WithOptionalLists(site, {{Attr::kLhsBatchDims, "lhs_batching_dimensions"},
                                          {Attr::kRhsBatchDims, "rhs_batching_dimensions"},
                                          {Attr::kLhsContractingDims, "lhs_contracting_dimensions"},
@@ -196,7 +205,7 @@ HloInstruction* DotGeneral(Site site) {
 
 HloInstruction* Dot(Site site) {
   if (!site.HasArrays(2)) return nullptr;
-  return Direct(site, kDot,
+  return MakeProduct(site, kDot,
                 Attributes()
                     .SetInts(Attr::kLhsContractingDims, {site.operands[0]->shape().rank() - 1})
                     .SetInts(Attr::kRhsContractingDims, {0}));
@@ -260,7 +269,7 @@ HloInstruction* Convolution(Site site, bool is_dynamic) {
       .SetInts(Attr::kOutputDims, output)
       .SetInt(Attr::kFeatureGroupCount, site.attributes.Integer("feature_group_count", 1))
       .SetInt(Attr::kBatchGroupCount, site.attributes.Integer("batch_group_count", 1));
-  return site.maker.MakeAs(site.result, kConvolution, {site.operands[0], site.operands[1]}, std::move(attributes));
+  return MakeProduct(site, kConvolution, std::move(attributes));
 }
 
 HloInstruction* BatchNorm(Site site, HloOpcode opcode) {
