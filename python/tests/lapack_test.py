@@ -67,11 +67,11 @@ def both_ways(text):
     return [text, after("expand-small-lapack-calls", text)]
 
 
-def check(function, *arguments):
+def check(function, *arguments, is_small=True):
     jitted = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
     text = jitted.lower(*arguments).as_text()
     assert "custom_call" in text
-    for program in both_ways(text):
+    for program in both_ways(text) if is_small else [text]:
         results = jax.tree.leaves(ferrule.compile(program)(*jax.tree.leaves(arguments)))
         for result, want in zip(results, map(np.asarray, jax.tree.leaves(jitted(*arguments))), strict=True):
             tolerance = 200 * np.finfo(want.dtype).eps if np.issubdtype(want.dtype, np.inexact) else 0
@@ -121,6 +121,35 @@ def test_every_kind_of_triangular_solve(dtype, batch, left):
         ]
 
     check(solves, dominant((*batch, 4, 4), dtype), normal((*batch, *((4, 2) if left else (2, 4))), dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("batch", "n", "m"), [((), 33, 1), ((), 131, 71), ((3,), 200, 9), ((), 700, 300)])
+def test_large_triangles(dtype, batch, n, m):
+    def everything(a, b):
+        solves = [
+            lax.linalg.triangular_solve(
+                a, b if left else b.mT, left_side=left, lower=lower, transpose_a=flip, unit_diagonal=unit
+            )
+            for left, lower, flip, unit in itertools.product([False, True], repeat=4)
+        ]
+        return solves, potrf(a, "L"), potrf(a, "U")
+
+    check(everything, dominant((*batch, n, n), dtype), normal((*batch, n, m), dtype), is_small=False)
+
+
+@pytest.mark.parametrize("place", [0, 17, 149, 299])
+@pytest.mark.parametrize("pivot", [-1, 0])
+def test_a_large_cholesky_names_the_first_pivot_that_is_not_positive(place, pivot):
+    a = np.eye(300)
+    a[place, place] = pivot
+    check(lambda a: (potrf(a)[1], jnp.linalg.cholesky(a)), a, is_small=False)
+
+
+def test_a_large_solve_reads_only_its_triangle():
+    a = np.where(np.tri(90, k=-1), dominant((90, 90), np.float64), np.nan)
+    solve = lambda a, b: lax.linalg.triangular_solve(a, b, left_side=True, lower=True, unit_diagonal=True)  # noqa: E731
+    check(solve, a, normal((90, 40), np.float64), is_small=False)
 
 
 def test_solves_in_a_loop_and_their_gradient():
@@ -216,8 +245,8 @@ def test_a_saved_program_needs_only_the_targets_that_it_still_calls(tmp_path):
     np.testing.assert_array_equal(ferrule.load(tmp_path / "saved")(np.diag([4.0, 9])), np.diag([-2, -3]))
 
 
-@pytest.mark.parametrize(("size", "options"), [(200, {}), (3, {"by_columns": False}), (3, {"uplo": "X"})])
-def test_large_and_unusual_calls_are_left_to_their_handlers(size, options):
+@pytest.mark.parametrize(("size", "options"), [(3, {"by_columns": False}), (3, {"uplo": "X"})])
+def test_unusual_calls_are_left_to_their_handlers(size, options):
     text = jax.jit(lambda a: potrf(a, **options)).lower(np.eye(size)).as_text()
     with pytest.raises(ferrule.Error, match=r"lapack_dpotrf_ffi.*not registered"):
         ferrule.compile(text)

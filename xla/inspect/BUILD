@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "xla_library")
+load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 package(default_visibility = ["//xla:internal"])
 
@@ -27,4 +27,9 @@ xla_library(
         "//xla/runtime:thread_pool",
         "//xla/runtime:threads",
     ],
+)
+
+xla_cc_test(
+    name = "core_model_test",
+    deps = [":inspect"],
 )

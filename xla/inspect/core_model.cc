@@ -12,8 +12,8 @@
 namespace xla {
 namespace {
 
-// In nanoseconds, as measured between two cores of an Ice Lake server. The caller writes and then reads a cache line for
-// each share. Sleeping workers wake each other as a tree, and the caller works meanwhile.
+// In nanoseconds: estimates, with which the model fits two cores of an Ice Lake server. The caller writes and then
+// reads a cache line for each share. Sleeping workers wake each other as a tree, and the caller works meanwhile.
 constexpr int64_t kForkAndJoin = 400;
 constexpr int64_t kForEachShare = 60;
 constexpr int64_t kWaking = 30'000;

@@ -136,10 +136,17 @@ per_instruction_set_library(
 
 xla_library(
     name = "small_matrices",
-    srcs = ["small_matrices.cc"],
-    hdrs = ["small_matrices.h"],
+    srcs = [
+        "large_triangles.cc",
+        "small_matrices.cc",
+    ],
+    hdrs = [
+        "large_triangles.h",
+        "small_matrices.h",
+    ],
     deps = [
         ":context",
+        ":contraction",
         ":small_matrices_ukernel",
     ],
 )

@@ -4,10 +4,17 @@
 
 #include "xla/base/integers.h"
 #include "xla/base/status.h"
+#include "xla/kernels/large_triangles.h"
 #include "xla/kernels/small_matrices_ukernel.h"
 
 namespace xla::kernels {
 namespace {
+
+// The kernel takes as long for one matrix as for a vector's worth, and that time grows with the cube of the side.
+// LAPACK's grows about with the square at these sizes. So the side at which they break even is in proportion to the
+// number of matrices in a vector. These are the sides measured for one. BLAS solves well even at small sizes.
+constexpr int64_t kMaxSide = 32;
+constexpr int64_t kMaxSideOfSolution = 16;
 
 // Idle lanes only take up the cache. Every machine with a multiply-add gives the same bits.
 const Machine& NarrowestFor(const Context& context, int64_t batch_bytes) {
@@ -64,7 +71,19 @@ double CyclesOfGroup(const MatrixProblem& problem) {
   return elements * (cost.per_depth * static_cast<double>(depth) * (problem.is_complex ? 3 : 1) + cost.rest);
 }
 
+bool SuitsLanes(const MatrixProblem& problem, const Machine& machine) {
+  const int64_t members = std::min<int64_t>(problem.batch, machine.vector_bytes / (problem.is_double ? 8 : 4));
+  const auto fits = [&](int64_t elements, int64_t side) { return elements <= side * members * side * members; };
+  if (WorkVectors(problem) > machine.level2_bytes / machine.vector_bytes) return false;
+  const int64_t elements = problem.rows * problem.columns;
+  if (problem.routine != MatrixRoutine::kTriangularSolve) return fits(elements, kMaxSide);
+  // The triangle goes where its factorisation went, or it would be transposed between the two.
+  const int64_t order = problem.left_side ? problem.rows : problem.columns;
+  return fits(elements, kMaxSideOfSolution) && fits(order * order, kMaxSide);
+}
+
 absl::Status RunOnMatrices(const Context& context, const MatrixProblem& problem, void* const* buffers) {
+  if (CanRunInBlocks(problem) && !SuitsLanes(problem, *context.machine)) return RunInBlocks(context, problem, buffers);
   return problem.is_double ? Run<double>(context, problem, buffers) : Run<float>(context, problem, buffers);
 }
 

@@ -13,6 +13,9 @@ namespace xla::kernels {
 // than LAPACK's, and both they and their values are all NaN if the matrix is not finite.
 absl::Status RunOnMatrices(const Context& context, const MatrixProblem& problem, void* const* buffers);
 
+// Whether the matrices are small enough to gain from a lane each. Some others have large_triangles.h.
+bool SuitsLanes(const MatrixProblem& problem, const Machine& machine);
+
 // How many vectors one call of MatrixLoops::run works in, at most.
 int64_t WorkVectors(const MatrixProblem& problem);
 // An estimate for one such call.

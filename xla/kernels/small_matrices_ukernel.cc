@@ -113,9 +113,48 @@ void Run(const MatrixProblem& problem, void* const* buffers, int64_t first, void
   problem.is_complex ? RunOn<Complex<Vector<T>>>(problem, group) : RunOn<Vector<T>>(problem, group);
 }
 
+// kCount vectors of each row, from `b` on. `scales` has minus the inverses of the diagonal.
+template <int kCount, typename D, typename T>
+XLA_INLINE void SubstituteColumns(D d, const Substitution<T>& system, const T* scales, T* b) {
+  const auto at = [&](int64_t row, int k) XLA_INLINE_LAMBDA { return b + row * system.b_stride + k * hn::Lanes(d); };
+  for (int64_t i = 0; i < system.rows; ++i) {
+    hn::Vec<D> sums[kCount];
+    Unrolled<kCount>([&](auto k) XLA_INLINE_LAMBDA { sums[k] = hn::LoadU(d, at(i, k)); });
+    for (int64_t j = 0; j < i; ++j) {
+      const auto weight = hn::Set(d, system.a[i * system.row_stride + j * system.column_stride]);
+      Unrolled<kCount>([&](auto k)
+                           XLA_INLINE_LAMBDA { sums[k] = hn::MulAdd(weight, hn::LoadU(d, at(j, k)), sums[k]); });
+    }
+    Unrolled<kCount>([&](auto k) XLA_INLINE_LAMBDA { hn::StoreU(sums[k] * hn::Set(d, scales[i]), d, at(i, k)); });
+  }
+}
+
+template <typename T>
+void Substitute(const Substitution<T>& system) {
+  constexpr int kVectors = 4;
+  T scales[kMaxSubstitutedRows];
+  for (int64_t i = 0; i < system.rows; ++i)
+    scales[i] = system.unit_diagonal ? -1 : -1 / system.a[i * (system.row_stride + system.column_stride)];
+  int64_t first = 0;
+  const auto take_all = [&]<int kCount>(auto d) XLA_INLINE_LAMBDA {
+    for (const int64_t step = kCount * hn::Lanes(d); first + step <= system.columns; first += step)
+      SubstituteColumns<kCount>(d, system, scales, system.b + first);
+  };
+  take_all.template operator()<kVectors>(kTag<T>);
+  take_all.template operator()<1>(kTag<T>);
+  take_all.template operator()<1>(hn::CappedTag<T, 4>());
+  take_all.template operator()<1>(hn::CappedTag<T, 1>());
+}
+
+template <typename T>
+void Negate(const T* from, T* to, int64_t count) {
+  ForEach<T>(count,
+             [&](auto d, int64_t i) XLA_INLINE_LAMBDA { hn::StoreU(hn::Neg(hn::LoadU(d, from + i)), d, to + i); });
+}
+
 }  // namespace
 
-XLA_DEFINE_TABLE(MatrixLoops<float>, {kLanes<float>, Run<float>});
-XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>});
+XLA_DEFINE_TABLE(MatrixLoops<float>, {kLanes<float>, Run<float>, Substitute<float>, Negate<float>});
+XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>, Substitute<double>, Negate<double>});
 
 }  // namespace xla::kernels

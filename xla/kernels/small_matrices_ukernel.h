@@ -7,11 +7,26 @@
 
 namespace xla::kernels {
 
+inline constexpr int64_t kMaxSubstitutedRows = 16;
+
+// The system a x = b of one lower triangle. Strides are in elements, and the rows of b are contiguous.
+template <typename T>
+struct Substitution {
+  const T* a;
+  int64_t row_stride, column_stride;
+  bool unit_diagonal;
+  T* b;
+  int64_t b_stride, rows, columns;
+};
+
 template <typename T>
 struct MatrixLoops {
   int lanes;
   // Works on the matrices from `first` on, up to `lanes` of them. `work` is aligned, and has WorkVectors.
   void (*run)(const MatrixProblem& problem, void* const* buffers, int64_t first, void* work);
+  // These two serve one large matrix, with vectors along its rows. The first turns b into minus x.
+  void (*substitute)(const Substitution<T>& system);
+  void (*negate)(const T* from, T* to, int64_t count);
 };
 
 }  // namespace xla::kernels

@@ -49,6 +49,16 @@ TEST(ThreadPool, CoversEveryIndexOnce) {
   }
 }
 
+TEST(ThreadPool, AJobGetsTheThreadsThatItRepays) {
+  ThreadPool pool(48);
+  EXPECT_EQ(pool.WidthFor(1e3), 1);
+  EXPECT_EQ(pool.WidthFor(6e4), 16);  // 20 microseconds.
+  EXPECT_EQ(pool.WidthFor(1e7), 48);
+  int calls = 0;
+  pool.ParallelFor(1000, [&](int64_t, int64_t) { ++calls; }, 1e3);
+  EXPECT_EQ(calls, 1);
+}
+
 TEST(ThreadPool, GoesBackAndForth) {
   ThreadPool pool(3);
   for (const int64_t count : {2, 7, 48, 1001}) {

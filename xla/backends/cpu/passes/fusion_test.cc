@@ -137,6 +137,13 @@ TEST(AssignLayouts, KeepsTheCounterOfIndependentTripsLast) {
   EXPECT_EQ((*found)->shape().tuple_shapes().back(), Shape(S32, {}));
 }
 
+TEST(AssignLayouts, LaysALargeBatchOfShortRowsAlongVectors) {
+  const auto module = After({FuseLoops(), AssignLayouts(*CpuMachine("avx512"))}, R"(x = f32[50000,12] parameter(0)
+    zero = f32[] constant(0)  e = exponential(x)  total = reduce(e, zero), dimensions={1}, to_apply=sum
+    l = log(total)  ROOT r = tuple(l))");
+  EXPECT_TRUE(FileCheck(ToString(*module), "CHECK: f32[50000,12]{0,1}"));
+}
+
 TEST(SplitLongReductions, BoundsTheLengthOfEverySum) {
   for (const auto& [shape, dimensions] :
        {std::pair("20011", "0"), {"1031,3", "0"}, {"7,2,3000", "0,2"}, {"40,30,2", "0,1"}}) {

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "xla/backends/cpu/passes/library_rules.h"
 #include "xla/emit/make.h"
+#include "xla/kernels/large_triangles.h"
 #include "xla/kernels/small_matrices.h"
 #include "xla/passes/expand/jax_calls.h"
 #include "xla/passes/expand/lapack.h"
@@ -18,23 +19,6 @@ namespace {
 using kernels::MatrixProblem;
 
 constexpr int64_t kFirstVectors = 2;  // Among the kernel's results, after the values and `info`.
-
-// The kernel takes as long for one matrix as for a vector's worth, and that time grows with the cube of the side.
-// LAPACK's grows about with the square at these sizes. So the side at which they break even is in proportion to the
-// number of matrices in a vector. These are the sides measured for one. BLAS solves well even at small sizes.
-constexpr int64_t kMaxSide = 32;
-constexpr int64_t kMaxSideOfSolution = 16;
-
-bool SuitsKernel(const MatrixProblem& problem, const Machine& machine) {
-  const int64_t members = std::min<int64_t>(problem.batch, machine.vector_bytes / (problem.is_double ? 8 : 4));
-  const auto fits = [&](int64_t elements, int64_t side) { return elements <= side * members * side * members; };
-  if (kernels::WorkVectors(problem) > machine.level2_bytes / machine.vector_bytes) return false;
-  const int64_t elements = problem.rows * problem.columns;
-  if (problem.routine != kernels::MatrixRoutine::kTriangularSolve) return fits(elements, kMaxSide);
-  // The triangle goes where its factorisation went, or it would be transposed between the two.
-  const int64_t order = problem.left_side ? problem.rows : problem.columns;
-  return fits(elements, kMaxSideOfSolution) && fits(order * order, kMaxSide);
-}
 
 // In a loop, the code of ExpandSmallLapackCalls saves a step of the plan on every trip, and a batch stays in its lanes
 // between trips. That is up to three times as fast, as far as these sides. Elsewhere it only takes longer to compile.
@@ -105,10 +89,32 @@ HloInstruction* CallForSome(Emitter& e, const HloInstruction& call, const Attrib
   return e.Tuple(results);
 }
 
+// The transposes around it fuse with their neighbours, as those for LAPACK's order would.
+HloInstruction* UseBlocks(Emitter& e, const HloInstruction& call, MatrixProblem problem) {
+  const bool is_solve = problem.routine == kernels::MatrixRoutine::kTriangularSolve;
+  const bool flips = is_solve ? !problem.left_side : problem.lower;
+  if (flips) (is_solve ? problem.transpose : problem.lower) ^= true;
+  problem.left_side = is_solve;
+  problem.conjugate = false;
+  if (!kernels::CanRunInBlocks(problem)) return nullptr;
+  const auto flipped = [&](HloInstruction* x) {
+    Ints order = Sequence(x->shape().rank());
+    if (flips) std::swap(order.end()[-1], order.end()[-2]);
+    return MakeTranspose(e, x, order);
+  };
+  Instructions operands(call.operands().begin(), call.operands().end());
+  operands.back() = flipped(operands.back());
+  const Shape shape = is_solve ? operands.back()->shape() : call.shape();
+  HloInstruction* routine =
+      e.Make(HloOpcode::kMatrixRoutine, shape.WithDefaultLayout(), operands, AttributesOf(problem));
+  return is_solve ? flipped(routine) : e.Tuple({flipped(e.Element(routine, 0)), e.Element(routine, 1)});
+}
+
 HloInstruction* UseKernel(Emitter& e, const HloInstruction& call, const Machine& machine, bool is_in_loop) {
   if (IsSparseProduct(call)) return e.Make(HloOpcode::kCsrProduct, call.shape(), call.operands());
   const std::optional<MatrixProblem> problem = ReadLapackCall(call);
-  if (!problem || !SuitsKernel(*problem, machine) || (is_in_loop && RepaysInlining(call, *problem))) return nullptr;
+  if (!problem || (is_in_loop && RepaysInlining(call, *problem))) return nullptr;
+  if (!kernels::SuitsLanes(*problem, machine)) return UseBlocks(e, call, *problem);
   if (!call.shape().IsTuple()) return MakeRoutine(e, call, call.shape(), AttributesOf(*problem));
   return CallForSome(e, call, AttributesOf(*problem),
                      PlacesOfResults(*problem, std::ssize(call.shape().tuple_shapes())));
