@@ -79,7 +79,9 @@ def main() -> int:
     example = Path(__file__).parents[1] / "examples" / "data_parallel.py"
     each = ["sh", "-c", 'exec ip netns exec "rank$PMI_RANK" "$0" "$1"', sys.executable, str(example)]
     environment = os.environ | SETTINGS | {"JAX_COORDINATOR_ADDRESS": "10.99.0.1:61999", "MPIEXEC_TIMEOUT": "120"}
-    with subprocess.Popen(["mpiexec", "-hosts", "127.0.0.1", "-iface", "lo", "-n", str(PROCESSES), *each], env=environment) as job:
+    with subprocess.Popen(
+        ["mpiexec", "-hosts", "127.0.0.1", "-iface", "lo", "-n", str(PROCESSES), *each], env=environment
+    ) as job:
         switch(ports, job)
     return job.returncode
 

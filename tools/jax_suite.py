@@ -139,7 +139,9 @@ def main() -> int:
     folder = options.checkout.resolve() / "tests"
     files = options.files or sorted(path.stem for path in folder.glob("*_test.py") if not LEFT_OUT.search(path.stem))
     with options.misses.open("w", buffering=1) as report, concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
-        for file, outcomes in zip(files, pool.map(lambda file: judge(folder / f"{file}.py", options), files), strict=True):
+        for file, outcomes in zip(
+            files, pool.map(lambda file: judge(folder / f"{file}.py", options), files), strict=True
+        ):
             for name, outcome in outcomes.items():
                 if outcome.kind != "pass":
                     print(f"=== {file} {name}: {outcome.kind}\n{outcome.detail}", file=report)

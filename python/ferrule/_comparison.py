@@ -111,4 +111,4 @@ def attach(xla_client: Callable[[], Any]) -> None:
         return call_usually(call, *arguments)
 
     compiler.backend_compile_and_load = compile_and_note
-    pxla.ExecuteReplicated.__call__ = compare_and_call  # type: ignore[method-assign,assignment]
+    pxla.ExecuteReplicated.__call__ = compare_and_call  # type: ignore[method-assign]

@@ -31,7 +31,7 @@ def watch_for_inspections() -> None:
         _inspections[key] = callback
         return key
 
-    xla_client.encode_inspect_sharding_callback = encode_and_keep  # type: ignore[assignment]
+    xla_client.encode_inspect_sharding_callback = encode_and_keep
 
 
 def propagate(module: Any) -> None:
@@ -97,7 +97,8 @@ def _sharding_attribute(value: Any) -> Any:
     if isinstance(value, ir.BlockArgument):
         op, number = value.owner.owner.operation, value.arg_number
         if op.name == "func.func":
-            stated = op.attributes["arg_attrs"][number] if "arg_attrs" in op.attributes else []
+            attributes: Any = op.attributes
+            stated = attributes["arg_attrs"][number] if "arg_attrs" in attributes else []
             return next((entry.attr for entry in stated if entry.name == _SHARDING), None)
     else:
         op, number = value.owner.operation, value.result_number

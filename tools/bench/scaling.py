@@ -3,8 +3,8 @@
 
     scaling.py [REGEX] [--workloads FILE] [--cores 16,64] [--steps N]
 
-The model is that of `ferrule profile --cores`, with unlimited memory bandwidth. Its column for this machine's own number
-of cores shows how far it is from the truth. `--steps` lists the kernels that take longest on the most cores.
+The model is that of `ferrule profile --cores`, with unlimited memory bandwidth. Its column for this machine's own
+number of cores shows how far it is from the truth. `--steps` lists the kernels that take longest on the most cores.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 import argparse
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as P
 
 DEVICES = 8
 # A function, and the shape and partitioning of each argument.
-Workload = tuple[Callable[..., Any], list[tuple[tuple[int, ...], P]]]
+Workload = tuple[Callable[..., Any], Sequence[tuple[tuple[int, ...], P]]]
 
 
 def repeated(step: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -45,8 +45,8 @@ class FusionRules {
 
   // Views are not asked about. By default, no more than a few cheap operations are repeated.
   virtual bool ShouldRecompute(const Recomputation& recomputation) const;
-  // Whether `value` may be computed in the loops that `root` started. By default, a scatter that does not take whole rows
-  // leaves slow work to loops that can use vectors and threads.
+  // Whether `value` may be computed in the loops that `root` started. By default, a scatter that does not take whole
+  // rows leaves slow work to loops that can use vectors and threads.
   virtual bool MayShareLoops(const HloInstruction& value, const HloInstruction& root) const;
   // Whether the stage should join a nest of its size with which it shares no array.
   virtual bool JoinsUnrelated(const Stage& /*stage*/) const { return false; }

@@ -64,7 +64,8 @@ void ForRuns(const Axes& axes, int64_t first, int64_t count, Visit visit) {
 template <typename Visit>
 void ForPositions(const Axes& axes, int64_t first, int64_t count, Visit visit) {
   ForRuns(axes, first, count, [&, inner = Innermost(axes)](int64_t i, Offsets at, int64_t length) {
-    for (int64_t j = 0; j < length; ++j) visit(i + j, Offsets{at.a + j * inner.a, at.b + j * inner.b, at.c + j * inner.c});
+    for (int64_t j = 0; j < length; ++j)
+      visit(i + j, Offsets{at.a + j * inner.a, at.b + j * inner.b, at.c + j * inner.c});
   });
 }
 

@@ -223,8 +223,8 @@ absl::Status TransformColumns(const Context& context, bool inverse, int64_t oute
 
 // One axis after the other, each for the whole batch.
 template <typename T>
-absl::Status TransformAxes(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths, const T* input,
-                 T* output) {
+absl::Status TransformAxes(const Context& context, bool inverse, bool real, int64_t batch, IntSpan lengths,
+                           const T* input, T* output) {
   const IntSpan leading = lengths.first(lengths.size() - 1);
   const int64_t rows = batch * Product(leading), stored = real ? lengths.back() / 2 + 1 : lengths.back();
   // The leading axes are transformed on the side of the spectrum, where the arrays are complex.

@@ -113,7 +113,8 @@ absl::Status FromHost(PJRT_Client_BufferFromHostBuffer_Args& args) {
 absl::Status View(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   ASSIGN_OR_RETURN(const auto shape, MakeShape(args.element_type, args.dims, args.num_dims, args.layout));
   if (!IsAligned(args.device_buffer_ptr, DeviceMemoryAllocator::kAlignment)) {
-    return InvalidArgument("the data is not aligned to ", DeviceMemoryAllocator::kAlignment, " bytes.");  // JAX reads this.
+    return InvalidArgument("the data is not aligned to ", DeviceMemoryAllocator::kAlignment,
+                           " bytes.");  // JAX reads this.
   }
   if (!DeviceOf(ChosenMemory(args)).device.platform().has_host_memory()) {
     // The front end takes every device for a CPU, so the pointer is to host memory.

@@ -160,7 +160,8 @@ class Team {
 
   void Run(int64_t count, ThreadPool::Body body, int shares, double cycles, bool is_backward) {
     went_backward = is_backward;
-    const bool is_worthwhile = cycles >= kMinCyclesForWaking || !idle_[RankOf(1)].has_sleepers() || RepaysWaking(cycles);
+    const bool is_worthwhile =
+        cycles >= kMinCyclesForWaking || !idle_[RankOf(1)].has_sleepers() || RepaysWaking(cycles);
     const int place = is_worthwhile ? TakeSlot() : -1;
     if (place < 0) return body(0, count);
     Slot& slot = slots_[place];
@@ -348,8 +349,12 @@ void ThreadPool::Run(int64_t count, Body body, double cycles, bool is_backward) 
   model_->Run(width, units.count, [&](int unit) { body(units.Start(unit), units.Start(unit + 1)); });
 }
 
-void ThreadPool::ParallelFor(int64_t count, Body body, double cycles) { Run(count, body, cycles, /*is_backward=*/false); }
+void ThreadPool::ParallelFor(int64_t count, Body body, double cycles) {
+  Run(count, body, cycles, /*is_backward=*/false);
+}
 
-void ThreadPool::ParallelForBackAndForth(int64_t count, Body body, double cycles) { Run(count, body, cycles, !went_backward); }
+void ThreadPool::ParallelForBackAndForth(int64_t count, Body body, double cycles) {
+  Run(count, body, cycles, !went_backward);
+}
 
 }  // namespace xla

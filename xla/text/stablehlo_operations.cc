@@ -197,18 +197,18 @@ HloInstruction* MakeProduct(Site site, HloOpcode opcode, Attributes attributes) 
 
 HloInstruction* DotGeneral(Site site) {
   return MakeProduct(site, kDot,
-                WithOptionalLists(site, {{Attr::kLhsBatchDims, "lhs_batching_dimensions"},
-                                         {Attr::kRhsBatchDims, "rhs_batching_dimensions"},
-                                         {Attr::kLhsContractingDims, "lhs_contracting_dimensions"},
-                                         {Attr::kRhsContractingDims, "rhs_contracting_dimensions"}}));
+                     WithOptionalLists(site, {{Attr::kLhsBatchDims, "lhs_batching_dimensions"},
+                                              {Attr::kRhsBatchDims, "rhs_batching_dimensions"},
+                                              {Attr::kLhsContractingDims, "lhs_contracting_dimensions"},
+                                              {Attr::kRhsContractingDims, "rhs_contracting_dimensions"}}));
 }
 
 HloInstruction* Dot(Site site) {
   if (!site.HasArrays(2)) return nullptr;
   return MakeProduct(site, kDot,
-                Attributes()
-                    .SetInts(Attr::kLhsContractingDims, {site.operands[0]->shape().rank() - 1})
-                    .SetInts(Attr::kRhsContractingDims, {0}));
+                     Attributes()
+                         .SetInts(Attr::kLhsContractingDims, {site.operands[0]->shape().rank() - 1})
+                         .SetInts(Attr::kRhsContractingDims, {0}));
 }
 
 // The last two arguments are the names of attributes.

@@ -185,8 +185,8 @@ std::vector<Invariance> FindInvariants(const HloInstruction& loop) {
     if (x->Is(kReshape)) {
       fact.worth_keeping = facts[x->operand(0)->id()].worth_keeping;
     } else {
-      fact.worth_keeping =
-          x->shape().IsArray() && !IsRemadeInside(*x) && elements <= std::max(fact.source_elements + fact.source_elements / 2, kSmallArray);
+      fact.worth_keeping = x->shape().IsArray() && !IsRemadeInside(*x) &&
+                           elements <= std::max(fact.source_elements + fact.source_elements / 2, kSmallArray);
     }
   }
   return facts;

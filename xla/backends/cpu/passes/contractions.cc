@@ -235,7 +235,8 @@ bool IsWorthStreaming(const HloInstruction& dot, int side, const Surroundings& w
   const int64_t bytes = matrix->shape().bytes() / Product(Pick(dot.operand(side)->dims(), BatchDims(dot, side)));
   while (matrix->Is(kReshape) || matrix->Is(kBitcastConvert) || matrix->Is(kDynamicSlice)) matrix = matrix->operand(0);
   // In a loop, a small one stays in the threads' own caches.
-  return bytes >= (where.is_in_loop ? where.machine.level2_bytes * kCachesInStreamedMatrix : where.machine.level2_bytes / 2) &&
+  return bytes >= (where.is_in_loop ? where.machine.level2_bytes * kCachesInStreamedMatrix
+                                    : where.machine.level2_bytes / 2) &&
          (matrix->Is(kParameter) || matrix->Is(kConstant) || SlotRead(*matrix) >= 0);
 }
 

@@ -59,11 +59,14 @@ inline void CopyInParallel(void* to, const void* from, int64_t bytes, ThreadPool
   if (!pool) return void(std::memcpy(to, from, bytes));
   constexpr int64_t kTaskBytes = 32 << 10;
   constexpr double kCyclesPerByte = 0.15;
-  pool->ParallelFor(CeilDiv(bytes, kTaskBytes), [&](int64_t begin, int64_t end) {
-    const int64_t offset = begin * kTaskBytes;
-    std::memcpy(static_cast<std::byte*>(to) + offset, static_cast<const std::byte*>(from) + offset,
-                std::min(end * kTaskBytes, bytes) - offset);
-  }, kCyclesPerByte * static_cast<double>(bytes));
+  pool->ParallelFor(
+      CeilDiv(bytes, kTaskBytes),
+      [&](int64_t begin, int64_t end) {
+        const int64_t offset = begin * kTaskBytes;
+        std::memcpy(static_cast<std::byte*>(to) + offset, static_cast<const std::byte*>(from) + offset,
+                    std::min(end * kTaskBytes, bytes) - offset);
+      },
+      kCyclesPerByte * static_cast<double>(bytes));
 }
 
 }  // namespace xla::cpu

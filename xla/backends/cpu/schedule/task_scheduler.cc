@@ -154,14 +154,17 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
         schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, site.is_hot)).cycles;
   double bytes = 0;
   for (const Shape& output : fusion.shape().tuple_shapes())
-    bytes += static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type())) *
+    bytes +=
+        static_cast<double>(std::min(output.elements(), nests[0]->iterations()) * ByteWidth(output.element_type())) *
         (nests[0]->update() && output.bytes() > machine.level2_bytes ? kColdWriteFactor : 1);
   schedule.cycles = std::max(schedule.cycles, bytes / machine.written_bytes_per_cycle);
 
   TaskCut& cut = schedule.tasks;
   TaskCutter cutter(fusion, nests, machine, cut);
-  const bool repays_threads =
-      schedule.cycles >= (site.is_among_threaded ? 1 : site.is_hot ? kMinForksInHotLoop : kMinForksForThreads) * machine.fork_cycles;
+  const bool repays_threads = schedule.cycles >= (site.is_among_threaded ? 1
+                                                  : site.is_hot          ? kMinForksInHotLoop
+                                                                         : kMinForksForThreads) *
+                                                     machine.fork_cycles;
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
     cut.extents = ToInts(fusion.ints(Attr::kSharedLoops));
     cutter.CutTile(schedule.nests);

@@ -1,4 +1,4 @@
-"""Whole programs, as users of JAX and its libraries write them. run.py runs and compares them.
+"""Whole programs, as users of JAX and its libraries write them. compare_apps.py runs and compares them.
 
 Each app returns (results, tolerance). The results are NumPy arrays by name, all finite. The tolerance,
 one number or one for each floating result, is a share of that result's largest magnitude; integers and
