@@ -257,3 +257,21 @@ def test_xla_flags_gives_devices_and_the_cache_keeps_shardings(tmp_path):
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     assert [run(script, **variables).stdout for _ in range(2)] == [f"[1. 1. 0. 0.] True {hits}\n" for hits in (0, 1)]
+
+
+def test_orbax_checkpoints_move_between_the_engines_and_those_that_name_ferrule_still_open(tmp_path):
+    prelude = f"import os, orbax.checkpoint as ocp; os.chdir({str(tmp_path)!r}); files = ocp.StandardCheckpointer()\n"
+
+    def save(name):
+        return f"files.save(os.path.abspath('{name}'), {{'w': jax.numpy.arange(3)}}); files.wait_until_finished()\n"
+
+    def show(name, target="None"):
+        return f"print(files.restore(os.path.abspath('{name}'), {target})['w'])\n"
+
+    run(prelude + save("xla"), platforms="cpu")
+    # Beside XLA a device is "ferrule:0", as it always was in earlier releases.
+    named = run(prelude + save("named") + show("named") + "print(jax.devices()[0])", platforms="ferrule,cpu")
+    assert named.stdout == "[0 1 2]\nferrule:0\n"
+    ours = run(prelude + save("ours") + show("xla") + show("named", "{'w': jax.numpy.zeros(3, int)}"))
+    assert ours.stdout == "[0 1 2]\n" * 2
+    assert run(prelude + show("ours"), platforms="cpu").stdout == "[0 1 2]\n"

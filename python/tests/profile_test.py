@@ -158,6 +158,14 @@ def test_profiling_changes_no_result_and_leaves_no_trace_in_other_code(tmp_path)
     assert "while" in loops.read_text() and "mark" not in loops.read_text()
 
 
+def test_the_replay_holds_a_kernel_to_the_stated_bandwidth(tmp_path):
+    (tmp_path / "m.hlo").write_text("HloModule m ENTRY e { x = f32[1000000] parameter(0)  ROOT y = negate(x) }")
+    ended = ferrule_command("profile", tmp_path / "m.hlo", "--runs=3", "--cores=4", "--bandwidth=0.001")
+    modelled = ended.out[ended.out.index("Modelled for 4 cores and 0.001 GB/s") :]
+    assert re.search(r"\b8 s +100.0% +0.0x +memory +y ", modelled), modelled
+    assert "needs --cores" in ferrule_command("profile", tmp_path / "m.hlo", "--bandwidth=1").err
+
+
 def test_the_command_prints_the_report_and_writes_a_well_nested_trace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", "")
