@@ -16,6 +16,8 @@ from jaxlib import xla_client
 # Shardy sees through a call, but not through a composite. So each goes in as a call with this attribute.
 _COMPOSITE = "ferrule.composite"
 _SHARDING = "sdy.sharding"
+# Some versions write these around an unreduced array. They change only how it is cut.
+_COLLECTIVES = ["sdy.all_reduce", "sdy.reduce_scatter", "sdy.sharded_to_unreduced", "sdy.replicated_to_unreduced"]
 _Spec = list[tuple[str, ...]]  # The axes that cut each dimension. Those after its end are whole.
 
 # By the key that JAX writes into the program, which only XLA's own partitioner can decode.
@@ -46,6 +48,8 @@ def propagate(module: Any) -> None:
             call = {"callee": own.pop("decomposition"), _COMPOSITE: ir.DictAttr.get(own)}
             _replace(op, "func.call", call)
         passmanager.PassManager.parse("builtin.module(sdy-propagation-pipeline)").run(module.operation)
+        for op in _operations(module, *_COLLECTIVES):
+            _replace(op, "sdy.reshard", {"sharding": op.attributes["out_sharding"]})
         for op in _operations(module, "func.call", "stablehlo.custom_call"):
             own = {name: op.attributes[name] for name in op.attributes}
             if _COMPOSITE in own:

@@ -110,8 +110,11 @@ def test_automatic_sharding_gives_the_values_and_shardings_of_xla(name, tmp_path
         )
         for platform, options in [("ferrule", {"xla_dump_to": str(tmp_path)}), ("cpu", None)]
     )
-    for actual, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
-        assert actual.sharding.spec == expected.sharding.spec
+    # The values come from whole arrays: XLA's partitioner in jax 0.10 doubles a gradient over halos.
+    whole = jax.jit(function)(*(put(numbers(*shape), P(), "cpu") for shape, _ in arguments))
+    xla_gathers = name == "composites" and jax.__version_info__ < (0, 12)
+    for actual, cut, expected in zip(*map(jax.tree.leaves, (ours, theirs, whole)), strict=True):
+        assert actual.sharding.spec == (P("a") if xla_gathers else cut.sharding.spec)
         for shard in actual.addressable_shards:
             np.testing.assert_allclose(shard.data, np.asarray(expected)[shard.index], rtol=1e-4, atol=1e-4)
     dumps = "".join(path.read_text() for path in tmp_path.glob("*/*") if path.is_file())
