@@ -1,4 +1,4 @@
-"""Usage: report.py RESULTS.json CHART.svg  Prints the results of `compare.py --json` as a table, and draws them."""
+"""Usage: report.py CHART.svg RESULTS.json...  Draws the results of `compare_apps.py --json`, a suite at a time."""
 
 import html
 import json
@@ -7,16 +7,8 @@ import sys
 from pathlib import Path
 
 Rows = dict[str, dict[str, float]]
-LEFT, ROW_HEIGHT, PIXELS_PER_DOUBLING = 250, 18, 62
-TICKS = [0.5, 1, 2, 4, 8, 16, 32, 64, 128]
-
-
-def table(rows: Rows) -> str:
-    lines = ["| Workload | Run: XLA ms | ferrule ms | Ratio | Compile: XLA ms | ferrule ms | Ratio |"]
-    lines.append("| --- |" + " ---: |" * 6)
-    for name, row in rows.items():
-        lines.append("| {} | {:.3g} | {:.3g} | {:.2f} | {:.0f} | {:.0f} | {:.1f} |".format(name, *row.values()))
-    return "\n".join(lines)
+LEFT, ROW_HEIGHT, PIXELS_PER_DOUBLING = 210, 18, 84
+TICKS = [0.5, 1, 2, 4, 8, 16, 32]
 
 
 def position(ratio: float) -> int:
@@ -28,7 +20,7 @@ def chart(rows: Rows) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{position(TICKS[-1]) + 30}" height="{bottom + 24}"'
         ' font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{LEFT}" y="16">Times as fast as XLA: run (bars) and compile (dots)</text>',
+        f'<text x="{LEFT}" y="16">Times as fast as XLA: warm (bars) and first run (dots)</text>',
     ]
     for tick in TICKS:
         colour = "black" if tick == 1 else "#ddd"
@@ -37,14 +29,16 @@ def chart(rows: Rows) -> str:
     for number, (name, row) in enumerate(rows.items()):
         y = ROW_HEIGHT * (number + 2)
         parts.append(f'<text x="{LEFT - 8}" y="{y + 4}" text-anchor="end">{html.escape(name)}</text>')
-        parts.append(f'<path d="M{position(1)} {y}H{position(row["run_ratio"])}" stroke="#3b75af" stroke-width="11"/>')
-        parts.append(f'<circle cx="{position(row["compile_ratio"])}" cy="{y}" r="3.5" fill="#ef8636"/>')
+        parts.append(f'<path d="M{position(1)} {y}H{position(row["warm_s"])}" stroke="#3b75af" stroke-width="11"/>')
+        parts.append(f'<circle cx="{position(row["first_s"])}" cy="{y}" r="3.5" fill="#ef8636"/>')
     return "\n".join([*parts, "</svg>\n"])
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    results = json.loads(Path(sys.argv[1]).read_text())["rows"]
-    print(table(results))
-    Path(sys.argv[2]).write_text(chart(results))
+    ratios: Rows = {}
+    for path in sys.argv[2:]:
+        suite = json.loads(Path(path).read_text())["rows"]
+        ratios |= {name: suite[name]["ratio"] for name in sorted(suite, key=lambda x: -suite[x]["ratio"]["warm_s"])}
+    Path(sys.argv[1]).write_text(chart(ratios))

@@ -273,8 +273,8 @@ void DefineBuffers(PJRT_Api& api) {
 }  // namespace xla::pjrt
 
 PJRT_Buffer::PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready,
-                         std::shared_ptr<const xla::Shape> shape)
-    : shape_(shape ? std::move(shape) : contents->shared_shape()),
+                         const std::shared_ptr<const xla::Shape>& shape)
+    : shape_(shape ? shape : contents->shared_shape()),
       memory_(memory),
       ready_(std::move(ready)),
       contents_(std::move(contents)) {}

@@ -22,7 +22,7 @@ struct PJRT_Buffer {
  public:
   // `shape` is the front end's, if that is not the contents' own (see layouts.h).
   PJRT_Buffer(xla::BufferRef contents, PJRT_Memory& memory, xla::pjrt::Future ready = {},
-              std::shared_ptr<const xla::Shape> shape = nullptr);
+              const std::shared_ptr<const xla::Shape>& shape = nullptr);
 
   const xla::Shape& shape() const { return *shape_; }
   const std::shared_ptr<const xla::Shape>& shared_shape() const { return shape_; }

@@ -141,7 +141,7 @@ Shard ShardEmitter::AllToAll(Shard x, int64_t from, int64_t to) {
 }
 
 // Between shardings with the same tiles. The kth holder of each sends it to the kth that wants it.
-Shard ShardEmitter::Permute(Shard x, const Sharding& wanted) {
+Shard ShardEmitter::Permute(const Shard& x, const Sharding& wanted) {
   const std::vector<Ints> sources = GroupsAlong(x.sharding.Tiles(), {}), targets = GroupsAlong(wanted.Tiles(), {});
   std::vector<Ints> pairs;
   for (size_t k = 0; k < sources.size(); ++k) {

@@ -53,7 +53,7 @@ class ShardEmitter : public Emitter {
   formula::Term OwnEntry(IntSpan by_partition);
   Shard Gather(Shard x, int64_t dimension, const Split& kept);
   Shard AllToAll(Shard x, int64_t from, int64_t to);
-  Shard Permute(Shard x, const Sharding& wanted);
+  Shard Permute(const Shard& x, const Sharding& wanted);
   formula::Term Take(formula::Term x, int64_t dimension, const Ranges& ranges);
   formula::Term FromOwners(const Shard& x, int64_t dimension, int64_t first, int64_t end);
   formula::Term FromNeighbour(const Shard& x, int64_t dimension, int64_t distance, int64_t first, int64_t end);
