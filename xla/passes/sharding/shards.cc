@@ -165,7 +165,7 @@ Shard ShardEmitter::Reshard(Shard x, const Sharding& wanted) {
   slice_where_possible();
   if (x.sharding == wanted) return x;
   if (!is_per_shard && std::ranges::equal(have, wanted.dims, {}, &Split::pieces, &Split::pieces))
-    return Permute(std::move(x), wanted);
+    return Permute(x, wanted);
   for (int64_t d = 0; d < rank; ++d) {
     if (Refinement(have[d], wanted.dims[d], x.dims[d])) continue;
     const int64_t to = std::ranges::find(wanted.dims, have[d]) - wanted.dims.begin();
