@@ -91,7 +91,7 @@ def _encode_hlo(text: bytes) -> bytes:
 
 @functools.cache
 def _xla_client() -> Any:
-    """XLA's own, for what only it knows. It runs nothing."""
+    """XLA's own, for what only it knows. It runs programs only for `ferrule compare`."""
     return jaxlib_core.get_tfrt_cpu_client(num_devices=1)
 
 

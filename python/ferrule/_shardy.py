@@ -9,7 +9,7 @@ import jax
 from jax._src import custom_partitioning, sharding_impls
 from jax._src.interpreters import mlir as mlir_internals
 from jax.extend.mlir import ir, passmanager
-from jax.extend.mlir.dialects import sdy, stablehlo
+from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 from jaxlib import xla_client
 
@@ -42,7 +42,6 @@ def propagate(module: Any) -> None:
     if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
         return
     with module.context, ir.Location.unknown():
-        stablehlo.register_stablehlo_passes()
         for op in _operations(module, "stablehlo.composite"):
             own = {name: op.attributes[name] for name in op.attributes}
             call = {"callee": own.pop("decomposition"), _COMPOSITE: ir.DictAttr.get(own)}

@@ -18,6 +18,11 @@ constexpr int64_t kMinPanelColumns = 64;
 constexpr int64_t kMaxPanelColumns = 256;
 constexpr double kCyclesPerMultiplyAdd = 0.1;
 
+// To solve for so many numbers, with triangles of so many rows.
+double CyclesToSolve(int64_t numbers, int64_t rows) {
+  return kCyclesPerMultiplyAdd * static_cast<double>(numbers) * static_cast<double>(rows + 32) / 2;
+}
+
 template <typename T>
 struct View {
   T* data;
@@ -72,8 +77,7 @@ template <typename T>
 absl::Status Solve(const Context& context, View<T> a, bool lower, bool unit_diagonal, View<T> b, View<T> x,
                    int64_t rows, int64_t columns) {
   const int64_t width = std::clamp(RoundUp(rows / 8, kMinPanelColumns), kMinPanelColumns, kMaxPanelColumns);
-  const double cycles =
-      kCyclesPerMultiplyAdd * static_cast<double>(rows * columns) * static_cast<double>(rows + 32) / 2;
+  const double cycles = CyclesToSolve(rows * columns, rows);
   return context.TryEachJob(CeilDiv(columns, width), cycles, [&](const Context& share, int64_t begin, int64_t end) {
     for (int64_t first = begin * width; first < end * width; first += width) {
       const int64_t count = std::min(width, columns - first);
@@ -156,8 +160,7 @@ bool CanRunInBlocks(const MatrixProblem& problem) {
 }
 
 absl::Status RunInBlocks(const Context& context, const MatrixProblem& problem, void* const* buffers) {
-  const double cycles = kCyclesPerMultiplyAdd * static_cast<double>(problem.batch * problem.rows * problem.columns) *
-                        static_cast<double>(problem.rows + 32) / 2;
+  const double cycles = CyclesToSolve(problem.batch * problem.rows * problem.columns, problem.rows);
   return context.TryEachJob(problem.batch, cycles, [&](const Context& share, int64_t begin, int64_t end) {
     for (int64_t member = begin; member < end; ++member)
       RETURN_IF_ERROR((problem.is_double ? RunOnOne<double> : RunOnOne<float>)(share, problem, buffers, member));

@@ -277,7 +277,11 @@ class LayoutAssigner {
       batches_.push_back(length);
       const double cost = choose_all();
       is_current = cost < kMaxShareOfCost * least;
-      is_current ? void(least = cost) : batches_.pop_back();
+      if (is_current) {
+        least = cost;
+      } else {
+        batches_.pop_back();
+      }
     }
     if (!is_current) choose_all();
   }
