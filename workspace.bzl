@@ -11,8 +11,9 @@ shim = repository_rule(implementation = _shim, local = True)
 
 def ferrule_workspace():
     """Declares and registers the compilers that tools/bazel installs."""
-    conda_toolchain(name = "toolchain")
-    native.register_toolchains("@toolchain//:all")
+    conda_toolchain(name = "toolchain", cpu = "x86_64")
+    conda_toolchain(name = "aarch64_toolchain", cpu = "aarch64")
+    native.register_toolchains("@toolchain//:all", str(Label("//third_party:aarch64_toolchain")))
     host_programs(name = "programs")
 
     # Bazel's built-in tools load these three. Stand-ins that forward to the native rules keep the build offline.

@@ -3,7 +3,7 @@
 load("@toolchain//:settings.bzl", "PREFIX")
 load("//tools:rules.bzl", "xla_library")
 
-PYTHON_VERSIONS = ["3.11", "3.12", "3.13"]
+PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 _DEVELOPMENT_VERSION = "3.12"
 
 # NumPy's headers are the same for every Python.

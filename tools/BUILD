@@ -1,1 +1,5 @@
-exports_files(["test_main.py"])
+exports_files([
+    "aarch64.py",
+    "emulate",
+    "test_main.py",
+])

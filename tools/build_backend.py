@@ -36,28 +36,26 @@ def _python_version() -> str:
     version = sysconfig.get_python_version()
     if (sys.platform, platform.machine(), sys.implementation.name) != ("linux", "x86_64", "cpython"):
         sys.exit("ferrule: it builds only for CPython on x86-64 Linux")
-    if version not in _metadata().requires_python or sysconfig.get_config_var("Py_GIL_DISABLED"):
-        sys.exit(f"ferrule: it needs Python {_metadata().requires_python}, with the GIL")
+    if version not in _metadata().requires_python:
+        sys.exit(f"ferrule: it needs Python {_metadata().requires_python}")
+    version += sys.abiflags
+    if f'"{version}"' not in (ROOT / "python" / "versions.bzl").read_text():
+        sys.exit(f"ferrule: it does not build for Python {version}")
     return version
 
 
 def _build_package(version: str) -> dict[str, bytes]:
-    environment = toolchain.environment()
+    environment = toolchain.environment(for_development=False)
     toolchain.python_prefix(version)
     has_been_built_in = (ROOT / "bazel-bin").exists()
-
-    def bazel(*arguments: str) -> int:
-        return subprocess.run(toolchain.bazel_command(*arguments), cwd=ROOT, env=environment, check=False).returncode
-
     try:
-        if bazel("build", f"//python/wheel:{version}", "--show_result=0", "--progress_report_interval=20"):
-            sys.exit("ferrule: the build failed")
+        toolchain.build("building", f"//python/wheel:{version}")
         listing = json.loads((ROOT / "bazel-bin" / "python" / "wheel" / f"{version}.json").read_bytes())
         return {name: (ROOT / path).read_bytes() for name, path in listing.items()}
     finally:
         # pip deletes its copy of the source, which would leave a server and its outputs behind. The action cache stays.
         if not has_been_built_in:
-            bazel("clean", "--expunge")
+            subprocess.run(toolchain.bazel_command("clean", "--expunge"), cwd=ROOT, env=environment, check=False)
 
 
 def _dist_info(tag: str) -> dict[str, bytes]:
@@ -77,7 +75,7 @@ def _dist_info(tag: str) -> dict[str, bytes]:
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     version = _python_version()
     abi = "cp" + version.replace(".", "")
-    tag = f"{abi}-{abi}-linux_x86_64"
+    tag = f"{abi.removesuffix('t')}-{abi}-linux_x86_64"
     files = _build_package(version)
     files |= {f"{_stem()}.dist-info/{name}": contents for name, contents in _dist_info(tag).items()}
     record = f"{_stem()}.dist-info/RECORD"

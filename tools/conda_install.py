@@ -1,4 +1,4 @@
-"""Usage: conda_install.py PREFIX DOWNLOAD_CACHE SPEC...  Run by toolchain.py, with py-rattler importable."""
+"""Usage: conda_install.py PREFIX DOWNLOAD_CACHE PLATFORM SPEC...  Run by toolchain.py, with py-rattler importable."""
 
 import asyncio
 import os
@@ -8,9 +8,12 @@ from pathlib import Path
 import rattler
 
 
-async def install(prefix: str, downloads: str, *specs: str) -> None:
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=sys.stderr.isatty())
+async def install(prefix: str, downloads: str, platform: str, *specs: str) -> None:
+    subdirs = [platform, "noarch"]
+    records = await rattler.solve(
+        ["conda-forge"], specs, platforms=subdirs, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=False)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ class Environment:
 
 
 def wheel_pattern(version: str) -> str:
-    return f"ferrule-*-cp{version.replace('.', '')}-*.whl"
+    return f"ferrule-*-cp{version.replace('.', '')}-manylinux*.whl"
 
 
 def _find(dist: Path, pattern: str) -> Path:

@@ -4,10 +4,36 @@ load("@toolchain//:settings.bzl", "PRECOMPILED")
 
 _TEST_COPTS = ["-O0", "-include", PRECOMPILED + "/precompiled_test.h"]
 
-def xla_library(name, copts = [], deps = [], testonly = False, **kwargs):
-    """A C++ library with Abseil. A test-only one also gets GoogleTest, and is not optimised."""
+# More would keep one core waiting for the other, and make each edit cost more.
+_MAX_FILES_IN_UNIT = 8
+
+def _unity_sources(name, srcs, tags):
+    """Joins the source files into a few. Half of a file's time goes to what its headers make it instantiate."""
+    files = [src for src in srcs if src.endswith(".cc")]
+    if len(files) < 2:
+        return srcs
+    count = (len(files) - 1) // _MAX_FILES_IN_UNIT + 1
+    units = ["%s_unit%d.cc" % (name, number) for number in range(count)]
+    for number, unit in enumerate(units):
+        native.genrule(
+            name = unit.removesuffix(".cc"),
+            srcs = files[number::count],
+            outs = [unit],
+            cmd = """for file in $(SRCS); do echo "#line 1 \\"$$file\\""; cat $$file; done > $@""",
+            tags = tags,
+            visibility = ["//visibility:private"],
+        )
+    return units + [src for src in srcs if src not in files]
+
+def xla_library(name, srcs = [], copts = [], deps = [], testonly = False, unity = True, tags = [], **kwargs):
+    """A C++ library with Abseil. A test-only one also gets GoogleTest, and is not optimised.
+
+    Any other is a unity build, so its files cannot give one name to two private things.
+    """
     native.cc_library(
         name = name,
+        srcs = _unity_sources(name, srcs, tags) if unity and not testonly else srcs,
+        tags = tags,
         copts = (_TEST_COPTS if testonly else ["-include", PRECOMPILED + "/precompiled.h"]) + copts,
         deps = deps + ["//third_party/absl"] + (["//third_party/gtest"] if testonly else []),
         testonly = testonly,

@@ -1,6 +1,7 @@
 """Installs the pinned toolchain outside the checkout, and runs Bazel with it.
 
-Needs only Python 3.9 or later. Everything goes under $FERRULE_CACHE, by default ~/.cache/ferrule.
+Needs only Python 3.9 or later. Everything goes under $FERRULE_CACHE, by default ~/.cache/ferrule. What the build does
+not need is installed when it is first used.
 """
 
 from __future__ import annotations
@@ -13,128 +14,115 @@ import re
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+import progress
+
 ROOT = Path(__file__).resolve().parent.parent
-CONDA_PINS = ROOT / "third_party" / "conda.txt"
-PYTHON_PINS = ROOT / "third_party" / "requirements.txt"
-HEADER_PINS = ROOT / "third_party" / "xla_headers.txt"
+PINS = ROOT / "third_party"
+CONDA_PINS = PINS / "conda.txt"
+PYTHON_PINS = PINS / "requirements.txt"
+DEVELOPMENT_PINS = PINS / "requirements_dev.txt"
+HEADER_PINS = PINS / "xla_headers.txt"
 PYPROJECT = ROOT / "pyproject.toml"
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("FERRULE_CACHE") or _USER_CACHE / "ferrule").resolve()
-TIDY_PINS = ROOT / "third_party" / "conda_tidy.txt"
 
 
-def _digest(pins: Path) -> str:
-    return hashlib.sha256(pins.read_bytes()).hexdigest()[:12]
+def _digest(lines: list[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 
-PREFIX = CACHE / f"toolchain-{_digest(CONDA_PINS)}"
-TIDY_PREFIX = CACHE / f"tidy-{_digest(TIDY_PINS)}"
-
-
-def _pins(path: Path) -> list[str]:
+def pins_in(path: Path) -> list[str]:
     return [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
 
 
-def _say(message: str) -> None:
-    print(f"ferrule: {message}", file=sys.stderr, flush=True)
+PREFIX = CACHE / f"toolchain-{_digest(pins_in(CONDA_PINS))}"
+PYTHON = PREFIX / "bin" / "python"
+_TEST_TOOLS = "test_tools"  # xla/testing/filecheck.cc looks there too.
 
 
-def _pip(python: str | Path, command: str, *arguments: str | Path) -> None:
-    environment = os.environ | {"PIP_ROOT_USER_ACTION": "ignore", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    # -E, because a build under pip has a PYTHONPATH of packages for another interpreter.
-    subprocess.run([python, "-E", "-m", "pip", command, "--quiet", *arguments], check=True, env=environment, stdout=2)
+def _stamp(pins: list[str]) -> Path:
+    return PREFIX / f".installed-{_digest(pins)}"
 
 
-def _install_conda_packages(pins: Path = CONDA_PINS, prefix: Path = PREFIX, megabytes: int = 800) -> None:
-    _say(f"fetching about {megabytes} MB from conda-forge into {prefix}: {', '.join(_pins(pins))}")
-    script = ROOT / "tools" / "conda_install.py"
-    command: list[str | Path] = [sys.executable, script, prefix, CACHE / "packages", *_pins(pins)]
-    if importlib.util.find_spec("rattler"):  # The environment that builds a wheel has it, and may have no pip.
-        subprocess.run(command, check=True)
-        return
-    with tempfile.TemporaryDirectory() as installer:
-        (pin,) = re.findall(r"py-rattler==[\w.]+", PYPROJECT.read_text())
-        _pip(sys.executable, "install", "--target", installer, pin)
-        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": installer})
-
-
-def _install_python_packages() -> None:
-    _say(f"fetching the {len(_pins(PYTHON_PINS))} packages of {PYTHON_PINS} from PyPI")
-    _pip(PREFIX / "bin" / "python", "install", "--no-deps", "--requirement", PYTHON_PINS)
-
-
-def _install_xla_headers() -> None:
-    _say("fetching about 300 MB from PyPI for the headers of the PJRT and FFI C APIs")
-    include = "tensorflow/include/"
-    with tempfile.TemporaryDirectory() as folder:
-        _pip(PREFIX / "bin" / "python", "download", "--no-deps", "--dest", folder, "--requirement", HEADER_PINS)
-        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            for name in wheel.namelist():
-                if name.startswith((include + "xla/pjrt/c/", include + "xla/ffi/api/")) and name.endswith(".h"):
-                    header = PREFIX / "include" / name[len(include) :]
-                    header.parent.mkdir(parents=True, exist_ok=True)
-                    header.write_bytes(wheel.read(name))
-
-
-def _once(pins: Path, install: Callable[[], None]) -> None:
-    stamp = PREFIX / f".installed-{_digest(pins)}"
-    if not stamp.exists():
-        install()
-        stamp.touch()
-
-
-def environment(with_tidy: bool = False) -> dict[str, str]:
-    """Installs whatever is missing, and returns the environment in which the tools run."""
+def once(pins: list[str], install: Callable[[], None]) -> None:
+    """Calls `install` unless it has ended well with these pins before."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        if _stamp(pins).exists():
+            return
         try:
-            _once(CONDA_PINS, _install_conda_packages)
-            if with_tidy:
-                _once(TIDY_PINS, lambda: _install_conda_packages(TIDY_PINS, TIDY_PREFIX, 50))
-            _once(PYTHON_PINS, _install_python_packages)
-            _once(HEADER_PINS, _install_xla_headers)
+            install()
         except subprocess.CalledProcessError:
             sys.exit("ferrule: the toolchain could not be installed (see above); run the command again to resume")
+        _stamp(pins).touch()
+
+
+def pip_install(activity: str, python: str | Path, *arguments: str | Path) -> None:
+    # -E, because a build under pip has a PYTHONPATH of packages for another interpreter.
+    progress.run(activity, [python, "-E", "-m", "pip", "install", "--disable-pip-version-check", *arguments])
+
+
+def _conda_install(what: str, prefix: Path, specs: list[str], platform: str = "linux-64") -> None:
+    activity = f"fetching {what} into {CACHE}"
+    script = ROOT / "tools" / "conda_install.py"
+    command: list[str | Path] = [sys.executable, script, prefix, CACHE / "packages", platform, *specs]
+    if importlib.util.find_spec("rattler"):  # The environment that builds a wheel has it, and may have no pip.
+        progress.run(activity, command)
+        return
+    (pin,) = re.findall(r"py-rattler==[\w.]+", PYPROJECT.read_text())
+    with tempfile.TemporaryDirectory() as installer:
+        pip_install(activity, sys.executable, "--no-compile", "--target", installer, pin)
+        progress.run(activity, command, env=os.environ | {"PYTHONPATH": installer})
+
+
+def side_prefix(folder: str, *specs: str, platform: str = "linux-64") -> Path:
+    """Installs conda-forge packages that must stay apart from the toolchain's. The compiler may read headers there."""
+    prefix = PREFIX / "lib" / folder
+    once([folder, *specs], lambda: _conda_install(folder.replace("_", " "), prefix, list(specs), platform))
+    return prefix
+
+
+def environment(for_development: bool = True) -> dict[str, str]:
+    """Installs whatever is missing, and returns the environment in which the tools run."""
+
+    def from_pypi(what: str, pins: Path) -> None:
+        once(pins_in(pins), lambda: pip_install(f"fetching {what}", PYTHON, "--no-deps", "--requirement", pins))
+
+    once(pins_in(CONDA_PINS), lambda: _conda_install("a compiler, Bazel and LLVM", PREFIX, pins_in(CONDA_PINS)))
+    from_pypi("JAX", PYTHON_PINS)
+    headers = [PYTHON, "-E", ROOT / "tools" / "xla_headers.py", HEADER_PINS, PREFIX / "include"]
+    once(pins_in(HEADER_PINS), lambda: progress.run("fetching XLA's headers", headers))
+    if for_development:
+        side_prefix(_TEST_TOOLS, *pins_in(PINS / "conda_dev.txt"))
+        from_pypi("the tests' libraries", DEVELOPMENT_PINS)
+    folders = [PREFIX / "bin", PREFIX / "lib" / _TEST_TOOLS / "bin", os.environ["PATH"]]
     return os.environ | {
-        "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "PATH": os.pathsep.join(map(str, folders)),
         "JAVA_HOME": str(PREFIX / "lib" / "jvm"),
         "FERRULE_TOOLCHAIN": str(PREFIX),
     }
 
 
+def is_set_up_for_development() -> bool:
+    return _stamp(pins_in(DEVELOPMENT_PINS)).exists()
+
+
 def libfuzzer() -> Path:
     """Installs libFuzzer if it is missing, and returns its archive."""
-    pins = ROOT / "third_party" / "conda_fuzz.txt"
-    prefix = CACHE / f"fuzz-{_digest(pins)}"
-    _once(pins, lambda: _install_conda_packages(pins, prefix, 50))
+    prefix = side_prefix("libfuzzer", *pins_in(PINS / "conda_fuzz.txt"))
     return next(prefix.glob("lib/clang/*/lib/*/libclang_rt.fuzzer-x86_64.a"))
 
 
-def side_prefix(folder: str, *specs: str) -> Path:
-    """Installs conda-forge packages that must stay apart from the toolchain's. The compiler may read headers there."""
-    prefix = PREFIX / "lib" / folder
-    pins = prefix / "pins.txt"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with (prefix / "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        pins.write_text("\n".join(specs))
-        _once(pins, lambda: _install_conda_packages(pins, prefix, 50))
-    return prefix
-
-
 def python_prefix(version: str) -> Path:
-    """An interpreter such as "3.11" and its headers, where python/versions.bzl expects them."""
+    """An interpreter such as "3.11", or the free-threaded "3.14t", and its headers, where python/versions.bzl expects them."""
     if (PREFIX / "bin" / f"python{version}").exists():
         return PREFIX
-    # The build string of python_abi rules out the free-threaded interpreter.
-    return side_prefix(
-        f"pythons/{version}", f"python {version}.*", f"python_abi * *_cp{version.replace('.', '')}", "pip"
-    )
+    abi = f"python_abi * *_cp{version.replace('.', '')}"
+    return side_prefix(f"pythons/{version}", f"python {version.removesuffix('t')}.*", abi, "pip")
 
 
 def bazel_command(*arguments: str) -> list[str]:
@@ -151,3 +139,12 @@ def bazel_command(*arguments: str) -> list[str]:
     # share/bazel can find its libraries.
     bazel = PREFIX / "bin" / "bazel-real"
     return [str(bazel), f"--output_user_root={PREFIX / 'share' / 'bazel'}", f"--bazelrc={settings}", *arguments]
+
+
+def build(activity: str, *arguments: str) -> None:
+    """Behind one line of progress. Ends the process if that fails."""
+    command = bazel_command("build", "--show_result=0", "--show_progress_rate_limit=1", *arguments)
+    try:
+        progress.run(activity, command, cwd=ROOT, env=environment(for_development=False))
+    except subprocess.CalledProcessError:
+        sys.exit("ferrule: the build failed")

@@ -21,7 +21,7 @@ struct ArrayObject {
 
 PyTypeObject* array_type = nullptr;
 
-void Deallocate(PyObject* self) {
+void DeallocateArray(PyObject* self) {
   reinterpret_cast<ArrayObject*>(self)->array.~Array();
   PyObject_Free(self);
   Py_DECREF(array_type);
@@ -72,7 +72,7 @@ Event CopyToHost(py::handle self, py::handle out) {
 }
 
 // Never waits for queued work, and never raises.
-py::object Describe(py::handle self) {
+py::object DescribeArray(py::handle self) {
   const Array& array = Array::Of(self);
   const std::string kind = absl::StrCat(array.shape(), ", ", array.device().ToString(), ")");
   const auto without_values = [&](std::string_view state) {
@@ -89,7 +89,7 @@ py::object Describe(py::handle self) {
   return py::str("Array({}, {}").format(values, kind);
 }
 
-py::handle MakeType() {
+py::handle MakeArrayType() {
   static PyMethodDef methods[] = {
       {"block_until_ready", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(BlockUntilReady)),
        METH_FASTCALL | METH_KEYWORDS,
@@ -97,7 +97,7 @@ py::handle MakeType() {
        "Waits for the value and returns the array. Raises the error of the run that should have made it."},
       {}};
   PyType_Slot slots[] = {
-      {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(DeallocateArray)},
       {Py_tp_methods, methods},
       {Py_tp_doc,
        const_cast<char*>("An immutable array, or a token, on a device. numpy.asarray gives a read-only view, or "
@@ -182,7 +182,7 @@ py::object DevicePut(py::handle value, Device* device, bool non_blocking) {
 }
 
 void DefineArrays(py::module_& module) {
-  const py::handle type = MakeType();
+  const py::handle type = MakeArrayType();
   array_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   module.add_object("Array", type);
 
@@ -214,7 +214,7 @@ void DefineArrays(py::module_& module) {
   AddMethod(type, "copy_to_host", CopyToHost, py::arg("out"),
             "Queues a copy into a NumPy array on the current stream, and returns its event.");
   AddMethod(type, "__array__", AsNumpyArray, py::arg("dtype") = py::none(), py::arg("copy") = py::none());
-  AddMethod(type, "__repr__", Describe);
+  AddMethod(type, "__repr__", DescribeArray);
   for (const char* name : {"__bool__", "__int__", "__float__", "__complex__"}) {
     AddMethod(type, name, [name](py::handle self) { return ToNumpy(self).attr(name)(); });
   }

@@ -201,7 +201,7 @@ bool InterruptibleCall::is_holding_ctrl_c() const { return gate == Gate::kHoldin
 namespace donating_runs {
 namespace {
 
-struct Run {
+struct DonatingRun {
   bool has_ended() const { return event.completion()->done(); }
 
   Event event;
@@ -209,8 +209,8 @@ struct Run {
 };
 
 // Oldest first, and so those that were interrupted come first. Both ends are unfinished.
-std::deque<Run>& Runs() {
-  static auto* const runs = new std::deque<Run>;
+std::deque<DonatingRun>& Runs() {
+  static auto* const runs = new std::deque<DonatingRun>;
   while (!runs->empty() && runs->front().has_ended()) runs->pop_front();
   while (!runs->empty() && runs->back().has_ended()) runs->pop_back();
   return *runs;
@@ -223,17 +223,17 @@ void Add(Event run) {
 }
 
 bool AnyUninterrupted() {
-  const std::deque<Run>& runs = Runs();
+  const std::deque<DonatingRun>& runs = Runs();
   return !runs.empty() && !runs.back().was_interrupted;
 }
 
 bool MustBeSpared() {
-  const std::deque<Run>& runs = Runs();
+  const std::deque<DonatingRun>& runs = Runs();
   return !runs.empty() && !runs.front().was_interrupted;
 }
 
 void NoteInterrupt() {
-  for (Run& run : Runs()) run.was_interrupted = true;
+  for (DonatingRun& run : Runs()) run.was_interrupted = true;
 }
 
 }  // namespace donating_runs

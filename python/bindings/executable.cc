@@ -234,7 +234,7 @@ PyObject* Call(PyObject* self, PyObject* const* values, size_t count, PyObject* 
   });
 }
 
-void Deallocate(PyObject* self) {
+void DeallocateExecutable(PyObject* self) {
   std::destroy_at(&reinterpret_cast<ExecutableObject*>(self)->program);
   PyObject_Free(self);
   Py_DECREF(executable_type);
@@ -289,10 +289,10 @@ void Save(py::handle self, py::handle path) {
   CallPython([&] { return PyObject_CallFunctionObjArgs(write.ptr(), path.ptr(), contents.ptr(), nullptr); });
 }
 
-py::handle MakeType() {
+py::handle MakeExecutableType() {
   static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(ExecutableObject, call), READONLY}, {}};
   PyType_Slot slots[] = {
-      {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(DeallocateExecutable)},
       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
       {Py_tp_members, members},
       {Py_tp_doc, const_cast<char*>("A compiled program. Call it with NumPy arrays or Arrays, from any thread.")},
@@ -307,7 +307,7 @@ py::handle MakeType() {
 }  // namespace
 
 void DefineExecutables(py::module_& module) {
-  const py::handle type = MakeType();
+  const py::handle type = MakeExecutableType();
   executable_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   module.add_object("Executable", type);
 

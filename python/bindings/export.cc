@@ -47,9 +47,9 @@ py::dict ExportProgram(const XlaComputation& program, std::string_view function,
 void DefineExport(py::module_& module) {
   module.def("export", ExportProgram);
   module.def("instruction_sets", [] {
-    py::list names;
-    for (const Machine& machine : CpuMachines()) names.append(machine.name);
-    return names;
+    py::dict triples;
+    for (const Machine& machine : AllCpuMachines()) triples[py::str(machine.name)] = machine.triple;
+    return triples;
   });
 }
 

@@ -65,7 +65,7 @@ py::tuple SavedProgram(std::string_view bytes) {
 }
 
 // The arguments of a list of ferrule._listing.Instruction for each computation, with its name and root.
-py::list Describe(const XlaComputation& program) {
+py::list DescribeProgram(const XlaComputation& program) {
   absl::flat_hash_map<const HloComputation*, size_t> numbers;
   for (const HloComputation* computation : program.module()->computations())
     numbers.emplace(computation, numbers.size());
@@ -256,7 +256,7 @@ py::dict Convert(const ProfileData& data) {
 void DefineInspection(py::module_& module) {
   module.def("parse", Parse);
   module.def("saved_program", SavedProgram);
-  module.def("describe", Describe);
+  module.def("describe", DescribeProgram);
   module.def("parameter_types", ParameterTypes);
   module.def("extract", [](const XlaComputation& program, size_t computation, const std::vector<size_t>& values) {
     return WithLargeStack([&] { return Extract(program, computation, values); });

@@ -7,6 +7,14 @@ export_runtime(
     library = "//xla/export:runtime",
 )
 
+# It needs another compiler, so in a checkout `ferrule export` builds it on first use.
+export_runtime(
+    name = "_export_runtime_aarch64",
+    library = "//xla/export:runtime",
+    platform = "@ferrule//third_party:aarch64",
+    visibility = ["//python:__subpackages__"],
+)
+
 cc_binary(
     name = "_core.so",
     additional_linker_inputs = ["exports.lds"],

@@ -24,6 +24,7 @@ load(":contents.bzl", "wheel_contents")
         ),
         wheel_contents(
             name = version,
+            data = ["//python/ferrule:_export_runtime_aarch64"],
             extension = "core_%s.so" % version,
             package = "//python:environment",
             tags = ["manual"],

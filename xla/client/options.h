@@ -15,7 +15,7 @@ namespace xla {
 // FERRULE_VERIFY_PASSES=1, which verifies the program after every pass.
 class ExecutableBuildOptions {
  public:
-  // "avx512", "avx2" or "baseline". The default is the best that the host has.
+  // "avx512", "avx2", "baseline" or "neon". The default is the best that the host has.
   ExecutableBuildOptions& set_instruction_set(std::string name) {
     instruction_set_ = std::move(name);
     return *this;

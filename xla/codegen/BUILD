@@ -139,6 +139,7 @@ xla_library(
         ":machine_code",
         "//third_party/llvm",
     ],
+    deps = ["//xla/machine"],
 )
 
 # One binary, because linking LLVM is slow.

@@ -107,7 +107,7 @@ class ElementwiseEmitter {
       if (is_signed_) return b_.CreateBinaryIntrinsic(maximum ? Intrinsic::smax : Intrinsic::smin, x, y);
       return b_.CreateBinaryIntrinsic(maximum ? Intrinsic::umax : Intrinsic::umin, x, y);
     }
-    if (emitter_.target.is_gpu) return maximum ? b_.CreateMaximum(x, y) : b_.CreateMinimum(x, y);
+    if (emitter_.target.has_ieee_extremes) return maximum ? b_.CreateMaximum(x, y) : b_.CreateMinimum(x, y);
     if (ConstantFloat(x)) std::swap(x, y);
     const llvm::APFloat* bound = ConstantFloat(y);
     if (!bound) return (maximum ? math::Maximum : math::Minimum)(Math(x), Math(y)).ir;

@@ -82,6 +82,7 @@ class CodeMemory : public llvm::RTDyldMemoryManager {
   // True if it fails.
   bool finalizeMemory(std::string* error) override {
     for (const absl::Span<uint8_t> mapping : mappings_) {
+      __builtin___clear_cache(reinterpret_cast<char*>(mapping.begin()), reinterpret_cast<char*>(mapping.end()));
       if (mprotect(mapping.data(), mapping.size(), PROT_READ | PROT_EXEC) == 0) continue;
       *error = std::generic_category().message(errno);
       return true;

@@ -95,14 +95,14 @@ class MachinePool {
     const std::string processor = ProcessorOf(target);
     {
       const std::lock_guard lock(mutex_);
-      if (target.is_gpu) PreparePtx();
+      Prepare(target);
       if (auto entry = idle_.extract(processor)) return std::move(entry.mapped());
     }
     const llvm::Triple triple = TripleOf(target);
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
     options.MCOptions.AsmVerbose = true;  // Names loops and decodes constants in a dump.
-    std::string unused;                   // Both triples are linked in.
+    std::string unused;                   // Every triple is linked in.
     return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, unused)
                                                     ->createTargetMachine(triple, processor, "", options,
                                                                           llvm::Reloc::PIC_, llvm::CodeModel::Small,
@@ -117,23 +117,22 @@ class MachinePool {
  private:
   MachinePool() {
     LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
     LLVMInitializeNVPTXTargetInfo();
     llvm::install_fatal_error_handler(OnFatalError);
   }
 
-  // So that a process without a GPU never maps this code.
-  void PreparePtx() {
-    if (std::exchange(has_ptx_, true)) return;
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
+  // So that a process never maps the code of a back end that it does not use.
+  void Prepare(const Machine& target) {
+    if (!prepared_.insert(target.triple).second) return;
+#define XLA_INITIALIZE(name) \
+  (LLVMInitialize##name##Target(), LLVMInitialize##name##TargetMC(), LLVMInitialize##name##AsmPrinter())
+    target.is_gpu ? XLA_INITIALIZE(NVPTX) : TripleOf(target).isX86() ? XLA_INITIALIZE(X86) : XLA_INITIALIZE(AArch64);
+#undef XLA_INITIALIZE
   }
 
   ForkSafeMutex mutex_;
-  bool has_ptx_ = false;
+  absl::flat_hash_set<std::string_view> prepared_;  // Triples.
   std::multimap<std::string, std::unique_ptr<llvm::TargetMachine>> idle_;
 };
 
@@ -242,7 +241,7 @@ absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Machine& t
   std::unique_ptr<llvm::legacy::PassManager> passes =
       target.is_gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<CpuPassManager>(module);
   passes->add(llvm::createSROAPass());
-  if (!target.is_gpu && !target.HasMaskedLoads(1)) passes->add(new KeepStoresWhole());
+  if (TripleOf(target).isX86() && !target.HasMaskedLoads(1)) passes->add(new KeepStoresWhole());
   const bool as_text = format == CodeFormat::kAssembly || target.is_gpu;
   const auto file_type = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
 

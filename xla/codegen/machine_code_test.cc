@@ -49,7 +49,7 @@ TEST(Machine, IsChosenByName) {
   EXPECT_EQ(CpuMachine("avx512")->vector_bytes, 64);
   EXPECT_FALSE(CpuMachine("baseline")->has_fma);
   EXPECT_EQ(CpuMachine("")->name, HostInstructionSets().back());
-  EXPECT_THAT(CpuMachine("avx3").status().message(), HasSubstr("\"avx3\"; choose baseline, avx2 or avx512"));
+  EXPECT_THAT(CpuMachine("avx3").status().message(), HasSubstr("\"avx3\"; choose baseline, avx2, avx512 or neon"));
 }
 
 TEST(MachineCode, LoadsSeveralObjects) {

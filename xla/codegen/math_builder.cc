@@ -37,7 +37,7 @@ Value Compare(llvm::CmpInst::Predicate predicate, const Operand& a, const Operan
   return Beside(x, BuilderOf(x).CreateFCmp(predicate, x.ir, b.Like(a).ir));
 }
 
-Value Intrinsic(llvm::Intrinsic::ID id, Value x) { return Beside(x, BuilderOf(x).CreateUnaryIntrinsic(id, x.ir)); }
+Value CallIntrinsic(llvm::Intrinsic::ID id, Value x) { return Beside(x, BuilderOf(x).CreateUnaryIntrinsic(id, x.ir)); }
 
 Value Reinterpret(Value x, llvm::Type* element) {
   return Beside(x, BuilderOf(x).CreateBitCast(x.ir, x.ir->getType()->getWithNewType(element)));
@@ -231,7 +231,7 @@ Value Lookup(absl::Span<const double> table, Value position, Value model) {
   return Beside(model, model.ir->getType()->isVectorTy() ? builder.CreateVectorSplat(LaneCount(model), entry) : entry);
 }
 
-Value Opaque(Value x) { return Intrinsic(llvm::Intrinsic::arithmetic_fence, x); }
+Value Opaque(Value x) { return CallIntrinsic(llvm::Intrinsic::arithmetic_fence, x); }
 
 Value Select(Value condition, Operand if_true, Operand if_false) {
   const Value a = if_true.Like(if_false);
@@ -244,11 +244,11 @@ Value Select(Value condition, Operand if_true, Operand if_false) {
   return Beside(a, BuilderOf(a).CreateSelect(condition.ir, a.ir, b.ir));
 }
 
-Value Abs(Value x) { return Intrinsic(llvm::Intrinsic::fabs, x); }
+Value Abs(Value x) { return CallIntrinsic(llvm::Intrinsic::fabs, x); }
 Value CopySign(Operand magnitude, Value sign) {
   return Beside(sign, BuilderOf(sign).CreateCopySign(magnitude.Like(sign).ir, sign.ir));
 }
-Value Sqrt(Value x) { return Intrinsic(llvm::Intrinsic::sqrt, x); }
+Value Sqrt(Value x) { return CallIntrinsic(llvm::Intrinsic::sqrt, x); }
 
 Value MulAdd(Value a, Operand b, Operand c) {
   if (!a.has_fma()) return a * b + c;
@@ -262,7 +262,7 @@ Value Round(Value x, Rounding rounding) {
   if (!x.emitter->target.has_rounding) return RoundByAddition(x, rounding);
   constexpr llvm::Intrinsic::ID kByRounding[] = {llvm::Intrinsic::floor, llvm::Intrinsic::ceil, llvm::Intrinsic::trunc,
                                                  llvm::Intrinsic::roundeven, llvm::Intrinsic::round};
-  return Intrinsic(kByRounding[static_cast<int>(rounding)], x);
+  return CallIntrinsic(kByRounding[static_cast<int>(rounding)], x);
 }
 
 Value CallLibrary(HloOpcode function, absl::Span<const Value> operands) {

@@ -10,8 +10,7 @@
 
 namespace xla {
 
-absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry) {
-  const Machine& baseline = CpuMachines().front();
+absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry, const Machine& baseline) {
   llvm::LLVMContext context;
   llvm::Module module(entry.name, context);
   SetModuleTarget(module, baseline);

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "xla/machine/machine.h"
 
 namespace xla {
 
@@ -23,8 +24,9 @@ struct EntryPoint {
   absl::Span<const std::string> helpers;  // An empty name gives a null pointer.
 };
 
-// An object file that runs on any x86-64. Of the symbols that it names, only its own can leave a shared library.
-absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry);
+// An object file for the least capable CPU of an architecture. Of the symbols that it names, only its own can leave a
+// shared library.
+absl::StatusOr<std::string> GenerateEntryPoint(const EntryPoint& entry, const Machine& baseline);
 
 struct ArchiveMember {
   std::string name;

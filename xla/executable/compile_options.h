@@ -21,7 +21,7 @@ struct GpuOptions {
 enum class Tier : uint8_t { kAutomatic, kCompiled, kInterpreted };
 
 struct CompileOptions {
-  // "avx512", "avx2" or "baseline"; for a GPU, "sm_80" and the like. Empty means the best that the host has.
+  // "avx512", "avx2", "baseline" or "neon"; for a GPU, "sm_80" and the like. Empty means the host's best.
   std::string instruction_set;
   bool flush_subnormals = false;
   // A folder for the program after each pass, the generated code and each phase's time (--xla_dump_to).

@@ -17,6 +17,7 @@ xla_library(
         "runtime.cc",
         "stubs.cc",
     ],
+    unity = False,  # The kernels go into objects of their own.
     visibility = ["//python/ferrule:__pkg__"],
     deps = [
         ":format",

@@ -96,7 +96,8 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
   for (size_t i = 0; i < plan.function_names.size(); ++i) plan.function_names[i] = absl::StrCat(function, ".", i);
 
   const int64_t workspace_bytes = plan.temporary_bytes > 0 ? plan.temporary_bytes + exported::kAlignment : 0;
-  const int64_t position = std::ranges::find(CpuMachines(), target.name, &Machine::name) - CpuMachines().begin();
+  const absl::Span<const Machine> family = CpuMachines(target.triple);
+  const int64_t position = std::ranges::find(family, target.name, &Machine::name) - family.begin();
   ASSIGN_OR_RETURN(const std::string block,
                    DataOf(plan, signature, {position, workspace_bytes, plan.flush_subnormals, plan.steps, plan.main}));
   const std::string hash =
@@ -115,7 +116,8 @@ absl::StatusOr<ExportedLibrary> ExportWithLog(HloModule& module, std::string_vie
                                                           .data = block,
                                                           .data_alignment = exported::kAlignment,
                                                           .functions = plan.function_names,
-                                                          .helpers = kernels}));
+                                                          .helpers = kernels},
+                                                         family.front()));
 
   std::vector<ArchiveMember> members;
   members.push_back({absl::StrCat(function, ".o"), std::move(entry)});

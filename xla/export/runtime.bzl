@@ -8,8 +8,8 @@ load("@toolchain//:settings.bzl", "PREFIX")
 # xla/runtime/static_guards.cc explains the wrapping.
 _COMMAND = """
 set -eu
-bin=$1/bin output=$2 marker=HASHOFTHERUNTIME kernels= rest=
-shift 2
+bin=$1/bin tool=$2 output=$3 marker=HASHOFTHERUNTIME kernels= rest=
+shift 3
 for object; do
   case $object in
     */context.pic.o) rest="$rest $object" ;;
@@ -20,10 +20,10 @@ done
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 link() {
-  "$bin/x86_64-conda-linux-gnu-ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire "$@"
+  "${tool}ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire "$@"
 }
 symbols() { "$bin/llvm-nm" --just-symbol-name "$@" | grep -v ':$' | grep . | sort -u; }
-runtime_of_gcc() { "$bin/x86_64-conda-linux-gnu-gcc" -print-file-name="$1"; }
+runtime_of_gcc() { "${tool}gcc" -print-file-name="$1"; }
 
 for number in 0 1 2 3 4; do
   link -u "ferrule_call_library_$marker$number" $kernels -o "$work/kernel$number.o"
@@ -43,26 +43,31 @@ done
 "$bin/llvm-ar" rcD "$output" "$work"/*.o
 """
 
-_FLAGS = ["//command_line_option:" + name for name in ["copt", "per_file_copt"]]
+_FLAGS = ["//command_line_option:" + name for name in ["copt", "per_file_copt", "platforms"]]
 
-def _drop_sanitizers(settings, _attributes):
-    is_sanitized = any([flag.startswith("-fsanitize=") for flag in settings[_FLAGS[0]]])
-    return {flag: [] for flag in _FLAGS} if is_sanitized else {}
+def _retarget(settings, attributes):
+    changed = dict(settings)
+    if any([flag.startswith("-fsanitize=") for flag in settings[_FLAGS[0]]]):
+        changed |= {flag: [] for flag in _FLAGS[:2]}
+    if attributes.platform:
+        changed[_FLAGS[2]] = [attributes.platform]
+    return changed
 
 # The object is linked into users' programs, which have no sanitizer's library.
-_without_sanitizers = transition(implementation = _drop_sanitizers, inputs = _FLAGS[:1], outputs = _FLAGS)
+_for_users = transition(implementation = _retarget, inputs = _FLAGS, outputs = _FLAGS)
 
 def _runtime_archive(ctx):
     objects = [
         file
-        for linker_input in ctx.attr.library[0][CcInfo].linking_context.linker_inputs.to_list()
+        for linker_input in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list()
         for library in linker_input.libraries
         for file in library.pic_objects
     ]
+    compiler = ctx.toolchains["@bazel_tools//tools/cpp:toolchain_type"].cc.compiler_executable
     output = ctx.actions.declare_file(ctx.label.name + ".a")
     ctx.actions.run_shell(
         command = _COMMAND,
-        arguments = [PREFIX, output.path] + [file.path for file in objects],
+        arguments = [PREFIX, compiler.removesuffix("gcc"), output.path] + [file.path for file in objects],
         inputs = objects,
         outputs = [output],
         mnemonic = "PartialLink",
@@ -72,5 +77,10 @@ def _runtime_archive(ctx):
 export_runtime = rule(
     doc = "NAME.a has the objects that every exported library holds. format.h names their roots.",
     implementation = _runtime_archive,
-    attrs = {"library": attr.label(providers = [CcInfo], cfg = _without_sanitizers)},
+    attrs = {
+        "library": attr.label(providers = [CcInfo]),
+        "platform": attr.string(doc = "By default, that of the build."),
+    },
+    cfg = _for_users,
+    toolchains = ["@bazel_tools//tools/cpp:toolchain_type"],
 )

@@ -51,6 +51,7 @@ constexpr AttributeSyntax kToApply = Callee("to_apply");
 constexpr AttributeSyntax kAnyWindow = {"window", kWindow, {}, kOptional};
 constexpr AttributeSyntax kSiteNumber = {"site", kInteger, kSite, kOptional};
 constexpr AttributeSyntax kRepeated = Flag("repeated", kIsRepeated);
+constexpr AttributeSyntax kTf32 = Flag("allows_tf32", kAllowsTf32);
 constexpr AttributeSyntax kOldIntegers = Ignored("integer_config");  // A saved executable may hold it.
 constexpr AttributeSyntax kPiecesOfShards = {"pieces", kList, kPieces};
 constexpr AttributeSyntax kPlacementOfShards = {"placement", kList, kPlacement};
@@ -132,7 +133,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kConvolution:
       RETURN_ROWS(kAnyWindow, {"dim_labels", kDimLabels},
                   {"feature_group_count", kInteger, kFeatureGroupCount, kOptional, 1},
-                  {"batch_group_count", kInteger, kBatchGroupCount, kOptional, 1})
+                  {"batch_group_count", kInteger, kBatchGroupCount, kOptional, 1}, kTf32)
     case HloOpcode::kCustomCall:
       RETURN_ROWS({"custom_call_target", kString, kTarget}, kAnyWindow, {"dim_labels", kDimLabels, {}, kOptional},
                   {"feature_group_count", kInteger, kFeatureGroupCount, kOptional},
@@ -147,7 +148,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
       RETURN_ROWS({"lhs_batch_dims", kList, kLhsBatchDims, kOptional},
                   {"lhs_contracting_dims", kList, kLhsContractingDims, kOptional},
                   {"rhs_batch_dims", kList, kRhsBatchDims, kOptional},
-                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional}, kRepeated)
+                  {"rhs_contracting_dims", kList, kRhsContractingDims, kOptional}, kRepeated, kTf32)
     case HloOpcode::kMultiply:
       RETURN_ROWS(kRepeated)
     case HloOpcode::kDynamicSlice:

@@ -53,6 +53,7 @@ enum class Attr : uint8_t {
   kRhsBatchDims,
   kLhsContractingDims,
   kRhsContractingDims,  // Lists: dot.
+  kAllowsTf32,          // Boolean: dot, convolution. Operands of f32 may be rounded to 10 bits of mantissa.
 
   // Gather and scatter share these. The comments give their names in HLO text.
   kWindowDims,           // List: offset_dims, update_window_dims.

@@ -7,11 +7,6 @@ package(default_visibility = [
     "//xla/collectives:__pkg__",
 ])
 
-config_setting(
-    name = "x86",
-    values = {"cpu": "k8"},
-)
-
 cc_library(
     name = "instruction_set",
     hdrs = ["instruction_set.h"],

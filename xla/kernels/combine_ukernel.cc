@@ -16,8 +16,9 @@ void Combine(void* out, const void* a, const void* b, int64_t bytes) {
 // HLO's maximum or minimum: a NaN wins, and -0 is less than +0.
 template <bool kMaximum, typename V>
 XLA_INLINE V Extremum(V a, V b) {
-  const V picked = kMaximum ? hn::Max(a, b) : hn::Min(a, b);  // b or a NaN, if either is NaN.
+  V picked = kMaximum ? hn::Max(a, b) : hn::Min(a, b);  // On x86 it is b, if either is NaN.
   if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
+    if constexpr (!HWY_ARCH_X86) picked = hn::IfThenElse(hn::IsNaN(b), b, picked);
     return hn::IfThenElse(hn::IsNaN(a), a, hn::IfThenElse(a == b, kMaximum ? hn::And(a, b) : hn::Or(a, b), picked));
   }
   return picked;

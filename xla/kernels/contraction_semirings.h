@@ -41,10 +41,12 @@ struct Tropical : Format<T> {
   using Words = Format<T>;
   XLA_INLINE static auto Identity() { return kIsMinimum ? hn::Inf(kTag<T>) : hn::Neg(hn::Inf(kTag<T>)); }
   // x86 gives the second operand for a NaN and for two zeros. Both orders together have the bits of both operands.
+  // NEON passes over a NaN.
   template <typename V>
   XLA_INLINE static V Merge(V x, V y) {
-    if constexpr (kIsMinimum) return hn::Or(hn::Min(x, y), hn::Min(y, x));
-    return hn::Or(hn::And(hn::Max(x, y), hn::Max(y, x)), hn::VecFromMask(hn::DFromV<V>(), hn::IsEitherNaN(x, y)));
+    V both = kIsMinimum ? hn::Or(hn::Min(x, y), hn::Min(y, x)) : hn::And(hn::Max(x, y), hn::Max(y, x));
+    if constexpr (kIsMinimum && HWY_ARCH_X86) return both;
+    return hn::Or(both, hn::VecFromMask(hn::DFromV<V>(), hn::IsEitherNaN(x, y)));
   }
   XLA_INLINE static void Add(Vector<T>& sum, Vector<T> a, Vector<T> b) { sum = Merge(sum, a + b); }
 };

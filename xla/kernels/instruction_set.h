@@ -12,9 +12,12 @@ struct Compiled {
 };
 
 template <typename Table>
-const Table& TableFor(const Machine& machine) {
+const Table& TableFor([[maybe_unused]] const Machine& machine) {
+#ifdef __x86_64__
   if (machine.microkernels == 2) return Compiled<Table, 2>::kTable;
-  return machine.microkernels == 1 ? Compiled<Table, 1>::kTable : Compiled<Table, 0>::kTable;
+  if (machine.microkernels == 1) return Compiled<Table, 1>::kTable;
+#endif
+  return Compiled<Table, 0>::kTable;
 }
 
 }  // namespace xla::kernels

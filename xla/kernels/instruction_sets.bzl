@@ -8,12 +8,12 @@ def builds_of(names):
     return [":%s_%d" % (name, build) for name in names for build in range(len(_X86_FLAGS))]
 
 def per_instruction_set_library(name, srcs, hdrs, deps, visibility = ["//visibility:private"]):
-    """A library of `srcs`, which include vectors.h. On other processors than x86, every copy is a baseline one."""
+    """A library of `srcs`, which include vectors.h. AArch64 has only the first copy."""
     for instruction_set, flags in enumerate(_X86_FLAGS):
         native.cc_library(
             name = "%s_%d" % (name, instruction_set),
             srcs = srcs + hdrs + ["vectors.h"],
-            copts = select({":x86": flags, "//conditions:default": []}),
+            copts = select({"@platforms//cpu:x86_64": flags, "//conditions:default": []}),
             local_defines = ["XLA_INSTRUCTION_SET=%d" % instruction_set],
             implementation_deps = ["//third_party/highway"],
             deps = deps,
@@ -22,6 +22,6 @@ def per_instruction_set_library(name, srcs, hdrs, deps, visibility = ["//visibil
     native.cc_library(
         name = name,
         hdrs = hdrs,
-        deps = builds_of([name]),
+        deps = select({"@platforms//cpu:x86_64": builds_of([name]), "//conditions:default": builds_of([name])[:1]}),
         visibility = visibility,
     )

@@ -5,6 +5,7 @@ package(default_visibility = ["//xla:internal"])
 xla_library(
     name = "machine",
     srcs = [
+        "aarch64.cc",
         "machine.cc",
         "nvptx.cc",
         "x86.cc",

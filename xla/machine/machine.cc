@@ -21,11 +21,25 @@ Machine::Table Machine::TableInRegisters(int64_t elements, int element_bytes) co
   return {};
 }
 
+absl::Span<const Machine> CpuMachines(std::string_view triple) {
+#ifdef __aarch64__
+  if (triple.empty()) return Aarch64Machines();
+#endif
+  return triple == Aarch64Machines()[0].triple ? Aarch64Machines() : X86Machines();
+}
+
+std::vector<Machine> AllCpuMachines() {
+  std::vector<Machine> all(X86Machines().begin(), X86Machines().end());
+  all.insert(all.end(), Aarch64Machines().begin(), Aarch64Machines().end());
+  return all;
+}
+
 absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set) {
+  const std::vector<Machine> all = AllCpuMachines();
   std::string names;
-  for (const Machine& machine : CpuMachines()) {
+  for (const Machine& machine : all) {
     if (machine.name == (instruction_set.empty() ? HostMachine().name : instruction_set)) return machine;
-    absl::StrAppend(&names, names.empty() ? "" : &machine == &CpuMachines().back() ? " or " : ", ", machine.name);
+    absl::StrAppend(&names, names.empty() ? "" : &machine == &all.back() ? " or " : ", ", machine.name);
   }
   return InvalidArgument("unknown instruction set \"", instruction_set, "\"; choose ", names);
 }
@@ -33,9 +47,10 @@ absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set) {
 const Machine& HostMachine() {
   static const Machine host = [] {
     Machine best = *std::ranges::find_if(std::views::reverse(CpuMachines()), [](auto& x) { return x.runs_on_host(); });
-    // The bounds stand in where the system does not know, or reports a cache that several cores share.
-    best.level2_bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
-    DetectExtensions(best);
+    // The system may not know, or may report a cache that several cores share.
+    if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
+      best.level2_bytes = std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
+    DetectX86Extensions(best);
     return best;
   }();
   return host;

@@ -26,10 +26,11 @@ struct Machine {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
-  bool has_rounding = false;     // Instructions for floor, ceil and the like.
-  bool has_fast_gather = false;  // Faster than loading lane by lane, for a whole register of 32-bit elements.
-  int min_masked_bytes = 0;      // Of the elements that it has fast masked loads for, if any.
-  bool converts_f16 = false;     // To and from f32. Arithmetic is native only in f32 and f64.
+  bool has_rounding = false;       // Instructions for floor, ceil and the like.
+  bool has_ieee_extremes = false;  // A maximum and a minimum in which a NaN wins, and -0 is below 0.
+  bool has_fast_gather = false;    // Faster than loading lane by lane, for a whole register of 32-bit elements.
+  int min_masked_bytes = 0;        // Of the elements that it has fast masked loads for, if any.
+  bool converts_f16 = false;       // To and from f32. Arithmetic is native only in f32 and f64.
   // Whether vectors of 64-bit integers are best converted to and from floats by 32-bit halves.
   bool converts_by_halves = false;
   // LLVM's intrinsics that take the lanes of one register by the indices in another, for lanes of 2, 4 and 8 bytes.
@@ -71,10 +72,14 @@ struct Machine {
   Table TableInRegisters(int64_t elements, int element_bytes) const;
 };
 
-// The CPUs of the architecture that ferrule was built for, the least capable first.
-absl::Span<const Machine> CpuMachines();
+// The CPUs of each architecture, the least capable first.
+absl::Span<const Machine> X86Machines();
+absl::Span<const Machine> Aarch64Machines();
+// Those with that triple, or by default of the architecture that ferrule was built for.
+absl::Span<const Machine> CpuMachines(std::string_view triple = {});
+std::vector<Machine> AllCpuMachines();
 // Sets the features that the host has beyond its instruction set.
-void DetectExtensions(Machine& host);
+void DetectX86Extensions(Machine& host);
 // Whether or not the host can run it. "" is the best that the host can.
 absl::StatusOr<Machine> CpuMachine(std::string_view instruction_set);
 // The best that the host can run, with the host's own second-level cache.

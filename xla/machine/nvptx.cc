@@ -12,6 +12,8 @@ Machine NvptxMachine(int compute_capability) {
       .vector_bytes = 16,  // The most that a thread loads at once.
       .has_fma = true,
       .has_rounding = true,
+      .has_ieee_extremes = true,
+      .converts_f16 = true,
   };
 }
 

@@ -2,6 +2,12 @@
 // system saves its registers.
 #include "xla/machine/machine.h"
 
+#ifdef __x86_64__
+#define XLA_X86_HOST(question, name) (__builtin_cpu_##question(name) != 0)
+#else
+#define XLA_X86_HOST(question, name) false
+#endif
+
 namespace xla {
 namespace {
 
@@ -12,13 +18,13 @@ constexpr Machine kMachines[] = {
         .name = "baseline",
         .triple = kTriple,
         .processor = "x86-64",
-        .runs_on_host = [] { return true; },
+        .runs_on_host = [] { return XLA_X86_HOST(supports, "sse2"); },
     },
     {
         .name = "avx2",
         .triple = kTriple,
         .processor = "x86-64-v3",
-        .runs_on_host = [] { return __builtin_cpu_supports("x86-64-v3") != 0; },
+        .runs_on_host = [] { return XLA_X86_HOST(supports, "x86-64-v3"); },
         .microkernels = 1,
         .vector_bytes = 32,
         .has_fma = true,
@@ -32,7 +38,7 @@ constexpr Machine kMachines[] = {
         .name = "avx512",
         .triple = kTriple,
         .processor = "x86-64-v4",
-        .runs_on_host = [] { return __builtin_cpu_supports("x86-64-v4") != 0; },
+        .runs_on_host = [] { return XLA_X86_HOST(supports, "x86-64-v4"); },
         .microkernels = 2,
         .vector_bytes = 64,
         .vector_registers = 32,
@@ -50,14 +56,14 @@ constexpr Machine kMachines[] = {
 
 }  // namespace
 
-absl::Span<const Machine> CpuMachines() { return kMachines; }
+absl::Span<const Machine> X86Machines() { return kMachines; }
 
-void DetectExtensions(Machine& host) {
-  if (host.name == "avx2") host.has_int8_dot = __builtin_cpu_supports("avxvnni");
+void DetectX86Extensions(Machine& host) {
+  if (host.name == "avx2") host.has_int8_dot = XLA_X86_HOST(supports, "avxvnni");
   if (host.name != "avx512") return;
-  host.has_int8_dot = __builtin_cpu_supports("avx512vnni");
+  host.has_int8_dot = XLA_X86_HOST(supports, "avx512vnni");
   // Left off on Intel's, where it is not known to beat the two multiply-adds that it stands for.
-  host.has_bf16_dot = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+  host.has_bf16_dot = XLA_X86_HOST(supports, "avx512bf16") && XLA_X86_HOST(is, "amd");
 }
 
 }  // namespace xla

@@ -126,10 +126,12 @@ ExecutableBuildOptions BuildOptions(const CompileRequest& request, const Platfor
   return options.set_flush_subnormals(request.flush_subnormals && platform.has_host_memory());
 }
 
-absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source) {
-  if (!source.starts_with(kBytecodeMagic)) return ParseProgram(source);
+absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source, const Platform& platform) {
+  // As JAX documents its precisions.
+  const auto precision = platform.has_host_memory() ? DefaultPrecision::kExact : DefaultPrecision::kTf32;
+  if (!source.starts_with(kBytecodeMagic)) return ParseProgram(source, precision);
   ASSIGN_OR_RETURN(const std::string text, (*print_bytecode)(source));
-  return ParseProgram(text);
+  return ParseProgram(text, precision);
 }
 
 absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& program, std::string_view options) {
@@ -140,7 +142,7 @@ absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& 
   Compilation compilation{.source = {program.code, program.code_size}, .options = std::string(options)};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   if (check_options && !request.flags.empty()) RETURN_IF_ERROR((*check_options)(compilation.options).status());
-  ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source));
+  ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source, platform));
   ASSIGN_OR_RETURN(const std::vector<Shape> leaves, NotePlacement(*module, compilation));
   ASSIGN_OR_RETURN(const std::vector<Sharding> shardings, Partition(*module));
   StoreInLayouts(*module, leaves);

@@ -34,7 +34,7 @@ void WriteKind(std::string& plane, PlaneField table, uint64_t id, std::string_vi
   WriteBytes(plane, table, entry);
 }
 
-std::string Serialize(const Trace& trace) {
+std::string SerializeTrace(const Trace& trace) {
   std::string plane, space;
   if (trace.kinds.empty()) return space;
   WriteBytes(plane, kPlaneName, kHostPlane);
@@ -102,7 +102,7 @@ constexpr Api kApi = {
     .create = [](CreateArgs* args) -> void* { return args->session = new std::string, nullptr; },
     .destroy = [](SessionArgs* args) -> void* { return delete args->session, nullptr; },
     .start = [](SessionArgs*) -> void* { return Trace::Start(), nullptr; },
-    .stop = [](SessionArgs* args) -> void* { return *args->session = Serialize(Trace::Stop()), nullptr; },
+    .stop = [](SessionArgs* args) -> void* { return *args->session = SerializeTrace(Trace::Stop()), nullptr; },
     .collect = [](SessionArgs* args) -> void* {
       // A caller that brings no buffer reads ours.
       if (args->buffer) std::memmove(args->buffer, args->session->data(), args->session->size());

@@ -43,7 +43,7 @@ std::string Specifics(const PJRT_TopologyDescription& topology) {
   return message;
 }
 
-std::string Serialize(const PJRT_TopologyDescription& topology) {
+std::string SerializeTopology(const PJRT_TopologyDescription& topology) {
   std::string any;
   WriteBytes(any, kTypeUrl, kSpecificsType);
   WriteBytes(any, kValue, Specifics(topology));
@@ -54,7 +54,7 @@ std::string Serialize(const PJRT_TopologyDescription& topology) {
   return message;
 }
 
-absl::StatusOr<std::unique_ptr<PJRT_TopologyDescription>> Deserialize(std::string_view bytes) {
+absl::StatusOr<std::unique_ptr<PJRT_TopologyDescription>> DeserializeTopology(std::string_view bytes) {
   ASSIGN_OR_RETURN(const Message message, Message::Read(bytes));
   ASSIGN_OR_RETURN(const Message any, message.Child(kSpecifics));
   if (any.Bytes(kTypeUrl) != kSpecificsType) return InvalidArgument("the topology was not serialized by ferrule");
@@ -117,11 +117,11 @@ void DefineTopologies(PJRT_Api& api) {
   Define(api.PJRT_TopologyDescription_Create,
          [](auto& args) { return HandOver(MakeTopology({args.create_options, args.num_options}), args.topology); });
   Define(api.PJRT_TopologyDescription_Deserialize, [](auto& args) {
-    return HandOver(Deserialize({args.serialized_topology, args.serialized_topology_size}), args.topology);
+    return HandOver(DeserializeTopology({args.serialized_topology, args.serialized_topology_size}), args.topology);
   });
   Define(api.PJRT_TopologyDescription_Destroy, [](auto& args) { delete args.topology; });
   Define(api.PJRT_TopologyDescription_Serialize, [](auto& args) {
-    Give(Serialize(*args.topology), args.serialized_bytes, args.serialized_bytes_size, args.serialized_topology,
+    Give(SerializeTopology(*args.topology), args.serialized_bytes, args.serialized_bytes_size, args.serialized_topology,
          args.serialized_topology_deleter);
   });
   Define(api.PJRT_TopologyDescription_PlatformName,

@@ -75,7 +75,8 @@ testing::AssertionResult FileCheck(std::string_view text, std::string_view patte
 testing::AssertionResult AssemblesAsPtx(std::string_view ptx, int compute_capability) {
   const TemporaryFile input(ptx);
   const TemporaryFile output;
-  return RunTool({"bin/ptxas", absl::StrCat("-arch=sm_", compute_capability), input.path(), "-o", output.path()});
+  return RunTool(
+      {"lib/test_tools/bin/ptxas", absl::StrCat("-arch=sm_", compute_capability), input.path(), "-o", output.path()});
 }
 
 }  // namespace xla

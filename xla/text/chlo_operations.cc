@@ -31,14 +31,14 @@ Term Square(Term x) {
 // Some narrow floats have no infinity to compare with.
 Term Wide(Term x) { return IsNarrowFloat(x.type()) ? Convert(x, F32) : x; }
 
-struct Function {
+struct ChloFunction {
   std::string_view name;
   bool only_floats;
   Term (*unary)(Term) = nullptr;
   Term (*binary)(Term, Term) = nullptr;
 };
 
-constexpr Function kFunctions[] = {
+constexpr ChloFunction kFunctions[] = {
     {"atan", false, Atan},
     {"bessel_i1e", true, BesselI1e},
     {"conj", false, formula::Conjugate},
@@ -55,7 +55,7 @@ constexpr Function kFunctions[] = {
     {"zeta", true, nullptr, Zeta},
 };
 
-HloInstruction* MakeFunction(const Function& function, const OperationSite& site) {
+HloInstruction* MakeFunction(const ChloFunction& function, const OperationSite& site) {
   if (!site.HasArrays(function.unary ? 1 : 2) || !site.maker.ok()) return nullptr;
   const Shape& shape = site.operands.front()->shape();
   if ((function.only_floats && !IsFloat(shape.element_type())) || !shape.Compatible(site.operands.back()->shape())) {
@@ -102,7 +102,7 @@ HloInstruction* MakeChlo(std::string_view name, const OperationSite& site) {
   }
   if (HasOwnOpcode(name) || name == "constant") return MakeStableHlo(name, site);
   if (name == "constant_like") return ConstantLike(site);
-  for (const Function& function : kFunctions) {
+  for (const ChloFunction& function : kFunctions) {
     if (function.name == name) return MakeFunction(function, site);
   }
   if (absl::ConsumePrefix(&name, "broadcast_") && !name.starts_with("broadcast_")) return MakeBroadcasting(name, site);

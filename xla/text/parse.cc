@@ -20,9 +20,14 @@ absl::Status Finish(text::Scanner& in) {
   return in.status();
 }
 
+// As a product's algorithm leaves its operands.
+bool IsRoundedToTf32(const HloInstruction* x) {
+  return x->Is(HloOpcode::kReducePrecision) && x->integer(Attr::kMantissaBits) <= 10;
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text) try {
+absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text, DefaultPrecision precision) try {
   if (std::ssize(text) > kMaxTextBytes) {
     return InvalidArgument("the text is too large; the limit is ", kMaxTextBytes, " bytes");
   }
@@ -32,6 +37,14 @@ absl::StatusOr<std::unique_ptr<HloModule>> ParseProgram(std::string_view text) t
                    text::IsMlir(text) ? text::ParseStableHlo(text) : text::ParseHlo(text));
   RETURN_IF_ERROR(Verify(*module));
   module->RemoveDeadComputations();
+  if (precision == DefaultPrecision::kExact && text::IsMlir(text)) {
+    for (const HloComputation* computation : module->computations()) {
+      for (HloInstruction* x : computation->instructions()) {
+        if (x->integer(Attr::kAllowsTf32) && !std::ranges::all_of(x->operands(), IsRoundedToTf32))
+          x->mutable_attributes().SetInt(Attr::kAllowsTf32, false);
+      }
+    }
+  }
   return module;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError(absl::StrCat("out of memory while reading a text of ", text.size(), " bytes"));

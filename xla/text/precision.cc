@@ -97,9 +97,11 @@ HloInstruction* WithAlgorithm(const Maker& maker, HloInstruction* product, const
       return maker.Fail(Unimplemented("an algorithm cannot round ", TypeName(x.type()), " to ", Quote(types[side])));
     parts[side] = Components(x, types[side], count);
   }
+  const Attributes attributes =
+      Attributes(product->attributes()).SetInt(Attr::kAllowsTf32, types[0] == "tf32" && types[1] == "tf32");
   const auto multiply = [&](int i, int j) {
     return maker.AsTerm(maker.MakeAs(Shape(*sum_type, product->dims()), product->opcode(),
-                                     {parts[0][i].get(), parts[1][j].get()}, product->attributes()));
+                                     {parts[0][i].get(), parts[1][j].get()}, attributes));
   };
   std::optional<Term> low;
   for (int order = products == 9 ? 4 : count - 1; order > 0; --order) {
@@ -147,10 +149,12 @@ HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const
   return function;
 }
 
-void ReadOperandPrecisions(Scanner& in) {
+bool ReadOperandPrecisions(Scanner& in) {
   const size_t start = in.Offset();
-  if (absl::StrContainsIgnoreCase(in.Group(), "packed_nibble"))
+  const std::string_view list = in.Group();
+  if (absl::StrContainsIgnoreCase(list, "packed_nibble"))
     in.FailAt(start, Unimplemented("the precision packed_nibble is not supported; use s4 or u4"));
+  return absl::StrContainsIgnoreCase(list, "highest");
 }
 
 }  // namespace xla::text

@@ -37,7 +37,7 @@ void ReadTolerance(Scanner& in, std::string_view key, ResultAccuracy& accuracy);
 // Gives `function`, which was just made, or what replaces it. Fails if the accuracy cannot be met.
 HloInstruction* WithAccuracy(const Maker& maker, HloInstruction* function, const ResultAccuracy& accuracy);
 
-// Reads a list of operands' precisions. Every level is met, since products keep all digits of their operands.
-void ReadOperandPrecisions(Scanner& in);
+// Reads a list of operands' precisions, and returns whether one is the highest.
+bool ReadOperandPrecisions(Scanner& in);
 
 }  // namespace xla::text

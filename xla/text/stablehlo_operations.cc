@@ -394,9 +394,12 @@ ResultAccuracy ReadAccuracy(Scanner& in) {
 
 HloInstruction* WithPrecision(Site site, HloInstruction* made) {
   const mlir::AttributeReader& attributes = site.attributes;
-  if (attributes.Seek("precision_config")) ReadOperandPrecisions(attributes.At("precision_config"));
+  const bool is_highest =
+      attributes.Seek("precision_config") && ReadOperandPrecisions(attributes.At("precision_config"));
   if (site.maker.ok() && made->Is(kDot) && attributes.Seek("algorithm"))
     return WithAlgorithm(site.maker, made, ReadAlgorithm(attributes.At("algorithm")));
+  if (site.maker.ok() && (made->Is(kDot) || made->Is(kConvolution)))
+    made->mutable_attributes().SetInt(Attr::kAllowsTf32, !is_highest);
   if (site.maker.ok() && attributes.Seek("result_accuracy"))
     return WithAccuracy(site.maker, made, ReadAccuracy(attributes.At("result_accuracy")));
   return made;

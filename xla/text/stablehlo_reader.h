@@ -13,7 +13,7 @@ namespace xla::text {
 bool IsMlir(std::string_view text);
 
 // The entry is the function `main`, or else the only public one. It gives a tuple unless it has exactly one result.
-// The module is in dependency order, but is not verified.
+// The module is in dependency order, but is not verified. Its products allow TF32 wherever their precision does.
 absl::StatusOr<std::unique_ptr<HloModule>> ParseStableHlo(std::string_view text);
 
 }  // namespace xla::text

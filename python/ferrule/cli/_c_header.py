@@ -31,7 +31,7 @@ def _quoted(name: str) -> str:
 
 
 def write_header(
-    name: str, module: str, instruction_set: str, workspace_bytes: int, arguments: list[Array], results: list[Array]
+    name: str, module: str, target: str, workspace_bytes: int, arguments: list[Array], results: list[Array]
 ) -> str:
     """`name` is a C identifier. The structure and the codes are those of xla/export/format.h."""
     macro = name.upper()
@@ -44,7 +44,7 @@ def write_header(
             note = f"{shape} {_quoted(array.label)}" if array.label else shape
             parameters += f"    {qualifier}{_C_TYPES.get(array.type, _ONE_BYTE)} *{kind}{number}, /* {note} */\n"
     return f"""\
-/* The program {_quoted(module)}, compiled by `ferrule export` for x86-64 Linux ({instruction_set}).
+/* The program {_quoted(module)}, compiled by `ferrule export` for {target}.
    Link with its library, and -lm -pthread. */
 #ifndef FERRULE_EXPORTED_{name}
 #define FERRULE_EXPORTED_{name}

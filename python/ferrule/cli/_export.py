@@ -11,9 +11,15 @@ Examples:
   cc main.c libmodel.a -lm -pthread -o main
 
   ferrule export model.mlir --name=digits --instruction_set=baseline --output=build
+
+  ferrule export model.hlo --target=aarch64-linux
+  aarch64-linux-gnu-gcc main.c libmodel.a -lm -pthread -o main
 """
 
+import os
+import platform
 import re
+import subprocess
 from pathlib import Path
 
 from absl import flags
@@ -31,17 +37,49 @@ _NAME = flags.DEFINE_string(
     "name", None, "A C identifier for the files and the function. By default, the program file's.", flag_values=FLAGS
 )
 _OUTPUT = flags.DEFINE_string("output", ".", "The folder for the two files.", short_name="o", flag_values=FLAGS)
+_HOST = f"{platform.machine()}-linux"
+# Of each instruction set. A target's least capable one comes first.
+_TARGETS = {name: f"{triple.split('-')[0]}-linux" for name, triple in _core.instruction_sets().items()}
+_TARGET = flags.DEFINE_enum(
+    "target",
+    None,
+    sorted(set(_TARGETS.values())),
+    "The system that will run it. By default, this one.",
+    flag_values=FLAGS,
+)
 _INSTRUCTION_SET = flags.DEFINE_enum(
     "instruction_set",
     None,
-    _core.instruction_sets(),
-    "What the CPUs that run it will have. By default, the best that this one has.",
+    list(_TARGETS),
+    "What the CPUs that run it will have. By default, the best that this one has; for another target, its least.",
     flag_values=FLAGS,
 )
 _FLUSH_SUBNORMALS = flags.DEFINE_bool(
     "flush_subnormals", False, "Subnormal operands and results count as zero, as under JAX.", flag_values=FLAGS
 )
-_RUNTIME = Path(__file__).parent.parent / "_export_runtime.a"
+
+
+def _choose_target() -> tuple[str, str]:
+    """The target, and its instruction set, which is empty for the host's best."""
+    chosen = _INSTRUCTION_SET.value
+    target = _TARGET.value or _TARGETS.get(chosen or "", _HOST)
+    names = [name for name in _TARGETS if _TARGETS[name] == target]
+    if chosen and chosen not in names:
+        raise UsageError(f"{target} has no instruction set {chosen}; it has {', '.join(names)}")
+    return target, chosen or ("" if target == _HOST else names[0])
+
+
+def _runtime_for(target: str) -> bytes:
+    name = "_export_runtime" if target == _HOST else f"_export_runtime_{target.split('-')[0]}"
+    path = Path(__file__).parent.parent / f"{name}.a"
+    if not path.exists() and (checkout := os.environ.get("FERRULE_CHECKOUT")):  # tools/run has not built it.
+        built = subprocess.run(
+            [Path(checkout, "tools", "build_file"), f"//python/ferrule:{name}"], stdout=subprocess.PIPE, check=False
+        )
+        path = Path(os.fsdecode(built.stdout.strip()))
+    if not path.is_file():
+        raise Error(f"this build of ferrule cannot export for {target}")
+    return path.read_bytes()
 
 
 def _name_for(program: Path) -> str:
@@ -51,16 +89,18 @@ def _name_for(program: Path) -> str:
     return name
 
 
-def _export(source: Source, name: str) -> tuple[bytes, str]:
+def _export(source: Source, name: str, runtime: bytes) -> tuple[bytes, str]:
     """The library and its header."""
     program = parse(source)
     FLAGS.set_default(_FLUSH_SUBNORMALS.name, source.flush_subnormals)
-    options = (f"{name}_run", _INSTRUCTION_SET.value or "", _FLUSH_SUBNORMALS.value, _RUNTIME.read_bytes())
-    made = _core.export(program, *options)
+    target, instruction_set = _choose_target()
+    made = _core.export(program, f"{name}_run", instruction_set, _FLUSH_SUBNORMALS.value, runtime)
     arguments = [Array(x.name, *array) for x, array in zip(list_parameters(program), made["arguments"], strict=True)]
     results = [Array("", *array) for array in made["results"]]
     module = made["module"].decode(errors="replace")
-    header = write_header(name, module, made["instruction_set"], made["workspace_bytes"], arguments, results)
+    header = write_header(
+        name, module, f"{target} ({made['instruction_set']})", made["workspace_bytes"], arguments, results
+    )
     return made["archive"], header
 
 
@@ -68,8 +108,9 @@ def main(arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise UsageError(f"it takes one program, not {len(arguments)}")
     name = _name_for(Path(arguments[0]))
+    runtime = _runtime_for(_choose_target()[0])
     with progress("Compiling"):
-        archive, header = read_source(arguments[0], lambda source: _export(source, name))
+        archive, header = read_source(arguments[0], lambda source: _export(source, name, runtime))
 
     folder = Path(_OUTPUT.value)
     try:

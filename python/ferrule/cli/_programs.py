@@ -66,7 +66,7 @@ class TargetFlags:
         self.instruction_set = flags.DEFINE_string(
             "instruction_set",
             "",
-            "For cpu: baseline, avx2 or avx512; the default is the host's best. For cuda: sm_80, sm_90 and the like.",
+            "For cpu: baseline, avx2, avx512 or neon; by default the host's best. For cuda: sm_80 and the like.",
             flag_values=values,
         )
         for name in (self.platform, self.instruction_set):

@@ -11,7 +11,7 @@ bool IsBatchNorm(const HloInstruction& x) {
   return x.Is(HloOpcode::kBatchNormInference) || x.Is(HloOpcode::kBatchNormTraining) || x.Is(HloOpcode::kBatchNormGrad);
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& norm, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedBatchNorm(const HloInstruction& norm, Emitter& e) {
   const PrimitiveType type = norm.operand(0)->type();
   Terms operands = formula::ToTerms(e, norm.operands());
   for (Term& operand : operands) operand = Convert(operand, WorkingType(type));
@@ -50,6 +50,6 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& norm, Emitter& e) {
 
 }  // namespace
 
-Pass ExpandBatchNorm() { return Expansion("expand-batch-norm", IsBatchNorm, Expand); }
+Pass ExpandBatchNorm() { return Expansion("expand-batch-norm", IsBatchNorm, ExpandedBatchNorm); }
 
 }  // namespace xla

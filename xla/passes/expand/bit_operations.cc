@@ -31,12 +31,12 @@ Term ReducePrecision(Term x, int64_t exponent_bits, int64_t mantissa_bits) {
   return Select(IsNan(x), x, Bitcast(bits, type));
 }
 
-bool Matches(const HloInstruction& x) {
+bool IsBitOperation(const HloInstruction& x) {
   if (!x.Is(HloOpcode::kBitcastConvert)) return x.Is(HloOpcode::kReducePrecision);
   return !x.IsElementwise() || x.type() == PRED || IsComplex(x.type());
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedBitOperation(const HloInstruction& x, Emitter& e) {
   const Term operand(e, x.operand(0));
   if (x.Is(HloOpcode::kBitcastConvert)) return Reinterpret(operand, x.type(), x.dims()).get();
   return ReducePrecision(operand, x.integer(Attr::kExponentBits), x.integer(Attr::kMantissaBits)).get();
@@ -44,6 +44,6 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
 
 }  // namespace
 
-Pass ExpandBitOperations() { return Expansion("expand-bit-operations", Matches, Expand); }
+Pass ExpandBitOperations() { return Expansion("expand-bit-operations", IsBitOperation, ExpandedBitOperation); }
 
 }  // namespace xla

@@ -137,7 +137,7 @@ bool KnowsOfDevices(const HloInstruction& x) {
   return HasTrait(x.opcode(), kCollective) || x.Is(kReplicaId) || x.Is(kPartitionId);
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedCollective(const HloInstruction& x, Emitter& e) {
   if (!HasTrait(x.opcode(), kCollective)) return DeviceId(x, e).get();
   ASSIGN_OR_RETURN(Participants participants, FindParticipants(x, e.module().grid()));
   return Expander(x, std::move(participants), Fingerprint(x, e.module().name())).Run(e);
@@ -145,6 +145,6 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
 
 }  // namespace
 
-Pass ExpandCollectives() { return Expansion("expand-collectives", KnowsOfDevices, Expand); }
+Pass ExpandCollectives() { return Expansion("expand-collectives", KnowsOfDevices, ExpandedCollective); }
 
 }  // namespace xla

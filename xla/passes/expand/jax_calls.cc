@@ -10,7 +10,6 @@ namespace xla {
 namespace {
 
 using kernels::MatrixProblem;
-using enum kernels::MatrixRoutine;
 
 // Empty unless the instruction is a custom call without side effects.
 std::string_view TargetOf(const HloInstruction& call) {
@@ -62,28 +61,29 @@ class LapackReader {
  private:
   bool Fits(std::string_view name) {
     const Shape a = Matrices(rows_, columns_), info(S32, batch_);
-    if (name == "getrf") return Is(kLu, {a}, Shape({a, Vectors(S32, least_), info}));
-    if (name == "geqrf") return Is(kQr, {a}, Shape(std::vector{a, Vectors(type_, least_)}));
+    if (name == "getrf") return Is(kernels::MatrixRoutine::kLu, {a}, Shape({a, Vectors(S32, least_), info}));
+    if (name == "geqrf") return Is(kernels::MatrixRoutine::kQr, {a}, Shape(std::vector{a, Vectors(type_, least_)}));
     if (name == (problem_.is_complex ? "ungqr" : "orgqr")) {
       problem_.reflectors = call_.operands().back()->dims().back();
       return problem_.reflectors <= columns_ && columns_ <= rows_ &&
-             Is(kFormQ, {a, Vectors(type_, problem_.reflectors)}, a);
+             Is(kernels::MatrixRoutine::kFormQ, {a, Vectors(type_, problem_.reflectors)}, a);
     }
     const Shape values = Vectors(ComponentType(type_), least_);
     if (name == "gesdd" || name == "gesvd") {
       const char mode = Flag("mode", "NSA");
       problem_.vectors = mode == 'N' ? MatrixProblem::kNone : mode == 'S' ? MatrixProblem::kThin : MatrixProblem::kFull;
       const auto with_vectors = [&](int64_t left, int64_t right) {
-        return Is(kSvd, {a}, Shape({a, values, Matrices(rows_, left), Matrices(right, columns_), info}));
+        return Is(kernels::MatrixRoutine::kSvd, {a},
+                  Shape({a, values, Matrices(rows_, left), Matrices(right, columns_), info}));
       };
       return (mode != 'A' && with_vectors(least_, least_)) || (mode != 'S' && with_vectors(rows_, columns_));
     }
     if (rows_ != columns_) return false;
     problem_.lower = Flag("uplo", "LU") == 'L';
-    if (name == "potrf") return Is(kCholesky, {a}, Shape(std::vector{a, info}));
+    if (name == "potrf") return Is(kernels::MatrixRoutine::kCholesky, {a}, Shape(std::vector{a, info}));
     if (name == (problem_.is_complex ? "heevd" : "syevd")) {
       problem_.vectors = Flag("mode", "NV") == 'V' ? MatrixProblem::kFull : MatrixProblem::kNone;
-      return Is(kEigh, {a}, Shape({a, values, info}));
+      return Is(kernels::MatrixRoutine::kEigh, {a}, Shape({a, values, info}));
     }
     const IntSpan b_dims = call_.operands().back()->dims();
     if (name != "trsm" || b_dims.size() < 2) return false;
@@ -94,7 +94,7 @@ class LapackReader {
     problem_.left_side = Flag("side", "LR") == 'L';
     problem_.left_side ? problem_.columns = b_dims.back() : problem_.rows = b_dims[b_dims.size() - 2];
     const Shape b = Matrices(problem_.rows, problem_.columns);
-    return Is(kTriangularSolve, {a, b}, b);
+    return Is(kernels::MatrixRoutine::kTriangularSolve, {a, b}, b);
   }
 
   bool Is(kernels::MatrixRoutine routine, absl::Span<const Shape> operands, const Shape& result) {

@@ -39,7 +39,7 @@ Term FirstOnDiagonal(Term bad) {
 }
 
 // The other triangle keeps what it held.
-Terms Cholesky(Term a, bool lower) {
+Terms LapackCholesky(Term a, bool lower) {
   if (lower) a = Transposed(a);
   const Term factor = matrices::UpperFactor(a);
   const Term both = Select(IndexAlong(a, kRows) <= IndexAlong(a, kColumns), factor, a);
@@ -103,7 +103,7 @@ Terms Lu(Term matrices) {
   return results;
 }
 
-HloInstruction* TriangularSolve(const HloInstruction& call, const MatrixProblem& problem, Emitter& e) {
+HloInstruction* LapackSolve(const HloInstruction& call, const MatrixProblem& problem, Emitter& e) {
   const TransposeMode mode = problem.conjugate   ? TransposeMode::kAdjoint
                              : problem.transpose ? TransposeMode::kTranspose
                                                  : TransposeMode::kNoTranspose;
@@ -121,11 +121,11 @@ HloInstruction* ShapedAs(const HloInstruction& call, Terms results) {
   return FromResults(results);
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& call, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedLapackCall(const HloInstruction& call, Emitter& e) {
   const MatrixProblem problem = *ReadLapackCall(call);
-  if (problem.routine == kernels::MatrixRoutine::kTriangularSolve) return TriangularSolve(call, problem, e);
+  if (problem.routine == kernels::MatrixRoutine::kTriangularSolve) return LapackSolve(call, problem, e);
   const Term a = AsMatrices({e, call.operand(0)});
-  return ShapedAs(call, problem.routine == kernels::MatrixRoutine::kLu ? Lu(a) : Cholesky(a, problem.lower));
+  return ShapedAs(call, problem.routine == kernels::MatrixRoutine::kLu ? Lu(a) : LapackCholesky(a, problem.lower));
 }
 
 }  // namespace
@@ -140,6 +140,8 @@ bool IsLapackCallOnSmallMatrices(const HloInstruction& call) {
          elements <= (problem->batch > 1 ? kMaxInBatchedResult : kMaxInSingleResult);
 }
 
-Pass ExpandSmallLapackCalls() { return Expansion("expand-small-lapack-calls", IsLapackCallOnSmallMatrices, Expand); }
+Pass ExpandSmallLapackCalls() {
+  return Expansion("expand-small-lapack-calls", IsLapackCallOnSmallMatrices, ExpandedLapackCall);
+}
 
 }  // namespace xla

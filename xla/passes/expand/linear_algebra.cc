@@ -121,7 +121,7 @@ bool IsLinearAlgebra(const HloInstruction& x) {
   return x.Is(HloOpcode::kCholesky) || x.Is(HloOpcode::kTriangularSolve);
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedLinearAlgebra(const HloInstruction& x, Emitter& e) {
   if (x.shape().elements() == 0) return x.operands().back();
   const Term a = AsMatrices({e, x.operand(0)});
   const Term result =
@@ -159,6 +159,8 @@ Term UpperFactor(Term a) {
 
 }  // namespace matrices
 
-Pass ExpandLinearAlgebra() { return Expansion("expand-linear-algebra", matrices::IsLinearAlgebra, matrices::Expand); }
+Pass ExpandLinearAlgebra() {
+  return Expansion("expand-linear-algebra", matrices::IsLinearAlgebra, matrices::ExpandedLinearAlgebra);
+}
 
 }  // namespace xla

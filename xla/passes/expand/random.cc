@@ -149,12 +149,12 @@ absl::StatusOr<HloInstruction*> ExpandRng(const HloInstruction& rng, Emitter& e)
 
 bool IsRandom(const HloInstruction& x) { return x.Is(HloOpcode::kRng) || x.Is(HloOpcode::kRngBitGenerator); }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedRandom(const HloInstruction& x, Emitter& e) {
   return x.Is(HloOpcode::kRng) ? ExpandRng(x, e) : ExpandBitGenerator(x, e);
 }
 
 }  // namespace
 
-Pass ExpandRandom() { return Expansion("expand-random", IsRandom, Expand); }
+Pass ExpandRandom() { return Expansion("expand-random", IsRandom, ExpandedRandom); }
 
 }  // namespace xla

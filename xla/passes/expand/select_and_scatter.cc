@@ -61,7 +61,7 @@ Term SpreadOverStrides(const HloInstruction& x, Term per_window, Term elsewhere)
 
 bool IsSelectAndScatter(const HloInstruction& x) { return x.Is(HloOpcode::kSelectAndScatter); }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedSelectAndScatter(const HloInstruction& x, Emitter& e) {
   const Term source(e, x.operand(1));
   const Term init(e, x.operand(2));
   if (source.elements() == 0 || x.shape().elements() == 0) return Broadcast(init, x.dims()).get();
@@ -84,6 +84,8 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
 
 }  // namespace
 
-Pass ExpandSelectAndScatter() { return Expansion("expand-select-and-scatter", IsSelectAndScatter, Expand); }
+Pass ExpandSelectAndScatter() {
+  return Expansion("expand-select-and-scatter", IsSelectAndScatter, ExpandedSelectAndScatter);
+}
 
 }  // namespace xla

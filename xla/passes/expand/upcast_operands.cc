@@ -26,7 +26,7 @@ HloInstruction* ComputeIn(PrimitiveType type, const HloInstruction& x, Emitter& 
   return Convert(Term(e, e.Make(x.opcode(), Shape(type, x.dims()), operands, x.attributes())), x.type()).get();
 }
 
-bool Matches(const HloInstruction& x) {
+bool NeedsUpcast(const HloInstruction& x) {
   switch (x.opcode()) {
     case HloOpcode::kDot:
     case HloOpcode::kConvolution:
@@ -48,7 +48,7 @@ bool Matches(const HloInstruction& x) {
   }
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedUpcast(const HloInstruction& x, Emitter& e) {
   if (IsProduct(x)) return ComputeIn(ProductType(x), x, e);
   const Terms operands = formula::ToTerms(e, x.operands());
   switch (x.opcode()) {
@@ -71,6 +71,6 @@ absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
 
 }  // namespace
 
-Pass UpcastOperands() { return Expansion("upcast-operands", Matches, Expand); }
+Pass UpcastOperands() { return Expansion("upcast-operands", NeedsUpcast, ExpandedUpcast); }
 
 }  // namespace xla

@@ -57,12 +57,12 @@ Terms Scan(const HloInstruction& x, int64_t dimension, const Terms& arrays) {
   });
 }
 
-bool Matches(const HloInstruction& x) {
+bool IsExpandedWindow(const HloInstruction& x) {
   return x.Is(HloOpcode::kReduceWindow) && !(AllAre(x.ints(Attr::kPadLow), 0) && AllAre(x.ints(Attr::kPadHigh), 0) &&
                                              AllAre(x.ints(Attr::kBaseDilations), 1));
 }
 
-absl::StatusOr<HloInstruction*> Expand(const HloInstruction& x, Emitter& e) {
+absl::StatusOr<HloInstruction*> ExpandedWindow(const HloInstruction& x, Emitter& e) {
   const size_t count = x.operand_count() / 2;
   Terms arrays = formula::ToTerms(e, x.operands().first(count));
   Terms inits = formula::ToTerms(e, x.operands().last(count));
@@ -125,6 +125,6 @@ Term Neutral(const HloComputation& reducer, Term init) {
   return init.With(MakeConstant(init.emitter(), IdentityOf(*operation, init.type())));
 }
 
-Pass ExpandWindows() { return Expansion("expand-windows", Matches, Expand); }
+Pass ExpandWindows() { return Expansion("expand-windows", IsExpandedWindow, ExpandedWindow); }
 
 }  // namespace xla

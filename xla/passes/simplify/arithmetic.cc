@@ -232,7 +232,7 @@ HloInstruction* ExpandConstantPower(const HloInstruction& power, Simplifier& s) 
   return over(4, times(scaled, root()));
 }
 
-constexpr OpcodeRule kRules[] = {
+constexpr OpcodeRule kArithmeticRules[] = {
     {kAdd, PutConstantSecond},
     {kAdd, DropZeroOperand},
     {kAdd, DropFloatZero},
@@ -282,6 +282,6 @@ constexpr OpcodeRule kRules[] = {
 
 }  // namespace
 
-absl::Span<const OpcodeRule> ArithmeticRules() { return kRules; }
+absl::Span<const OpcodeRule> ArithmeticRules() { return kArithmeticRules; }
 
 }  // namespace xla

@@ -156,7 +156,7 @@ void Flatten(HloModule& module, HloComputation& computation, Role role) {
   computation.RemoveDeadInstructions();
 }
 
-absl::StatusOr<bool> Run(HloModule& module) {
+absl::StatusOr<bool> FlattenModule(HloModule& module) {
   module.RemoveDeadComputations();
   RETURN_IF_ERROR(CheckCopyBudget(module, IsControlFlow));
   for (const Use& use : SeparateUses(module)) Flatten(module, *use.computation, use.role);
@@ -166,6 +166,6 @@ absl::StatusOr<bool> Run(HloModule& module) {
 
 }  // namespace
 
-Pass FlattenTuples() { return {"flatten-tuples", Run}; }
+Pass FlattenTuples() { return {"flatten-tuples", FlattenModule}; }
 
 }  // namespace xla

@@ -243,7 +243,7 @@ HloInstruction* ScatterOneWindow(const HloInstruction& scatter, Simplifier& s) {
   return MakeDynamicUpdateSlice(s, x, MakeElementwise(s, HloOpcode::kSelect, {in_range, combined, old}), starts);
 }
 
-constexpr OpcodeRule kRules[] = {
+constexpr OpcodeRule kIndexingRules[] = {
     {HloOpcode::kDynamicSlice, MakeDynamicSliceStatic},
     {HloOpcode::kDynamicSlice, ClampFixedStarts},
     {HloOpcode::kDynamicSlice, ReadBackUpdate},
@@ -258,6 +258,6 @@ constexpr OpcodeRule kRules[] = {
 
 }  // namespace
 
-absl::Span<const OpcodeRule> IndexingRules() { return kRules; }
+absl::Span<const OpcodeRule> IndexingRules() { return kIndexingRules; }
 
 }  // namespace xla

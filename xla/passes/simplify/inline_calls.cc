@@ -59,7 +59,7 @@ HloInstruction* InlineNested(const HloInstruction& call, Emitter& e) {
   }
 }
 
-absl::StatusOr<bool> Run(HloModule& module) {
+absl::StatusOr<bool> InlineModule(HloModule& module) {
   // Later passes copy the callees of maps, reductions and loops too.
   RETURN_IF_ERROR(CheckCopyBudget(module, [](const HloInstruction&) { return true; }));
   absl::flat_hash_set<const HloComputation*> staying = {module.entry_computation()};
@@ -84,6 +84,6 @@ absl::StatusOr<bool> Run(HloModule& module) {
 
 }  // namespace
 
-Pass InlineCalls() { return {"inline-calls", Run}; }
+Pass InlineCalls() { return {"inline-calls", InlineModule}; }
 
 }  // namespace xla

@@ -91,7 +91,7 @@ HloInstruction* AbsorbTransposedResult(const HloInstruction& transpose, Simplifi
   return s.Make(HloOpcode::kDot, transpose.shape(), {dot.operand(1), dot.operand(0)}, attributes);
 }
 
-constexpr OpcodeRule kRules[] = {
+constexpr OpcodeRule kReductionRules[] = {
     {HloOpcode::kDot, AbsorbTransposedOperand},
     {HloOpcode::kReduce, DropReducedUnitDims},
     {HloOpcode::kReduce, ReduceBeforeTransposing},
@@ -100,6 +100,6 @@ constexpr OpcodeRule kRules[] = {
 
 }  // namespace
 
-absl::Span<const OpcodeRule> ReductionRules() { return kRules; }
+absl::Span<const OpcodeRule> ReductionRules() { return kReductionRules; }
 
 }  // namespace xla

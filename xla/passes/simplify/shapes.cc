@@ -199,7 +199,7 @@ HloInstruction* DropTrivialPad(const HloInstruction& pad, Simplifier& s) {
   return MakeSlice(s, x, starts, limits, Ints(starts.size(), 1));
 }
 
-constexpr OpcodeRule kRules[] = {
+constexpr OpcodeRule kShapeRules[] = {
     {HloOpcode::kBroadcast, NormalizeBroadcast},
     {HloOpcode::kBroadcast, ComposeBroadcast},
     {HloOpcode::kConcatenate, DropTrivialConcatenate},
@@ -222,6 +222,6 @@ HloInstruction* SimplifyElementwise(const HloInstruction& instruction, Simplifie
   return ComputeBeforeAddingUnitDims(instruction, s);
 }
 
-absl::Span<const OpcodeRule> ShapeRules() { return kRules; }
+absl::Span<const OpcodeRule> ShapeRules() { return kShapeRules; }
 
 }  // namespace xla

@@ -9,7 +9,7 @@
 namespace xla::formula {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNarrowInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // Of f32.
@@ -36,7 +36,7 @@ int64_t LargestBits(const FloatFormat& format) {
          (format.specials == FloatFormat::kNanIsAllOnes || format.specials == FloatFormat::kUnsignedExponent);
 }
 
-double Largest(PrimitiveType type) { return DecodeNarrowFloat(type, LargestBits(FormatOf(type))); }
+double LargestFinite(PrimitiveType type) { return DecodeNarrowFloat(type, LargestBits(FormatOf(type))); }
 
 Term DecodeFloat(Term stored, PrimitiveType type) {
   const FloatFormat format = FormatOf(type);
@@ -101,12 +101,12 @@ Term RoundToPowerOfTwo(Term x, PrimitiveType type) {
   constexpr int64_t kUnit = int64_t{1} << 52;  // Of f64's exponent.
   x = AsDouble(x);
   const Term power = Max(Bitcast((BitsOf(x) + kUnit / 2) & -kUnit, F64), DecodeNarrowFloat(type, 0));
-  return Convert(Select((x > 0) & (power <= Largest(type)), power, kNan), F32);
+  return Convert(Select((x > 0) & (power <= LargestFinite(type)), power, kNan), F32);
 }
 
 // An f32 that rounds to `type` as `x` does.
 Term AsSingle(Term x, PrimitiveType type) {
-  if (x.type() == F32 || BitWidth(x.type()) <= 16 || (IsInteger(x.type()) && Largest(type) < 0x1p23))
+  if (x.type() == F32 || BitWidth(x.type()) <= 16 || (IsInteger(x.type()) && LargestFinite(type) < 0x1p23))
     return Convert(x, F32);
   // So few bits are left that even a subnormal f32 holds them.
   const int dropped = FormatOf(F64).mantissa_bits - FormatOf(type).mantissa_bits - 2;
@@ -117,7 +117,7 @@ Term AsSingle(Term x, PrimitiveType type) {
 Term RoundFloat(Term x, PrimitiveType type) {
   const FloatFormat format = FormatOf(type);
   const auto exponent_field = [](int64_t exponent) { return (exponent + kBias) << kMantissaBits; };
-  const double largest = Largest(type);
+  const double largest = LargestFinite(type);
   // The hardware rounds a sum with `anchor`, a power of two whose last place is that of the result.
   const Term exponent =
       Min(Max(BitsOf(x) & kInfinityBits, exponent_field(1 - format.bias)), exponent_field(std::ilogb(largest) + 1));
@@ -129,7 +129,7 @@ Term RoundFloat(Term x, PrimitiveType type) {
     sign = Select(IsNan(x), sign ^ kSignBit, sign);
     size = Select(IsNan(x), 0, Min(size, largest));
   } else {
-    size = Select(size > largest, format.specials == FloatFormat::kIeee ? kInfinity : kNan, size);
+    size = Select(size > largest, format.specials == FloatFormat::kIeee ? kNarrowInfinity : kNan, size);
   }
   if (!HasSignBit(type)) return Select(IsNan(size) | (x < 0), kNan, size);
   if (format.specials == FloatFormat::kNanIsMinusZero) sign = Select(IsNan(size), kSignBit, Select(size == 0, 0, sign));

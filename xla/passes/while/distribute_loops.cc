@@ -22,7 +22,7 @@ using enum HloOpcode;
 using formula::Term;
 using formula::Terms;
 
-constexpr int64_t kMinTrips = 16;
+constexpr int64_t kMinDistributedTrips = 16;
 // Of one value for all trips, and of all that passes between the loop and the batched work. Either may also be half of
 // what the loop has for each trip anyway.
 constexpr int64_t kMaxBatchedBytes = 4 << 20;
@@ -464,7 +464,7 @@ Pass DistributeLoops(int vector_bytes, bool flush_subnormals) {
                 if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple))
                   return x.operand(0)->operand(x.integer(Attr::kIndex));
                 const int64_t trips = x.Is(kWhile) && !x.HasSideEffect() ? TripCount(x).value_or(0) : 0;
-                return trips < kMinTrips ? nullptr : LoopDistributor(x, trips, vector_bytes).Run(e);
+                return trips < kMinDistributedTrips ? nullptr : LoopDistributor(x, trips, vector_bytes).Run(e);
               });
             }
             if (changed) RETURN_IF_ERROR(Simplify(flush_subnormals).run(module).status());

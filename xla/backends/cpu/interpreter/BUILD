@@ -1,3 +1,4 @@
+load("@toolchain//:settings.bzl", "PREFIX")
 load("//tools:rules.bzl", "xla_library")
 
 package(default_visibility = ["//xla/backends/cpu/runtime:__pkg__"])
@@ -23,7 +24,11 @@ genrule(
         "operation_table.cc",
         "liboperations.a",
     ],
-    cmd = "ASAN_OPTIONS=detect_leaks=0 $< $(OUTS)",
+    cmd = select({
+        "@platforms//cpu:aarch64": "FERRULE_TOOLCHAIN='%s' $(location //tools:emulate) $< $(OUTS)" % PREFIX,
+        "//conditions:default": "ASAN_OPTIONS=detect_leaks=0 $< $(OUTS)",
+    }),
+    tools = ["//tools:emulate"],
 )
 
 xla_library(

@@ -15,7 +15,7 @@ namespace xla::cpu {
 namespace {
 
 constexpr int64_t kMinElements = 256;  // The pieces of less are a few instructions each, and may stay in registers.
-constexpr int64_t kMaxRecordElements = 16;
+constexpr int64_t kMaxWrittenOutElements = 16;
 constexpr int64_t kMinVectorRun = 4;
 constexpr int64_t kMaxShortRowLines = 8;
 constexpr int64_t kMinElementsForSelect = 1 << 14;  // Less is copied within the first cache, and compiles faster.
@@ -119,7 +119,7 @@ bool IsWrittenInPieces(const Machine& machine, const HloInstruction& x, Instruct
   const int64_t extent = x.dims()[dim];
   const int64_t run = Product(x.dims().subspan(dim + 1));
   // An array of short records, such as complex numbers or 3-vectors, is best written a record at a time.
-  if (extent <= loops::kMaxUnrolledPieces && extent * run <= kMaxRecordElements) return false;
+  if (extent <= loops::kMaxUnrolledPieces && extent * run <= kMaxWrittenOutElements) return false;
   if (extent == x.operand_count() && HasSiblingPieces(machine, x)) return false;
 
   const bool has_cheap_edges = extent >= loops::kMinExtentForRareEdges || run >= kMinVectorRun ||

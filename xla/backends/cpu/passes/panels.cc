@@ -23,9 +23,9 @@ using enum HloOpcode;
 using formula::Term;
 
 constexpr int64_t kMaxPackedBytes = 32 << 20;
-constexpr int64_t kMinTrips = 4;
+constexpr int64_t kMinTripsForPacking = 4;
 // Fewer rows are streamed past the matrix as it is, and more repay packing by themselves.
-constexpr int64_t kMinRows = 4;
+constexpr int64_t kMinRowsForPacking = 4;
 constexpr int64_t kMaxRows = 256;
 
 constexpr Attr kBatchDims[] = {Attr::kLhsBatchDims, Attr::kRhsBatchDims};
@@ -62,7 +62,8 @@ int SideForPanels(const HloInstruction& x, const Machine& machine,
     // The first operand's panels give a transposed result, which only a far better use of the lanes repays.
     const int64_t most_rows = side == 1 ? kMaxRows : machine.vector_bytes / ByteWidth(x.type()) / 2;
     const bool fills_vectors = 4 * columns >= 3 * PanelWidth(x, side, machine);
-    if (rows >= kMinRows && rows <= most_rows && fills_vectors && CanCopy(x, side) && is_fixed(*x.operand(side)))
+    if (rows >= kMinRowsForPacking && rows <= most_rows && fills_vectors && CanCopy(x, side) &&
+        is_fixed(*x.operand(side)))
       return side;
   }
   return -1;
@@ -74,7 +75,7 @@ HloInstruction* WithPanels(Emitter& e, const HloInstruction& dot, int side, HloI
 
 // Returns null if the loop has nothing to pack.
 HloInstruction* PackBefore(const HloInstruction& loop, Emitter& e, const Machine& machine) {
-  if (TripCount(loop).value_or(kMinTrips) < kMinTrips) return nullptr;
+  if (TripCount(loop).value_or(kMinTripsForPacking) < kMinTripsForPacking) return nullptr;
   HloComputation& body = *loop.callee(1);
   const InstructionSpan initial = loop.operand(0)->operands();
   Handover state;

@@ -19,6 +19,8 @@ namespace {
 // A few would keep the device busy. More hold more memory, and what has been launched cannot be cancelled.
 constexpr int64_t kMaxTasksOnDevice = 8;
 
+}  // namespace
+
 class Work final : public GpuCompletion {
  public:
   Work(Context& context, Task task) : context(context), task(std::move(task)) {}
@@ -79,8 +81,6 @@ class Work final : public GpuCompletion {
   Marker marker;     // While the work is on the device.
   absl::Status device_status;
 };
-
-}  // namespace
 
 class GpuQueue::State : public std::enable_shared_from_this<State> {
  public:

@@ -19,11 +19,11 @@ namespace {
 
 using enum HloOpcode;
 
-constexpr int kThreads = 256;
+constexpr int kFftThreads = 256;
 // Of one of a block's two arrays in shared memory.
 constexpr int64_t kBlockBytes = 16 << 10;
 // Short lines share a block until it has this many elements.
-constexpr int64_t kFullBlockElements = 1024;
+constexpr int64_t kFullFftElements = 1024;
 // Where lines are interleaved a block takes at least this many, so that it reads whole sectors.
 constexpr int64_t kInterleavedLines = 8;
 
@@ -212,8 +212,8 @@ class Transforms {
     const int64_t n = lines.length;
     const Ints radices = Radices(n).value_or(Ints{});
     const int64_t rows =
-        std::min(lines.count(), std::max(kFullBlockElements / n, lines.are_interleaved() ? kInterleavedLines : 1));
-    const auto threads = static_cast<int>(std::min<int64_t>(kThreads, RoundUp(rows * n / radices[0], kWarpSize)));
+        std::min(lines.count(), std::max(kFullFftElements / n, lines.are_interleaved() ? kInterleavedLines : 1));
+    const auto threads = static_cast<int>(std::min<int64_t>(kFftThreads, RoundUp(rows * n / radices[0], kWarpSize)));
     ComplexBuilder b(CeilDiv(lines.count(), rows), threads, part_);
     IndexPool& pool = b.pool();
     std::array<Value, 2> shared = {};

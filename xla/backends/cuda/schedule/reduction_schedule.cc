@@ -18,7 +18,7 @@ using loops::LoopNest;
 // A thread has this many loads in flight, which at 8 bytes each fills the memory bus.
 constexpr int64_t kUnroll = 4;
 constexpr int64_t kLoadBytes = 8;
-constexpr int64_t kMaxUnrolledCost = 400;
+constexpr int64_t kMaxUnrolledReductionCost = 400;
 // Each trip waits for memory. About this many steps of a thread take as long as a second launch.
 constexpr int64_t kMaxUnsplitSteps = 32;
 // Bounds the rounding error of a sum.
@@ -114,7 +114,7 @@ Tiling ChooseTiling(const Problem& problem, const std::vector<PrimitiveType>& ty
   }
   // A short row or window is written out, so that its offsets are constants and its loads can be merged.
   const int64_t longest = tiling.team == 1 && steps < kWarpSize ? steps : kUnroll;
-  tiling.trips = CeilDiv(steps, std::clamp<int64_t>(kMaxUnrolledCost / problem.cost, 1, longest));
+  tiling.trips = CeilDiv(steps, std::clamp<int64_t>(kMaxUnrolledReductionCost / problem.cost, 1, longest));
   tiling.unroll = CeilDiv(steps, tiling.trips);
   tiling.splits = CeilDiv(reduced, tiling.team * tiling.trips * tiling.unroll);
   return tiling;
@@ -284,7 +284,7 @@ class ReductionSchedule {
 
   int Lanes(bool along_rows) const {
     const AccessPattern* largest = Largest();
-    if (!largest || HasBulkyFunction(nest_) || IterationCost(nest_) > kMaxUnrolledCost / kUnroll) return 1;
+    if (!largest || HasBulkyFunction(nest_) || IterationCost(nest_) > kMaxUnrolledReductionCost / kUnroll) return 1;
     const DimGroup& group = along_rows ? reduced_ : kept_;
     // Fewer threads would leave a GPU idle that has only short columns to reduce.
     if (!along_rows && reduced_.size() < kWarpSize && kept_.size() < kWantedThreads) return 1;
@@ -306,7 +306,7 @@ class ReductionSchedule {
     const bool along_rows =
         can_reorder_ && reduced_.size() >= kWarpSize && (reduced_run >= kMinRowRun || reduced_run > kept_run);
     const int lanes = Lanes(along_rows);
-    const int64_t cost = HasBulkyFunction(nest_) ? kMaxUnrolledCost : 0;
+    const int64_t cost = HasBulkyFunction(nest_) ? kMaxUnrolledReductionCost : 0;
     return {.kept = kept_.size(),
             .reduced = reduced_.size(),
             .along_rows = along_rows,

@@ -22,7 +22,7 @@ constexpr int64_t kUsualElements = 8;
 constexpr int64_t kMaxElements = 16;
 constexpr int64_t kLanes = 4;
 constexpr int64_t kMaxTeam = 512;  // It leaves a thread 128 registers.
-constexpr int64_t kMinBlock = 128;
+constexpr int64_t kMinRowBlock = 128;
 constexpr int64_t kMaxElement = 8;
 constexpr int64_t kCostOfBulkyFunction = 100;
 
@@ -120,7 +120,7 @@ class RowEmitter {
     const int64_t elements = rows.length % 2 == 0 ? kUsualElements : kUsualElements / 2;
     const auto wanted = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(CeilDiv(rows.length, elements))));
     const int64_t size = std::min(wanted, kMaxTeam);
-    return {RoundUp(std::clamp<int64_t>(kMinBlock / size, 1, rows.count), CeilDiv(kWarpSize, size)), size, {}, {}};
+    return {RoundUp(std::clamp<int64_t>(kMinRowBlock / size, 1, rows.count), CeilDiv(kWarpSize, size)), size, {}, {}};
   }
 
   // One that is not in memory has no buffer.

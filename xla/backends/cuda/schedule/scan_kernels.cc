@@ -11,7 +11,7 @@
 namespace xla::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kScanThreads = 256;
 // Cutting a line takes two more launches, which cost about as much as a team's walk of this many steps.
 constexpr int64_t kMaxUncutWalk = 64;
 constexpr int64_t kMinChunkWalk = 8;
@@ -69,7 +69,7 @@ class Scan {
   void AddKernel(const Walk& walk, BufferId to, std::optional<BufferId> running_totals) {
     const Lines& lines = walk.lines;
     const int64_t all_threads = lines.count() * walk.chunks * walk.team;
-    const auto threads = static_cast<int>(std::min<int64_t>(kThreads, all_threads));
+    const auto threads = static_cast<int>(std::min<int64_t>(kScanThreads, all_threads));
     KernelBuilder b(CeilDiv(all_threads, threads), threads);
     IndexPool& pool = b.pool();
     const Point at = pool.Delinearize(b.GlobalThread(), {lines.outer, walk.chunks, lines.inner, walk.team});

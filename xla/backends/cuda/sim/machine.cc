@@ -11,10 +11,10 @@
 namespace xla::gpu::sim {
 namespace {
 
-// No x86 pointer can have these top bits, so the host crashes at once if it touches device memory. Addresses are never
-// used again, so a freed one stays invalid.
-constexpr uint64_t kFirstAddress = uint64_t{0x7d} << 56;
-constexpr int64_t kAlignment = 256;  // What cuMemAlloc promises.
+// No pointer of the host has these top bits, so the host crashes at once if it touches device memory. Addresses are
+// never used again, so a freed one stays invalid.
+constexpr uint64_t kFirstAddress = uint64_t{0x7d7d} << 48;  // AArch64 ignores the top byte.
+constexpr int64_t kAlignment = 256;                         // What cuMemAlloc promises.
 // A real stream also makes the host wait once about this much work is queued.
 constexpr size_t kMaxQueue = 1024;
 constexpr int64_t kMaxDevices = 64;
