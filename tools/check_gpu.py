@@ -1,111 +1,157 @@
 #!/usr/bin/env python3
-"""Checks a wheel of ferrule on a machine with a GPU. It needs no Bazel and no network.
+"""Checks ferrule on a machine with a GPU, in under eight minutes, and writes one report.
 
-    tools/check_gpu.py CONFORMANCE [--install WHEEL...] [--platform cuda] [--out FOLDER]
+    tools/check_gpu.py FOLDER --pack [CORPUS...] [--python 3.12]    # where ferrule can be built
+    tools/check_gpu.py FOLDER [--platform cuda] [--report FILE]     # on that machine, in a copy of the checkout
 
-CONFORMANCE is a folder with a corpus and its `run.py`. The stages are that corpus in both text formats, the tests of
-streams, feeds, the runtime and JAX, and the benchmark beside XLA's GPU backend. They use this Python, which must have
-JAX with its CUDA plugin, and ferrule and pytest unless --install names their wheels. Exits 0 when every stage passed
-and the benchmark met its targets.
+The first fills FOLDER with wheels, random programs and the given corpora (see run_cases.py). The second needs only JAX
+with its CUDA plugin. It checks values, and then times programs beside XLA's GPU backend. A stage that fails or hangs
+does not stop the others. Exits 0 when every stage passed and the times met their targets.
 """
 
 import argparse
 import json
+import lzma
 import os
+import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-TESTS = ["stream_pool_test.py", "feeds_test.py", "cuda_test.py"]
-# How many times as fast as XLA the group `fused` must run, and all programs must compile.
-RUN_TARGET, COMPILE_TARGET = 1.0, 3.0
-STAGES = ["conformance", "tests", "benchmark"]
+TOOLS = Path(__file__).resolve().parent
+TESTS = TOOLS.parent / "python" / "tests"
+TEST_FILES = ["stream_pool_test.py", "feeds_test.py", "cuda_test.py", "cuda_jax_test.py"]
+# The file of each group of workloads.
+GROUPS = dict.fromkeys(["fused", "loops", "index", "dense"], "workloads.py") | {"narrow": "programs/narrow.py"}
+RANDOM_PROGRAMS = 300
+# Seconds from the start.
+END_OF_VALUES, END_OF_ALL = 200, 460
+# How many times as fast as XLA.
+RUN_TARGET, LOOPS_TARGET, WORST_TARGET, COMPILE_TARGET = 1.2, 3.0, 0.8, 5.0
+STAGES = ["cases", "tests", "times"]
+
+
+def pack(folder: Path, corpora: list[Path], python: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run([TOOLS / "release", "build", "--python", python, "--dist", folder], check=True)
+    download = ["python", "-m", "pip", "download", "--quiet", "--only-binary=:all:", f"--python-version={python}"]
+    subprocess.run([TOOLS / "run", *download, "--dest", folder, "pytest", "absl-py"], check=True)
+    writer = [str(TOOLS / "bazel"), "run", "//xla/testing:write_random_cases", "0", str(RANDOM_PROGRAMS)]
+    (folder / "random.jsonl.xz").write_bytes(lzma.compress(subprocess.check_output(writer, cwd=TOOLS.parent), preset=1))
+    for corpus in corpora:
+        shutil.copy(corpus, folder)
 
 
 class Checker:
-    def __init__(self, platform: str, out: Path, packages: list[Path]) -> None:
-        self.out = out
+    def __init__(self, platform: str, scratch: Path) -> None:
+        self.platform, self.scratch, self.start = platform, scratch, time.monotonic()
         self.outcomes: dict[str, bool] = {}
-        folders = [*map(str, packages), str(ROOT / "python/tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.outputs: dict[str, str] = {}
         self.environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"} | {
-            "PYTHONPATH": os.pathsep.join(folders),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(scratch), str(TESTS), os.environ.get("PYTHONPATH")])),
             "FERRULE_TEST_PLATFORM": platform,
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # XLA would take three quarters of the memory.
         }
 
-    def run(self, name: str, *arguments: str | Path, **variables: str) -> bool:
-        """Shows the output of a Python command, and keeps it in a file."""
-        print(f"== {name}", flush=True)
-        with (
-            open(self.out / f"{name}.txt", "wb") as log,
-            subprocess.Popen(
-                [sys.executable, *arguments],
-                env=self.environment | variables,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            ) as child,
-        ):
-            for line in child.stdout or []:
-                log.write(line)
-                sys.stdout.buffer.write(line)
-                sys.stdout.flush()
+    def left_until(self, end: float) -> float:
+        return max(end - (time.monotonic() - self.start), 0)
+
+    def run(self, name: str, seconds: float, *arguments: str | Path) -> bool:
+        """Runs Python, and ends it with all its children once the time is up."""
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            command = [sys.executable, "-u", *arguments]
+            child = subprocess.Popen(
+                command, env=self.environment, stdout=output, stderr=output, start_new_session=True
+            )
+            try:
+                child.wait(seconds)
+            except subprocess.TimeoutExpired:
+                os.killpg(child.pid, signal.SIGKILL)
+            output.seek(0)
+            self.outputs[name] = output.read() + (
+                "" if child.returncode is not None else f"Stopped after {seconds:.0f} s."
+            )
         self.outcomes[name] = child.returncode == 0
+        print(f"{'passed' if self.outcomes[name] else 'FAILED'}  {name}", file=sys.stderr, flush=True)
         return self.outcomes[name]
 
-    def hold_to_targets(self, rows: dict[str, dict[str, float]]) -> None:
-        fused = [row["run_ratio"] for name, row in rows.items() if name.startswith("fused/")]
-        compiles = [row["compile_ratio"] for row in rows.values()]
-        for name, ratios, target in [("fused runs", fused, RUN_TARGET), ("compiles", compiles, COMPILE_TARGET)]:
+    def check_values(self, corpora: list[Path], test_files: list[str], every: int) -> None:
+        seconds = self.left_until(END_OF_VALUES)
+        jobs = max(1, len(os.sched_getaffinity(0)) // (2 * max(len(corpora), 1)))
+        options = [f"--platform={self.platform}", f"--every={every}", f"--jobs={jobs}", f"--seconds={seconds - 35}"]
+        commands: dict[str, list[str | Path]] = {x.name: [TOOLS / "run_cases.py", x, *options] for x in corpora}
+        commands |= {name: [TOOLS / "test_main.py", "-q", "-rs", "--tb=short", TESTS / name] for name in test_files}
+        with ThreadPoolExecutor(max(len(commands), 1)) as pool:
+            list(pool.map(lambda name: self.run(name, seconds, *commands[name]), commands))
+
+    def time_workloads(self, pattern: str) -> None:
+        rows: dict[str, dict[str, float]] = {}
+        for number, (group, file) in enumerate(GROUPS.items()):
+            results = self.scratch / f"{group}.json"
+            options = [f"--platform={self.platform}", f"--json={results}", f"--workloads={TOOLS / 'bench' / file}"]
+            # A group may take more than its share, but a hang leaves time for the rest.
+            seconds = self.left_until(END_OF_ALL) * min(1, 1.5 / (len(GROUPS) - number))
+            self.run(
+                f"times of {group}", seconds, TOOLS / "bench" / "compare.py", *options, f"^{group}/.*(?:{pattern})"
+            )
+            rows |= json.loads(results.read_text())["rows"] if results.exists() else {}
+        if self.platform != "cuda":  # A simulator's times mean nothing.
+            return
+        runs = {name: row["run_ratio"] for name, row in rows.items()}
+        for name, ratios, target in [
+            ("all runs", list(runs.values()), RUN_TARGET),
+            ("loops", [ratio for name, ratio in runs.items() if name.startswith("loops/")], LOOPS_TARGET),
+            ("the worst run", sorted(runs.values())[:1], WORST_TARGET),
+            ("compiles", [row["compile_ratio"] for row in rows.values()], COMPILE_TARGET),
+        ]:
             mean = statistics.geometric_mean(ratios) if ratios else float("nan")
             self.outcomes[f"{name}: {mean:.2f}x XLA's speed, of {target:g}x"] = mean >= target
 
+    def summary(self) -> str:
+        return "".join(f"{'passed' if passed else 'FAILED'}  {name}\n" for name, passed in self.outcomes.items())
 
-def check(args: argparse.Namespace, scratch: Path) -> dict[str, bool]:
-    checker = Checker(args.platform, args.out, [scratch] if args.install else [])
-    pip = ["-m", "pip", "install", "--no-index", "--no-deps", "--target"]
-    if args.install and not checker.run("install", *pip, scratch, *args.install):
-        return checker.outcomes
-    if not checker.run("devices", "-c", "import ferrule, sys; print(ferrule.devices(sys.argv[1]))", args.platform):
-        return checker.outcomes
 
-    if "conformance" in args.stages:
-        for text_format in ("hlo", "mlir"):
-            options = ["--platform", args.platform, "--format", text_format, "--every", str(args.every)]
-            checker.run(f"conformance-{text_format}", args.conformance / "run.py", *options)
-    if "tests" in args.stages:
-        pytest = [str(ROOT / "tools/test_main.py"), "-q", "-rs"]
-        checker.run("runtime-tests", *pytest, *(ROOT / "python/tests" / name for name in TESTS))
-        checker.run("jax-tests", *pytest, ROOT / "python/tests/cuda_jax_test.py")
-    if "benchmark" in args.stages:
-        results = args.out / "benchmark.json"
-        results.unlink(missing_ok=True)
-        options = ["--platform", args.platform, "--json", str(results), "--", args.workloads]
-        checker.run("benchmark", ROOT / "tools/bench/compare.py", *options)
-        if results.exists() and args.platform == "cuda":  # A simulator's times mean nothing.
-            checker.hold_to_targets(json.loads(results.read_text())["rows"])
-    return checker.outcomes
+def check(checker: Checker, args: argparse.Namespace) -> None:
+    if list(args.folder.glob("ferrule-*.whl")):
+        options = ["--no-index", "--no-deps", f"--find-links={args.folder}", f"--target={checker.scratch}"]
+        names = {wheel.name.partition("-")[0] for wheel in args.folder.glob("*.whl")}
+        checker.run("install", 60, "-m", "pip", "install", *options, *names)
+    script = "import ferrule, jax, sys; print(ferrule.devices(sys.argv[1]), 'jax', jax.__version__)"
+    if not checker.run("devices", 60, "-c", script, args.platform):
+        return
+    corpora = sorted(args.folder.glob("*.jsonl.xz")) if "cases" in args.stages else []
+    if "cases" in args.stages and not corpora:
+        checker.outcomes[f"{args.folder} has a corpus"] = False
+    checker.check_values(corpora, TEST_FILES if "tests" in args.stages else [], args.every)
+    if "times" in args.stages:
+        checker.time_workloads(args.workloads)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("conformance", type=Path)
-    parser.add_argument("--install", nargs="+", type=Path, metavar="WHEEL", help="into a temporary folder")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--pack", nargs="*", type=Path, metavar="CORPUS")
+    parser.add_argument("--python", default="3.12", help="the version on the machine with the GPU")
     parser.add_argument("--platform", choices=["cuda", "cuda_sim"], default="cuda")
-    parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="for each stage's output")
+    parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth case of the corpus")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth case of a corpus")
     parser.add_argument("--workloads", default="", metavar="REGEX", help="time only these")
     args = parser.parse_args()
-    if not (args.conformance / "run.py").is_file():
-        parser.error(f"{args.conformance} has no run.py")
-    args.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        outcomes = check(args, Path(scratch))
-    print(*(f"{'passed' if passed else 'FAILED'}  {name}" for name, passed in outcomes.items()), sep="\n")
-    return 0 if all(outcomes.values()) else 1
+    if args.pack is not None:
+        pack(args.folder.resolve(), args.pack, args.python)
+        return 0
+    with tempfile.TemporaryDirectory() as scratch, args.report.open("w") as report:
+        checker = Checker(args.platform, Path(scratch))
+        check(checker, args)
+        report.write(checker.summary() + "".join(f"\n== {name}\n{text}" for name, text in checker.outputs.items()))
+    print(f"{checker.summary()}The details are in {args.report}.")
+    return 0 if all(checker.outcomes.values()) else 1
 
 
 if __name__ == "__main__":

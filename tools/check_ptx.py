@@ -19,7 +19,7 @@ from pathlib import Path
 
 import ferrule
 
-ARCHITECTURES = ["sm_80", "sm_90"]
+ARCHITECTURES = ["sm_80", "sm_90", "sm_100"]
 BATCH_BYTES = 1 << 20  # Starting ptxas costs as much as several kernels, so it is given many programs at once.
 HEADER_END = ".address_size 64"
 # Where the names that a module defines begin: those of kernels, of their shared memory, and of libdevice.
@@ -39,7 +39,8 @@ def read_programs(files: list[Path], benchmarks: str | None) -> Iterator[Program
     if benchmarks is not None:
         import jax
 
-        for name, make in runpy.run_path(str(Path(__file__).parent / "bench" / "workloads.py"))["WORKLOADS"].items():
+        suites = [Path(__file__).parent / "bench" / name for name in ["workloads.py", "programs/narrow.py"]]
+        for name, make in (row for suite in suites for row in runpy.run_path(str(suite))["WORKLOADS"].items()):
             if re.search(benchmarks, name):
                 function, arguments = make()
                 yield name, jax.jit(function).lower(*arguments).as_text()
@@ -101,8 +102,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--benchmarks", metavar="REGEX", help="also take the workloads of tools/bench that match")
-    parser.add_argument("--no-spills", metavar="REGEX", default="^fused/", help="by default, the group `fused`")
-    parser.add_argument("--architecture", action="append", help=f"by default, {' and '.join(ARCHITECTURES)}")
+    parser.add_argument(
+        "--no-spills",
+        metavar="REGEX",
+        default=r"^(fused|loops|index|dense|narrow|call)/",
+        help="by default, all workloads",
+    )
+    parser.add_argument("--architecture", action="append", help=f"by default, {', '.join(ARCHITECTURES)}")
     args = parser.parse_args()
     programs = list(read_programs(args.files, args.benchmarks))
     if not programs:

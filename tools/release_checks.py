@@ -119,7 +119,7 @@ def check_cuda_extra(version: str, dist: Path, folder: Path) -> None:
     """NVIDIA's libraries are where xla/backends/cuda/driver/loader.cc looks, and load. That needs no GPU."""
     environment = Environment(version, folder)
     environment.install(f"{_find(dist, wheel_pattern(version))}[cuda]")
-    for library in ["nvidia/cu13/lib/libcublas.so.13", "nvidia/cudnn/lib/libcudnn.so.9"]:
+    for library in ["nvidia/cu13/lib/libcublasLt.so.13", "nvidia/cudnn/lib/libcudnn.so.9"]:
         path = environment.packages / library
         environment.run("python", "-c", "import ctypes, ferrule, sys; ctypes.CDLL(sys.argv[1])", path)
 

@@ -94,7 +94,7 @@ def environment(for_development: bool = True) -> dict[str, str]:
 
     once(pins_in(CONDA_PINS), lambda: _conda_install("a compiler, Bazel and LLVM", PREFIX, pins_in(CONDA_PINS)))
     from_pypi("JAX", PYTHON_PINS)
-    headers = [PYTHON, "-E", ROOT / "tools" / "xla_headers.py", HEADER_PINS, PREFIX / "include"]
+    headers: list[str | Path] = [PYTHON, "-E", ROOT / "tools" / "xla_headers.py", HEADER_PINS, PREFIX / "include"]
     once(pins_in(HEADER_PINS), lambda: progress.run("fetching XLA's headers", headers))
     if for_development:
         side_prefix(_TEST_TOOLS, *pins_in(PINS / "conda_dev.txt"))
@@ -118,7 +118,7 @@ def libfuzzer() -> Path:
 
 
 def python_prefix(version: str) -> Path:
-    """An interpreter such as "3.11", or the free-threaded "3.14t", and its headers, where python/versions.bzl expects them."""
+    """An interpreter such as "3.11" or the free-threaded "3.14t", with headers, where python/versions.bzl looks."""
     if (PREFIX / "bin" / f"python{version}").exists():
         return PREFIX
     abi = f"python_abi * *_cp{version.replace('.', '')}"

@@ -20,7 +20,7 @@ from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
 
-from ferrule import _comparison, _core, _shardy, mpi
+from ferrule import _comparison, _core, _jax_gpu, _shardy, mpi
 
 _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"]
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
@@ -175,6 +175,7 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
 
     def make_client(platform: str) -> Any:
         if platform != "cpu":
+            _jax_gpu.override_lowerings()
             client = xla_bridge.make_pjrt_c_api_client(name, {"platform": platform})
             if stands_in_for_cpu and "cpu" not in xla_bridge._backends:
                 make_client("cpu")

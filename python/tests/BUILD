@@ -117,7 +117,11 @@ pytest_test(
 
 pytest_test(
     name = "export_test",
-    data = ["//examples:sources"],
+    data = [
+        "//examples:sources",
+        "//python/ferrule:_export_runtime_aarch64",
+        "//tools:emulate",
+    ],
     deps = [
         ":command_line",
         ":programs",

@@ -1,5 +1,6 @@
 """JAX on a GPU, beside XLA on the CPU. It runs on cuda_sim, or on the platform that FERRULE_TEST_PLATFORM names."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -30,14 +31,65 @@ def loss(weights):
         lambda x: x + jax.random.uniform(jax.random.key(1), x.shape),
         lambda x: (jnp.linalg.cholesky(x @ x.T + jnp.eye(6)), jnp.linalg.solve(x + 5 * jnp.eye(6), x)),
         lambda x: (jnp.linalg.eigvalsh(x + x.T), jnp.linalg.svd(x[:4], compute_uv=False), jnp.linalg.qr(x[:, :3])),
+        lambda x: (jnp.linalg.qr(x.reshape(2, 3, 6)), jnp.linalg.qr(x[:, :4] + 1j * x[:, 2:], "complete")),
+        lambda x: (jnp.linalg.qr(jnp.triu(x).at[:, 2].set(0)), jnp.linalg.qr(x * 1e-30)[0], jnp.linalg.qr(x * 1e30)[0]),
+        jax.grad(lambda x: jax.random.gamma(jax.random.key(0), abs(x) + 0.5).sum()),
     ],
-    ids=["grad", "scan", "while", "random", "compiled linalg", "LAPACK"],
+    ids=["grad", "scan", "while", "random", "compiled linalg", "LAPACK", "QR", "QR at the edges", "gamma"],
 )
 def test_results_agree_with_xla(function):
-    ours, theirs = (jax.tree.leaves(jax.jit(function)(jax.device_put(X, device))) for device in (GPU, XLA))
+    with jax.default_matmul_precision("highest"):
+        ours, theirs = (jax.tree.leaves(jax.jit(function)(jax.device_put(X, device))) for device in (GPU, XLA))
     for got, expected in zip(ours, theirs, strict=True):
         assert got.device == GPU
         np.testing.assert_allclose(got, expected, rtol=2e-4, atol=2e-5)
+
+
+def compiled_text(function, *arguments):
+    return jax.jit(function).lower(*arguments).compile().as_text()
+
+
+def test_qr_stays_on_the_device_and_xla_keeps_its_own():
+    assert "lapack" not in jax.jit(jnp.linalg.qr).lower(X).as_text()
+    assert "lapack" in jax.jit(jnp.linalg.qr).lower(jax.device_put(X, XLA)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("precision", "is_tf32"),
+    [(None, True), ("high", True), ("TF32_TF32_F32", True), ("highest", False), ("F32_F32_F32", False)],
+)
+def test_tf32_is_used_where_jax_documents_it(precision, is_tf32):
+    x = np.full((64, 64), 1 + 2**-15, np.float32)
+    product = functools.partial(jnp.matmul, precision=precision)
+    assert ("allows_tf32" in compiled_text(product, x, x)) == is_tf32
+    if PLATFORM == "cuda_sim" or not is_tf32:  # A library need not use what it is allowed.
+        assert product(x, np.eye(64, dtype=np.float32))[0, 0] == (1 if is_tf32 else x[0, 0])
+
+
+def test_linear_algebra_never_uses_tf32():
+    a = np.eye(200, dtype=np.float32)
+    assert "allows_tf32" not in compiled_text(lambda a: lax.linalg.triangular_solve(a, a), a)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize("key_heads", [4, 2])
+def test_attention_is_one_call(dtype, key_heads):
+    random = np.random.default_rng(1)
+    shapes = [(2, 24, 4, 16), (2, 128, key_heads, 16), (2, 128, key_heads, 16)]
+    arguments = [random.standard_normal(shape).astype(dtype) for shape in shapes]
+    assert "__cudnn$attention" in compiled_text(jax.nn.dot_product_attention, *arguments)
+    got, expected = (jax.jit(jax.nn.dot_product_attention)(*jax.device_put(arguments, each)) for each in (GPU, XLA))
+    np.testing.assert_allclose(np.float32(got), np.float32(expected), atol=0.01)
+    assert "$attention" not in compiled_text(
+        functools.partial(jax.nn.dot_product_attention, is_causal=True), *arguments
+    )
+
+
+def test_a_dense_layer_keeps_nans():
+    x = np.ones((32, 32), jnp.bfloat16)
+    x[0, 0], x[1] = np.nan, -1
+    layer = jax.jit(lambda x, w, b: jax.nn.relu(x @ w + b))
+    np.testing.assert_array_equal(np.float32(layer(x, np.ones_like(x), x[2])[:3, 0]), [np.nan, 0, 33])
 
 
 def test_the_device_says_what_it_is():

@@ -18,6 +18,7 @@ from command_line import ferrule_command
 from ferrule import builder as fb
 
 CC = shutil.which("cc") or f"{os.environ['FERRULE_TOOLCHAIN']}/bin/x86_64-conda-linux-gnu-gcc"
+CROSS_CC = f"{os.environ['FERRULE_TOOLCHAIN']}/lib/aarch64_compiler/bin/aarch64-conda-linux-gnu-gcc"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 UNSANITIZED = os.environ | {"LD_PRELOAD": ""}
 RANDOM = np.random.default_rng(0)
@@ -138,13 +139,33 @@ def library(folder):
     return ctypes.CDLL(str(folder / "all.so"))
 
 
-@pytest.mark.parametrize("prefix", ["", "old_"])
+def emulate(folder, name, arguments, like):
+    """Calls the program for AArch64, from a main that reads its arguments and writes its results."""
+    archive = export(folder, name, PROGRAMS[name][0], "--target=aarch64-linux")
+    sizes = [each.nbytes for each in [*arguments, *like]]
+    buffers = [f"_Alignas(64) char a{i}[{size + 1}];" for i, size in enumerate(sizes)]
+    steps = [f"if (fread(a{i}, 1, {size}, stdin) != {size}) return 2;" for i, size in enumerate(sizes[: len(arguments)])]
+    steps += [f"if ({name}_run({''.join(f'(void*)a{i}, ' for i in range(len(sizes)))}NULL)) return 1;"]
+    steps += [f"fwrite(a{i}, 1, {sizes[i]}, stdout);" for i in range(len(arguments), len(sizes))]
+    lines = ["#include <stdio.h>", f'#include "{name}.h"', *buffers, "int main(void) {", *steps, "}"]
+    (folder / "main.c").write_text("\n".join(lines))
+    subprocess.run([CROSS_CC, "main.c", archive, "-lm", "-pthread"], cwd=folder, env=UNSANITIZED, check=True)
+    given = b"".join(each.tobytes() for each in arguments)
+    output = io.BytesIO(subprocess.check_output(["tools/emulate", folder / "a.out"], input=given, env=UNSANITIZED))
+    return [np.frombuffer(output.read(each.nbytes), each.dtype).reshape(each.shape) for each in like]
+
+
+@pytest.mark.parametrize("variant", ["", "old_", "aarch64"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_results_are_the_interpreters(library, name, prefix):
+def test_results_are_the_interpreters(library, tmp_path, name, variant):
     text, arguments = PROGRAMS[name]
     expected = arrays(ferrule.compile(text, "interpreter")(*arguments))
     given = arrays(arguments)
-    for result, wanted in zip(call(library[f"{prefix}{name}_run"], given, expected), expected, strict=True):
+    if variant == "aarch64":
+        results = emulate(tmp_path, name, given, expected)
+    else:
+        results = call(library[f"{variant}{name}_run"], given, expected)
+    for result, wanted in zip(results, expected, strict=True):
         if wanted.dtype.kind in "fc":
             np.testing.assert_allclose(result, wanted, rtol=1e-5, atol=1e-5 * np.abs(wanted).max(initial=0))
         else:
@@ -260,7 +281,8 @@ def test_headers_are_c89_and_names_stay_text(library, folder):
         ("t = token[] after-all() ROOT y = (f32[], token[]) infeed(t)", "", 1, "no infeed or outfeed"),
         ("ROOT y = f32[] nonsense()", "", 1, r"m\.hlo: .*nonsense"),
         ("ROOT y = f32[] constant(1)", "--name=a;b", 2, "cannot be a name in C"),
-        ("ROOT y = f32[] constant(1)", "--instruction_set=neon", 2, "avx2"),
+        ("ROOT y = f32[] constant(1)", "--instruction_set=sve", 2, "avx2"),
+        ("ROOT y = f32[] constant(1)", "--target=aarch64-linux --instruction_set=avx2", 2, "it has neon"),
     ],
 )
 def test_what_cannot_be_exported_is_refused_and_writes_nothing(tmp_path, body, flag, status, message):

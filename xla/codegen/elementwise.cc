@@ -142,6 +142,8 @@ class ElementwiseEmitter {
     if (op_.operand_type == F16) return b_.CreateFPExt(b_.CreateBitCast(x, halves()), type);
     if (op_.result_type == F16) return b_.CreateBitCast(b_.CreateFPTrunc(x, halves()), type);
     if (op_.operand_type == BF16) return FromBits(Math(b_.CreateZExt(x, TypeLike(x, U32))) << 16).ir;
+    if (op_.result_type == BF16 && emitter_.target.compute_capability >= 80)
+      return b_.CreateBitCast(b_.CreateFPTrunc(x, x->getType()->getWithNewType(b_.getBFloatTy())), type);
     if (op_.result_type == BF16) return b_.CreateTrunc(Bfloat16Bits(Math(x)).ir, type);
     if (IsFloat(op_.operand_type)) {
       if (op_.result_type == PRED) return (Math(x) != 0.0).ir;

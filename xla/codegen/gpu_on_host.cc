@@ -63,7 +63,8 @@ std::optional<WarpOperation> FindWarpOperation(llvm::StringRef name) {
 }
 
 bool IsBarrier(llvm::StringRef name) {
-  return name == "barrier.cta.sync.aligned.all" || name == "barrier.cta.sync.all";
+  return name == "barrier.cta.sync.aligned.all" || name == "barrier.cta.sync.all" ||
+         name == "barrier.cta.sync.aligned.count";
 }
 
 // Rewrites the instructions of one module.
@@ -100,9 +101,25 @@ class Rewriter {
       if (std::min(from->getScalarSizeInBits(), instruction.getType()->getScalarSizeInBits()) == 16)
         return Emulate(instruction, absl::StrCat(Letter(from), "2", Letter(instruction.getType())), /*typed=*/false);
     }
+    if (llvm::isa<llvm::BinaryOperator>(instruction) && instruction.getType()->getScalarType()->is16bitFPTy())
+      return OnNarrowFloats(instruction);
     const bool computes = llvm::isa<llvm::BinaryOperator, llvm::UnaryOperator, llvm::FCmpInst>(instruction) ||
                           (instruction.isCast() && !llvm::isa<llvm::BitCastInst>(instruction));
     return computes ? WithFlushing(instruction) : nullptr;
+  }
+
+  // In f64, whose second rounding changes no sum or product of these.
+  Value* OnNarrowFloats(llvm::Instruction& instruction) {
+    const auto cast = [&](Value* x, llvm::Type* type) {
+      llvm::Instruction* plain = b_.Insert(llvm::CastInst::CreateFPCast(x, type));
+      Value* emulated = Replace(*plain);
+      plain->eraseFromParent();
+      return emulated;
+    };
+    llvm::Type* wide = instruction.getType()->getWithNewType(b_.getDoubleTy());
+    Value *x = cast(instruction.getOperand(0), wide), *y = cast(instruction.getOperand(1), wide);
+    return cast(b_.CreateBinOp(static_cast<llvm::Instruction::BinaryOps>(instruction.getOpcode()), x, y),
+                instruction.getType());
   }
 
   template <typename Function>
@@ -277,7 +294,9 @@ class Rewriter {
   }
 
   Value* ReplaceNvvm(llvm::CallInst& call, llvm::StringRef name) {
-    if (IsBarrier(name)) return CallHost(hooks_.barrier, b_.getVoidTy(), {b_.getInt32(barriers_++)});
+    if (IsBarrier(name))
+      return CallHost(hooks_.barrier, b_.getVoidTy(),
+                      {b_.getInt32(barriers_++), call.arg_size() > 1 ? call.getArgOperand(1) : b_.getInt32(0)});
     if (name.starts_with("membar.")) return b_.getTrue();
     if (const std::optional<WarpOperation> operation = FindWarpOperation(name)) {
       llvm::SmallVector<Value*> arguments(5, b_.getInt32(0));

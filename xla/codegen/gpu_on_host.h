@@ -39,7 +39,7 @@ enum class WarpOperation : uint8_t { kUp, kDown, kButterfly, kIndex, kBallot, kA
 struct Hooks {
   void* (*access)(uint64_t address, uint64_t bytes, Access how);  // Gives the host's address.
   uint32_t (*read_register)(uint32_t special_register);
-  void (*barrier)(uint32_t site);  // Each barrier in the code has its own number.
+  void (*barrier)(uint32_t site, uint32_t count);  // Each barrier in the code has its own site. 0 counts all.
   // The operands of shfl.sync, in order.
   uint32_t (*warp)(uint32_t operation, uint32_t mask, uint32_t value, uint32_t lane, uint32_t bounds);
   void (*fail_if)(uint32_t condition, const char* reason);

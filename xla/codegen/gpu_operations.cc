@@ -20,21 +20,6 @@ constexpr unsigned kSharedSpace = 3;
 constexpr uint32_t kWholeWarp = ~0U;
 constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
 
-// By position in Function::buffers.
-std::vector<bool> WrittenBuffers(const loops::Function& function) {
-  std::vector<bool> written(function.buffers.size());
-  for (const Op& op : function.ops) {
-    if (op.kind != OpKind::kStore && op.kind != OpKind::kCopy && op.kind != OpKind::kAtomic &&
-        op.kind != OpKind::kAtomicStore && op.kind != OpKind::kCompareExchange) {
-      continue;
-    }
-    const Op* address = &function.ops[op.operands[0]];
-    while (address->kind == OpKind::kAddress) address = &function.ops[address->operands[0]];
-    written[address->numbers[0]] = true;
-  }
-  return written;
-}
-
 llvm::Value* WarpShuffle(llvm::IRBuilderBase& b, loops::WarpShuffle mode, llvm::Value* value, llvm::Value* source) {
   // In the order of loops::WarpShuffle.
   constexpr std::array kOfFloats = {Intrinsic::nvvm_shfl_sync_down_f32, Intrinsic::nvvm_shfl_sync_up_f32,
@@ -135,6 +120,9 @@ llvm::Value* EmitGpuOperation(llvm::IRBuilderBase& b, const Op& op, absl::Span<l
     case OpKind::kBlockId:
       return b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
     case OpKind::kBarrier:
+      if (!op.numbers.empty())
+        return b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
+                                 {b.getInt32(1), b.getInt32(op.numbers[0])});
       return b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
     case OpKind::kWarpShuffle:
       return WarpShuffle(b, static_cast<loops::WarpShuffle>(op.numbers[0]), operands[0], operands[1]);

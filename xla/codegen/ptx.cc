@@ -7,8 +7,10 @@
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/Constants.h"
-#include "llvm/IR/Instructions.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/raw_ostream.h"
@@ -71,6 +73,34 @@ absl::Status LinkLibdevice(llvm::Module& module, const PtxOptions& options) {
   return absl::OkStatus();
 }
 
+// The value of type `narrow` that the f32 `x` equals, or null.
+llvm::Value* Narrowed(llvm::IRBuilderBase& b, llvm::Value* x, llvm::Type* narrow) {
+  using namespace llvm::PatternMatch;  // NOLINT(google-build-using-namespace)
+  llvm::Value* source = nullptr;
+  if (llvm::isa<llvm::Constant>(x)) {
+    llvm::Value* rounded = b.CreateFPTrunc(x, narrow);
+    return b.CreateFPExt(rounded, x->getType()) == x ? rounded : nullptr;
+  }
+  const bool is_widened = narrow->getScalarType()->isHalfTy()
+                              ? match(x, m_FPExt(m_Value(source)))
+                              : match(x, m_BitCast(m_Shl(m_ZExt(m_Value(source)), m_SpecificInt(16))));
+  return is_widened && source->getType()->getScalarSizeInBits() == 16 ? b.CreateBitCast(source, narrow) : nullptr;
+}
+
+// An f32 has over twice the digits of f16 and bf16, so their sum or product rounds through it as it does directly. The
+// direct instructions take two at a time.
+void ComputeInNarrowFloats(llvm::Function& function) {
+  for (llvm::Instruction& rounding : llvm::instructions(function)) {
+    if (!llvm::isa<llvm::FPTruncInst>(rounding) || !rounding.getType()->getScalarType()->is16bitFPTy()) continue;
+    auto* wide = llvm::dyn_cast<llvm::BinaryOperator>(rounding.getOperand(0));
+    if (!wide || wide->getOpcode() == llvm::Instruction::FDiv) continue;
+    llvm::IRBuilder<> b(&rounding);
+    llvm::Value *x = Narrowed(b, wide->getOperand(0), rounding.getType()),
+                *y = Narrowed(b, wide->getOperand(1), rounding.getType());
+    if (x && y) rounding.replaceAllUsesWith(b.CreateBinOp(wide->getOpcode(), x, y));
+  }
+}
+
 // The loop IR is already simplified, and NVIDIA's assembler optimises again. So these passes only tidy libdevice's
 // functions, inline them, and carry the alignment of the arguments to the accesses.
 void Optimize(llvm::Module& module) {
@@ -108,6 +138,10 @@ absl::StatusOr<GeneratedPtx> GeneratePtx(absl::Span<const NamedFunction> kernels
   module.addModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz", options.flush_subnormals);
 
   GeneratedPtx generated;
+  for (llvm::Function& function : module) {
+    // LLVM would have those instructions flush too.
+    if (!options.flush_subnormals) ComputeInNarrowFloats(function);
+  }
   if (options.with_text) llvm::raw_string_ostream(generated.llvm_ir) << module;
   RETURN_IF_ERROR(LinkLibdevice(module, options));
   for (llvm::Function& function : module) {

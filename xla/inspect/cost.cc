@@ -66,10 +66,14 @@ Cost FourierFlops(const HloInstruction& fft) {
 Cost GpuLibraryFlops(const HloInstruction& call) {
   const auto product = [](IntSpan sizes) { return static_cast<double>(Product(sizes)); };
   if (gpu::IsGemm(call)) {
-    const gpu::GemmProblem gemm = gpu::DescribeGemm(call).value_or(gpu::GemmProblem{.batch_size = 0});
-    const double terms =
-        product({gemm.batch_size, gemm.result.rows, gemm.result.columns}) * static_cast<double>(gemm.lhs.columns);
-    return Flops(ComponentType(gemm.element_type), (IsComplex(gemm.element_type) ? 8 : 2) * terms);
+    const absl::StatusOr<gpu::GemmProblem> gemm = gpu::DescribeGemm(call);
+    if (!gemm.ok()) return {};
+    const double terms = Elements(call) * static_cast<double>(gemm->lhs.columns);
+    return Flops(ComponentType(call.type()), (IsComplex(call.type()) ? 8 : 2) * terms);
+  }
+  if (gpu::IsAttention(call)) {
+    const auto keys = static_cast<double>(call.operand(1)->shape().dimensions()[2]);
+    return Flops(call.type(), 2 * keys * (Elements(*call.operand(0)) + Elements(call)));
   }
   if (!gpu::ConvolutionKindOf(call)) return {};
   const absl::StatusOr<gpu::ConvolutionProblem> convolution = gpu::DescribeConvolution(call);

@@ -71,6 +71,20 @@ class Printer {
 
 }  // namespace
 
+std::vector<bool> WrittenBuffers(const Function& function) {
+  std::vector<bool> written(function.buffers.size());
+  for (const Op& op : function.ops) {
+    if (op.kind != OpKind::kStore && op.kind != OpKind::kCopy && op.kind != OpKind::kAtomic &&
+        op.kind != OpKind::kAtomicStore && op.kind != OpKind::kCompareExchange) {
+      continue;
+    }
+    const Op* address = &function.ops[op.operands[0]];
+    while (address->kind == OpKind::kAddress) address = &function.ops[address->operands[0]];
+    written[address->numbers[0]] = true;
+  }
+  return written;
+}
+
 void RemoveDeadOps(Function& function) {
   // An operation comes after its operands and after its whole body, so one backward pass finds them all.
   std::vector<bool> live(function.ops.size());

@@ -50,8 +50,8 @@ struct Type {
   V(kMark, "mark")                /* [kernel]; see RunObserver::marks. */                                             \
   V(kThreadId, "thread_id")       /* From here on, for GPUs. This and the next are s32. */                            \
   V(kBlockId, "block_id")                                                                                             \
-  V(kScalar, "scalar")            /* [position]: an s64 argument, after the buffers. */                               \
-  V(kBarrier, "barrier")          /* Waits for the whole block, and makes its stores visible to it. */                \
+  V(kScalar, "scalar")   /* [position]: an s64 argument, after the buffers. */                                        \
+  V(kBarrier, "barrier") /* Waits for the block, or [its first so many threads], and shows them its stores. */        \
   V(kWarpShuffle, "warp_shuffle") /* (scalar, s32) [WarpShuffle]; the whole warp must take part. */                   \
   V(kAtomic, "atomic")            /* (address, scalar) [offset]; applies `opcode`, and gives the old value. */        \
   V(kAtomicStore, "atomic_store") /* (address, scalar) [offset] */                                                    \
@@ -116,6 +116,9 @@ struct Function {
     return H::combine(std::move(state), function.ops);
   }
 };
+
+// By position in Function::buffers.
+std::vector<bool> WrittenBuffers(const Function& function);
 
 // Takes out of the blocks the operations whose values nothing needs.
 void RemoveDeadOps(Function& function);

@@ -104,3 +104,10 @@ xla_library(
         "//xla/passes:pass",
     ],
 )
+
+cc_binary(
+    name = "write_random_cases",
+    testonly = True,
+    srcs = ["write_random_cases.cc"],
+    deps = [":random_program"],
+)

@@ -24,6 +24,7 @@ xla_library(
         "//xla/backends/cuda/passes:row_fusion",
         "//xla/backends/cuda/runtime:executable",
         "//xla/backends/cuda/runtime:plan",
+        "//xla/backends/cuda/runtime:platform",
         "//xla/backends/cuda/runtime:target",
         "//xla/backends/cuda/schedule:lower_program",
         "//xla/backends/cuda/sim:module_image",

@@ -10,12 +10,14 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "xla/backends/cuda/conv_algorithm_picker.h"
+#include "xla/backends/cuda/passes/attention_rewriter.h"
 #include "xla/backends/cuda/passes/convolution_rewriter.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
 #include "xla/backends/cuda/passes/pipeline.h"
 #include "xla/backends/cuda/passes/row_fusion.h"
 #include "xla/backends/cuda/runtime/executable.h"
-#include "xla/backends/cuda/runtime/library_calls.h"
+#include "xla/backends/cuda/runtime/libraries.h"
+#include "xla/backends/cuda/runtime/platform.h"
 #include "xla/backends/cuda/schedule/lower_program.h"
 #include "xla/backends/cuda/sim/module_image.h"
 #include "xla/base/status.h"
@@ -27,7 +29,7 @@ namespace xla::gpu {
 namespace {
 
 // A driver translates PTX for any later GPU too, and the kernels need nothing that came after these.
-constexpr std::array kArchitectures = {70, 75, 80, 86, 89, 90};
+constexpr std::array kArchitectures = {70, 75, 80, 86, 89, 90, 100};
 
 // What a program compiles to where no device can run it. Its code is to be had from a dump.
 class Unloadable final : public Executable {
@@ -77,6 +79,31 @@ bool HasConvolutionCall(const HloModule& module) {
   });
 }
 
+// Only the libraries know all that they take. This gives up the feature that the first call which they refuse needs.
+absl::StatusOr<Target> WithoutRefusals(const HloModule& module, Target target) {
+  const int device = CurrentDevice(*target.platform).ordinal();
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* x : computation->instructions()) {
+      if (!IsGemm(*x) && !IsAttention(*x)) continue;
+      Context& context = target.platform->context(device);
+      absl::StatusOr<std::shared_ptr<LibraryCall>> call = PrepareLibraryCall(context, *x);
+      absl::Status refusal = call.status();
+      RETURN_IF_ERROR(target.platform->WithStream(device, [&](GpuStream& stream) {
+        if (call.ok()) refusal = context.Within([&] { return (*call)->Check(stream); });
+        return absl::OkStatus();
+      }));
+      if (refusal.ok()) continue;
+      const GemmConfig config = IsGemm(*x) ? ReadGemmConfig(*x).value_or(GemmConfig()) : GemmConfig();
+      (IsAttention(*x)                                                    ? target.has_attention
+       : config.has_relu                                                  ? target.has_relu_epilogue
+       : config.has_bias_vector || config.lhs_type != config.element_type ? target.has_tensor_core_extras
+                                                                          : target.has_cublas) = false;
+      return target;
+    }
+  }
+  return target;
+}
+
 absl::StatusOr<GeneratedPtx> GenerateKernels(const LoweredProgram& program, const Target& target,
                                              const CompileOptions& options, bool with_text) {
   if (program.kernels.empty()) return GeneratedPtx();
@@ -102,12 +129,20 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
   ExecutableInfo info = InterfaceOf(module);
   ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites,
                    BindHostCalls(module, options, log, {ExpandSmallLapackCalls()}, IsLibraryCall));
-  // Only cuDNN knows which convolutions it takes. If the picker finds no algorithm for one, they all stay loops.
-  const std::unique_ptr<HloModule> spare = target.platform && target.has_cudnn ? module.Clone() : nullptr;
+  const bool asks_libraries = target.platform && (target.has_cublas || target.has_cudnn);
+  const std::unique_ptr<HloModule> source = asks_libraries ? module.Clone() : nullptr;
+  std::unique_ptr<HloModule> retried;
   absl::StatusOr<GeneratedProgram> generated = GenerateProgram(module, target, options, log, log.enabled());
-  if (spare && absl::IsUnimplemented(generated.status()) && !HasConvolutionCall(*spare)) {
-    target.has_cudnn = false;
-    generated = GenerateProgram(*spare, target, options, log, log.enabled());
+  while (asks_libraries) {
+    const Target tried = target;
+    if (generated.ok() && target.compute_capability <= present->compute_capability) {
+      ASSIGN_OR_RETURN(target, WithoutRefusals(retried ? *retried : module, target));
+    } else if (absl::IsUnimplemented(generated.status()) && !HasConvolutionCall(*source)) {
+      target.has_cudnn = false;  // The picker may have found no algorithm.
+    }
+    if (target == tried) break;
+    retried = source->Clone();
+    generated = GenerateProgram(*retried, target, options, log, log.enabled());
   }
   ASSIGN_OR_RETURN(GeneratedProgram program, std::move(generated));
   if (!WillRun(options.observer)) return nullptr;
@@ -145,9 +180,11 @@ absl::StatusOr<GeneratedProgram> GenerateProgram(HloModule& module, const Target
   options.flush_subnormals = options.gpu.ftz = options.flush_subnormals || options.gpu.ftz;
   if (!target.has_cublas) options.disabled_passes.push_back(GemmRewriter().name);
   if (!target.has_cudnn) options.disabled_passes.push_back(GpuConvRewriter().name);
+  if (!target.has_cudnn || !target.has_attention || target.compute_capability < 80)
+    options.disabled_passes.push_back(AttentionRewriter().name);
   if (!IsEnabled("fusion", options)) options.disabled_passes.push_back(RowFusion().name);
   RETURN_IF_ERROR(NoteElementTypes(module));
-  RETURN_IF_ERROR(RunPasses(GpuPasses(options), module, options, log));
+  RETURN_IF_ERROR(RunPasses(GpuPasses(options, target), module, options, log));
   RETURN_IF_ERROR(PrepareForEmission(module, options));
   RETURN_IF_ERROR(RunPasses({RowFusion(), ConvAlgorithmPicker(target, options.gpu)}, module, options, log));
 

@@ -14,7 +14,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
-#include "xla/backends/cuda/runtime/libraries.h"
+#include "xla/backends/cuda/runtime/convolution.h"
 #include "xla/backends/cuda/runtime/platform.h"
 #include "xla/base/status.h"
 #include "xla/passes/rewriter.h"
@@ -184,8 +184,8 @@ class Contest {
     RETURN_IF_ERROR(scratch.Reset(stream_));
     RETURN_IF_ERROR(result_.Reset(stream_));
     const auto launch = [&] {
-      return convolution_.Launch(stream_, algorithm, {lhs_.data(), rhs_.data(), result_.data()}, scratch.data(),
-                                 *scratch_bytes);
+      return convolution_.Run(stream_, stream_.handle(), algorithm, {lhs_.data(), rhs_.data(), result_.data()},
+                              scratch.data(), *scratch_bytes);
     };
     if (absl::Status status = launch(); !status.ok()) return pass_over(std::move(status));
 
@@ -247,8 +247,8 @@ class Contest {
 
 std::string KeyOf(const Device& device, const ConvolutionProblem& problem, const GpuOptions& options) {
   std::string key = absl::StrCat(device.ToString(), " ", TargetOf(problem.kind), " ", TypeName(problem.element_type));
-  const Ints flags = {problem.features_are_minor, problem.group_count, options.deterministic_reductions,
-                      options.crash_on_verification_failures};
+  const Ints flags = {problem.features_are_minor, problem.group_count, problem.allows_tf32,
+                      options.deterministic_reductions, options.crash_on_verification_failures};
   for (const Ints* list : {&flags, &problem.input.dimensions, &problem.filter.dimensions, &problem.output.dimensions,
                            &problem.padding, &problem.strides, &problem.dilations}) {
     absl::StrAppend(&key, " ", absl::StrJoin(*list, ","));

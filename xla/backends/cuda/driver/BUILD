@@ -9,6 +9,7 @@ xla_library(
         "driver.h",
         "libraries.h",
     ],
+    deps = ["//xla/ir:shape"],
 )
 
 xla_library(

@@ -18,6 +18,7 @@ using CUevent = struct CUevent_st*;
 using CUmodule = struct CUmod_st*;
 using CUfunction = struct CUfunc_st*;
 using CUgraph = struct CUgraph_st*;
+using CUgraphNode = struct CUgraphNode_st*;
 using CUgraphExec = struct CUgraphExec_st*;
 
 enum CUresult : int {
@@ -44,6 +45,7 @@ enum CUresult : int {
   CUDA_ERROR_NOT_SUPPORTED = 801,
   CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
+  CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE = 910,
   CUDA_ERROR_UNKNOWN = 999,
 };
 
@@ -67,10 +69,20 @@ enum CUpointer_attribute : int {
 
 enum CUmemorytype : int { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_DEVICE = 2 };
 enum CUjit_option : int { CU_JIT_ERROR_LOG_BUFFER = 5, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 };
-enum CUstreamCaptureMode : int { CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
+enum CUstreamCaptureMode : int {
+  CU_STREAM_CAPTURE_MODE_GLOBAL = 0,
+  CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
+  CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+};
 enum CUstream_flags : int { CU_STREAM_NON_BLOCKING = 1 };
 enum CUevent_flags : int { CU_EVENT_BLOCKING_SYNC = 1, CU_EVENT_DISABLE_TIMING = 2 };
 enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
+
+struct CUgraphExecUpdateResultInfo {
+  int result;
+  CUgraphNode errorNode;
+  CUgraphNode errorFromNode;
+};
 
 // V(name, the suffix of its symbol, parameters...). Each returns a CUresult. A stream may also be one of the current
 // context's default streams: null or 1 (legacy), or 2 (per thread).
@@ -120,11 +132,13 @@ enum CUmemhostalloc_flags : int { CU_MEMHOSTALLOC_PORTABLE = 1 };
   V(cuStreamBeginCapture, "_v2", CUstream, CUstreamCaptureMode)                                           \
   V(cuStreamEndCapture, "", CUstream, CUgraph*)                                                           \
   V(cuGraphInstantiateWithFlags, "", CUgraphExec*, CUgraph, unsigned long long)                           \
+  V(cuGraphExecUpdate, "_v2", CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*)                         \
+  V(cuThreadExchangeStreamCaptureMode, "", CUstreamCaptureMode*)                                          \
   V(cuGraphLaunch, "", CUgraphExec, CUstream)                                                             \
   V(cuGraphExecDestroy, "", CUgraphExec)                                                                  \
   V(cuGraphDestroy, "", CUgraph)
 
-// Kernels, copies within a device and cuBLAS's products are captured into graphs; nothing else is.
+// Kernels, copies within a device and the libraries' calls are captured into graphs; nothing else is.
 struct DriverApi {
 #define XLA_MEMBER(name, suffix, ...) CUresult (*name)(__VA_ARGS__) = nullptr;
   XLA_CUDA_DRIVER_FUNCTIONS(XLA_MEMBER)

@@ -44,7 +44,7 @@ def type_of(parameter, is_named):
     ("ours", "prefixes", "theirs"),
     [
         ("driver.h", ("cu", "CU"), ["cuda.h"]),
-        ("libraries.h", ("cublas", "CUBLAS", "CUDA"), ["cublas_api.h", "cublas_v2.h", "library_types.h"]),
+        ("libraries.h", ("cublas", "CUBLAS", "CUDA"), ["cublas_api.h", "cublasLt.h", "library_types.h"]),
         ("libraries.h", ("cudnn", "CUDNN"), ["cudnn_graph.h", "cudnn_ops.h", "cudnn_cnn.h"]),
     ],
     ids=["driver", "cuBLAS", "cuDNN"],
@@ -64,4 +64,6 @@ def test_symbols_signatures_and_values(ours, prefixes, theirs):
             type_of(each, True) for each in prototype.split(",")
         ], name
     for name, value in values:
-        assert int(value) == int(re.search(rf"\b{name}\s*=?\s*(-?(?:0x)?[\da-fA-F]+)\b", header)[1], 0), name
+        assert int(value) == int(
+            re.search(rf"\b{name}(?: CUDNN_DEPRECATED_ENUM)?\s*=?\s*(-?(?:0x)?[\da-fA-F]+)\b", header)[1], 0
+        ), name

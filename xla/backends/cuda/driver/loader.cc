@@ -109,7 +109,7 @@ absl::StatusOr<CublasApi> LoadCublasNamed(const std::string& name, std::string_v
   Library library(name, in_wheel);
   CublasApi api;
   XLA_CUBLAS_FUNCTIONS(XLA_FIND)
-  XLA_FIND(cublasGetStatusString, "")
+  XLA_FIND(cublasLtGetStatusString, "")
   RETURN_IF_ERROR(library.status());
   return api;
 }
@@ -125,9 +125,9 @@ absl::StatusOr<CudaApi> LoadCuda() {
 
 absl::StatusOr<CublasApi> LoadCublas(int driver_version) {
   if (driver_version >= 13 * kMajor) {
-    if (absl::StatusOr<CublasApi> api = LoadCublasNamed("libcublas.so.13", "nvidia/cu13/lib"); api.ok()) return api;
+    if (absl::StatusOr<CublasApi> api = LoadCublasNamed("libcublasLt.so.13", "nvidia/cu13/lib"); api.ok()) return api;
   }
-  return LoadCublasNamed("libcublas.so.12", "nvidia/cublas/lib");
+  return LoadCublasNamed("libcublasLt.so.12", "nvidia/cublas/lib");
 }
 
 absl::StatusOr<CudnnApi> LoadCudnn(int driver_version) {
@@ -136,6 +136,7 @@ absl::StatusOr<CudnnApi> LoadCudnn(int driver_version) {
   Library library("libcudnn.so.9", "nvidia/cudnn/lib");
   CudnnApi api;
   XLA_CUDNN_FUNCTIONS(XLA_FIND)
+  XLA_CUDNN_GRAPH_FUNCTIONS(XLA_FIND)
   XLA_FIND(cudnnGetErrorString, "")
   // Its builds for CUDA 12 and 13 have one name.
   size_t (*cuda_version)() = nullptr;

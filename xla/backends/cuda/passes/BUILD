@@ -15,6 +15,7 @@ xla_library(
 xla_library(
     name = "passes",
     srcs = [
+        "attention_rewriter.cc",
         "convolution_rewriter.cc",
         "gemm_rewriter.cc",
         "honour_input.cc",
@@ -26,6 +27,7 @@ xla_library(
         "reduction_rewriters.cc",
     ],
     hdrs = [
+        "attention_rewriter.h",
         "convolution_rewriter.h",
         "gemm_rewriter.h",
         "honour_input.h",
@@ -41,6 +43,7 @@ xla_library(
     deps = [
         ":library_calls",
         "//xla/backends/cuda/runtime:library_calls",
+        "//xla/backends/cuda/runtime:target",
         "//xla/executable",
         "//xla/fusion",
         "//xla/passes:pass",

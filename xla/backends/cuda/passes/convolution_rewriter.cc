@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <string>
 #include <utility>
@@ -140,7 +141,9 @@ class CallMaker {
   HloInstruction* Call(ConvolutionKind kind, const Shape& result, InstructionSpan operands, Attributes attributes,
                        int64_t groups) {
     attributes.SetString(Attr::kTarget, TargetOf(kind))
-        .SetString(Attr::kBackendConfig, ToBackendConfig(ConvolutionConfig{.element_type = conv_.type()}))
+        .SetString(Attr::kBackendConfig, ToBackendConfig(ConvolutionConfig{
+                                             .element_type = conv_.type(),
+                                             .allows_tf32 = conv_.type() == F32 && conv_.integer(Attr::kAllowsTf32)}))
         .SetInt(Attr::kFeatureGroupCount, groups > 1 ? groups : 0);
     HloInstruction* call = e_.Make(kCustomCall, Shape({result, Shape(U8, {0})}), operands, std::move(attributes));
     return ReadConvolutionConfig(*call).ok() ? e_.Element(call, 0) : nullptr;
@@ -152,10 +155,6 @@ class CallMaker {
   const IntSpan taps_, strides_, dilations_, base_dilations_;
   const Ints outputs_;  // This and the four before it are by spatial dimension.
 };
-
-HloInstruction* CallCudnn(const HloInstruction& convolution, Emitter& e) {
-  return Contains({F16, F32, F64}, convolution.type()) ? CallMaker(e, convolution).Run() : nullptr;
-}
 
 // Replaces dimension `dim` of `x` by two: the window, and the tap in it.
 HloInstruction* Windows(Emitter& e, HloInstruction* x, int64_t dim, IntSpan counts, IntSpan steps) {
@@ -219,7 +218,7 @@ HloInstruction* Expand(const HloInstruction& convolution, Emitter& e) {
   return MakeTranspose(e, dot, InversePermutation(convolution.ints(Attr::kOutputDims)));
 }
 
-Pass OnConvolutions(std::string name, HloInstruction* (*rule)(const HloInstruction&, Emitter&)) {
+Pass OnConvolutions(std::string name, const std::function<HloInstruction*(const HloInstruction&, Emitter&)>& rule) {
   return {std::move(name), [rule](HloModule& module) -> absl::StatusOr<bool> {
             const auto matches = [](const HloInstruction* x) {
               return x->Is(kConvolution) && x->shape().elements() > 0 && x->operand(0)->shape().elements() > 0 &&
@@ -237,7 +236,13 @@ Pass OnConvolutions(std::string name, HloInstruction* (*rule)(const HloInstructi
 
 }  // namespace
 
-Pass GpuConvRewriter() { return OnConvolutions("gpu-conv-rewriter", CallCudnn); }
+Pass GpuConvRewriter(int compute_capability) {
+  return OnConvolutions("gpu-conv-rewriter", [=](const HloInstruction& x, Emitter& e) {
+    const bool has_type = Contains({F16, F32, F64}, x.type()) || (x.type() == BF16 && compute_capability >= 80);
+    return has_type ? CallMaker(e, x).Run() : nullptr;
+  });
+}
+
 Pass ExpandConvolutions() { return OnConvolutions("expand-convolutions", Expand); }
 
 }  // namespace xla::gpu

@@ -10,7 +10,7 @@ namespace xla::gpu {
 // - backward input, if the input is dilated or the kernel reversed, and the strides are 1;
 // - else forward.
 // Runs before types are made legal, and leaves reversals for Simplify to cancel.
-Pass GpuConvRewriter();
+Pass GpuConvRewriter(int compute_capability = 80);
 
 // "expand-convolutions". Turns any convolution with elements into a dot of its kernel with a view of its windows, which
 // loops read in place.

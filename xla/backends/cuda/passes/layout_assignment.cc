@@ -93,16 +93,22 @@ class LayoutAssigner {
     ASSIGN_OR_RETURN(const GemmConfig config, ReadGemmConfig(call));
     for (const int i : {0, 1}) {
       const MatrixDimensions dimensions = MatrixDimensionsOf(call, config, i);
-      RequireOneOf(call, i, AsRowMajorMatrices(call.operand(i)->shape(), dimensions),
-                   [&](const Shape& shape) { return AsMatrices(shape, dimensions).has_value(); });
+      if (config.has_byte_operands()) Require(call, i, call.operand(i)->shape().WithDefaultLayout());
+      RequireOneOf(call, i, AsRowMajorMatrices(call.operand(i)->shape(), dimensions), [&](const Shape& shape) {
+        return config.has_byte_operands() ? shape.has_default_layout() : AsMatrices(shape, dimensions).has_value();
+      });
     }
     const MatrixDimensions dimensions = MatrixDimensionsOf(call, config, 2);
-    if (const auto wanted = wanted_.find(&call); wanted != wanted_.end() && AsMatrices(wanted->second, dimensions)) {
+    const auto takes = [&](const Shape& shape) {
+      const std::optional<MatrixLayout> layout = AsMatrices(shape, dimensions);
+      return layout && (layout->is_row_major || !(config.has_bias_vector || config.has_byte_operands()));
+    };
+    if (const auto wanted = wanted_.find(&call); wanted != wanted_.end() && takes(wanted->second)) {
       SetShape(call, wanted->second);
-    } else if (!AsMatrices(call.shape(), dimensions)) {
+    } else if (!takes(call.shape())) {
       SetShape(call, call.shape().WithDefaultLayout());
     }
-    if (call.operand_count() > 2) Require(call, 2, call.shape());
+    if (config.beta != 0) Require(call, 2, call.shape());
     return absl::OkStatus();
   }
 
@@ -115,11 +121,11 @@ class LayoutAssigner {
     const auto in_format = [&](const Shape& shape, int array, bool features_are_minor) {
       return InConvolutionFormat(shape, call.ints(ConvolutionRole(kind, array)), features_are_minor);
     };
-    // The first operand is usually the largest. Tensor cores, which f16 runs on, work in NHWC.
+    // The first operand is usually the largest. Tensor cores, which narrow floats and TF32 run on, work in NHWC.
     const Shape first = call.operand(0)->shape();
-    const bool features_are_minor =
-        has_nhwc && (config.element_type == F16 || SameMemoryOrder(first, in_format(first, 0, true)) ||
-                     !SameMemoryOrder(first, in_format(first, 0, false)));
+    const bool features_are_minor = has_nhwc && (IsNarrowFloat(config.element_type) || config.allows_tf32 ||
+                                                 SameMemoryOrder(first, in_format(first, 0, true)) ||
+                                                 !SameMemoryOrder(first, in_format(first, 0, false)));
     for (const int i : {0, 1}) {
       const Shape wanted = in_format(call.operand(i)->shape(), i, features_are_minor);
       RequireOneOf(call, i, wanted, [&](const Shape& shape) { return SameMemoryOrder(shape, wanted); });

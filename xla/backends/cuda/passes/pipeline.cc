@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <memory>
 
+#include "xla/backends/cuda/passes/attention_rewriter.h"
 #include "xla/backends/cuda/passes/convolution_rewriter.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
 #include "xla/backends/cuda/passes/honour_input.h"
@@ -58,7 +59,7 @@ PassList Lowering(const Pass& simplify, const PassList& on_source_types, const P
                        flatten,
                        {simplify},
                        on_source_types,
-                       LegalizeTypes(),
+                       LegalizeTypes(F16Conversions::kInHardware),
                        flatten,
                        {simplify, ExpandConvolutions(), ExpandDots()},
                        on_loops,
@@ -125,9 +126,10 @@ Pass WrapInFusions() {
 
 }  // namespace
 
-PassList GpuPasses(const CompileOptions& options) {
+PassList GpuPasses(const CompileOptions& options, const Target& target) {
   return Concatenated({
-      Lowering(SimplifyFor(options), {GemmRewriter(), GpuConvRewriter()},
+      Lowering(SimplifyFor(options),
+               {AttentionRewriter(), GemmRewriter(target), GpuConvRewriter(target.compute_capability)},
                {NoteTripCounts(), WritePiecesInPlace(IsWrittenInPieces), FormMultiplyAdds()}),
       // Grouping needs the order of memory, and the tree needs the groups.
       {LayoutAssignment(), ReductionDegenerateDimRemover(), ReductionLayoutNormalizer(), ReductionDimensionGrouper()},

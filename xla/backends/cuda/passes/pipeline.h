@@ -13,13 +13,14 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "xla/backends/cuda/runtime/target.h"
 #include "xla/executable/compile_options.h"
 #include "xla/passes/pass.h"
 
 namespace xla::gpu {
 
 // Fusions, bitcasts and layouts in the input are honoured.
-PassList GpuPasses(const CompileOptions& options);
+PassList GpuPasses(const CompileOptions& options, const Target& target = {});
 
 // Follows RunPasses(GpuPasses(options)), and cannot be disabled. It does what the passes that `options` left out would
 // have had to do for any code to be made: an instruction outside a fusion gets one of its own, under its name. An entry

@@ -31,14 +31,18 @@ xla_library(
 xla_library(
     name = "platform",
     srcs = [
+        "attention.cc",
         "context.cc",
+        "convolution.cc",
         "libraries.cc",
+        "matmul.cc",
         "platform.cc",
         "queue.cc",
         "stream.cc",
     ],
     hdrs = [
         "context.h",
+        "convolution.h",
         "libraries.h",
         "platform.h",
         "queue.h",

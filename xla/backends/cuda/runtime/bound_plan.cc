@@ -40,8 +40,7 @@ absl::Status CheckLimits(const Launch& launch, const DeviceDescription& device) 
 std::vector<BufferAddress> AddressesOf(const Segment::Action& action) {
   if (const auto* bound = std::get_if<BoundLaunch>(&action)) return bound->launch.buffers;
   if (const auto* copy = std::get_if<Copy>(&action)) return {copy->to, copy->from};
-  const auto& gemm = std::get<BoundGemm>(action);
-  return {gemm.lhs, gemm.rhs, gemm.result};
+  return std::get<BoundCall>(action).buffers;
 }
 
 class Binder {
@@ -141,8 +140,7 @@ class Binder {
 
   absl::StatusOr<int64_t> Add(const Call& call, Operations& operations) {
     const HloInstruction& instruction = *call.instruction;
-    if (IsGemm(instruction)) return AddGemm(call, operations);
-    if (ConvolutionKindOf(instruction)) return AddConvolution(call, operations);
+    if (IsLibraryCall(instruction)) return AddLibraryCall(call, operations);
     const int64_t site = instruction.integer(Attr::kSite);
     if (site < 1 || site > std::ssize(sites_)) return Internal(instruction.Where(), ": was never bound");
     HostCall bound{instruction.opcode(), sites_[site - 1]};
@@ -159,32 +157,16 @@ class Binder {
     return kNotBrief;
   }
 
-  absl::StatusOr<int64_t> AddGemm(const Call& call, Operations& operations) const {
-    if (!device_.api().cublas()) return Missing(call, "cuBLAS");
-    ASSIGN_OR_RETURN(const GemmProblem problem, DescribeGemm(*call.instruction));
-    int64_t copies = 0;
-    if (call.operands.size() > 2) {
-      copies = *Add(Copy{call.results[0], call.operands[2], call.instruction->operand(2)->shape().bytes()}, operations);
-    }
-    return copies + Append(BoundGemm{problem, call.operands[0], call.operands[1], call.results[0]}, operations);
-  }
-
-  absl::StatusOr<int64_t> AddConvolution(const Call& call, Operations& operations) const {
-    if (!device_.api().cudnn()) return Missing(call, "cuDNN");
-    ASSIGN_OR_RETURN(const ConvolutionProblem problem, DescribeConvolution(*call.instruction));
-    absl::StatusOr<std::unique_ptr<Convolution>> convolution = Convolution::Make(*device_.api().cudnn(), problem);
-    RETURN_IF_ERROR(WithPrefix(convolution.status(), call.instruction->Where(), ": "));
-    // The first algorithm of each kind is the most general, and needs little or no scratch memory.
-    operations.emplace_back(BoundConvolution{*std::move(convolution),
-                                             static_cast<int>(std::max<int64_t>(problem.algorithm, 0)),
-                                             {call.operands[0], call.operands[1], call.results[0], call.results[1]},
-                                             problem.scratch_bytes});
-    return 1;
-  }
-
-  static absl::Status Missing(const Call& call, std::string_view library) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(call.instruction->Where(), ": ", library, " was not found; install ferrule[cuda]"));
+  absl::StatusOr<int64_t> AddLibraryCall(const Call& call, Operations& operations) const {
+    const HloInstruction& x = *call.instruction;
+    absl::StatusOr<std::shared_ptr<LibraryCall>> prepared = PrepareLibraryCall(device_, x);
+    RETURN_IF_ERROR(WithPrefix(prepared.status(), x.Where(), ": "));
+    const bool adds_to_result = IsGemm(x) && !x.ints(Attr::kOutputAliases).empty();
+    const int64_t copies =
+        adds_to_result ? *Add(Copy{call.results[0], call.operands[2], x.shape().bytes()}, operations) : 0;
+    BoundCall bound = {*std::move(prepared), call.operands};
+    bound.buffers.insert(bound.buffers.end(), call.results.begin(), call.results.end());
+    return copies + Append(std::move(bound), operations);
   }
 
   void PlanGraph(Segment& segment) {

@@ -19,27 +19,18 @@ struct BoundLaunch {
   int kernel;  // Its place in BoundPlan::kernels.
 };
 
-struct BoundGemm {
-  GemmProblem problem;
-  BufferAddress lhs;
-  BufferAddress rhs;
-  BufferAddress result;
+struct BoundCall {
+  std::shared_ptr<LibraryCall> call;
+  std::vector<BufferAddress> buffers;  // The operands and the results.
 };
 
 // Consecutive steps that a graph can hold.
 struct Segment {
-  using Action = std::variant<BoundLaunch, Copy, BoundGemm>;
+  using Action = std::variant<BoundLaunch, Copy, BoundCall>;
   std::vector<Action> actions;
   std::vector<BufferAddress> bases;  // The arguments and results that they use, and the start of the temporaries.
   int64_t repeats = 1;
   int graph = -1;  // Its number, if a graph repays its making.
-};
-
-struct BoundConvolution {
-  std::shared_ptr<const Convolution> convolution;
-  int algorithm;
-  std::array<BufferAddress, 4> buffers;  // The operands, the result and the scratch memory.
-  int64_t scratch_bytes;
 };
 
 // A feed or a custom call, whose leaves pass through one block of pinned memory.
@@ -56,7 +47,7 @@ struct HostCall {
   int64_t bytes = 0;
 };
 
-using Operation = std::variant<Segment, BoundConvolution, HostCall, Seed, While, Conditional>;
+using Operation = std::variant<Segment, HostCall, Seed, While, Conditional>;
 
 struct BoundPlan {
   std::vector<std::vector<Operation>> sequences;

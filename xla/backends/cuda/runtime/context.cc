@@ -117,7 +117,13 @@ absl::StatusOr<CUcontext> Context::handle() {
 absl::Status Context::Within(absl::FunctionRef<absl::Status()> body) {
   ASSIGN_OR_RETURN(CUcontext context, handle());
   RETURN_IF_ERROR(ToStatus("cuCtxPushCurrent", api_.driver->cuCtxPushCurrent(context)));
-  const absl::Cleanup pop = [&] { api_.driver->cuCtxPopCurrent(&context); };
+  // In the default mode, to allocate or to wait would spoil a graph that another library's thread is recording.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  api_.driver->cuThreadExchangeStreamCaptureMode(&mode);
+  const absl::Cleanup restore = [&] {
+    api_.driver->cuThreadExchangeStreamCaptureMode(&mode);
+    api_.driver->cuCtxPopCurrent(&context);
+  };
   return body();
 }
 

@@ -1,7 +1,5 @@
-#include "xla/backends/cuda/runtime/libraries.h"
+#include "xla/backends/cuda/runtime/convolution.h"
 
-#include <complex>
-#include <utility>
 #include <vector>
 
 #include "xla/base/status.h"
@@ -9,79 +7,9 @@
 namespace xla::gpu {
 namespace {
 
-// A factor, in the form that the libraries read for each element type. A real one is its first half.
-class Factor {
- public:
-  Factor(PrimitiveType type, std::complex<double> value)
-      : is_wide_(ComponentType(type) == F64), wide_(value), narrow_(value) {}
-  const void* data() const { return is_wide_ ? static_cast<const void*>(&wide_) : &narrow_; }
-
- private:
-  bool is_wide_;
-  alignas(16) std::complex<double> wide_;
-  alignas(8) std::complex<float> narrow_;
-};
-
-cudaDataType BlasType(PrimitiveType type) {
-  switch (type) {
-    case F16:
-      return CUDA_R_16F;
-    case BF16:
-      return CUDA_R_16BF;
-    case F64:
-      return CUDA_R_64F;
-    case C64:
-      return CUDA_C_32F;
-    case C128:
-      return CUDA_C_64F;
-    default:
-      return CUDA_R_32F;
-  }
-}
-
-cudnnDataType_t DnnType(PrimitiveType type) {
-  if (type == F16) return CUDNN_DATA_HALF;
-  return type == F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-}
-
-MatrixLayout Transposed(MatrixLayout layout) {
-  std::swap(layout.rows, layout.columns);
-  layout.is_row_major = !layout.is_row_major;
-  return layout;
-}
-
 std::vector<int> Narrowed(IntSpan values) { return {values.begin(), values.end()}; }
 
 }  // namespace
-
-absl::Status LaunchGemm(GpuStream& stream, CUstream target, const GemmProblem& problem, const void* lhs,
-                        const void* rhs, void* result) {
-  MatrixLayout a = problem.lhs;
-  MatrixLayout b = problem.rhs;
-  MatrixLayout c = problem.result;
-  if (c.rows == 0 || c.columns == 0 || problem.batch_size == 0) return absl::OkStatus();
-  // cuBLAS writes column-major results, and a row-major one is the transpose of the reverse product.
-  if (c.is_row_major) {
-    a = Transposed(problem.rhs);
-    b = Transposed(problem.lhs);
-    c = Transposed(problem.result);
-    std::swap(lhs, rhs);
-  }
-  const auto operation = [](const MatrixLayout& layout) { return layout.is_row_major ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const auto narrow = [](int64_t value) { return static_cast<int>(value); };
-  const cudaDataType type = BlasType(problem.element_type);
-  const cublasComputeType_t sum = ComponentType(problem.element_type) == F64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
-  const Factor alpha(problem.element_type, problem.alpha);
-  const Factor beta(problem.element_type, problem.beta);
-  return stream.context().Within([&]() -> absl::Status {
-    ASSIGN_OR_RETURN(cublasHandle_t handle, stream.Cublas(target));
-    return XLA_LIBRARY(*stream.context().api().cublas(), cublasGemmStridedBatchedEx, handle, operation(a), operation(b),
-                       narrow(c.rows), narrow(c.columns), narrow(a.columns), alpha.data(), lhs, type,
-                       narrow(a.leading_stride), a.batch_stride, rhs, type, narrow(b.leading_stride), b.batch_stride,
-                       beta.data(), result, type, narrow(c.leading_stride), c.batch_stride, narrow(problem.batch_size),
-                       sum, CUBLAS_GEMM_DEFAULT);
-  });
-}
 
 absl::StatusOr<std::unique_ptr<Convolution>> Convolution::Make(const CudnnApi& api, const ConvolutionProblem& problem) {
   std::unique_ptr<Convolution> convolution(new Convolution(api, problem));
@@ -111,9 +39,9 @@ absl::Status Convolution::Describe(const ConvolutionProblem& problem) {
   RETURN_IF_ERROR(XLA_LIBRARY(api_, cudnnSetConvolutionGroupCount, window_, static_cast<int>(problem.group_count)));
   // Any other kind of math would compute f32 in TF32.
   return XLA_LIBRARY(api_, cudnnSetConvolutionMathType, window_,
-                     IsNarrowFloat(element_type_) ? CUDNN_TENSOR_OP_MATH
-                     : element_type_ == F32       ? CUDNN_FMA_MATH
-                                                  : CUDNN_DEFAULT_MATH);
+                     IsNarrowFloat(element_type_) || problem.allows_tf32 ? CUDNN_TENSOR_OP_MATH
+                     : element_type_ == F32                              ? CUDNN_FMA_MATH
+                                                                         : CUDNN_DEFAULT_MATH);
 }
 
 Convolution::~Convolution() {
@@ -138,7 +66,7 @@ bool Convolution::IsDeterministic(int algorithm) const {
 absl::StatusOr<int64_t> Convolution::ScratchBytes(GpuStream& stream, int algorithm) const {
   size_t bytes = 0;
   RETURN_IF_ERROR(stream.context().Within([&]() -> absl::Status {
-    ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn());
+    ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn(stream.handle()));
     if (kind_ == ConvolutionKind::kForward) {
       return XLA_LIBRARY(api_, cudnnGetConvolutionForwardWorkspaceSize, handle, input_, filter_, window_, output_,
                          static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), &bytes);
@@ -153,13 +81,13 @@ absl::StatusOr<int64_t> Convolution::ScratchBytes(GpuStream& stream, int algorit
   return static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX));
 }
 
-absl::Status Convolution::Launch(GpuStream& stream, int algorithm, const std::array<void*, 3>& arrays, void* scratch,
-                                 int64_t scratch_bytes) const {
+absl::Status Convolution::Run(GpuStream& stream, CUstream target, int algorithm, const std::array<void*, 3>& arrays,
+                              void* scratch, int64_t scratch_bytes) const {
   const Factor one(element_type_, 1);
   const Factor zero(element_type_, 0);
   if (scratch_bytes == 0) scratch = nullptr;
   return stream.context().Within([&]() -> absl::Status {
-    ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn());
+    ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn(target));
     if (kind_ == ConvolutionKind::kForward) {
       return XLA_LIBRARY(api_, cudnnConvolutionForward, handle, one.data(), input_, arrays[0], filter_, arrays[1],
                          window_, static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), scratch, scratch_bytes,

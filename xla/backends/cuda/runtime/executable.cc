@@ -135,8 +135,10 @@ class Launcher {
     return XLA_CU(context_, cuMemcpyDtoDAsync, OnDevice(copy.to), OnDevice(copy.from), copy.bytes, target);
   }
 
-  absl::Status Put(const BoundGemm& gemm, CUstream target) {
-    return LaunchGemm(stream_, target, gemm.problem, Resolve(gemm.lhs), Resolve(gemm.rhs), Resolve(gemm.result));
+  absl::Status Put(const BoundCall& bound, CUstream target) {
+    absl::InlinedVector<void*, 4> arrays;
+    for (BufferAddress buffer : bound.buffers) arrays.push_back(Resolve(buffer));
+    return context_.Within([&] { return bound.call->Launch(stream_, target, arrays); });
   }
 
   absl::Status Run(const Segment& segment) {
@@ -152,12 +154,6 @@ class Launcher {
     absl::InlinedVector<void*, 16> addresses;
     for (BufferAddress base : segment.bases) addresses.push_back(Resolve(base));
     return residence_.graphs(segment.graph).Launch(stream_, addresses, launch);
-  }
-
-  absl::Status Run(const BoundConvolution& call) {
-    return call.convolution->Launch(stream_, call.algorithm,
-                                    {Resolve(call.buffers[0]), Resolve(call.buffers[1]), Resolve(call.buffers[2])},
-                                    Resolve(call.buffers[3]), call.scratch_bytes);
   }
 
   absl::Status Run(const Seed& step) {
@@ -335,8 +331,6 @@ class GpuExecutable final : public Executable {
 };
 
 }  // namespace
-
-bool IsLibraryCall(const HloInstruction& instruction) { return IsGemm(instruction) || ConvolutionKindOf(instruction); }
 
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(const Target& target, ExecutableInfo info, Plan plan,
                                                            std::string image, std::vector<HostCallTarget> sites) {

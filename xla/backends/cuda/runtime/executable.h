@@ -13,9 +13,6 @@
 
 namespace xla::gpu {
 
-// For BindHostCalls, which comes before the passes.
-bool IsLibraryCall(const HloInstruction& instruction);
-
 // `image` is PTX, or empty if nothing is launched. For a simulated target it also carries the bitcode
 // (sim/module_image.h). A launch beyond the device's limits and a call that cannot be bound are refused here. It fills
 // in `temporary_bytes` and `is_brief`.

@@ -14,8 +14,9 @@ constexpr int kUsesWithoutGraph = 2;
 // Calls that are on the device together have different buffers, so a caller's addresses go round in a cycle.
 constexpr size_t kMaxEntries = 32;
 
-absl::StatusOr<std::shared_ptr<CUgraphExec_st>> Record(GpuStream& stream,
-                                                       absl::FunctionRef<absl::Status(CUstream)> launch) {
+// Updates `kept` if the driver can, which leaves its earlier launches as they were; and else replaces it.
+absl::Status Record(GpuStream& stream, absl::FunctionRef<absl::Status(CUstream)> launch,
+                    std::shared_ptr<CUgraphExec_st>& kept) {
   Context& context = stream.context();
   ASSIGN_OR_RETURN(CUstream recorder, stream.RecordingStream());
   // In the other modes, allocating memory meanwhile would be an error.
@@ -30,23 +31,26 @@ absl::StatusOr<std::shared_ptr<CUgraphExec_st>> Record(GpuStream& stream,
     status = launch(recorder);
   }
   RETURN_IF_ERROR(status);
+  CUgraphExecUpdateResultInfo why = {};
+  if (kept && XLA_CU(context, cuGraphExecUpdate, kept.get(), graph, &why).ok()) return absl::OkStatus();
   CUgraphExec executable = nullptr;
   RETURN_IF_ERROR(XLA_CU(context, cuGraphInstantiateWithFlags, &executable, graph, 0));
-  return std::shared_ptr<CUgraphExec_st>(
-      executable, [&context](CUgraphExec unused) { XLA_CU(context, cuGraphExecDestroy, unused).IgnoreError(); });
+  kept.reset(executable, [&context](CUgraphExec unused) { XLA_CU(context, cuGraphExecDestroy, unused).IgnoreError(); });
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-std::shared_ptr<GraphCache::Entry> GraphCache::Find(int64_t stream_id, absl::Span<void* const> addresses) {
+std::shared_ptr<GraphCache::Entry> GraphCache::Find(int64_t stream_id, bool is_updated,
+                                                    absl::Span<void* const> addresses) {
   const std::lock_guard lock(mutex_);
-  if (has_failed_) return nullptr;
   auto found = std::ranges::find_if(entries_, [&](const std::shared_ptr<Entry>& entry) {
-    return entry->stream_id == stream_id && std::ranges::equal(entry->addresses, addresses);
+    return entry->stream_id == stream_id && entry->is_updated == is_updated &&
+           (is_updated || std::ranges::equal(entry->addresses, addresses));
   });
   if (found == entries_.end()) {
     if (entries_.size() == kMaxEntries) entries_.pop_back();
-    entries_.push_back(std::make_shared<Entry>(stream_id, std::vector(addresses.begin(), addresses.end())));
+    entries_.push_back(std::make_shared<Entry>(stream_id, is_updated, std::vector(addresses.begin(), addresses.end())));
     found = entries_.end() - 1;
   }
   std::rotate(entries_.begin(), found, found + 1);
@@ -55,13 +59,18 @@ std::shared_ptr<GraphCache::Entry> GraphCache::Find(int64_t stream_id, absl::Spa
 
 absl::Status GraphCache::Launch(GpuStream& stream, absl::Span<void* const> addresses,
                                 absl::FunctionRef<absl::Status(CUstream)> launch) {
-  const std::shared_ptr<Entry> entry = Find(stream.id(), addresses);
-  if (entry && !entry->graph && ++entry->uses > kUsesWithoutGraph) {
-    entry->graph = Record(stream, launch).value_or(nullptr);
+  std::shared_ptr<Entry> entry = Find(stream.id(), /*is_updated=*/true, addresses);
+  if (has_failed_ || (!entry->graph && ++entry->uses <= kUsesWithoutGraph)) return launch(stream.handle());
+  if (!entry->graph || !std::ranges::equal(entry->addresses, addresses)) {
+    const std::shared_ptr<Entry> own = Find(stream.id(), /*is_updated=*/false, addresses);
+    if (own->graph || ++own->uses > kUsesWithoutGraph) entry = own;
+    if (!own->graph && !Record(stream, launch, entry->graph).ok()) {
+      has_failed_ = true;
+      return launch(stream.handle());
+    }
     const std::lock_guard lock(mutex_);
-    has_failed_ |= !entry->graph;
+    entry->addresses.assign(addresses.begin(), addresses.end());
   }
-  if (!entry || !entry->graph) return launch(stream.handle());
   stream.HoldObject(entry->graph);
   return XLA_CU(stream.context(), cuGraphLaunch, entry->graph.get(), stream.handle());
 }

@@ -26,6 +26,12 @@ constexpr std::array<std::pair<std::string_view, Ints GemmConfig::*>, 4> kDimens
     {"rhs_batch_dimensions", &GemmConfig::rhs_batch_dimensions},
 }};
 
+constexpr std::array<std::pair<std::string_view, bool GemmConfig::*>, 3> kGemmFlags = {{
+    {"allows_tf32", &GemmConfig::allows_tf32},
+    {"bias_vector", &GemmConfig::has_bias_vector},
+    {"relu", &GemmConfig::has_relu},
+}};
+
 // Seventeen digits give back any double.
 std::string NumberText(double value) { return absl::StrFormat("%.17g : f64", value); }
 
@@ -47,6 +53,11 @@ class ConfigReader {
   }
   void Read(std::string_view name, int64_t& value) {
     if (const Literal* number = Numbers(name, 0, IsInteger)) value = number->GetInteger(0);
+  }
+  void Read(std::string_view name, bool& value) {
+    int64_t number = value;
+    Read(name, number);
+    value = number != 0;
   }
   void Read(std::string_view name, Ints& values) {
     const Literal* list = Numbers(name, 1, IsInteger);
@@ -77,7 +88,9 @@ class ConfigReader {
 absl::StatusOr<Shape> MeantShape(const Shape& stored, PrimitiveType type) {
   const IntSpan dims = stored.dimensions();
   if (stored.elements() == 0) return InvalidArgument("expected an array with elements, but got ", stored);
-  if (stored.element_type() == type || (IsNarrowFloat(type) && stored.element_type() == U16)) return Shape(type, dims);
+  if (stored.element_type() == type ||
+      (IsNarrowFloat(type) && stored.element_type() == UnsignedType(8 * ByteWidth(type))))
+    return Shape(type, dims);
   if (stored.element_type() == ComponentType(type) && !dims.empty() && dims.back() == 2) {
     return Shape(type, dims.first(dims.size() - 1));
   }
@@ -85,11 +98,11 @@ absl::StatusOr<Shape> MeantShape(const Shape& stored, PrimitiveType type) {
 }
 
 // Holds the three arrays to the shape rule of a dot or a convolution.
-absl::Status CheckProduct(HloOpcode opcode, const Attributes& attributes, PrimitiveType type,
+absl::Status CheckProduct(HloOpcode opcode, const Attributes& attributes, const std::array<PrimitiveType, 3>& types,
                           const std::array<Shape, 3>& stored) {
   std::array<Shape, 3> shapes;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    ASSIGN_OR_RETURN(shapes[i], MeantShape(stored[i], type));
+    ASSIGN_OR_RETURN(shapes[i], MeantShape(stored[i], types[i]));
   }
   HloInstruction lhs(HloOpcode::kParameter, shapes[0], {});
   HloInstruction rhs(HloOpcode::kParameter, shapes[1], {});
@@ -103,6 +116,10 @@ absl::Status ReadGemm(const HloInstruction& call, GemmConfig& config) {
   ConfigReader reader(entries);
   config.element_type = call.type();
   reader.Read("element_type", config.element_type);
+  config.lhs_type = config.rhs_type = config.element_type;
+  reader.Read("lhs_type", config.lhs_type);
+  reader.Read("rhs_type", config.rhs_type);
+  for (const auto& [name, flag] : kGemmFlags) reader.Read(name, config.*flag);
   reader.Read("alpha_real", config.alpha_real);
   reader.Read("alpha_imag", config.alpha_imag);
   reader.Read("beta", config.beta);
@@ -114,10 +131,14 @@ absl::Status ReadGemm(const HloInstruction& call, GemmConfig& config) {
   }
   RETURN_IF_ERROR(reader.status());
   const PrimitiveType type = config.element_type;
-  if (!Contains({F16, BF16, F32, F64, C64, C128}, type)) return Unimplemented("cuBLAS has no ", TypeName(type));
+  for (const PrimitiveType each : {config.lhs_type, config.rhs_type, type}) {
+    if (!Contains({F16, BF16, F32, F64, C64, C128, S8, S32, F8E4M3FN, F8E5M2}, each))
+      return Unimplemented("cuBLAS has no ", TypeName(each));
+  }
   const bool has_bias = config.beta != 0;
-  if (call.operand_count() != 2 + has_bias || (has_bias && (!call.operand(2)->shape().Compatible(call.shape()) ||
-                                                            call.ints(Attr::kOutputAliases) != Ints{0, 2}))) {
+  if (call.operand_count() != 2 + has_bias + config.has_bias_vector || call.operand_count() > 3 ||
+      (has_bias &&
+       (!call.operand(2)->shape().Compatible(call.shape()) || call.ints(Attr::kOutputAliases) != Ints{0, 2}))) {
     return InvalidArgument("expected two operands and, unless beta is 0, a bias that the result is aliased to");
   }
   RETURN_IF_ERROR(CheckProduct(HloOpcode::kDot,
@@ -126,7 +147,12 @@ absl::Status ReadGemm(const HloInstruction& call, GemmConfig& config) {
                                    .SetInts(Attr::kRhsContractingDims, config.rhs_contracting_dimensions)
                                    .SetInts(Attr::kLhsBatchDims, config.lhs_batch_dimensions)
                                    .SetInts(Attr::kRhsBatchDims, config.rhs_batch_dimensions),
-                               type, {call.operand(0)->shape(), call.operand(1)->shape(), call.shape()}));
+                               {config.lhs_type, config.rhs_type, type},
+                               {call.operand(0)->shape(), call.operand(1)->shape(), call.shape()}));
+  if (config.has_bias_vector &&
+      !call.operand(2)->shape().Compatible(
+          Shape(call.type(), {Product(Pick(call.dims(), MatrixDimensionsOf(call, config, 2).columns))})))
+    return InvalidArgument("expected a bias vector as long as a row of the result");
   return config.batch_size == Product(Pick(call.operand(0)->dims(), config.lhs_batch_dimensions))
              ? absl::OkStatus()
              : InvalidArgument("batch_size is not the product of the batch dimensions");
@@ -151,15 +177,17 @@ absl::Status ReadConvolution(const HloInstruction& call, ConvolutionConfig& conf
   config.element_type = results[0].element_type();
   reader.Read("element_type", config.element_type);
   reader.Read("algorithm", config.algorithm);
+  reader.Read("allows_tf32", config.allows_tf32);
   RETURN_IF_ERROR(reader.status());
-  if (!Contains({F16, F32, F64}, config.element_type))
+  if (!Contains({F16, BF16, F32, F64}, config.element_type))
     return Unimplemented("cuDNN has no ", TypeName(config.element_type));
   Attributes forward = call.attributes();
   forward.SetInts(Attr::kWindowReversals, Ints(call.ints(Attr::kWindowSizes).size()))
       .SetInt(Attr::kFeatureGroupCount, std::max<int64_t>(call.integer(Attr::kFeatureGroupCount), 1))
       .SetInt(Attr::kBatchGroupCount, 1);
   const std::array<Shape, 3> arrays = ConvolutionArrays(call, *kind);
-  RETURN_IF_ERROR(CheckProduct(HloOpcode::kConvolution, forward, config.element_type, arrays));
+  const PrimitiveType type = config.element_type;
+  RETURN_IF_ERROR(CheckProduct(HloOpcode::kConvolution, forward, {type, type, type}, arrays));
   const IntSpan padding = call.ints(Attr::kPadLow);
   const auto is_int = [](int64_t value) { return value >= 0 && value <= kMaxInt; };
   if (padding.size() > 3 || padding != call.ints(Attr::kPadHigh) ||
@@ -172,6 +200,23 @@ absl::Status ReadConvolution(const HloInstruction& call, ConvolutionConfig& conf
         "and sizes under 2^31");
   }
   return absl::OkStatus();
+}
+
+absl::Status ReadAttention(const HloInstruction& call, AttentionConfig& config) {
+  ASSIGN_OR_RETURN(const Dictionary entries, ParseDictionary(call.attributes().string(Attr::kBackendConfig)));
+  ConfigReader reader(entries);
+  reader.Read("element_type", config.element_type);
+  reader.Read("scale", config.scale);
+  RETURN_IF_ERROR(reader.status());
+  const auto fits = [&](const HloInstruction* x) { return x->shape().rank() == 4 && x->type() == call.type(); };
+  if (call.operand_count() == 3 && std::ranges::all_of(call.operands(), fits) &&
+      Contains({F16, BF16}, config.element_type) && MeantShape(call.shape(), config.element_type).ok()) {
+    const IntSpan q = call.operand(0)->dims(), v = call.operand(2)->dims();
+    if (q.first(2) == v.first(2) && call.operand(1)->dims() == IntSpan{q[0], q[1], v[2], q[3]} &&
+        call.dims() == IntSpan{q[0], q[1], q[2], v[3]})
+      return absl::OkStatus();
+  }
+  return InvalidArgument("expected queries, keys and values of f16 or bf16, with the same batches and heads");
 }
 
 // The stride of dimensions that act as one; 0 if they have a single element.
@@ -200,6 +245,12 @@ bool IsGemm(const HloInstruction& instruction) {
   return instruction.Is(HloOpcode::kCustomCall) && instruction.attributes().string(Attr::kTarget) == kGemmTarget;
 }
 
+bool IsAttention(const HloInstruction& instruction) {
+  return instruction.attributes().string(Attr::kTarget) == kAttentionTarget;
+}
+
+bool IsLibraryCall(const HloInstruction& x) { return IsGemm(x) || IsAttention(x) || ConvolutionKindOf(x); }
+
 std::optional<ConvolutionKind> ConvolutionKindOf(const HloInstruction& instruction) {
   const auto* found = std::ranges::find(kConvolutionTargets, instruction.attributes().string(Attr::kTarget));
   if (found == kConvolutionTargets.end()) return std::nullopt;
@@ -213,14 +264,33 @@ std::string ToBackendConfig(const GemmConfig& config) {
     const Ints& list = config.*entry.second;
     absl::StrAppend(out, entry.first, " = array<i64", list.empty() ? "" : ": ", absl::StrJoin(list, ", "), ">");
   });
+  std::string extras;
+  if (config.lhs_type != config.element_type || config.rhs_type != config.element_type)
+    extras = absl::StrCat(", lhs_type = \"", TypeName(config.lhs_type), "\", rhs_type = \"", TypeName(config.rhs_type),
+                          "\"");
+  for (const auto& [name, flag] : kGemmFlags) {
+    if (config.*flag) absl::StrAppend(&extras, ", ", name, " = 1");
+  }
   return absl::StrCat("{alpha_real = ", NumberText(config.alpha_real), ", alpha_imag = ", NumberText(config.alpha_imag),
                       ", beta = ", NumberText(config.beta), ", dot_dimension_numbers = {", lists,
-                      "}, batch_size = ", config.batch_size, ", element_type = \"", TypeName(config.element_type),
-                      "\"}");
+                      "}, batch_size = ", config.batch_size, extras, ", element_type = \"",
+                      TypeName(config.element_type), "\"}");
 }
 
 std::string ToBackendConfig(const ConvolutionConfig& config) {
-  return absl::StrCat("{algorithm = ", config.algorithm, ", element_type = \"", TypeName(config.element_type), "\"}");
+  return absl::StrCat("{algorithm = ", config.algorithm, config.allows_tf32 ? ", allows_tf32 = 1" : "",
+                      ", element_type = \"", TypeName(config.element_type), "\"}");
+}
+
+std::string ToBackendConfig(const AttentionConfig& config) {
+  return absl::StrCat("{scale = ", NumberText(config.scale), ", element_type = \"", TypeName(config.element_type),
+                      "\"}");
+}
+
+absl::StatusOr<AttentionConfig> ReadAttentionConfig(const HloInstruction& call) {
+  AttentionConfig config;
+  RETURN_IF_ERROR(Blame(call, ReadAttention(call, config)));
+  return config;
 }
 
 absl::StatusOr<GemmConfig> ReadGemmConfig(const HloInstruction& call) {
@@ -279,10 +349,9 @@ absl::StatusOr<GemmProblem> DescribeGemm(const HloInstruction& call) {
     if (!layout) return Blame(call, Unimplemented("cuBLAS cannot take ", shape, " as a batch of matrices"));
     layouts[i] = *layout;
   }
-  return GemmProblem{config.element_type, {config.alpha_real, config.alpha_imag},
-                     config.beta,         config.batch_size,
-                     layouts[0],          layouts[1],
-                     layouts[2]};
+  if (config.has_bias_vector && !layouts[2].is_row_major)
+    return Blame(call, Unimplemented("a bias vector needs a row-major result"));
+  return GemmProblem{config, layouts[0], layouts[1], layouts[2]};
 }
 
 Attr ConvolutionRole(ConvolutionKind kind, int array) {
@@ -324,7 +393,8 @@ absl::StatusOr<ConvolutionProblem> DescribeConvolution(const HloInstruction& cal
                               .strides = WithTwoSpatial(ToInts(call.ints(Attr::kWindowStrides)), 0, 1),
                               .dilations = WithTwoSpatial(ToInts(call.ints(Attr::kWindowDilations)), 0, 1),
                               .group_count = std::max<int64_t>(call.integer(Attr::kFeatureGroupCount), 1),
-                              .scratch_bytes = call.shape().tuple_shapes(1).bytes()};
+                              .scratch_bytes = call.shape().tuple_shapes(1).bytes(),
+                              .allows_tf32 = config.allows_tf32};
   }
   return Blame(call, Unimplemented("cuDNN needs its three arrays all in NCHW or all in NHWC"));
 }

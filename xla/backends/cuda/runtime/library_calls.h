@@ -4,7 +4,6 @@
 // emission an f16 or bf16 array is one of u16, and a complex array is a real one with a last dimension of 2.
 #pragma once
 
-#include <complex>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,7 +15,7 @@
 namespace xla::gpu {
 
 // (lhs, rhs) or (lhs, rhs, bias) -> alpha * dot(lhs, rhs) + beta * bias. The result is aliased to the bias, so its
-// buffer holds the bias beforehand.
+// buffer holds the bias beforehand. Or else the bias is a vector, which is added to each row.
 inline constexpr std::string_view kGemmTarget = "__cublas$gemm";
 
 // Each gives (result, u8[n] scratch). The window, the dim_labels and the feature group count are always those of the
@@ -25,16 +24,22 @@ inline constexpr std::string_view kConvForwardTarget = "__cudnn$convForward";   
 inline constexpr std::string_view kConvBackwardInputTarget = "__cudnn$convBackwardInput";    // (output, filter)
 inline constexpr std::string_view kConvBackwardFilterTarget = "__cudnn$convBackwardFilter";  // (input, output)
 
-// In the order of the targets above.
+// (queries, keys, values) -> softmax(scale * queries keys^T) values, all row-major with the dimensions {batch, head,
+// position, feature}.
+inline constexpr std::string_view kAttentionTarget = "__cudnn$attention";
+
+// In the order of the convolutions' targets.
 enum class ConvolutionKind : uint8_t { kForward, kBackwardInput, kBackwardFilter };
 
+bool IsLibraryCall(const HloInstruction& instruction);
 bool IsGemm(const HloInstruction& instruction);
+bool IsAttention(const HloInstruction& instruction);
 // Nothing for any other instruction.
 std::optional<ConvolutionKind> ConvolutionKindOf(const HloInstruction& instruction);
 std::string_view TargetOf(ConvolutionKind kind);
 
 struct GemmConfig {
-  PrimitiveType element_type = F32;  // f16, bf16, f32, f64, c64 or c128.
+  PrimitiveType element_type = F32;  // Of the result and the bias: f16, bf16, f32, f64, c64, c128 or s32.
   double alpha_real = 1;
   double alpha_imag = 0;
   double beta = 0;
@@ -43,18 +48,34 @@ struct GemmConfig {
   Ints lhs_batch_dimensions;
   Ints rhs_batch_dimensions;
   int64_t batch_size = 1;
+  PrimitiveType lhs_type = element_type;  // These two may be narrower.
+  PrimitiveType rhs_type = element_type;
+  bool allows_tf32 = false;
+  bool has_bias_vector = false;
+  bool has_relu = false;  // Takes the maximum with 0 at the end.
+
+  // Then all three arrays are row-major, and both operands have the depth last.
+  bool has_byte_operands() const { return ByteWidth(lhs_type) == 1; }
 };
 
 struct ConvolutionConfig {
-  PrimitiveType element_type = F32;  // f16, f32 or f64.
+  PrimitiveType element_type = F32;  // f16, bf16, f32 or f64.
   int64_t algorithm = -1;            // cuDNN's number, or -1 until one has been picked.
+  bool allows_tf32 = false;
+};
+
+struct AttentionConfig {
+  PrimitiveType element_type = BF16;  // Or f16.
+  double scale = 1;
 };
 
 std::string ToBackendConfig(const GemmConfig& config);
 std::string ToBackendConfig(const ConvolutionConfig& config);
+std::string ToBackendConfig(const AttentionConfig& config);
 // These check the call against its configuration, layouts aside. An element type that is left out is the result's.
 absl::StatusOr<GemmConfig> ReadGemmConfig(const HloInstruction& call);
 absl::StatusOr<ConvolutionConfig> ReadConvolutionConfig(const HloInstruction& call);
+absl::StatusOr<AttentionConfig> ReadAttentionConfig(const HloInstruction& call);
 
 // A batch of matrices. Element (i, j) of matrix b is at b * batch_stride + i * leading_stride + j if it is row-major,
 // and else at b * batch_stride + i + j * leading_stride. The leading stride is at least the length of what it skips.
@@ -68,10 +89,7 @@ struct MatrixLayout {
 
 // result[m, n] = alpha * lhs[m, k] rhs[k, n] + beta * result[m, n]. All but the batch strides fit an int32.
 struct GemmProblem {
-  PrimitiveType element_type = F32;
-  std::complex<double> alpha = 1;
-  double beta = 0;
-  int64_t batch_size = 1;
+  GemmConfig config;
   MatrixLayout lhs;
   MatrixLayout rhs;
   MatrixLayout result;
@@ -98,6 +116,7 @@ struct ConvolutionProblem {
   Ints dilations;
   int64_t group_count = 1;
   int64_t scratch_bytes = 0;
+  bool allows_tf32 = false;
 };
 
 // These refuse layouts that the library cannot take. Layout assignment leaves none.

@@ -90,9 +90,13 @@ Target GpuPlatform::TargetFor(const HloModule& module) {
     target.compute_capability = std::min(target.compute_capability, each->description().compute_capability);
   bool has_products = false;
   bool has_convolutions = false;
+  bool has_exponentials = false;
+  bool has_narrow_products = false;
   for (const HloComputation* computation : module.computations()) {
     for (const HloInstruction* op : computation->instructions()) {
-      has_convolutions |= op->Is(HloOpcode::kConvolution) || ConvolutionKindOf(*op);
+      has_convolutions |= op->Is(HloOpcode::kConvolution) || ConvolutionKindOf(*op) || IsAttention(*op);
+      has_exponentials |= op->Is(HloOpcode::kExp);
+      has_narrow_products |= op->Is(HloOpcode::kDot) && IsNarrowFloat(op->operand(0)->type());
       // Factorisations and solves are expanded into products.
       has_products |=
           op->Is(HloOpcode::kDot) || op->Is(HloOpcode::kCholesky) || op->Is(HloOpcode::kTriangularSolve) || IsGemm(*op);
@@ -100,7 +104,7 @@ Target GpuPlatform::TargetFor(const HloModule& module) {
   }
   const CudaApi& api = context(0).api();
   target.has_cublas = (has_products || has_convolutions) && api.cublas && api.cublas();
-  target.has_cudnn = has_convolutions && api.cudnn && api.cudnn();
+  target.has_cudnn = (has_convolutions || (has_exponentials && has_narrow_products)) && api.cudnn && api.cudnn();
   return target;
 }
 

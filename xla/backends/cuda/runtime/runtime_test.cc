@@ -105,7 +105,7 @@ class PlanTest : public ::testing::Test {
   const Copy start_ = {kResult, kArgument, 16};
 };
 
-TEST_F(PlanTest, ASequenceThatComesBackBecomesAGraphForThoseAddressesOnly) {
+TEST_F(PlanTest, ASequenceThatComesBackBecomesAGraphWhateverItsAddresses) {
   Steps steps = Rotate();
   steps.insert(steps.begin(), start_);
   const auto executable = *Load({steps});
@@ -114,10 +114,36 @@ TEST_F(PlanTest, ASequenceThatComesBackBecomesAGraphForThoseAddressesOnly) {
   EXPECT_EQ(calls.graphs_launched, 4);
   EXPECT_EQ(calls.copies, 3 * 4);
 
-  const BufferRef other = Put({6, 7, 8, 9});
-  ASSERT_TRUE(Run(*executable, other->data(), result_->data()).ok());
-  EXPECT_THAT(Get(result_), ElementsAre(7, 8, 9, 6));
-  EXPECT_EQ(calls.graphs_launched, 4);
+  std::vector<BufferRef> others;
+  for (int i = 0; i < 50; ++i) {
+    ASSERT_TRUE(Run(*executable, others.emplace_back(Put({i, 7, 8, 9}))->data(), result_->data()).ok());
+    EXPECT_THAT(Get(result_), ElementsAre(7, 8, 9, i));
+  }
+  EXPECT_EQ(calls.graphs_made, 1);
+  EXPECT_EQ(calls.graphs_launched, 54);
+
+  // Addresses that take turns are no longer recorded again.
+  const auto take_turns = [&] {
+    for (int i = 0; i < 12; ++i) {
+      ASSERT_TRUE(Run(*executable, others[i % 3]->data(), result_->data()).ok());
+      EXPECT_THAT(Get(result_), ElementsAre(7, 8, 9, i % 3));
+    }
+  };
+  take_turns();
+  const int recorded = calls.copies;
+  take_turns();
+  EXPECT_EQ(calls.copies, recorded);
+}
+
+TEST_F(PlanTest, LeavesAloneAGraphThatAnotherThreadIsRecording) {
+  Context& context = platform_.context(0);
+  const auto in_another_thread = [&](auto work) { std::thread([&] { ASSERT_TRUE(work().ok()); }).join(); };
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  ASSERT_TRUE(XLA_CU(context, cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0).ok());
+  in_another_thread([&] { return XLA_CU(context, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL); });
+  EXPECT_THAT(Run(**Load({{start_}}), {1, 2, 3, 4}), ElementsAre(1, 2, 3, 4));
+  in_another_thread([&] { return XLA_CU(context, cuStreamEndCapture, stream, &graph); });
 }
 
 TEST_F(PlanTest, ACountedLoopPutsManyTripsInOneGraph) {

@@ -14,11 +14,6 @@ namespace {
 // The host fills one piece while the device takes the other. Starting a piece costs a twentieth of moving it.
 constexpr int64_t kStagingBytes = 4 << 20;
 
-// What cuBLAS's manual recommends. With a workspace of its own, it would allocate inside graphs.
-int64_t CublasWorkspaceBytes(const DeviceDescription& device) {
-  return int64_t{device.compute_capability >= 90 ? 32 : 4} << 20;
-}
-
 int64_t NextId() {
   static constinit std::atomic<int64_t> count{0};
   return count.fetch_add(1, std::memory_order_relaxed);
@@ -45,8 +40,8 @@ GpuStream::~GpuStream() {
   const CudaApi& api = context_.api();
   const auto destroy = [&] {
     if (cudnn_) api.cudnn()->cudnnDestroy(cudnn_);
-    if (cublas_) api.cublas()->cublasDestroy(cublas_);
-    if (cublas_workspace_) api.driver->cuMemFree(cublas_workspace_);
+    if (cublas_) api.cublas()->cublasLtDestroy(cublas_);
+    if (workspace_) api.driver->cuMemFree(workspace_);
     if (recording_stream_) api.driver->cuStreamDestroy(recording_stream_);
     if (owns_handle_) api.driver->cuStreamDestroy(handle_);
     return absl::OkStatus();
@@ -180,34 +175,22 @@ absl::StatusOr<CUstream> GpuStream::RecordingStream() {
   return recording_stream_;
 }
 
-absl::StatusOr<cublasHandle_t> GpuStream::Cublas(CUstream target) {
-  const CublasApi& api = *context_.api().cublas();
-  const int64_t workspace_bytes = CublasWorkspaceBytes(context_.description());
-  if (!cublas_workspace_) RETURN_IF_ERROR(XLA_CU(context_, cuMemAlloc, &cublas_workspace_, workspace_bytes));
-  if (!cublas_) {
-    cublasHandle_t created = nullptr;
-    RETURN_IF_ERROR(XLA_LIBRARY(api, cublasCreate, &created));
-    cublas_ = created;
-    // This mode has no TF32, and keeps the partial sums of narrow floats in f32.
-    RETURN_IF_ERROR(XLA_LIBRARY(api, cublasSetMathMode, cublas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-  }
-  // Setting the stream resets the workspace.
-  RETURN_IF_ERROR(XLA_LIBRARY(api, cublasSetStream, cublas_, target));
-  void* workspace = reinterpret_cast<void*>(cublas_workspace_);  // NOLINT(performance-no-int-to-ptr)
-  RETURN_IF_ERROR(XLA_LIBRARY(api, cublasSetWorkspace, cublas_, workspace, workspace_bytes));
+absl::StatusOr<cublasLtHandle_t> GpuStream::Cublas() {
+  if (!cublas_) RETURN_IF_ERROR(XLA_LIBRARY(*context_.api().cublas(), cublasLtCreate, &cublas_));
   return cublas_;
 }
 
-absl::StatusOr<cudnnHandle_t> GpuStream::Cudnn() {
-  if (cudnn_) return cudnn_;
+absl::StatusOr<cudnnHandle_t> GpuStream::Cudnn(CUstream target) {
   const CudnnApi& api = *context_.api().cudnn();
-  cudnnHandle_t created = nullptr;
-  RETURN_IF_ERROR(XLA_LIBRARY(api, cudnnCreate, &created));
-  if (absl::Status status = XLA_LIBRARY(api, cudnnSetStream, created, handle_); !status.ok()) {
-    api.cudnnDestroy(created);
-    return status;
-  }
-  return cudnn_ = created;
+  if (!cudnn_) RETURN_IF_ERROR(XLA_LIBRARY(api, cudnnCreate, &cudnn_));
+  RETURN_IF_ERROR(XLA_LIBRARY(api, cudnnSetStream, cudnn_, target));
+  return cudnn_;
+}
+
+absl::StatusOr<absl::Span<std::byte>> GpuStream::Workspace() {
+  const size_t bytes = (context_.description().compute_capability >= 90 ? 32 : 4) << 20;  // As cuBLAS's manual says.
+  if (!workspace_) RETURN_IF_ERROR(XLA_CU(context_, cuMemAlloc, &workspace_, bytes));
+  return absl::Span(reinterpret_cast<std::byte*>(workspace_), bytes);  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Unlike its singular, this call succeeds for memory that the driver does not know. It needs no current context.
@@ -227,7 +210,7 @@ absl::StatusOr<Place> Locate(Context& context, const void* pointer) {
 absl::Status ToStatus(const CublasApi& api, const char* function, cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
   return {status == CUBLAS_STATUS_ALLOC_FAILED ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          absl::StrCat(function, " gave ", api.cublasGetStatusString(status))};
+          absl::StrCat(function, " gave ", api.cublasLtGetStatusString(status))};
 }
 
 absl::Status ToStatus(const CudnnApi& api, const char* function, cudnnStatus_t status) {

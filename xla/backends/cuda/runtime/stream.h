@@ -54,9 +54,10 @@ class GpuStream final : public DeviceStream {
 
   // Another stream, on which work is recorded and never run. The stream itself may be in its owner's use.
   absl::StatusOr<CUstream> RecordingStream();
-  // Handles that only this stream's work uses. The context must be current. cuBLAS will put its work on `target`.
-  absl::StatusOr<cublasHandle_t> Cublas(CUstream target);
-  absl::StatusOr<cudnnHandle_t> Cudnn();
+  // What only this stream's work uses. The context must be current. cuDNN will put its work on `target`.
+  absl::StatusOr<cublasLtHandle_t> Cublas();
+  absl::StatusOr<cudnnHandle_t> Cudnn(CUstream target);
+  absl::StatusOr<absl::Span<std::byte>> Workspace();
 
  private:
   struct Held {
@@ -75,8 +76,8 @@ class GpuStream final : public DeviceStream {
   int64_t batch_ = 0;
 
   CUstream recording_stream_ = nullptr;
-  cublasHandle_t cublas_ = nullptr;
-  CUdeviceptr cublas_workspace_ = 0;
+  cublasLtHandle_t cublas_ = nullptr;
+  CUdeviceptr workspace_ = 0;
   cudnnHandle_t cudnn_ = nullptr;
 
   // By size, the held buffers that nothing else referred to when batch `listed_in_` first asked.

@@ -22,6 +22,12 @@ struct Target {
   // Without a library, its operations must stay loops.
   bool has_cublas = false;
   bool has_cudnn = false;
+  // What the libraries are asked for, until they refuse it.
+  bool has_relu_epilogue = true;
+  bool has_tensor_core_extras = true;  // Bias vectors, and operands of another type than the result.
+  bool has_attention = true;
+
+  bool operator==(const Target&) const = default;
 };
 
 // For "cuda" or "cuda_sim". It loads cuBLAS and cuDNN only if `module` could use them.

@@ -21,6 +21,7 @@ xla_library(
         "fusion_emitter.cc",
         "fusion_emitter.h",
         "fusion_kernels.cc",
+        "loop_kernel.cc",
         "loop_schedule.cc",
         "product_schedule.cc",
         "reduction_schedule.cc",
@@ -32,6 +33,7 @@ xla_library(
     ],
     hdrs = [
         "fusion_kernels.h",
+        "loop_kernel.h",
         "row_schedule.h",
     ],
     deps = [
@@ -58,6 +60,10 @@ xla_library(
 
 gpu_codegen_cc_test(
     name = "algorithms_test",
+)
+
+gpu_codegen_cc_test(
+    name = "loop_kernel_test",
 )
 
 xla_library(

@@ -34,12 +34,21 @@ std::string Sort(const Strings& types, std::string_view dims, int dimension, std
 constexpr char kByFirst[] = "c = compare(a0, b0), direction=LT";
 
 TEST_F(AlgorithmsTest, SortsStablyAlongAnyDimension) {
-  // The keys have only 17 values. Past 2048 elements a line takes steps in global memory.
+  // The keys have only 17 values. Past 2048 elements a line is merged in passes.
   for (const auto& [dims, dimension] : std::vector<std::pair<const char*, int>>{
            {"1", 0}, {"2", 0}, {"70,9", 1}, {"3,33,21", 1}, {"2048", 0}, {"2,2049", 1}, {"4100,2", 0}}) {
     EXPECT_TRUE(RunAndCompare(Sort({"s8", "f64"}, dims, dimension, kByFirst), std::nullopt)) << dims;
   }
   EXPECT_TRUE(RunAndCompare(Sort({"u32"}, "4500", 0, kByFirst), std::nullopt, RandomValues::kAnyBits));
+  EXPECT_TRUE(RunAndCompare(Sort({"s16", "s32"}, "10300", 0, kByFirst), std::nullopt, RandomValues::kAnyBits));
+}
+
+TEST_F(AlgorithmsTest, DoublingALineAddsOnePass) {
+  const auto launches = [&](const char* length) {
+    const Plan plan = CompileOrDie(Sort({"s32"}, length, 0, kByFirst)).program.plan;
+    return plan.sequences[plan.main].size();
+  };
+  EXPECT_EQ(launches("2000000"), launches("1000000") + 2);
 }
 
 TEST_F(AlgorithmsTest, SortsByAnyComparator) {
@@ -57,7 +66,7 @@ TEST_F(AlgorithmsTest, AComparatorThatIsNoOrderLosesNoElement) {
     cyclic { a = u32[] parameter(0)  b = u32[] parameter(1)  d = subtract(a, b)  half = u32[] constant(2147483648)
              c = compare(d, half), direction=GT }
     sum { a = u32[] parameter(0)  b = u32[] parameter(1)  c = add(a, b) }
-    main { x = u32[2500] parameter(0)  s = sort(x), dimensions={0}, to_apply=cyclic  zero = u32[] constant(0)
+    main { x = u32[8500] parameter(0)  s = sort(x), dimensions={0}, to_apply=cyclic  zero = u32[] constant(0)
            total = reduce(s, zero), dimensions={0}, to_apply=sum })";
   EXPECT_TRUE(RunAndCompare(hlo, std::nullopt, RandomValues::kAnyBits));
 }

@@ -4,6 +4,15 @@
 
 namespace xla::gpu {
 
+std::set<BufferId> Kernel::WrittenBuffers() const {
+  const std::vector<bool> is_written = loops::WrittenBuffers(function);
+  std::set<BufferId> written;
+  for (size_t i = 0, argument = 0; i < function.buffers.size(); argument += function.buffers[i++].is_argument()) {
+    if (function.buffers[i].is_argument() && is_written[i]) written.insert(buffers[argument]);
+  }
+  return written;
+}
+
 KernelBuilder::KernelBuilder(int64_t blocks, int threads)
     : Builder(/*narrow_indices=*/true),
       blocks_(blocks),
@@ -88,6 +97,13 @@ void KernelBuilder::AtomicUpdate(Value buffer, PrimitiveType type, Index offset,
     Store(seen, Index::kZero, found);
     Append({OpKind::kBreakUnless, {}, {Compare(ComparisonDirection::kNe, found, expected)}});
   });
+}
+
+Kernel ThreadForEach(int64_t count, absl::FunctionRef<void(KernelBuilder&, Index)> body) {
+  const auto threads = static_cast<int>(std::min<int64_t>(count, count < kBusyThreads ? kSmallBlock : kLargeBlock));
+  KernelBuilder b(CeilDiv(count, threads), threads);
+  b.When(b.IsBelow(b.GlobalThread(), count), [&] { body(b, b.Bind({0, count - 1}, b.Number(b.GlobalThread()))); });
+  return b.FinishKernel();
 }
 
 }  // namespace xla::gpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,6 +23,10 @@ inline constexpr int64_t kMaxSharedBytes = 48 << 10;
 // Schedules use this number on every GPU, so that results depend on shapes alone.
 inline constexpr int64_t kBusyThreads = 128 << 10;
 
+// One warp for each scheduler of a multiprocessor, which spreads little work widely. Larger blocks start faster.
+inline constexpr int kSmallBlock = 128;
+inline constexpr int kLargeBlock = 256;
+
 // Names memory of the program: an operand, a result or scratch. Equal memory has equal names, and other memory does
 // not overlap it. All of it is aligned to at least 16 bytes.
 enum class BufferId : int {};
@@ -31,6 +36,8 @@ struct Kernel {
   int64_t blocks = 1;
   std::vector<BufferId> buffers;  // For the function's pointer arguments.
   Ints scalars = {};              // For its kScalar arguments, with which one function serves many launches.
+
+  std::set<BufferId> WrittenBuffers() const;
 };
 
 // The launches of one instruction, which run in order and are named after it. Equal functions are compiled once.
@@ -98,5 +105,8 @@ class KernelBuilder : public Builder {
   std::vector<BufferId> buffers_;
   absl::flat_hash_map<BufferId, Value> arguments_;
 };
+
+// A kernel with a thread for each of `count` pieces of independent work. `body` is given the piece's number.
+Kernel ThreadForEach(int64_t count, absl::FunctionRef<void(KernelBuilder& builder, Index piece)> body);
 
 }  // namespace xla::gpu

@@ -13,9 +13,6 @@ namespace {
 using loops::Access;
 using loops::LoopNest;
 
-// One warp for each scheduler of a multiprocessor, which spreads little work widely. Larger blocks start faster.
-constexpr int kSmallBlock = 128;
-constexpr int kLargeBlock = 256;
 // Beyond this an element's arithmetic takes longer than its memory traffic, and wider accesses gain nothing.
 constexpr int64_t kMaxVectorizedCost = 200;
 // Little work is done soonest by many threads, unless it is next to nothing for each.
@@ -151,13 +148,6 @@ class TransposeEmitter {
 };
 
 }  // namespace
-
-Kernel ThreadForEach(int64_t count, absl::FunctionRef<void(KernelBuilder&, Index)> body) {
-  const auto threads = static_cast<int>(std::min<int64_t>(count, count < kBusyThreads ? kSmallBlock : kLargeBlock));
-  KernelBuilder b(CeilDiv(count, threads), threads);
-  b.When(b.IsBelow(b.GlobalThread(), count), [&] { body(b, b.Bind({0, count - 1}, b.Number(b.GlobalThread()))); });
-  return b.FinishKernel();
-}
 
 void EmitLoop(const LoopNest& nest, int most_lanes, KernelSequence& sequence) {
   const std::vector<AccessPattern> patterns = PatternsOf(nest);

@@ -12,8 +12,10 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "xla/analysis/match.h"
 #include "xla/backends/cuda/schedule/algorithms.h"
 #include "xla/backends/cuda/schedule/fusion_kernels.h"
+#include "xla/backends/cuda/schedule/loop_kernel.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/fusion/fusion_groups.h"
@@ -23,6 +25,13 @@
 
 namespace xla::gpu {
 namespace {
+
+bool TakesNoStep(const HloInstruction& x) {
+  using enum HloOpcode;
+  return std::ranges::count(
+             std::array{kParameter, kConstant, kUninitialized, kTuple, kGetTupleElement, kBitcast, kAfterAll},
+             x.opcode()) > 0;
+}
 
 class ProgramLowering : public InPlaceRules {
  public:
@@ -96,20 +105,12 @@ class ProgramLowering : public InPlaceRules {
       RETURN_IF_ERROR(Lower(*instruction, steps));
     }
     AddCopies(buffers_.copies_after, &computation, steps);
-    program_.plan.sequences.push_back(std::move(steps));
-    return static_cast<int>(program_.plan.sequences.size()) - 1;
+    return AddSequence(std::move(steps));
   }
 
   absl::Status Lower(const HloInstruction& x, Steps& steps) {
+    if (TakesNoStep(x)) return absl::OkStatus();
     switch (x.opcode()) {
-      case HloOpcode::kParameter:
-      case HloOpcode::kConstant:
-      case HloOpcode::kUninitialized:
-      case HloOpcode::kTuple:
-      case HloOpcode::kGetTupleElement:
-      case HloOpcode::kBitcast:
-      case HloOpcode::kAfterAll:
-        return absl::OkStatus();
       case HloOpcode::kWhile:
         return LowerWhile(x, steps);
       case HloOpcode::kConditional:
@@ -127,11 +128,84 @@ class ProgramLowering : public InPlaceRules {
     }
   }
 
+  BufferId BufferOf(const HloInstruction& array) const { return static_cast<BufferId>(buffers_.leaves.at(&array)[0]); }
+
+  static int64_t KnownTrips(const HloInstruction& loop) {
+    return loop.callee(0)->HasSideEffect() ? 0 : loop.integer(Attr::kTripCount);
+  }
+
+  // False if it has more than kernels, copies, conditionals and loops of known length. Its scratch goes to `scratch`.
+  bool Serialize(const HloComputation& computation, KernelSequence& scratch, SerialSteps& steps) const {
+    const auto add_copies = [&](const auto& copies, const auto* key) {
+      if (!copies.contains(key)) return;
+      for (const auto [to, from] : copies.at(key))
+        AddCopy(static_cast<BufferId>(to), static_cast<BufferId>(from), buffers_.buffers[to].bytes, steps);
+    };
+    for (const HloInstruction* x : computation.instructions()) {
+      StopIfInterrupted();
+      add_copies(buffers_.copies_before, x);
+      if (TakesNoStep(*x)) continue;
+      if (IsControlFlow(*x)) {
+        const bool is_loop = x->Is(HloOpcode::kWhile);
+        SerialStep step =
+            is_loop ? SerialStep{.trips = KnownTrips(*x)}
+                    : SerialStep{.selector = BufferOf(*x->operand(0)), .selector_type = x->operand(0)->type()};
+        if (is_loop && step.trips <= 0) return false;
+        for (const HloComputation* part : x->callees().subspan(is_loop)) {
+          if (!Serialize(*part, scratch, step.parts.emplace_back())) return false;
+        }
+        steps.push_back(std::move(step));
+        continue;
+      }
+      KernelSequence sequence = BuffersOf(*x);
+      sequence.scratch_bytes = scratch.scratch_bytes;
+      if (!EmitKernels(*x, sequence).ok()) return false;
+      scratch.scratch_bytes = sequence.scratch_bytes;
+      for (Kernel& kernel : sequence.kernels) {
+        if (kernel.blocks > 0) steps.push_back({std::move(kernel)});
+      }
+    }
+    add_copies(buffers_.copies_after, &computation);
+    return true;
+  }
+
+  int AddSequence(Steps steps) {
+    program_.plan.sequences.push_back(std::move(steps));
+    return static_cast<int>(program_.plan.sequences.size()) - 1;
+  }
+
+  bool LowerAsOneKernel(const HloInstruction& loop, Steps& steps) {
+    const int64_t trips = KnownTrips(loop);
+    SerialLoop serial = {.state = BuffersOf(loop).results};
+    KernelSequence scratch, sequence;
+    if (trips <= 0) serial.predicate = BufferOf(*loop.callee(0)->root());
+    if ((trips <= 0 && !Serialize(*loop.callee(0), scratch, serial.condition)) ||
+        !Serialize(*loop.callee(1), scratch, serial.body))
+      return false;
+    const auto bytes_of = [&](BufferId buffer) {
+      const auto id = static_cast<int>(buffer);
+      return id < 0 ? scratch.scratch_bytes[-1 - id] : buffers_.buffers[id].bytes;
+    };
+    const std::optional<int64_t> most = TryEmitLoopKernel(serial, bytes_of, sequence);
+    if (!most) return false;
+    Steps launch;
+    sequence.kernels[0].scalars = {*most};
+    AddLaunches(loop, std::move(sequence), launch);
+    if (trips <= 0) {
+      steps.emplace_back(While{AddSequence(launch), AddSequence({}), AddressOf(*loop.callee(0)->root()), {}});
+      return true;
+    }
+    const int64_t whole_launches = (trips - 1) / *most;
+    if (whole_launches > 0) steps.emplace_back(While{.body = AddSequence(launch), .trip_count = whole_launches});
+    std::get<Launch>(steps.emplace_back(launch[0])).scalars = {trips - whole_launches * *most};
+    return true;
+  }
+
   absl::Status LowerWhile(const HloInstruction& loop, Steps& steps) {
+    if (LowerAsOneKernel(loop, steps)) return absl::OkStatus();
     While step;
     step.predicate = AddressOf(*loop.callee(0)->root());
-    const int64_t trips = loop.integer(Attr::kTripCount);
-    if (trips > 0 && !loop.callee(0)->HasSideEffect()) step.trip_count = trips;
+    if (KnownTrips(loop) > 0) step.trip_count = KnownTrips(loop);
     if (!step.trip_count) {
       ASSIGN_OR_RETURN(step.condition, Lower(*loop.callee(0)));
     }
@@ -186,6 +260,11 @@ class ProgramLowering : public InPlaceRules {
   absl::Status LowerToKernels(const HloInstruction& instruction, Steps& steps) {
     KernelSequence sequence = BuffersOf(instruction);
     RETURN_IF_ERROR(EmitKernels(instruction, sequence));
+    AddLaunches(instruction, std::move(sequence), steps);
+    return absl::OkStatus();
+  }
+
+  void AddLaunches(const HloInstruction& instruction, KernelSequence sequence, Steps& steps) {
     Ints scratch_offsets;
     int64_t end = scratch_offset_;
     for (int64_t bytes : sequence.scratch_bytes)
@@ -205,7 +284,6 @@ class ProgramLowering : public InPlaceRules {
       launch.kernel = Intern(std::move(kernel.function), instruction.name());
       steps.emplace_back(std::move(launch));
     }
-    return absl::OkStatus();
   }
 
   // PTX wants a letter first, and its assembler keeps a few names for itself.

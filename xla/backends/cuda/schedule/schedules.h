@@ -3,14 +3,10 @@
 
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "xla/backends/cuda/schedule/kernel.h"
 #include "xla/fusion/nest.h"
 
 namespace xla::gpu {
-
-// A kernel with a thread for each of `count` pieces of independent work. `body` is given the piece's number.
-Kernel ThreadForEach(int64_t count, absl::FunctionRef<void(KernelBuilder& builder, Index piece)> body);
 
 // For a nest without reductions or a scatter. Threads follow the memory order of the first output, and each takes up
 // to `most_lanes` adjacent elements as one vector.

@@ -1,9 +1,11 @@
-// Sorts and top-k, by a bitonic network in which every exchange puts the lesser element first. Such a network needs no
-// padding: an exchange with a place past the end is left out. Only the keys and their positions go through it. The
-// positions break ties, and fetch the other operands at the end.
+// Sorts and top-k, by a merge sort. A block sorts a tile in shared memory, by a bitonic network in which every exchange
+// puts the lesser element first. Such a network needs no padding: an exchange with a place past the end is left out.
+// Each later pass cuts pairs of runs along their merge path, so that a block merges what belongs in one tile. Only the
+// keys and their positions are moved. The positions break ties, and fetch the other operands at the end.
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,7 +22,6 @@ using enum ComparisonDirection;
 constexpr int64_t kMaxTile = 2 * kMaxBlockThreads;
 // Short lines share a block until it has this many elements.
 constexpr int64_t kFullBlockElements = 512;
-constexpr int kThreads = 256;
 // Each takes two of a kernel's 512 arguments.
 constexpr size_t kMaxPayloadsPerKernel = 64;
 
@@ -68,11 +69,11 @@ class Network {
       const int64_t kept =
           table.length / longest_tile_ * result.length + std::min(result.length, table.length % longest_tile_);
       Table best = Completed({{}, kept});
-      SortTiles(table, best, result.length, /*only_merges=*/false, {});
+      SortTiles(table, best, result.length, {});
       table = std::move(best);
     }
     if (table.length <= longest_tile_) {
-      SortTiles(table, result, longest_tile_, /*only_merges=*/false, payloads);
+      SortTiles(table, result, longest_tile_, payloads);
     } else {
       SortLongLines(table, result, payloads);
     }
@@ -88,22 +89,111 @@ class Network {
     return table;
   }
 
+  // One pass of the merge sort.
+  struct Merge {
+    int64_t run;
+    BufferId cuts;    // For each tile, how many elements of the first run go before it.
+    BufferId broken;  // For each line, the length of the last runs whose cuts crossed.
+  };
+
+  PrimitiveType place_type() const { return loops::IndexType({0, 4 * lines_.length}); }
+
   void SortLongLines(const Table& from, const Table& result, absl::Span<const Payload> payloads) {
-    const bool has_room =
-        result.length == from.length &&
-        std::ranges::equal(result.columns, absl::MakeSpan(types_).first(result.columns.size()), {}, &Column::type);
-    const Table work = Completed(has_room ? result : Table{{}, from.length});
-    SortTiles(from, work, longest_tile_, /*only_merges=*/false, {});
-    Kernel step = GlobalStep(work);
-    for (int64_t run = longest_tile_; run < from.length; run *= 2) {
-      for (int64_t distance = run; distance >= longest_tile_; distance /= 2) {
-        step.scalars = {distance, distance == run ? 2 * distance - 1 : distance};
-        sequence_.kernels.push_back(step);
-      }
-      const bool is_last = 2 * run >= from.length;
-      SortTiles(work, is_last ? result : work, longest_tile_, /*only_merges=*/true,
-                payloads.first(is_last ? payloads.size() : 0));
+    Table runs = Completed({{}, from.length}), spare = {{}, from.length};
+    SortTiles(from, runs, longest_tile_, {});
+    const int64_t line_bytes = lines_.count() * ByteWidth(place_type());
+    Merge merge = {longest_tile_, sequence_.AddScratch(line_bytes * CeilDiv(from.length, longest_tile_)),
+                   sequence_.AddScratch(line_bytes)};
+    sequence_.kernels.push_back(ThreadForEach(lines_.count(), [&](KernelBuilder& b, Index line) {
+      b.Store(b.Argument(merge.broken), line, b.Constant({place_type()}, 0));
+    }));
+    for (; merge.run < from.length; merge.run *= 2) {
+      const bool is_last = 2 * merge.run >= from.length;
+      if (!is_last) spare = Completed(std::move(spare));
+      FindCuts(runs, merge);
+      SortTiles(runs, is_last ? result : spare, longest_tile_, payloads.first(is_last ? payloads.size() : 0), &merge);
+      std::swap(runs, spare);
     }
+  }
+
+  // Arithmetic on the places around one tile of a pair of runs. The length of a run is the kernel's scalar, so that all
+  // passes share their code.
+  struct RunPair {
+    RunPair(KernelBuilder& b, PrimitiveType type, int64_t length, Index tile_start) : b(b), type(type) {
+      run = b.Convert(b.AddScalar(), type);
+      offset = b.Binary(kAnd, b.Materialize(tile_start, type), Minus(Plus(run, run), Number(1)));
+      start = Minus(b.Materialize(tile_start, type), offset);
+      both = Least(Plus(run, run), Minus(Number(length), start));
+      first = Least(run, both);
+    }
+    Value Number(int64_t x) const { return b.Constant({type}, x); }
+    Value Plus(Value x, Value y) const { return b.Binary(kAdd, x, y); }
+    Value Minus(Value x, Value y) const { return b.Binary(kSubtract, x, y); }
+    Value Least(Value x, Value y) const { return b.Binary(kMinimum, x, y); }
+
+    KernelBuilder& b;
+    PrimitiveType type;
+    Value run, offset, start;  // The tile is at `offset` from the pair's start.
+    Value both, first;         // Lengths.
+  };
+
+  // A thread bisects for each tile. The cuts cross only if the comparator is no order.
+  void FindCuts(const Table& table, const Merge& merge) {
+    const int64_t tiles = CeilDiv(table.length, longest_tile_);
+    sequence_.kernels.push_back(ThreadForEach(lines_.count() * tiles, [&](KernelBuilder& b, Index piece) {
+      IndexPool& pool = b.pool();
+      const Index line = pool.Div(piece, tiles);
+      const RunPair p(b, place_type(), table.length, pool.Affine(pool.Mod(piece, tiles), longest_tile_));
+      const auto element = [&](Value place) {
+        place = b.Binary(kMaximum, p.Least(p.Plus(p.start, place), p.Number(table.length - 1)), p.Number(0));
+        Values x;
+        for (const auto [buffer, type] : table.columns)
+          x.push_back(b.Load(b.Argument(buffer), type,
+                             lines_.WithLength(table.length).Offset(pool, line, b.Bind({0, table.length - 1}, place))));
+        return x;
+      };
+      // The two searches run side by side.
+      const Values ends = {p.offset, p.Least(p.Plus(p.offset, p.Number(longest_tile_)), p.both)};
+      Values bounds;
+      for (const Value end : ends)
+        bounds.insert(bounds.end(),
+                      {b.Binary(kMaximum, p.Minus(end, p.Minus(p.both, p.first)), p.Number(0)), p.Least(end, p.first)});
+      const Value steps = p.Minus(p.Number(BitWidth(p.type)), b.Elementwise(kClz, p.type, {p.run}));
+      bounds = b.For(p.Number(0), steps, 1, bounds, [&](Value, Values next) {
+        for (int i = 0; i < 2; ++i) {
+          Value &low = next[2 * i], &high = next[2 * i + 1];
+          const Value middle = b.Binary(kShiftRightLogical, p.Plus(low, high), p.Number(1)),
+                      after = p.Plus(middle, p.Number(1));
+          const Value stays = b.Binary(kOr, b.Compare(kGe, low, high),
+                                       Swaps(b, element(middle), element(p.Minus(p.Plus(p.first, ends[i]), after))));
+          low = b.Select(stays, low, after);
+          high = b.Select(stays, middle, high);
+        }
+        return next;
+      });
+      b.Store(b.Argument(merge.cuts), piece, bounds[0]);
+      const Value taken = p.Minus(bounds[2], bounds[0]);
+      b.If(b.Binary(kOr, b.Compare(kLt, taken, p.Number(0)), b.Compare(kGt, taken, p.Minus(ends[1], ends[0]))),
+           [&] { b.AtomicStore(b.Argument(merge.broken), line, p.run); });
+    }));
+    sequence_.kernels.back().scalars = {merge.run};
+  }
+
+  // Where element `i` of a tile comes from: its part of the first run backwards, and then its part of the second, which
+  // is a bitonic sequence. If the line's cuts crossed, every element stays in its tile, so that none is lost.
+  Index MergedFrom(const RunPair& p, const Merge& merge, int64_t length, Index line, Index tile_number, Index i) const {
+    KernelBuilder& b = p.b;
+    IndexPool& pool = b.pool();
+    const int64_t tiles = CeilDiv(length, longest_tile_);
+    const auto cut = [&](Index tile) { return b.Load(b.Argument(merge.cuts), p.type, pool.Add(tile, line, tiles)); };
+    const Value begin = cut(tile_number), within = b.Materialize(i, p.type);
+    const Value end = b.Select(b.Compare(kGe, p.Plus(p.offset, p.Number(longest_tile_)), p.both), p.first,
+                               cut(pool.Clamp(pool.Affine(tile_number, 1, 1), 0, tiles - 1)));
+    const Value own = p.Plus(p.offset, within);
+    const Value merged = b.Select(b.Compare(kLt, within, p.Minus(end, begin)),
+                                  p.Minus(p.Minus(end, p.Number(1)), within), p.Minus(p.Plus(p.first, own), end));
+    const Value is_broken = b.Compare(kEq, b.Load(b.Argument(merge.broken), p.type, line), p.run);
+    return b.Bind({0, length - 1}, p.Plus(p.start, b.Select(is_broken, own, merged)));
   }
 
   // The number of a pair, with a zero bit put in at `distance`: the place of its first element.
@@ -112,16 +202,20 @@ class Network {
     return b.Binary(kAdd, pair, high_bits);
   }
 
+  // Whether y goes before x.
+  Value Swaps(KernelBuilder& b, const Values& x, const Values& y) const {
+    const Value swaps = less_(b, y, x);
+    if (types_.size() == keys_.columns.size()) return swaps;
+    return b.Select(b.Compare(kEq, swaps, less_(b, x, y)), b.Compare(kLt, y.back(), x.back()), swaps);
+  }
+
   void Exchange(KernelBuilder& b, const Values& buffers, Index first, Index second) const {
     Values x, y;
     for (size_t i = 0; i < types_.size(); ++i) {
       x.push_back(b.Load(buffers[i], types_[i], first));
       y.push_back(b.Load(buffers[i], types_[i], second));
     }
-    Value swaps = less_(b, y, x);
-    if (types_.size() > keys_.columns.size())
-      swaps = b.Select(b.Compare(kEq, swaps, less_(b, x, y)), b.Compare(kLt, y.back(), x.back()), swaps);
-    b.If(swaps, [&] {
+    b.If(Swaps(b, x, y), [&] {
       for (size_t i = 0; i < types_.size(); ++i) {
         b.Store(buffers[i], first, y[i]);
         b.Store(buffers[i], second, x[i]);
@@ -129,31 +223,9 @@ class Network {
     });
   }
 
-  // One step of the network. Its scalars are the distance, and the bits in which the two places of a pair differ.
-  Kernel GlobalStep(const Table& table) const {
-    const auto pairs = static_cast<int64_t>(std::bit_ceil<uint64_t>(table.length) / 2);
-    KernelBuilder b(CeilDiv(lines_.count() * pairs, kThreads), kThreads);
-    IndexPool& pool = b.pool();
-    const PrimitiveType type = loops::IndexType({0, 2 * pairs});
-    const Point at = pool.Delinearize(b.GlobalThread(), {lines_.outer, pairs, lines_.inner});
-    const Value first = FirstOfPair(b, b.Materialize(at[1], type), b.Convert(b.AddScalar(), type));
-    const Value second = b.Binary(kXor, first, b.Convert(b.AddScalar(), type));
-    Values buffers;
-    for (const Column& column : table.columns) buffers.push_back(b.Argument(column.buffer));
-    const auto offset = [&](Value place) {
-      return pool.Dot({at[0], b.Bind({0, table.length - 1}, place), at[2]},
-                      {table.length * lines_.inner, lines_.inner, 1});
-    };
-    const Value exists = b.Compare(kLt, second, b.Constant({type}, table.length));
-    b.When(b.Both(b.IsBelow(b.GlobalThread(), lines_.count() * pairs), exists),
-           [&] { Exchange(b, buffers, offset(first), offset(second)); });
-    return b.FinishKernel();
-  }
-
-  // Sorts each tile in shared memory, or takes the last steps of a merge there. Tile t puts its first `kept` at t *
-  // kept.
-  void SortTiles(const Table& from, const Table& to, int64_t kept, bool only_merges,
-                 absl::Span<const Payload> payloads) {
+  // Sorts each tile in shared memory, or merges it there. Tile t puts its first `kept` at t * kept.
+  void SortTiles(const Table& from, const Table& to, int64_t kept, absl::Span<const Payload> payloads,
+                 const Merge* pass = nullptr) {
     const auto ceiling = [](int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); };
     const int64_t tile = std::clamp<int64_t>(ceiling(from.length), 2, longest_tile_),
                   tiles = CeilDiv(from.length, tile);
@@ -181,7 +253,13 @@ class Network {
       }
     };
 
-    for_own_elements(from, tile, [&](Index slot, Index /*line*/, Index place, Index offset) {
+    std::optional<RunPair> runs;
+    if (pass) runs.emplace(b, place_type(), from.length, pool.Affine(tile_number, tile));
+    for_own_elements(from, tile, [&](Index slot, Index line, Index place, Index offset) {
+      if (runs)
+        offset =
+            lines_.WithLength(from.length)
+                .Offset(pool, line, MergedFrom(*runs, *pass, from.length, line, tile_number, pool.Mod(slot, tile)));
       for (size_t i = 0; i < types_.size(); ++i) {
         b.Store(shared[i], slot,
                 i < from.columns.size() ? b.Load(b.Argument(from.columns[i].buffer), types_[i], offset)
@@ -204,13 +282,13 @@ class Network {
       b.For(number(0), b.Binary(kAdd, level, number(1)), 1, {}, [&](Value i, const Values&) {
         const Value distance = b.Binary(kShiftLeft, number(1), b.Binary(kSubtract, level, i));
         const Value mirror = b.Binary(kSubtract, b.Binary(kAdd, distance, distance), number(1));
-        step(distance, only_merges ? distance : b.Select(b.Compare(kEq, i, number(0)), mirror, distance));
+        step(distance, pass ? distance : b.Select(b.Compare(kEq, i, number(0)), mirror, distance));
         return Values{};
       });
       return Values{};
     };
     const int levels = std::countr_zero<uint64_t>(tile);
-    if (only_merges) {
+    if (pass) {
       merge(number(levels - 1));
     } else {
       b.For(number(0), number(levels), 1, {}, [&](Value level, const Values&) { return merge(level); });
@@ -223,6 +301,7 @@ class Network {
       if (!payloads.empty()) Fetch(b, payloads, line, b.Load(shared.back(), types_.back(), slot), offset);
     });
     sequence_.kernels.push_back(b.FinishKernel());
+    if (pass) sequence_.kernels.back().scalars = {pass->run};
   }
 
   void Fetch(KernelBuilder& b, absl::Span<const Payload> payloads, Index line, Value position, Index offset) const {
@@ -232,14 +311,11 @@ class Network {
   }
 
   void FetchPayloads(Column positions, absl::Span<const Payload> payloads) {
-    KernelBuilder b(CeilDiv(lines_.elements(), kThreads), kThreads);
-    const Index offset = b.GlobalThread();
-    const Point at = b.pool().Delinearize(offset, {lines_.outer, lines_.length, lines_.inner});
-    b.When(b.IsBelow(offset, lines_.elements()), [&] {
+    sequence_.kernels.push_back(ThreadForEach(lines_.elements(), [&](KernelBuilder& b, Index offset) {
+      const Point at = b.pool().Delinearize(offset, {lines_.outer, lines_.length, lines_.inner});
       Fetch(b, payloads, b.pool().Add(at[2], at[0], lines_.inner),
             b.Load(b.Argument(positions.buffer), positions.type, offset), offset);
-    });
-    sequence_.kernels.push_back(b.FinishKernel());
+    }));
   }
 
   KernelSequence& sequence_;

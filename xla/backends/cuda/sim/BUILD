@@ -27,6 +27,7 @@ xla_library(
     srcs = [
         "cublas.cc",
         "cudnn.cc",
+        "cudnn_graph.cc",
         "driver.cc",
         "machine.cc",
         "machine.h",

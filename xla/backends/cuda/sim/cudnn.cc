@@ -44,6 +44,7 @@ struct Window {
   bool flips = false;
   PrimitiveType compute = TOKEN;
   int64_t groups = 1;
+  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
 enum Direction : uint8_t { kForward, kBackwardData, kBackwardFilter };
@@ -53,27 +54,22 @@ cudnnStatus_t Bad(const Parts&... why) {
   return Fail(CUDNN_STATUS_BAD_PARAM, why...);
 }
 
-PrimitiveType TypeOf(cudnnDataType_t type) {
-  if (type == CUDNN_DATA_FLOAT) return F32;
-  return type == CUDNN_DATA_DOUBLE ? F64 : type == CUDNN_DATA_HALF ? F16 : type == CUDNN_DATA_BFLOAT16 ? BF16 : TOKEN;
-}
-
-template <typename Key, typename Object>
-cudnnStatus_t Create(Key* key) {
-  *key = All<Key, Object>().Add(std::make_shared<Object>());
-  return CUDNN_STATUS_SUCCESS;
-}
-
 constexpr auto cudnnCreate = CreateHandle<CUDNN_STATUS_EXECUTION_FAILED, cudnnHandle_t>;
 constexpr auto cudnnDestroy = Destroy<CUDNN_STATUS_BAD_PARAM, cudnnHandle_t, Handle>;
-constexpr auto cudnnSetStream = SetStream<CUDNN_STATUS_BAD_PARAM, cudnnHandle_t>;
-constexpr auto cudnnCreateTensorDescriptor = Create<cudnnTensorDescriptor_t, Tensor>;
-constexpr auto cudnnCreateFilterDescriptor = Create<cudnnFilterDescriptor_t, Tensor>;
-constexpr auto cudnnCreateConvolutionDescriptor = Create<cudnnConvolutionDescriptor_t, Window>;
+constexpr auto cudnnCreateTensorDescriptor = Create<cudnnStatus_t, cudnnTensorDescriptor_t, Tensor>;
+constexpr auto cudnnCreateFilterDescriptor = Create<cudnnStatus_t, cudnnFilterDescriptor_t, Tensor>;
+constexpr auto cudnnCreateConvolutionDescriptor = Create<cudnnStatus_t, cudnnConvolutionDescriptor_t, Window>;
 constexpr auto cudnnDestroyTensorDescriptor = Destroy<CUDNN_STATUS_BAD_PARAM, cudnnTensorDescriptor_t, Tensor>;
 constexpr auto cudnnDestroyFilterDescriptor = Destroy<CUDNN_STATUS_BAD_PARAM, cudnnFilterDescriptor_t, Tensor>;
 constexpr auto cudnnDestroyConvolutionDescriptor =
     Destroy<CUDNN_STATUS_BAD_PARAM, cudnnConvolutionDescriptor_t, Window>;
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t key, cudaStream_t stream) {
+  const std::shared_ptr<Handle> handle = All<cudnnHandle_t, Handle>().Find(key);
+  if (!handle) return Bad("not a handle");
+  handle->stream = stream;
+  return CUDNN_STATUS_SUCCESS;
+}
 
 cudnnStatus_t SetTensor(const std::shared_ptr<Tensor>& place, Tensor tensor) {
   if (!place || tensor.type == TOKEN) return Bad("not a descriptor, or an unknown type");
@@ -129,8 +125,9 @@ cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t key, in
 }
 
 cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t key, cudnnMathType_t type) {
-  return FindWindow(key) && type >= 0 && type <= CUDNN_FMA_MATH ? CUDNN_STATUS_SUCCESS
-                                                                : Bad("not a descriptor, or an unknown type");
+  if (!FindWindow(key) || type < 0 || type > CUDNN_FMA_MATH) return Bad("not a descriptor, or an unknown type");
+  FindWindow(key)->math = type;
+  return CUDNN_STATUS_SUCCESS;
 }
 
 struct Convolution {
@@ -154,6 +151,8 @@ struct Convolution {
     if (x.type != w.type || x.type != y.type) return Bad("the types differ");
     if (window.compute != (x.type == F64 ? F64 : F32) && (x.type != F16 || window.compute != F16))
       return Fail(CUDNN_STATUS_NOT_SUPPORTED, "the type of the arithmetic does not suit that of the arrays");
+    if (x.type == BF16 && Machine::Get().settings.compute_capability < 80)
+      return Fail(CUDNN_STATUS_NOT_SUPPORTED, "bfloat16 needs compute capability 8.0");
     const bool is_nhwc = w.dims[1] > 1 && w.strides[1] != Product(IntSpan(w.dims).subspan(2));
     if (is_nhwc && (x.type == F64 || rank > 4))
       return Fail(CUDNN_STATUS_NOT_SUPPORTED, "a filter of doubles, or of three spatial dimensions, must be in NCHW");
@@ -233,6 +232,7 @@ struct Convolution {
       RETURN_IF_FAILED(arrays[i].Reach(handle.device));
       for (int64_t offset : tensors[i]->FeatureMinorOffsets())
         values[i].push_back(i == written ? 0 : arrays[i].Get(offset));
+      if (x.type == F32 && window.math != CUDNN_FMA_MATH) std::ranges::transform(values[i], values[i].begin(), AsTf32);
     }
     Accumulate(values[0], values[1], values[2]);
     if (algorithm == settings.wrong_algorithm) values[written].back() += 100 + std::abs(values[written].back());
@@ -329,12 +329,18 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* a
 
 }  // namespace
 
+PrimitiveType TypeOf(cudnnDataType_t type) {
+  if (type == CUDNN_DATA_FLOAT) return F32;
+  return type == CUDNN_DATA_DOUBLE ? F64 : type == CUDNN_DATA_HALF ? F16 : type == CUDNN_DATA_BFLOAT16 ? BF16 : TOKEN;
+}
+
 const CudnnApi* SimulatedCudnn() {
   static const CudnnApi kApi = [] {
     CudnnApi api = {.cudnnGetErrorString = Explain<cudnnStatus_t>};
 #define XLA_FILL(name, ...) api.name = Locked<name>::Call;
     XLA_CUDNN_FUNCTIONS(XLA_FILL)
 #undef XLA_FILL
+    FillCudnnGraphApi(api);
     return api;
   }();
   return &kApi;

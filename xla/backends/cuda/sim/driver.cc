@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -33,8 +34,37 @@ struct Graph {
   int device;
   std::vector<Work> nodes;
 };
+using ExecutableGraph = std::shared_ptr<Graph>;  // An update does not change what has been launched.
 
 Machine& machine() { return Machine::Get(); }
+
+// A capture that is not in the relaxed mode.
+struct StrictCapture {
+  std::shared_ptr<Stream> stream;
+  std::thread::id thread;
+  bool is_global;
+};
+std::vector<StrictCapture>& StrictCaptures() {
+  static auto* const captures = new std::vector<StrictCapture>;
+  return *captures;
+}
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+// The rule that cuda.h gives under cuThreadExchangeStreamCaptureMode, for a call that allocates or waits.
+CUresult CheckUnsafeCall() {
+  for (const auto& [stream, thread, is_global] : StrictCaptures()) {
+    if (capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) break;
+    if (thread == std::this_thread::get_id() || (is_global && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL))
+      return Machine::RefuseCapture(*stream, "a call that allocates or waits, during work");
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  if (*mode < 0 || *mode > CU_STREAM_CAPTURE_MODE_RELAXED) return Invalid("an unknown capture mode");
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
 
 // One more than the ForkGeneration() in which cuInit first succeeded, or 0.
 std::atomic<uint32_t> initialized_in = 0;
@@ -79,7 +109,7 @@ CUresult cuGetErrorName(CUresult code, const char** name) {
       XLA_NAME(INVALID_PTX), XLA_NAME(INVALID_HANDLE), XLA_NAME(ILLEGAL_STATE), XLA_NAME(NOT_FOUND),
       XLA_NAME(NOT_READY), XLA_NAME(ILLEGAL_ADDRESS), XLA_NAME(ILLEGAL_INSTRUCTION), XLA_NAME(MISALIGNED_ADDRESS),
       XLA_NAME(LAUNCH_FAILED), XLA_NAME(NOT_SUPPORTED), XLA_NAME(STREAM_CAPTURE_UNSUPPORTED),
-      XLA_NAME(STREAM_CAPTURE_INVALIDATED), XLA_NAME(UNKNOWN)};
+      XLA_NAME(STREAM_CAPTURE_INVALIDATED), XLA_NAME(GRAPH_EXEC_UPDATE_FAILURE), XLA_NAME(UNKNOWN)};
   // clang-format on
 #undef XLA_NAME
   const auto* found = std::ranges::find(kNames, code, &std::pair<CUresult, const char*>::first);
@@ -116,8 +146,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, kMaxGrid[1]},
       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, kMaxGrid[2]},
       {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, kComputeCapability / 10},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, kComputeCapability % 10}};
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, machine().settings.compute_capability / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, machine().settings.compute_capability % 10}};
   const auto* found = std::ranges::find(values, attribute, &std::pair<CUdevice_attribute, int>::first);
   if (found == std::end(values)) return Invalid("the simulator does not know this attribute");
   *value = found->second;
@@ -160,12 +190,14 @@ CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
   int device = 0;
   uint64_t address = 0;
   RETURN_IF_FAILED(machine().CurrentDevice(device));
+  RETURN_IF_FAILED(CheckUnsafeCall());
   RETURN_IF_FAILED(machine().Allocate(device, bytes, address));
   *pointer = address;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr pointer) {
+  RETURN_IF_FAILED(CheckUnsafeCall());
   return pointer == 0 ? CUDA_SUCCESS : machine().Free(pointer, /*is_pinned=*/false);
 }
 
@@ -173,6 +205,7 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int /*flags*/) {
   int device = 0;
   uint64_t address = 0;
   RETURN_IF_FAILED(machine().CurrentDevice(device));
+  RETURN_IF_FAILED(CheckUnsafeCall());
   RETURN_IF_FAILED(machine().Allocate(Machine::kHost, bytes, address));
   *pointer = reinterpret_cast<void*>(address);
   return CUDA_SUCCESS;
@@ -318,6 +351,7 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
 
 // A first query finds the work unfinished, so that the caller's way for that is taken too.
 CUresult Await(const Point& point, int device, bool is_query) {
+  RETURN_IF_FAILED(CheckUnsafeCall());
   RETURN_IF_FAILED(machine().Health(device));
   if (is_query && point.stream && std::max(point.stream->done, point.stream->asked) < point.count) {
     point.stream->asked = point.count;
@@ -404,9 +438,9 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   RETURN_IF_FAILED(machine().FindStream(handle, stream));
   if (reinterpret_cast<uintptr_t>(handle) <= 1)
     return Fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy default stream cannot be captured");
-  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
-    return Fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator captures only in relaxed mode");
   if (stream->capture) return Fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already being captured");
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    StrictCaptures().push_back({stream, std::this_thread::get_id(), mode == CU_STREAM_CAPTURE_MODE_GLOBAL});
   stream->capture.emplace();
   stream->capture_is_invalid = false;
   return CUDA_SUCCESS;
@@ -417,6 +451,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(machine().FindStream(handle, stream));
   if (!stream->capture) return Fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not being captured");
+  std::erase_if(StrictCaptures(), [&](const StrictCapture& each) { return each.stream == stream; });
   std::vector<Work> nodes = *std::exchange(stream->capture, std::nullopt);
   if (stream->capture_is_invalid)
     return Fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "a call failed during the capture");
@@ -429,15 +464,26 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph handle, un
   RETURN_IF_FAILED(machine().CurrentDevice(device));
   const std::shared_ptr<Graph> graph = All<CUgraph, Graph>().Find(handle);
   if (!graph) return Stale("a graph");
-  *executable = All<CUgraphExec, Graph>().Add(graph);
+  *executable = All<CUgraphExec, ExecutableGraph>().Add(std::make_shared<ExecutableGraph>(graph));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph handle, CUgraphExecUpdateResultInfo* why) {
+  const std::shared_ptr<ExecutableGraph> old = All<CUgraphExec, ExecutableGraph>().Find(executable);
+  const std::shared_ptr<Graph> graph = All<CUgraph, Graph>().Find(handle);
+  if (!old || !graph || !why) return Stale("a graph");
+  if (graph->device != (*old)->device || graph->nodes.size() != (*old)->nodes.size())
+    return Fail(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, "the graph has another topology or context");
+  *old = graph;
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(machine().FindCurrentStream(stream_handle, stream));
-  const std::shared_ptr<Graph> graph = All<CUgraphExec, Graph>().Find(handle);
-  if (!graph) return Stale("an executable graph");
+  const std::shared_ptr<ExecutableGraph> executable = All<CUgraphExec, ExecutableGraph>().Find(handle);
+  if (!executable) return Stale("an executable graph");
+  const std::shared_ptr<Graph> graph = *executable;
   if (graph->device != stream->device) return Invalid("the graph was captured in another context");
   RETURN_IF_FAILED(Machine::RefuseCapture(*stream, "launching a graph"));
   return machine().Submit(stream, [graph] {
@@ -447,7 +493,7 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec handle) {
-  return All<CUgraphExec, Graph>().Remove(handle) ? CUDA_SUCCESS : Stale("an executable graph");
+  return All<CUgraphExec, ExecutableGraph>().Remove(handle) ? CUDA_SUCCESS : Stale("an executable graph");
 }
 
 CUresult cuGraphDestroy(CUgraph handle) {

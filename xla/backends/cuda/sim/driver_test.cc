@@ -157,26 +157,54 @@ void* Pointer(CUdeviceptr memory) { return std::bit_cast<void*>(memory); }
 
 TEST_F(DriverTest, CublasMultipliesColumnMajorMatricesAndChecksThem) {
   const CublasApi& blas = *SimulatedApi().cublas();
-  cublasHandle_t handle = nullptr;
-  ASSERT_EQ(blas.cublasCreate(&handle), CUBLAS_STATUS_SUCCESS);
-  blas.cublasSetStream(handle, stream_);
+  cublasLtHandle_t handle = nullptr;
+  ASSERT_EQ(blas.cublasLtCreate(&handle), CUBLAS_STATUS_SUCCESS);
   const CUdeviceptr a = Upload<float>({1, 2, 3, 4}), b = Upload<float>({1, 10}), c = Allocate(8);
   const auto gemm = [&](cublasOperation_t op, int lda, float beta, CUdeviceptr out, cudaDataType type = CUDA_R_32F) {
     const float alpha = 2;
-    return blas.cublasGemmStridedBatchedEx(handle, op, CUBLAS_OP_N, 2, 1, 2, &alpha, Pointer(a), type, lda, 0,
-                                           Pointer(b), type, 2, 0, &beta, Pointer(out), type, 2, 0, 1,
-                                           CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    const bool is_int8 = type == CUDA_R_8I;
+    cublasLtMatrixLayout_t matrix = nullptr, column = nullptr, result = nullptr;
+    cublasLtMatmulDesc_t product = nullptr;
+    cublasLtMatmulPreference_t preference = nullptr;
+    cublasLtMatmulHeuristicResult_t found = {};
+    int count = 0;
+    blas.cublasLtMatrixLayoutCreate(&matrix, type, 2, 2, lda);
+    blas.cublasLtMatrixLayoutCreate(&column, type, 2, 1, 2);
+    blas.cublasLtMatrixLayoutCreate(&result, is_int8 ? CUDA_R_32I : CUDA_R_32F, 2, 1, 2);
+    blas.cublasLtMatmulDescCreate(&product, is_int8 ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+                                  is_int8 ? CUDA_R_32I : CUDA_R_32F);
+    blas.cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_TRANSA, &op, sizeof(op));
+    blas.cublasLtMatmulPreferenceCreate(&preference);
+    blas.cublasLtMatmulAlgoGetHeuristic(handle, product, matrix, column, result, result, preference, 1, &found, &count);
+    return std::string(blas.cublasLtGetStatusString(
+        blas.cublasLtMatmul(handle, product, &alpha, Pointer(a), matrix, Pointer(b), column, &beta, Pointer(out),
+                            result, Pointer(out), result, &found.algo, nullptr, 0, stream_)));
   };
-  EXPECT_EQ(gemm(CUBLAS_OP_N, 2, 0, c), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(gemm(CUBLAS_OP_N, 2, 0, c), "success");
   EXPECT_THAT(Download<float>(c, 2), ElementsAre(62, 84));
-  EXPECT_EQ(gemm(CUBLAS_OP_T, 2, 1, c), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(gemm(CUBLAS_OP_T, 2, 1, c), "success");
   EXPECT_THAT(Download<float>(c, 2), ElementsAre(62 + 42, 84 + 86));
-  EXPECT_THAT(blas.cublasGetStatusString(gemm(CUBLAS_OP_N, 1, 0, c)), HasSubstr("leading dimension"));
-  EXPECT_THAT(blas.cublasGetStatusString(gemm(CUBLAS_OP_N, 2, 0, b)), HasSubstr("C overlaps"));
-  EXPECT_EQ(gemm(CUBLAS_OP_N, 2, 0, c, CUDA_R_64F), CUBLAS_STATUS_NOT_SUPPORTED);
-  EXPECT_EQ(blas.cublasSetWorkspace(handle, Pointer(a + 4), 4), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(gemm(CUBLAS_OP_N, 3, 0, c), CUBLAS_STATUS_SUCCESS);
+  EXPECT_THAT(gemm(CUBLAS_OP_N, 1, 0, c), HasSubstr("leading dimension"));
+  EXPECT_THAT(gemm(CUBLAS_OP_N, 2, 0, b), HasSubstr("D overlaps"));
+  EXPECT_THAT(gemm(CUBLAS_OP_N, 2, 0, c + 4), HasSubstr("misaligned"));
+  EXPECT_THAT(gemm(CUBLAS_OP_N, 2, 0, c, CUDA_R_64F), HasSubstr("do not go together"));
+  EXPECT_THAT(gemm(CUBLAS_OP_T, 16, 0, c, CUDA_R_8F_E4M3), HasSubstr("do not go together"));  // Before sm_89.
+  EXPECT_THAT(gemm(CUBLAS_OP_N, 4, 0, c, CUDA_R_8I), HasSubstr("A transposed"));
+  EXPECT_THAT(gemm(CUBLAS_OP_T, 4, 0, c, CUDA_R_8I), HasSubstr("multiples of 4"));
+  EXPECT_EQ(gemm(CUBLAS_OP_N, 3, 0, c), "success");
   EXPECT_THAT(Outcome(cu_.cuStreamSynchronize(stream_)), HasSubstr("matrix A needs 20 bytes"));
+}
+
+TEST_F(DriverTest, AllocatingSpoilsAStrictCaptureUnlessTheThreadIsRelaxed) {
+  for (const CUstreamCaptureMode own : {CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_CAPTURE_MODE_GLOBAL}) {
+    CUstreamCaptureMode mode = own;
+    CUdeviceptr memory = 0;
+    CUgraph graph = nullptr;
+    ASSERT_EQ(cu_.cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    cu_.cuThreadExchangeStreamCaptureMode(&mode);
+    EXPECT_EQ(cu_.cuMemAlloc(&memory, 8) == CUDA_SUCCESS, own == CU_STREAM_CAPTURE_MODE_RELAXED);
+    EXPECT_EQ(cu_.cuStreamEndCapture(stream_, &graph) == CUDA_SUCCESS, own == CU_STREAM_CAPTURE_MODE_RELAXED);
+  }
 }
 
 TEST_F(DriverTest, CudnnConvolvesThreeWaysAndChecksItsArguments) {

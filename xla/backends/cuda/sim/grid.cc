@@ -38,7 +38,7 @@ struct Thread {
   Continuation continuation;
   Stack* stack = nullptr;
   uint32_t site = 0;  // The barrier, or the WarpOperation, that it waits at.
-  uint32_t mask = 0;
+  uint32_t mask = 0;  // At a barrier, how many threads it is for; 0 for all.
   uint32_t value = 0;
   uint32_t lane_operand = 0;
   uint32_t bounds = 0;
@@ -118,7 +118,9 @@ class Grid {
     return (*groups[number / 3])[number % 3];
   }
 
-  void WaitAtBarrier(uint32_t site) {
+  void WaitAtBarrier(uint32_t site, uint32_t count) {
+    if (count % kWarpSize != 0 || count > threads_.size()) Fail("a barrier's count is not whole warps of the block");
+    thread_->mask = count;
     thread_->site = site;
     Suspend(Thread::kAtBarrier);
   }
@@ -348,7 +350,8 @@ class Grid {
   bool PassBarrier() {
     const auto waiting = std::ranges::find(threads_, Thread::kAtBarrier, &Thread::state);
     if (waiting == threads_.end()) return false;
-    for (Thread& thread : threads_) {
+    // Kernels use a barrier with a count only for their first threads.
+    for (Thread& thread : absl::MakeSpan(threads_).first(waiting->mask > 0 ? waiting->mask : threads_.size())) {
       if (thread.state == Thread::kExited || thread.site != waiting->site) {
         Record(Fault::kIllegalInstruction, thread,
                absl::StrCat("divergent barrier: it ", thread.state == Thread::kExited ? "exited" : "is at another",
@@ -448,7 +451,7 @@ const gpu_on_host::Hooks& GridHooks() {
   static constexpr gpu_on_host::Hooks kHooks = {
       .access = [](uint64_t address, uint64_t bytes, Access how) { return running->Resolve(address, bytes, how); },
       .read_register = [](uint32_t number) { return running->ReadRegister(number); },
-      .barrier = [](uint32_t site) { running->WaitAtBarrier(site); },
+      .barrier = [](uint32_t site, uint32_t count) { running->WaitAtBarrier(site, count); },
       .warp = [](uint32_t operation, uint32_t mask, uint32_t value, uint32_t lane,
                  uint32_t bounds) { return running->WaitForWarp(operation, mask, value, lane, bounds); },
       .fail_if =

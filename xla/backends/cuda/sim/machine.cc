@@ -45,6 +45,7 @@ Machine& Machine::Get() {
 Machine::Machine() : next_address_(kFirstAddress) {
   ReadSetting("FERRULE_SIM_DEVICES", kMaxDevices, settings.devices, bad_setting);
   ReadSetting("FERRULE_SIM_MEMORY_BYTES", int64_t{1} << 40, settings.memory_bytes, bad_setting);
+  ReadSetting("FERRULE_SIM_COMPUTE_CAPABILITY", 200, settings.compute_capability, bad_setting);
   ReadSetting("FERRULE_SIM_REVERSE", 1, settings.reverse, bad_setting);
   ReadSetting("FERRULE_SIM_LIBRARIES", 1, settings.libraries, bad_setting);
 }

@@ -47,8 +47,9 @@ absl::StatusOr<std::unique_ptr<gpu_on_host::Module>> Assemble(std::string_view t
   const size_t place = image.ptx.find(kTarget);
   if (place == std::string_view::npos) return InvalidArgument("the PTX names no target");
   if (const int64_t target = std::strtol(text.data() + place + kTarget.size(), nullptr, 10);
-      target > kComputeCapability)
-    return InvalidArgument("the PTX is for sm_", target, ", and the device is sm_", kComputeCapability);
+      target > Machine::Get().settings.compute_capability)
+    return InvalidArgument("the PTX is for sm_", target, ", and the device is sm_",
+                           Machine::Get().settings.compute_capability);
   ASSIGN_OR_RETURN(std::unique_ptr<gpu_on_host::Module> module, gpu_on_host::Translate(image.bitcode, GridHooks()));
   for (const gpu_on_host::Kernel& kernel : module->kernels) {
     int64_t bytes = 0;

@@ -8,7 +8,6 @@
 
 namespace xla::gpu::sim {
 
-inline constexpr int kComputeCapability = 80;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr std::array<uint32_t, 3> kMaxBlock = {1024, 1024, 64};
 inline constexpr std::array<uint32_t, 3> kMaxGrid = {0x7fffffff, 65535, 65535};

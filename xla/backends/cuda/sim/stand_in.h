@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -19,6 +21,9 @@ namespace xla::gpu::sim {
 
 const CublasApi* SimulatedCublas();
 const CudnnApi* SimulatedCudnn();
+// The functions of its graph API.
+void FillCudnnGraphApi(CudnnApi& api);
+PrimitiveType TypeOf(cudnnDataType_t type);
 
 // An array of reals in device memory.
 struct Array {
@@ -39,6 +44,9 @@ struct Array {
   double Get(int64_t i) const {
     if (type == F32) return reinterpret_cast<const float*>(host)[i];
     if (type == F64) return reinterpret_cast<const double*>(host)[i];
+    if (type == S32) return reinterpret_cast<const int32_t*>(host)[i];
+    if (ByteWidth(type) == 1)
+      return type == S8 ? static_cast<int8_t>(host[i]) : DecodeNarrowFloat(type, static_cast<uint8_t>(host[i]));
     return DecodeNarrowFloat(type, reinterpret_cast<const uint16_t*>(host)[i]);
   }
   void Set(int64_t i, double value) const {
@@ -46,11 +54,18 @@ struct Array {
       reinterpret_cast<float*>(host)[i] = static_cast<float>(value);
     } else if (type == F64) {
       reinterpret_cast<double*>(host)[i] = value;
+    } else if (type == S32) {
+      reinterpret_cast<int32_t*>(host)[i] = static_cast<int32_t>(static_cast<int64_t>(value));
     } else {
       reinterpret_cast<uint16_t*>(host)[i] = EncodeNarrowFloat(type, value);
     }
   }
 };
+
+// What a tensor core reads of an f32: it drops the low bits.
+inline double AsTf32(double x) {
+  return std::isnan(x) ? x : std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(x)) & ~0x1fffU);
+}
 
 inline double HostScalar(const void* pointer, bool is_double, int i = 0) {
   return is_double ? static_cast<const double*>(pointer)[i] : static_cast<const float*>(pointer)[i];
@@ -60,7 +75,7 @@ inline double HostScalar(const void* pointer, bool is_double, int i = 0) {
 inline CUresult UseWorkspace(int device, const void* pointer, size_t bytes) {
   constexpr size_t kSpoiledBytes = 4096;
   Array workspace = {"the workspace", pointer, U8, static_cast<int64_t>(bytes)};
-  RETURN_IF_FAILED(workspace.Reach(device));
+  if (bytes > 0) RETURN_IF_FAILED(workspace.Reach(device));
   std::fill_n(workspace.host, std::min(bytes, kSpoiledBytes), kPoison);
   return CUDA_SUCCESS;
 }
@@ -68,8 +83,6 @@ inline CUresult UseWorkspace(int device, const void* pointer, size_t bytes) {
 struct Handle {
   int device;
   CUstream stream = nullptr;
-  void* workspace = nullptr;
-  size_t workspace_bytes = 0;
 
   CUresult Submit(Work work) const {
     int current = 0;
@@ -99,18 +112,15 @@ auto CreateHandle(Key* handle) -> decltype(failure) {
   return {};
 }
 
+template <typename Code, typename Key, typename Object>
+Code Create(Key* key) {
+  *key = All<Key, Object>().Add(std::make_shared<Object>());
+  return {};
+}
+
 template <auto failure, typename Key, typename Object>
 auto Destroy(Key key) -> decltype(failure) {
   return All<Key, Object>().Remove(key) ? decltype(failure){} : Fail(failure, "it does not exist, or was destroyed");
-}
-
-// Setting the stream also takes a cuBLAS handle's workspace away.
-template <auto failure, typename Key>
-auto SetStream(Key key, cudaStream_t stream) -> decltype(failure) {
-  const std::shared_ptr<Handle> handle = All<Key, Handle>().Find(key);
-  if (!handle) return Fail(failure, "not a handle");
-  *handle = {handle->device, stream};
-  return {};
 }
 
 template <typename Code>

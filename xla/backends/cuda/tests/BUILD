@@ -128,6 +128,11 @@ gpu_codegen_cc_test(
 )
 
 gpu_codegen_cc_test(
+    name = "tensor_core_test",
+    nvidia_only = True,
+)
+
+gpu_codegen_cc_test(
     name = "gemm_rewrite_test",
     nvidia_only = True,
 )
