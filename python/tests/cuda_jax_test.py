@@ -72,10 +72,10 @@ def test_linear_algebra_never_uses_tf32():
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
-@pytest.mark.parametrize("key_heads", [4, 2])
-def test_attention_is_one_call(dtype, key_heads):
+@pytest.mark.parametrize(("batch", "queries", "key_heads"), [(2, 24, 4), (2, 24, 2), (1, 24, 1), (2, 1, 4), (1, 1, 2)])
+def test_attention_is_one_call(dtype, batch, queries, key_heads):
     random = np.random.default_rng(1)
-    shapes = [(2, 24, 4, 16), (2, 128, key_heads, 16), (2, 128, key_heads, 16)]
+    shapes = [(batch, queries, 4, 16), (batch, 128, key_heads, 16), (batch, 128, key_heads, 16)]
     arguments = [random.standard_normal(shape).astype(dtype) for shape in shapes]
     assert "__cudnn$attention" in compiled_text(jax.nn.dot_product_attention, *arguments)
     got, expected = (jax.jit(jax.nn.dot_product_attention)(*jax.device_put(arguments, each)) for each in (GPU, XLA))

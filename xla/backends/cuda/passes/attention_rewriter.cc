@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
+#include "xla/backends/cuda/passes/gemm_rewriter.h"
 #include "xla/backends/cuda/runtime/library_calls.h"
 #include "xla/emit/make.h"
 #include "xla/passes/rewriter.h"
@@ -22,12 +23,30 @@ constexpr int64_t kMinKeys = 128;
 // cuDNN's limits on the features of a head, on every GPU that has these kernels.
 constexpr int64_t kFeatureMultiple = 8, kMaxFeatures = 128;
 
+// The label of any dimension of size 1, which may come and go.
+constexpr int64_t kUnit = -1;
+
+Ints Without(IntSpan values, int64_t unwanted) {
+  Ints rest = ToInts(values);
+  std::erase(rest, unwanted);
+  return rest;
+}
+
 // A value before its transposes, with the dimension of the softmax that each of its own is.
 struct Labelled {
   Labelled(HloInstruction* value, Ints dims) : x(value), labels(std::move(dims)) {
-    while (x->Is(kTranspose) || (x->Is(kMaximum) && SplatFloat(*x->operand(1)) == -INFINITY)) {
-      if (x->Is(kTranspose)) labels = Pick(labels, InversePermutation(x->ints(Attr::kDimensions)));
-      x = x->operand(0);
+    for (;; x = x->operand(0)) {
+      for (size_t i = 0; i < labels.size(); ++i) labels[i] = x->dims()[i] == 1 ? kUnit : labels[i];
+      if (x->Is(kTranspose)) {
+        labels = Pick(labels, InversePermutation(x->ints(Attr::kDimensions)));
+      } else if (x->Is(kReshape) && Without(x->dims(), 1) == Without(x->operand(0)->dims(), 1)) {
+        labels = Without(labels, kUnit);
+        for (int64_t i = 0; i < x->operand(0)->shape().rank(); ++i) {
+          if (x->operand(0)->dims()[i] == 1) labels.insert(labels.begin() + i, kUnit);
+        }
+      } else if (!x->Is(kMaximum) || SplatFloat(*x->operand(1)) != -INFINITY) {
+        break;
+      }
     }
   }
   Labelled Operand(int i) const { return {x->operand(i), labels}; }
@@ -50,19 +69,22 @@ bool UsesRowStatistic(const Labelled& x, HloOpcode opcode, HloOpcode reducer, in
   return Labelled(row.x->operand(0), labels) == x.Operand(0);
 }
 
-// One side of a dot.
+// One side of a dot, without its dimensions of size 1.
 struct DotSide {
   DotSide(const HloInstruction& dot, int side)
       : x(dot.operand(side)),
         batch(ToInts(dot.ints(side == 0 ? Attr::kLhsBatchDims : Attr::kRhsBatchDims))),
         summed(ToInts(dot.ints(side == 0 ? Attr::kLhsContractingDims : Attr::kRhsContractingDims))),
-        free(Complement(x->shape().rank(), Joined(batch, summed))) {}
+        free(Complement(x->shape().rank(), Joined(batch, summed))) {
+    for (Ints* dims : {&batch, &summed, &free}) std::erase_if(*dims, [&](int64_t dim) { return x->dims()[dim] == 1; });
+  }
   int64_t Size(IntSpan dims) const { return Product(Pick(x->dims(), dims)); }
 
   // With cuDNN's four dimensions.
   HloInstruction* Arranged(Emitter& e, IntSpan positions, IntSpan features) const {
     const int64_t first = Size(IntSpan(batch).subspan(0, 1));
-    return MakeReshape(e, MakeTranspose(e, x, Joined(Joined(batch, positions), features)),
+    const Ints order = Joined(Joined(batch, positions), features);
+    return MakeReshape(e, MakeTranspose(e, x, Joined(order, Complement(x->shape().rank(), order))),
                        {first, Size(batch) / first, Size(positions), Size(features)});
   }
 
@@ -88,16 +110,16 @@ HloInstruction* AsAttention(Emitter& e, const HloInstruction& dot, int side,
   const std::optional<double> scale = scores.x->Is(kMultiply) ? SplatFloat(*scores.x->operand(1)) : 1;
   if (scores.x->Is(kMultiply)) scores = scores.Operand(0);
   if (!scores.x->Is(kDot) || !std::isnormal(scale.value_or(0)) || scale < 0) return nullptr;
-  const IntSpan labels = scores.labels;
+  const Ints labels = Without(scores.labels, kUnit);
   const size_t batches = weights.batch.size();
-  const bool keys_are_last = labels.back() == key;
+  const bool keys_are_last = labels.back() == key && !DotSide(*scores.x, 1).free.empty();
   DotSide queries(*scores.x, !keys_are_last), keys(*scores.x, keys_are_last);
   if (keys.batch.size() != batches || keys.free.size() != 1 || (!keys_are_last && labels[batches] != key) ||
-      !std::ranges::is_permutation(labels.first(batches), weights.batch))
+      !std::ranges::is_permutation(IntSpan(labels).first(batches), weights.batch))
     return nullptr;
   for (DotSide* each : {&queries, &keys}) {
-    if (!each->x->Is(kConvert) || each->x->operand(0)->type() != dot.type()) return nullptr;
-    each->x = each->x->operand(0);
+    each->x = Unwidened(e, each->x);
+    if (each->x->type() != dot.type()) return nullptr;
   }
   const auto fits = [](int64_t features) { return features % kFeatureMultiple == 0 && features <= kMaxFeatures; };
   if (keys.Size(keys.free) < kMinKeys || !fits(keys.Size(keys.summed)) || !fits(values.Size(values.free)))
@@ -107,7 +129,7 @@ HloInstruction* AsAttention(Emitter& e, const HloInstruction& dot, int side,
   Ints batch_order, query_order;
   for (const int64_t label : weights.batch) batch_order.push_back(PositionOf(labels, label));
   for (const int64_t label : weights.free)
-    query_order.push_back(PositionOf(labels.subspan(batches + !keys_are_last), label));
+    query_order.push_back(PositionOf(IntSpan(labels).subspan(batches + !keys_are_last), label));
   for (DotSide* each : {&queries, &keys}) each->batch = Pick(each->batch, batch_order);
   const Instructions operands = {queries.Arranged(e, Pick(queries.free, query_order), queries.summed),
                                  keys.Arranged(e, keys.free, keys.summed),

@@ -47,16 +47,6 @@ bool Holds(PrimitiveType holder, PrimitiveType type) {
   return IsNarrowFloat(type) && type != F8E8M0FNU && (holder == F32 || (holder == BF16 && BitWidth(type) <= 8));
 }
 
-// What `x` was before it was widened.
-HloInstruction* Unwidened(HloInstruction* x) {
-  const auto widens = [](const HloInstruction& convert) {
-    const PrimitiveType to = convert.type() == S32 ? S8 : convert.type();
-    return Contains({S8, F16, BF16, F32}, to) && Holds(to, convert.operand(0)->type());
-  };
-  while (x->Is(kConvert) && widens(*x)) x = x->operand(0);
-  return x;
-}
-
 class GemmMaker {
  public:
   GemmMaker(const HloComputation& computation, const Target& target) : target_(target) {
@@ -113,7 +103,7 @@ class GemmMaker {
                          .lhs_batch_dimensions = ToInts(dot.ints(Attr::kLhsBatchDims)),
                          .rhs_batch_dimensions = ToInts(dot.ints(Attr::kRhsBatchDims)),
                          .batch_size = Product(dot.dims().first(dot.ints(Attr::kLhsBatchDims).size()))};
-    Instructions operands = {Unwidened(dot.operand(0)), Unwidened(dot.operand(1))};
+    Instructions operands = {Unwidened(e, dot.operand(0)), Unwidened(e, dot.operand(1))};
     if (!ChooseTypes(dot.type(), operands[0]->type(), operands[1]->type(), config)) return nullptr;
     config.allows_tf32 = dot.integer(Attr::kAllowsTf32) && ComponentType(config.lhs_type) == F32;
     for (const int side : {0, 1}) {
@@ -192,6 +182,17 @@ class GemmMaker {
 };
 
 }  // namespace
+
+HloInstruction* Unwidened(Emitter& e, HloInstruction* x) {
+  if (x->Is(kReshape) || x->Is(kTranspose)) {
+    HloInstruction* narrow = Unwidened(e, x->operand(0));
+    if (narrow == x->operand(0)) return x;
+    return x->Is(kReshape) ? MakeReshape(e, narrow, x->dims()) : MakeTranspose(e, narrow, x->ints(Attr::kDimensions));
+  }
+  const PrimitiveType to = x->type() == S32 ? S8 : x->type();
+  const bool widens = x->Is(kConvert) && Contains({S8, F16, BF16, F32}, to) && Holds(to, x->operand(0)->type());
+  return widens ? Unwidened(e, x->operand(0)) : x;
+}
 
 Pass GemmRewriter(const Target& target) {
   return {"cublas-gemm-rewriter", [target](HloModule& module) -> absl::StatusOr<bool> {

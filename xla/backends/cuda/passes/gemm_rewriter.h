@@ -1,6 +1,7 @@
 #pragma once
 
 #include "xla/backends/cuda/runtime/target.h"
+#include "xla/emit/make.h"
 #include "xla/passes/pass.h"
 
 namespace xla::gpu {
@@ -15,5 +16,8 @@ namespace xla::gpu {
 // f16 and bf16 round after every operation, so they take no factor and no matrix; a bias vector counts as a term of
 // the sum. Runs after Simplify, which has folded transposes into dots, and before types are made legal.
 Pass GemmRewriter(const Target& target = {});
+
+// The same values in the type that they had before they were widened.
+HloInstruction* Unwidened(Emitter& e, HloInstruction* x);
 
 }  // namespace xla::gpu

@@ -36,6 +36,7 @@ struct Kernel {
   int64_t blocks = 1;
   std::vector<BufferId> buffers;  // For the function's pointer arguments.
   Ints scalars = {};              // For its kScalar arguments, with which one function serves many launches.
+  bool has_idle_readers = false;  // Threads past an end may read what another overwrites, and then discard it.
 
   std::set<BufferId> WrittenBuffers() const;
 };

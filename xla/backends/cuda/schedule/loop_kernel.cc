@@ -108,6 +108,7 @@ struct Survey {
       for (const loops::Buffer& buffer : function.buffers) shared_bytes += RoundUp(buffer.shared_bytes, 16);
       buffers.insert(step.kernel->buffers.begin(), step.kernel->buffers.end());
       written.merge(step.kernel->WrittenBuffers());
+      if (step.kernel->has_idle_readers) read_idly.merge(step.kernel->WrittenBuffers());
     }
   }
 
@@ -132,6 +133,7 @@ struct Survey {
   int threads = kWarpSize;
   int64_t shared_bytes = 0;
   std::set<BufferId> buffers, written;
+  std::set<BufferId> read_idly;  // These stay in global memory, so that any race in shared memory is a fault.
 };
 
 class LoopKernelEmitter {
@@ -171,7 +173,7 @@ class LoopKernelEmitter {
     for (const BufferId buffer : written) {
       const int64_t bytes = RoundUp(std::max<int64_t>(bytes_of_(buffer), 1), 16);
       const bool lasts = std::ranges::count(loop_.state, buffer) > 0 || buffer == loop_.predicate;
-      if (bytes <= room) {
+      if (bytes <= room && !survey_.read_idly.contains(buffer)) {
         room -= bytes;
         places_[buffer] = b_.AddShared(bytes);
         if (lasts) moved_.push_back(buffer);

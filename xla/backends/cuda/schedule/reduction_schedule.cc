@@ -164,7 +164,11 @@ class ReductionEmitter {
     running = problem_.along_rows ? MergeRow(b_, accumulators_, place, loops::WarpShuffle::kDown, running)
                                   : MergeColumn(b_, elements_, accumulators_, place, running);
     b_.When(b_.Both(is_kept, b_.IsBelow(member, 1)), [&] { finish(running, kept, block[0]); });
-    return b_.FinishKernel();
+    Kernel kernel = b_.FinishKernel();
+    kernel.has_idle_readers =
+        problem_.kept_steps() % tiling_.teams != 0 ||
+        problem_.reduced_steps() != tiling_.splits * tiling_.trips * tiling_.unroll * tiling_.team;
+    return kernel;
   }
 
  private:

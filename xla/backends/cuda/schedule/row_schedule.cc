@@ -99,7 +99,9 @@ class RowEmitter {
   Kernel Finish() {
     for (const Step& step : steps_) elements_.Store(step.stores.writes, step.stores.condition);
     elements_.Store(row_stores_.writes, row_stores_.condition);
-    return b_.FinishKernel();
+    Kernel kernel = b_.FinishKernel();
+    kernel.has_idle_readers = rows_.count % team_.teams != 0 || rows_.length / lanes_ % team_.size != 0;
+    return kernel;
   }
 
  private:
@@ -120,7 +122,8 @@ class RowEmitter {
     const int64_t elements = rows.length % 2 == 0 ? kUsualElements : kUsualElements / 2;
     const auto wanted = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(CeilDiv(rows.length, elements))));
     const int64_t size = std::min(wanted, kMaxTeam);
-    return {RoundUp(std::clamp<int64_t>(kMinRowBlock / size, 1, rows.count), CeilDiv(kWarpSize, size)), size, {}, {}};
+    const int64_t teams = std::clamp<int64_t>(kMinRowBlock / size, 1, rows.count);
+    return {size == 1 ? teams : RoundUp(teams, CeilDiv(kWarpSize, size)), size, {}, {}};  // Shuffles need whole warps.
   }
 
   // One that is not in memory has no buffer.

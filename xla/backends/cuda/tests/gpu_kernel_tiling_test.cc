@@ -152,10 +152,9 @@ class GpuColumnTest : public GpuKernelTilingTest {
  protected:
   static constexpr char kHalves[] = "wide = f32[1024,512] convert(x)  zero = f32[] constant(0)\n";
 
-  void VerifyColumns(std::string_view hlo, int stored_floats, int launches = 1) const {
-    std::string kernels = Kernels(hlo);
-    EXPECT_EQ(Occurrences(kernels, "define "), launches);
-    kernels = kernels.substr(0, kernels.find("\ndefine ", 1));
+  void VerifyColumns(std::string_view hlo, int stored_floats) const {
+    const std::string kernels = Kernels(hlo);
+    EXPECT_EQ(Occurrences(kernels, "define "), 1);
     EXPECT_GT(Occurrences(kernels, kBarrier), 0);
     int stored = 0;
     for (const std::string_view line : absl::StrSplit(kernels, '\n')) {
@@ -192,7 +191,7 @@ TEST_F(GpuColumnTest, TwoSumsAndAnElementwiseOutputShareAKernel) {
     both = add(x, y)
     ROOT r = tuple(first, second, both))"),
              "kInput"),
-      4, /*launches=*/2);
+      4);
 }
 
 TEST_F(GpuColumnTest, FloatsAreLoadedInPairs) {
