@@ -511,6 +511,16 @@ void PrepareForHost(llvm::Module& module, const Machine& host) {
   SetModuleTarget(module, host);
 }
 
+// LLVM's x86 back end holds a bf16 in an f32 across a branch, and calls this to get it back. So it need not round.
+void DefineNarrowingToBf16(llvm::Module& module) {
+  llvm::IRBuilder<> b(module.getContext());
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(b.getBFloatTy(), {b.getFloatTy()}, false),
+                                          llvm::Function::ExternalLinkage, "__truncsfbf2", module);
+  b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+  Value* bits = b.CreateLShr(b.CreateBitCast(function->getArg(0), b.getInt32Ty()), 16);
+  b.CreateRet(b.CreateBitCast(b.CreateTrunc(bits, b.getInt16Ty()), b.getBFloatTy()));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Module>> Translate(std::string_view bitcode, const Hooks& hooks) {
@@ -546,6 +556,7 @@ absl::StatusOr<std::unique_ptr<Module>> Translate(std::string_view bitcode, cons
 
   ASSIGN_OR_RETURN(const Machine host, CpuMachine(""));
   PrepareForHost(module, host);
+  DefineNarrowingToBf16(module);
   ASSIGN_OR_RETURN(const std::string object, CompileModule(module, host, CodeFormat::kObject));
   ASSIGN_OR_RETURN(result->code, LoadedCode::Load({object}));
   for (size_t i = 0; i < kernels.size(); ++i) {

@@ -54,13 +54,20 @@ void AddDot(Scope& s) {
     std::swap(lhs_batch, rhs_batch);
     std::swap(lhs_contracting, rhs_contracting);
   }
-  s.Keep(SumsOfProducts(s, kDot, lhs, rhs,
-                        Attributes()
-                            .SetInts(Attr::kLhsBatchDims, lhs_batch)
-                            .SetInts(Attr::kRhsBatchDims, rhs_batch)
-                            .SetInts(Attr::kLhsContractingDims, lhs_contracting)
-                            .SetInts(Attr::kRhsContractingDims, rhs_contracting),
-                        depth));
+  Value result = SumsOfProducts(s, kDot, lhs, rhs,
+                                Attributes()
+                                    .SetInts(Attr::kLhsBatchDims, lhs_batch)
+                                    .SetInts(Attr::kRhsBatchDims, rhs_batch)
+                                    .SetInts(Attr::kLhsContractingDims, lhs_contracting)
+                                    .SetInts(Attr::kRhsContractingDims, rhs_contracting),
+                                depth);
+  if (result.rank() > 0 && IsFloat(result.type()) && IsSummable(result.type()) && result.facts.bound < 1e4 &&
+      s.dice.Percent(25)) {  // A dense layer.
+    const Value bias = s.Operand(result.type(), {result.dims().back()}, Need::kWhole);
+    result = s.Arithmetic(kAdd, result, {s.Broadcast(bias.hlo, result.dims(), {result.rank() - 1}), bias.facts});
+    if (s.dice.Percent(60)) result.hlo = s.Emit(kMaximum, {result.hlo, s.Splat(result.type(), result.dims(), 0).hlo});
+  }
+  s.Keep(result);
 }
 
 // A wide product, some work on its rows and columns, and what uses it up: the form of an attention and its gradient.
