@@ -72,6 +72,10 @@ def _dist_info(tag: str) -> dict[str, bytes]:
     }
 
 
+def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
+    return [toolchain.INSTALLER] if toolchain.INSTALLER_RUNS_HERE else []
+
+
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     version = _python_version()
     abi = "cp" + version.replace(".", "")

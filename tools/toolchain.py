@@ -10,7 +10,7 @@ import fcntl
 import hashlib
 import importlib.util
 import os
-import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,6 +26,8 @@ PYTHON_PINS = PINS / "requirements.txt"
 DEVELOPMENT_PINS = PINS / "requirements_dev.txt"
 HEADER_PINS = PINS / "xla_headers.txt"
 PYPROJECT = ROOT / "pyproject.toml"
+INSTALLER = "py-rattler==0.30.0"
+INSTALLER_RUNS_HERE = "t" not in sys.abiflags  # It has no wheel for a free-threaded Python.
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("FERRULE_CACHE") or _USER_CACHE / "ferrule").resolve()
 
@@ -69,14 +71,16 @@ def pip_install(activity: str, python: str | Path, *arguments: str | Path) -> No
 def _conda_install(what: str, prefix: Path, specs: list[str], platform: str = "linux-64") -> None:
     activity = f"fetching {what} into {CACHE}"
     script = ROOT / "tools" / "conda_install.py"
-    command: list[str | Path] = [sys.executable, script, prefix, CACHE / "packages", platform, *specs]
+    arguments: list[str | Path] = [script, prefix, CACHE / "packages", platform, *specs]
     if importlib.util.find_spec("rattler"):  # The environment that builds a wheel has it, and may have no pip.
-        progress.run(activity, command)
+        progress.run(activity, [sys.executable, *arguments])
         return
-    (pin,) = re.findall(r"py-rattler==[\w.]+", PYPROJECT.read_text())
+    python = sys.executable if INSTALLER_RUNS_HERE else shutil.which("python3", path=f"{PYTHON.parent}:{os.defpath}")
+    if not python:
+        sys.exit("ferrule: a free-threaded Python cannot fetch the toolchain; run tools/run once with another")
     with tempfile.TemporaryDirectory() as installer:
-        pip_install(activity, sys.executable, "--no-compile", "--target", installer, pin)
-        progress.run(activity, command, env=os.environ | {"PYTHONPATH": installer})
+        pip_install(activity, python, "--no-compile", "--target", installer, INSTALLER)
+        progress.run(activity, [python, *arguments], env=os.environ | {"PYTHONPATH": installer})
 
 
 def side_prefix(folder: str, *specs: str, platform: str = "linux-64") -> Path:

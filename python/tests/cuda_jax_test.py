@@ -78,7 +78,9 @@ def test_attention_is_one_call(dtype, batch, queries, key_heads):
     shapes = [(batch, queries, 4, 16), (batch, 128, key_heads, 16), (batch, 128, key_heads, 16)]
     arguments = [random.standard_normal(shape).astype(dtype) for shape in shapes]
     assert "__cudnn$attention" in compiled_text(jax.nn.dot_product_attention, *arguments)
-    got, expected = (jax.jit(jax.nn.dot_product_attention)(*jax.device_put(arguments, each)) for each in (GPU, XLA))
+    attend = jax.jit(jax.nn.dot_product_attention)
+    got = attend(*jax.device_put(arguments, GPU))
+    expected = attend(*jax.device_put([np.float32(each) for each in arguments], XLA))
     np.testing.assert_allclose(np.float32(got), np.float32(expected), atol=0.01)
     assert "$attention" not in compiled_text(
         functools.partial(jax.nn.dot_product_attention, is_causal=True), *arguments
