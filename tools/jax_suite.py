@@ -24,8 +24,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-# These start servers and clusters, and test no backend.
-LEFT_OUT = re.compile(r"distributed|multiprocess")
+# These start servers and clusters, and test no backend; or they are for accelerators.
+LEFT_OUT = re.compile(r"distributed|multiprocess|mosaic|gpu|triton|tpu_(?!pallas_interpret)")
 GOAL = 0.995
 OUTSIDE = "(outside any case)"
 KINDS = ["pass", "fail", "error", "skip", "crash"]  # A failed assertion is "fail", and a timeout is "crash".
@@ -37,20 +37,34 @@ class Outcome(NamedTuple):
     detail: str = ""
 
 
+class Lenient(ast.NodeTransformer):
+    """A name that the installed JAX lacks then costs only the cases that use it."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        if not (node.module or "").startswith("jax"):
+            return [node]
+        return [self.attempt(ast.ImportFrom(node.module, [name], 0), "ImportError") for name in node.names]
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+        node.body = [self.attempt(x, "AttributeError") if isinstance(x, ast.FunctionDef) else x for x in node.body]
+        return self.attempt(node, "AttributeError")
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        return node
+
+    def attempt(self, statement: ast.stmt, error: str) -> ast.stmt:
+        ignore = ast.ExceptHandler(ast.Name(error, ast.Load()), None, [ast.Pass()])
+        return ast.Try([statement], [ignore], [], [])
+
+
 def load(path: Path) -> types.ModuleType:
-    """Imports a test file. A name that the installed JAX lacks fails only the cases that use it."""
+    from jax._src import xla_bridge
+
+    # JAX looks for plugins once, and some tests would have it do so while they stand in for its list of them.
+    xla_bridge._discover_and_register_pjrt_plugins()
     module = sys.modules[path.stem] = types.ModuleType(path.stem)
     module.__file__ = str(path)
-    tree = ast.parse(path.read_bytes(), path)
-    body: list[ast.stmt] = []
-    for statement in tree.body:
-        if isinstance(statement, ast.ImportFrom) and (statement.module or "").startswith("jax"):
-            ignore = ast.ExceptHandler(ast.Name("ImportError", ast.Load()), None, [ast.Pass()])
-            imports = (ast.ImportFrom(statement.module, [name], 0) for name in statement.names)
-            body += (ast.Try([each], [ignore], [], []) for each in imports)
-        else:
-            body.append(statement)
-    tree.body = body
+    tree = Lenient().visit(ast.parse(path.read_bytes(), path))
     exec(compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True), module.__dict__)
     return module
 
@@ -137,7 +151,8 @@ def main() -> int:
     print("|---" * (len(KINDS) + 3) + "|", flush=True)
     total: collections.Counter[str] = collections.Counter()
     folder = options.checkout.resolve() / "tests"
-    files = options.files or sorted(path.stem for path in folder.glob("*_test.py") if not LEFT_OUT.search(path.stem))
+    found = (str(path.relative_to(folder).with_suffix("")) for path in folder.rglob("*_test.py"))
+    files = options.files or sorted(name for name in found if not LEFT_OUT.search(name))
     with options.misses.open("w", buffering=1) as report, concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
         for file, outcomes in zip(
             files, pool.map(lambda file: judge(folder / f"{file}.py", options), files), strict=True

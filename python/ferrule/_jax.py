@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.extend.mlir
 from jax._src import distributed, xla_bridge
+from jax._src.buffer_callback import ExecutionContext
 from jax._src.interpreters import mlir as mlir_internals
 from jax._src.interpreters import pxla
 from jax._src.lib import _profiler, hlo  # type: ignore[attr-defined]
@@ -20,7 +21,7 @@ from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
 
-from ferrule import _comparison, _core, _jax_gpu, _shardy, mpi
+from ferrule import _comparison, _core, _jax_gpu, _mlir, _shardy, _transforms, mpi
 
 _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"]
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
@@ -54,6 +55,10 @@ class _BytecodePrinter:
             if self._bytes_read > self._BYTES_PER_CONTEXT:
                 self._context, self._bytes_read = None, 0
             module = jax.extend.mlir.deserialize_portable_artifact(bytecode, context)
+            if transformed := _transforms.apply(bytecode, _shardy.is_sharded(module)):
+                return transformed
+            if b"async_collective_config" in bytecode:
+                _mlir.finish_collectives_at_once(module)
             _shardy.propagate(module)
             text: bytes = module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
             return text
@@ -123,6 +128,20 @@ def _estimate_costs_before_compiling() -> None:
     pxla.MeshComputation.cost_analysis = cost_analysis  # type: ignore[method-assign]
 
 
+def _explain_missing_stream() -> None:
+    """jaxlib reads only the code of a plugin's error, so a `buffer_callback` would get an empty message."""
+    usual = ExecutionContext.stream
+
+    def stream(context: Any) -> Any:
+        try:
+            return usual.__get__(context)
+        except jax.errors.JaxRuntimeError as error:
+            message = "UNIMPLEMENTED: XLA FFI GPU context is not available, since the callback runs on the host"
+            raise jax.errors.JaxRuntimeError(message) from error
+
+    ExecutionContext.stream = property(stream)  # type: ignore[assignment, method-assign]
+
+
 def _hide_unknown_flags() -> None:
     """Has jaxlib read XLA_FLAGS, which it does only once, without the flags that it would refuse."""
     setting = os.environ.get("XLA_FLAGS", "")
@@ -163,6 +182,8 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
     _comparison.attach(_xla_client)
     _core.set_hlo_encoder(_encode_hlo)
     _shardy.watch_for_inspections()
+    _transforms.watch()
+    _explain_missing_stream()
     _hide_complex_function(jax.lax.abs_p, "abs", stablehlo.abs)
     _hide_complex_function(jax.lax.sqrt_p, "sqrt", stablehlo.sqrt)
     _hide_complex_function(jax.lax.log1p_p, "log_plus_one", stablehlo.log_plus_one)

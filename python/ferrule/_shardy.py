@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,8 @@ from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 from jaxlib import xla_client
+
+from ferrule._mlir import operations, replace
 
 # Shardy sees through a call, but not through a composite. So each goes in as a call with this attribute.
 _COMPOSITE = "ferrule.composite"
@@ -36,53 +38,33 @@ def watch_for_inspections() -> None:
     xla_client.encode_inspect_sharding_callback = encode_and_keep
 
 
+def is_sharded(module: Any) -> bool:
+    attributes = module.operation.attributes
+    return "mhlo.num_partitions" in attributes and attributes["mhlo.num_partitions"].value != 1
+
+
 def propagate(module: Any) -> None:
     """Gives each value of a program for several partitions the sharding that it would get on XLA."""
-    attributes = module.operation.attributes
-    if "mhlo.num_partitions" not in attributes or attributes["mhlo.num_partitions"].value == 1:
+    if not is_sharded(module):
         return
     with module.context, ir.Location.unknown():
-        for op in _operations(module, "stablehlo.composite"):
+        for op in operations(module, "stablehlo.composite"):
             own = {name: op.attributes[name] for name in op.attributes}
             call = {"callee": own.pop("decomposition"), _COMPOSITE: ir.DictAttr.get(own)}
-            _replace(op, "func.call", call)
+            replace(op, "func.call", call)
         passmanager.PassManager.parse("builtin.module(sdy-propagation-pipeline)").run(module.operation)
-        for op in _operations(module, *_COLLECTIVES):
-            _replace(op, "sdy.reshard", {"sharding": op.attributes["out_sharding"]})
-        for op in _operations(module, "func.call", "stablehlo.custom_call"):
+        for op in operations(module, *_COLLECTIVES):
+            replace(op, "sdy.reshard", {"sharding": op.attributes["out_sharding"]})
+        for op in operations(module, "func.call", "stablehlo.custom_call"):
             own = {name: op.attributes[name] for name in op.attributes}
             if _COMPOSITE in own:
                 own |= {entry.name: entry.attr for entry in own.pop(_COMPOSITE)}
                 own["decomposition"] = own.pop("callee")
-                _replace(op, "stablehlo.composite", own)
+                replace(op, "stablehlo.composite", own)
             elif op.name == "stablehlo.custom_call" and (answer := _ANSWERS.get(own["call_target_name"].value)):
                 answer(module, op, own["backend_config"].value_bytes)
             elif _SHARDING in own and "num_batch_dims" in own.get("mhlo.frontend_attributes", ()):
                 _cut_batch(module, op, int(own["mhlo.frontend_attributes"]["num_batch_dims"].value))
-
-
-def _operations(module: Any, *names: str) -> list[Any]:
-    found = []
-
-    def visit(op: Any) -> Any:
-        if op.name in names:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
-def _replace(op: Any, name: str, attributes: Mapping[str, Any], regions: int = 0) -> Any:
-    """Puts another operation with the same operands and results in its place."""
-    types, operands = list(op.results.types), list(op.operands)
-    new = ir.Operation.create(
-        name, types, operands, dict(attributes), None, regions, op.location, ir.InsertionPoint(op)
-    )
-    for old_result, new_result in zip(op.results, new.results, strict=True):
-        old_result.replace_all_uses_with(new_result)
-    op.erase()
-    return new
 
 
 def _mesh(module: Any) -> tuple[str, Any]:
@@ -192,7 +174,7 @@ def _call_on_shards(
     manual = sdy.ManualAxesAttr.get([ir.StringAttr.get(axis) for axis in axes])
     attributes = {"in_shardings": inputs, "out_shardings": outputs, "manual_axes": manual}
     with op.location:
-        body = _replace(op, "sdy.manual_computation", attributes, regions=1).regions[0].blocks.append(*input_types)
+        body = replace(op, "sdy.manual_computation", attributes, regions=1).regions[0].blocks.append(*input_types)
         with ir.InsertionPoint(body):
             made = ir.Operation.create(inner[0], output_types, list(body.arguments), inner[1])
             ir.Operation.create("sdy.return", operands=list(made.results))

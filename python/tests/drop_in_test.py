@@ -10,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from command_line import child_environment
+from jax._src.lax import parallel
+from jax._src.lib import hlo
 from jax.experimental import serialize_executable
 from jax.experimental.buffer_callback import buffer_callback
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.experimental.layout import Format, Layout
+from jax.extend import xla
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
@@ -75,11 +78,55 @@ def test_only_an_option_that_xla_does_not_know_is_refused():
 
 def test_a_buffer_callback_that_asks_for_a_stream_gets_an_error():
     def fill(context, out, x):
-        with pytest.raises(jax.errors.JaxRuntimeError, match="UNIMPLEMENTED"):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="GPU context is not available"):
             _ = context.stream
         np.asarray(out)[...] = 2 * np.asarray(x)
 
     np.testing.assert_array_equal(buffer_callback(fill, jax.ShapeDtypeStruct(CUBE.shape, CUBE.dtype))(CUBE), 2 * CUBE)
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_an_automatic_layout_spares_a_transpose(is_sharded):
+    x = jax.device_put(CUBE, cut("a", None, "b") if is_sharded else None)
+    y = jax.jit(lambda x: x.transpose(1, 2, 0), out_shardings=Format(Layout.AUTO))(x)
+    assert y.format.layout.major_to_minor == (2, 0, 1)
+    np.testing.assert_array_equal(y, CUBE.transpose(1, 2, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options"),
+    [
+        ("all_gather", (), {"tiled": True, "axis": 1}),
+        ("psum", (), {}),
+        ("psum_scatter", (), {"tiled": True, "scatter_dimension": 2}),
+        ("all_to_all", (2, 1), {"tiled": True}),
+        ("ppermute", ([(0, 1)],), {}),
+    ],
+)
+def test_an_asynchronous_collective_gives_what_the_plain_one_does(name, arguments, options):
+    def run(collective):
+        return jax.jit(jax.shard_map(collective, mesh=cut().mesh, in_specs=P("a"), out_specs=P("a")))(CUBE)
+
+    np.testing.assert_array_equal(
+        run(lambda x: getattr(parallel, f"{name}_start")(x, "a", *arguments, **options).done()),
+        run(lambda x: getattr(parallel, name)(x, "a", *arguments, **options)),
+    )
+
+
+@pytest.mark.parametrize("platforms", [None, "cpu", "ferrule"])
+def test_a_registered_pass_changes_the_program(platforms):
+    def to_cosine(proto):
+        text = hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string()
+        return hlo.hlo_module_from_text(text.replace(" sine(", " cosine(")).as_serialized_hlo_module_proto()
+
+    xla.register_hlo_module_transformation(to_cosine, name="to_cosine", platforms=platforms)
+    try:
+        np.testing.assert_allclose(jax.jit(lambda x: jnp.sin(x))(CUBE), np.cos(CUBE), atol=1e-6)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="sharded program"):
+            jax.jit(lambda x: jnp.sin(x))(jax.device_put(CUBE, cut("a")))
+    finally:
+        assert xla.clear_hlo_module_transformation("to_cosine", platforms=platforms)
+    np.testing.assert_allclose(jax.jit(lambda x: jnp.sin(x))(CUBE), np.sin(CUBE), atol=1e-6)
 
 
 def test_a_product_of_floats_may_ask_for_integers():

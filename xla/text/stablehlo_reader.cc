@@ -174,6 +174,14 @@ class ModuleReader {
     return ReadLayout(in_, shape);
   }
 
+  // The shape of `x` in the layout with which its transposes move nothing.
+  static Shape AsItLies(const HloInstruction& x) {
+    if (x.Is(HloOpcode::kReshard)) return AsItLies(*x.operand(0));
+    if (!x.Is(HloOpcode::kTranspose)) return x.Is(HloOpcode::kParameter) ? x.shape() : x.shape().WithDefaultLayout();
+    const Shape source = AsItLies(*x.operand(0));
+    return x.shape().WithLayout(Pick(InversePermutation(x.ints(Attr::kDimensions)), source.minor_to_major()));
+  }
+
   // What has no sharding is whole on every partition.
   void ReadShardings(const Operation& op, const std::vector<mlir::AttributeList>& lists, absl::Span<const Shape> shapes,
                      std::vector<Sharding>& shardings) {
@@ -195,10 +203,6 @@ class ModuleReader {
     std::vector<Shape> results =
         has_one_result ? std::vector{entry.root()->shape()} : entry.root()->shape().tuple_shapes();
     const auto result_lists = ReadDictionaries(op, "res_attrs", op.result_attributes, results.size());
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = WithLayoutMode(results[i].WithDefaultLayout(), {in_, result_lists[i], op.offset});
-    }
-
     const auto argument_lists = ReadDictionaries(op, "arg_attrs", op.argument_attributes, entry.parameters().size());
     std::vector<AliasText> aliases;
     std::vector<Ints> donors;
@@ -213,6 +217,12 @@ class ModuleReader {
       if (!attributes.Seek("tf.aliasing_output")) continue;
       AliasText& alias = aliases.emplace_back(AliasText{in_.Offset(), {in_.Integer()}, {i}});
       if (has_one_result && alias.result[0] == 0) alias.result.clear();
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const AttributeReader attributes(in_, result_lists[i], op.offset);
+      const HloInstruction& value = has_one_result ? *entry.root() : *entry.root()->operand(i);
+      const bool is_free = aliases.empty() && attributes.Seek("mhlo.layout_mode") && in_.Take("\"auto\"");
+      results[i] = is_free ? AsItLies(value) : WithLayoutMode(results[i].WithDefaultLayout(), attributes);
     }
     entry.set_root(WithLayouts(entry, entry.root(), has_one_result ? results[0] : Shape(results)));
     module_->set_aliases(ResolveAliases(in_, aliases, entry.root()->shape(), entry.parameters()));
