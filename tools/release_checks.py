@@ -101,7 +101,9 @@ def check_jax(version: str, dist: Path, folder: Path) -> None:
     """The plugin's tests, on the installed wheel: with the oldest JAX on the oldest Python, and else the newest."""
     environment = Environment(version, folder)
     pins = [OLDEST_JAX[1]] if version == OLDEST_JAX[0] else []
-    environment.install(f"{_find(dist, wheel_pattern(version))}[jax,mpi]", "numpyro", "scipy", "pytest", *pins)
+    environment.install(
+        f"{_find(dist, wheel_pattern(version))}[jax,mpi]", "numpyro", "orbax-checkpoint", "scipy", "pytest", *pins
+    )
     shutil.copytree(ROOT / "python" / "tests", folder / "tests")
     shutil.copytree(ROOT / "examples", folder / "examples", symlinks=True)
     # jaxlib refuses handlers that were compiled with a later one's headers.

@@ -102,7 +102,17 @@ pytest_test(
         "JAX_NUM_CPU_DEVICES": "4",
         "JAX_PLATFORMS": "ferrule",
     },
-    deps = [":command_line"],
+    deps = [
+        ":command_line",
+        ":perfetto",
+    ],
+)
+
+py_library(
+    name = "perfetto",
+    testonly = True,
+    srcs = ["perfetto.py"],
+    imports = ["."],
 )
 
 pytest_test(
@@ -144,7 +154,10 @@ pytest_test(
         "profile_test.py",
     ],
     data = ["//:pyproject.toml"],
-    deps = [":command_line"],
+    deps = [
+        ":command_line",
+        ":perfetto",
+    ],
 )
 
 pytest_test(

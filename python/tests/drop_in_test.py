@@ -8,6 +8,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import perfetto
 import pytest
 from command_line import child_environment
 from jax._src.lax import parallel
@@ -157,6 +158,16 @@ def test_a_trace_has_the_kernels_of_a_program_that_was_compiled_earlier(tmp_path
     around, product = events["around"], events["dot_general"]
     assert around["ts"] <= product["ts"] < product["ts"] + product["dur"] <= around["ts"] + around["dur"]
     assert "drop_in_test.py:" in product["args"]["source"]
+
+
+@perfetto.needs_it
+def test_perfetto_reads_the_kernels_in_a_trace(tmp_path):
+    with jax.profiler.trace(tmp_path, create_perfetto_trace=True):
+        jax.jit(lambda x: x @ x)(jnp.ones((300, 300))).block_until_ready()
+    (path,) = tmp_path.rglob("perfetto_trace.json.gz")
+    sources = "SELECT extract_arg(arg_set_id, 'args.source') FROM slice WHERE name = 'dot_general' AND dur > 0"
+    ((source,),) = perfetto.query(gzip.decompress(path.read_bytes()), sources)
+    assert "drop_in_test.py:" in source
 
 
 def test_a_custom_partitioning_may_use_collectives_and_choose_its_shardings():

@@ -6,6 +6,7 @@ import re
 
 import ferrule
 import numpy as np
+import perfetto
 import pytest
 from command_line import MIXED, ferrule_command, succeed
 from ferrule import _core
@@ -164,6 +165,16 @@ def test_the_replay_holds_a_kernel_to_the_stated_bandwidth(tmp_path):
     modelled = ended.out[ended.out.index("Modelled for 4 cores and 0.001 GB/s") :]
     assert re.search(r"\b8 s +100.0% +0.0x +memory +y ", modelled), modelled
     assert "needs --cores" in ferrule_command("profile", tmp_path / "m.hlo", "--bandwidth=1").err
+
+
+@perfetto.needs_it
+def test_perfetto_reads_the_trace(tmp_path):
+    (tmp_path / "m.hlo").write_text(MIXED)
+    assert ferrule_command("profile", tmp_path / "m.hlo", "--runs=3", f"--trace={tmp_path / 't.json'}").status == 0
+    trace = (tmp_path / "t.json").read_bytes()
+    parents = "SELECT run.name FROM slice JOIN slice AS run ON slice.parent_id = run.id WHERE slice.name = 'product'"
+    assert perfetto.query(trace, parents) == [["mixed"]] * 3
+    assert perfetto.query(trace, "SELECT name FROM stats WHERE severity != 'info' AND value > 0") == []
 
 
 def test_the_command_prints_the_report_and_writes_a_well_nested_trace(tmp_path, monkeypatch):
