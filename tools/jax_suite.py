@@ -11,6 +11,7 @@ import ast
 import collections
 import concurrent.futures
 import faulthandler
+import importlib
 import json
 import os
 import random
@@ -60,6 +61,10 @@ class Lenient(ast.NodeTransformer):
 def load(path: Path) -> types.ModuleType:
     from jax._src import xla_bridge
 
+    # The wheel lacks the tests' helpers. Only the modules that it lacks come from the checkout.
+    checkout = next(folder for folder in path.parents if folder.name == "tests").parent
+    for package in ["jax._src", "jax._src.pallas"]:
+        importlib.import_module(package).__path__.append(str(checkout.joinpath(*package.split("."))))
     # JAX looks for plugins once, and some tests would have it do so while they stand in for its list of them.
     xla_bridge._discover_and_register_pjrt_plugins()
     module = sys.modules[path.stem] = types.ModuleType(path.stem)

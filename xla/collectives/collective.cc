@@ -3,6 +3,7 @@
 #include "absl/crc/crc32c.h"
 #include "xla/kernels/combine_ukernel.h"
 #include "xla/kernels/instruction_set.h"
+#include "xla/machine/machine.h"
 
 namespace xla {
 namespace {

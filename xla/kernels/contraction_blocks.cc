@@ -8,6 +8,7 @@
 #include "xla/base/status.h"
 #include "xla/kernels/contraction_product.h"
 #include "xla/kernels/instruction_set.h"
+#include "xla/machine/machine.h"
 
 namespace xla::kernels::contraction {
 namespace {

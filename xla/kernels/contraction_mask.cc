@@ -4,6 +4,7 @@
 
 #include "xla/kernels/contraction_product.h"
 #include "xla/kernels/instruction_set.h"
+#include "xla/machine/machine.h"
 
 namespace xla::kernels {
 namespace {

@@ -20,6 +20,11 @@ constexpr double kPassesPerLaunch = 1 << 14;  // Some milliseconds.
 
 bool Has(const Kernel& kernel, OpKind kind) { return std::ranges::count(kernel.function.ops, kind, &Op::kind) > 0; }
 
+// One multiprocessor is slow at many atomic accesses that meet.
+bool Scatters(const Kernel& kernel) {
+  return Has(kernel, OpKind::kAtomicStore) || Has(kernel, OpKind::kCompareExchange);
+}
+
 // Writes a function again. In the outer one, each kMark stands for a kernel: its number is the kernel's, and its
 // operands are the thread's number, the block's, and the buffers.
 class Splicer {
@@ -120,7 +125,7 @@ struct Survey {
   double Passes(const SerialSteps& steps) {
     double total = 1;
     for (const SerialStep& step : steps) {
-      if (step.kernel && Passes(*step.kernel) > kMaxPasses) is_possible = false;
+      if (step.kernel && Passes(*step.kernel) > (Scatters(*step.kernel) ? 1 : kMaxPasses)) is_possible = false;
       total += step.kernel ? static_cast<double>(Passes(*step.kernel)) : 0;
       for (const SerialSteps& part : step.parts)
         total += Passes(part) * static_cast<double>(std::max<int64_t>(step.trips, 1));
