@@ -19,6 +19,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,8 +49,9 @@ def pack(folder: Path, corpora: list[Path], python: str) -> None:
 
 
 class Checker:
-    def __init__(self, platform: str, scratch: Path) -> None:
-        self.platform, self.scratch, self.start = platform, scratch, time.monotonic()
+    def __init__(self, platform: str, scratch: Path, report: Path) -> None:
+        self.platform, self.scratch, self.report, self.start = platform, scratch, report, time.monotonic()
+        self.lock = threading.Lock()
         self.outcomes: dict[str, bool] = {}
         self.outputs: dict[str, str] = {}
         self.environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"} | {
@@ -78,6 +80,7 @@ class Checker:
             )
         self.outcomes[name] = child.returncode == 0
         print(f"{'passed' if self.outcomes[name] else 'FAILED'}  {name}", file=sys.stderr, flush=True)
+        self.write_report()  # This process may be ended too.
         return self.outcomes[name]
 
     def check_values(self, corpora: list[Path], test_files: list[str], every: int) -> None:
@@ -113,7 +116,12 @@ class Checker:
             self.outcomes[f"{name}: {mean:.2f}x XLA's speed, of {target:g}x"] = mean >= target
 
     def summary(self) -> str:
-        return "".join(f"{'passed' if passed else 'FAILED'}  {name}\n" for name, passed in self.outcomes.items())
+        return "".join(f"{'passed' if passed else 'FAILED'}  {name}\n" for name, passed in list(self.outcomes.items()))
+
+    def write_report(self) -> None:
+        with self.lock:
+            details = "".join(f"\n== {name}\n{text}" for name, text in list(self.outputs.items()))
+            self.report.write_text(self.summary() + details)
 
 
 def check(checker: Checker, args: argparse.Namespace) -> None:
@@ -146,10 +154,10 @@ def main() -> int:
     if args.pack is not None:
         pack(args.folder.resolve(), args.pack, args.python)
         return 0
-    with tempfile.TemporaryDirectory() as scratch, args.report.open("w") as report:
-        checker = Checker(args.platform, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        checker = Checker(args.platform, Path(scratch), args.report)
         check(checker, args)
-        report.write(checker.summary() + "".join(f"\n== {name}\n{text}" for name, text in checker.outputs.items()))
+        checker.write_report()
     print(f"{checker.summary()}The details are in {args.report}.")
     return 0 if all(checker.outcomes.values()) else 1
 

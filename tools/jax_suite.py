@@ -59,12 +59,14 @@ class Lenient(ast.NodeTransformer):
 
 
 def load(path: Path) -> types.ModuleType:
-    from jax._src import xla_bridge
+    from jax._src import config, xla_bridge
 
     # The wheel lacks the tests' helpers. Only the modules that it lacks come from the checkout.
     checkout = next(folder for folder in path.parents if folder.name == "tests").parent
     for package in ["jax._src", "jax._src.pallas"]:
         importlib.import_module(package).__path__.append(str(checkout.joinpath(*package.split("."))))
+    if not hasattr(config, "jax_pallas_use_mosaic_gpu"):  # Every test of Pallas reads it.
+        vars(config)["jax_pallas_use_mosaic_gpu"] = config.bool_state("jax_pallas_use_mosaic_gpu", False, help="")
     # JAX looks for plugins once, and some tests would have it do so while they stand in for its list of them.
     xla_bridge._discover_and_register_pjrt_plugins()
     module = sys.modules[path.stem] = types.ModuleType(path.stem)

@@ -22,8 +22,7 @@ def compile(
         platform: "cpu", "cuda", "cuda_sim" or "interpreter".
         dump_to: A folder for the program after each pass, the generated code and each phase's time.
         instruction_set: "avx512", "avx2", "baseline" or "neon"; for a GPU, "sm_80" and the like. The default is the
-            best that
-            the machine has.
+            best that the machine has.
         flush_subnormals: Whether subnormal operands and results count as zero.
     """
 

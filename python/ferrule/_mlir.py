@@ -42,7 +42,9 @@ def _collective_attributes(config: dict[str, Any]) -> dict[str, Any]:
         if key == "channel_id":
             attributes["channel_handle"] = stablehlo.ChannelHandle.get(value, 1)
         elif isinstance(value, list):
-            attributes[name] = ir.DenseElementsAttr.get(np.array(value, np.int64))
+            attributes[name] = ir.DenseElementsAttr.get(
+                np.array(value, np.int64) if value else np.zeros((0, 2), np.int64)
+            )
         elif not isinstance(value, bool):
             attributes[name] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
         elif key == "use_global_device_ids" and value:

@@ -36,11 +36,13 @@ def apply(stablehlo: bytes, is_sharded: bool) -> bytes | None:
     if not _registered:
         return None
     computation = jaxlib_core.mlir.mlir_module_to_xla_computation(stablehlo, use_tuple_args=False, return_tuple=False)
-    original = proto = computation.as_serialized_hlo_module_proto()
+    proto = computation.as_serialized_hlo_module_proto()
     for _, transform in sorted(_registered.items(), key=lambda entry: entry[0][0]):
         proto = transform(proto) or proto
-    if proto == original:
+    # One program has many serialised forms.
+    before, after = (x.as_hlo_text(print_large_constants=True) for x in (computation, xla_client.XlaComputation(proto)))
+    if after == before:
         return None
-    if is_sharded:
-        raise NotImplementedError("ferrule cannot take an HLO transformation's changes to a sharded program")
-    return str(xla_client.XlaComputation(proto).as_hlo_text(print_large_constants=True)).encode()
+    if is_sharded or b"mhlo.layout_mode" in stablehlo:
+        raise NotImplementedError("an HLO transformation may not change a program that is sharded, or states layouts")
+    return str(after).encode()

@@ -98,6 +98,7 @@ def test_bad_usage(words, message):
         ("run m.hlo f32.npy unclosed.npy", "unclosed.npy is not a whole"),
         ("run m.hlo f32.npy objects.npy", "objects.npy is not a whole"),
         ("run m.hlo -o none/out.npz", "no such folder"),
+        ("profile app.py", "FERRULE_PROFILE=report.html python app.py"),
         ("opt m.hlo --instruction_set=sve", "sve"),
         ("opt m.hlo --platform=interpreter", "choose cpu or cuda"),
         ("profile m.hlo --html=.", "not the name of a file"),

@@ -87,6 +87,23 @@ def test_attention_is_one_call(dtype, batch, queries, key_heads):
     )
 
 
+@pytest.mark.parametrize(
+    "scores",
+    [
+        lambda q, k: jnp.einsum("qd,kd->qk", q, k).astype(jnp.float32) * 0.125,
+        lambda q, k: jnp.einsum("qd,kd->qk", q, k, preferred_element_type=jnp.float32) / 48**0.5,
+    ],
+)
+def test_attention_is_one_call_however_it_is_scaled(scores):
+    def attend(q, k, v):
+        return jax.nn.softmax(scores(q, k)).astype(v.dtype) @ v
+
+    arguments = list(np.random.default_rng(2).standard_normal((3, 128, 48)).astype(jnp.bfloat16))
+    assert "__cudnn$attention" in compiled_text(attend, *arguments)
+    expected = jax.jit(attend)(*jax.device_put([np.float32(each) for each in arguments], XLA))
+    np.testing.assert_allclose(np.float32(jax.jit(attend)(*arguments)), expected, atol=0.01)
+
+
 def test_a_dense_layer_keeps_nans():
     x = np.ones((32, 32), jnp.bfloat16)
     x[0, 0], x[1] = np.nan, -1

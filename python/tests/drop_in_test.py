@@ -92,6 +92,7 @@ def test_an_automatic_layout_spares_a_transpose(is_sharded):
     y = jax.jit(lambda x: x.transpose(1, 2, 0), out_shardings=Format(Layout.AUTO))(x)
     assert y.format.layout.major_to_minor == (2, 0, 1)
     np.testing.assert_array_equal(y, CUBE.transpose(1, 2, 0))
+    np.testing.assert_array_equal(y + 1, CUBE.transpose(1, 2, 0) + 1)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,7 @@ def test_an_automatic_layout_spares_a_transpose(is_sharded):
         ("psum_scatter", (), {"tiled": True, "scatter_dimension": 2}),
         ("all_to_all", (2, 1), {"tiled": True}),
         ("ppermute", ([(0, 1)],), {}),
+        ("ppermute", ([],), {}),
     ],
 )
 def test_an_asynchronous_collective_gives_what_the_plain_one_does(name, arguments, options):
@@ -123,11 +125,19 @@ def test_a_registered_pass_changes_the_program(platforms):
     xla.register_hlo_module_transformation(to_cosine, name="to_cosine", platforms=platforms)
     try:
         np.testing.assert_allclose(jax.jit(lambda x: jnp.sin(x))(CUBE), np.cos(CUBE), atol=1e-6)
-        with pytest.raises(jax.errors.JaxRuntimeError, match="sharded program"):
-            jax.jit(lambda x: jnp.sin(x))(jax.device_put(CUBE, cut("a")))
+        np.testing.assert_array_equal(jax.jit(lambda x: -x)(jax.device_put(CUBE, cut("a"))), -CUBE)
+        for placement in [cut("a"), Format(Layout(major_to_minor=(2, 0, 1)), jnp.zeros(()).sharding)]:
+            with pytest.raises(jax.errors.JaxRuntimeError, match="is sharded, or states layouts"):
+                jax.jit(lambda x: jnp.sin(x))(jax.device_put(CUBE, placement))
     finally:
         assert xla.clear_hlo_module_transformation("to_cosine", platforms=platforms)
     np.testing.assert_allclose(jax.jit(lambda x: jnp.sin(x))(CUBE), np.sin(CUBE), atol=1e-6)
+
+
+def test_an_export_for_several_platforms_needs_only_the_calls_of_this_one():
+    exported = jax.export.export(jax.jit(jnp.linalg.qr), platforms=["cuda", "cpu"])(CUBE[0])
+    assert "cusolver" in exported.mlir_module()
+    np.testing.assert_allclose(np.matmul(*exported.call(CUBE[0])), CUBE[0], atol=1e-5)
 
 
 def test_a_product_of_floats_may_ask_for_integers():

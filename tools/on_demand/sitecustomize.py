@@ -8,6 +8,8 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).resolve().parent
 _NAMES = re.findall(r"(?m)^\w+", (_FOLDER.parents[1] / "third_party" / "requirements_dev.in").read_text())
+# These come with the others. Listing every such package would set this off at one of JAX's optional imports.
+_NAMES += ["jaxtyping", "orbax"]
 
 
 class _Installer:

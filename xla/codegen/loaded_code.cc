@@ -1,5 +1,7 @@
 // Links objects in memory with RuntimeDyld: it needs no session, thread or lock, and leaves nothing behind.
+#include <linux/membarrier.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -87,6 +89,11 @@ class CodeMemory : public llvm::RTDyldMemoryManager {
       *error = std::generic_category().message(errno);
       return true;
     }
+#ifdef __aarch64__
+    // Each core must drop the instructions that it has fetched ahead, before it runs these.
+    syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
+    syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
+#endif
     return false;
   }
 

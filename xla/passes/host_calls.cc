@@ -41,20 +41,30 @@ absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site) {
   return PrepareCustomCall(site);
 }
 
-absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
-                                                          CompileLog& log, const PassList& answer,
-                                                          IsBuiltIn is_built_in) {
+absl::Status BoundHostCalls::CheckRemaining(const HloModule& module) const {
+  for (const HloInstruction* site : FindHostCalls(module)) {
+    const int64_t number = site->integer(Attr::kSite);
+    if (number > 0 && number <= std::ssize(failures)) RETURN_IF_ERROR(failures[number - 1]);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<BoundHostCalls> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
+                                             const PassList& answer, IsBuiltIn is_built_in) {
   RETURN_IF_ERROR(AdmitProgram(module));
   int64_t count = 0;
   for (HloInstruction* site : FindHostCalls(module, is_built_in))
     site->mutable_attributes().SetInt(Attr::kSite, ++count);
   RETURN_IF_ERROR(RunPasses(answer, module, options, log));
-  std::vector<HostCallTarget> sites(count);
-  if (!WillRun(options.observer)) return sites;
+  BoundHostCalls bound = {std::vector<HostCallTarget>(count), std::vector<absl::Status>(count)};
+  if (!WillRun(options.observer)) return bound;
   for (const HloInstruction* site : FindHostCalls(module, is_built_in)) {
-    ASSIGN_OR_RETURN(sites[site->integer(Attr::kSite) - 1], BindHostCall(*site));
+    const int64_t index = site->integer(Attr::kSite) - 1;
+    absl::StatusOr<HostCallTarget> target = BindHostCall(*site);
+    bound.failures[index] = target.status();
+    if (target.ok()) bound.sites[index] = *std::move(target);
   }
-  return sites;
+  return bound;
 }
 
 }  // namespace xla

@@ -23,10 +23,17 @@ using IsBuiltIn = bool (*)(const HloInstruction& call);
 Instructions FindHostCalls(const HloModule& module, IsBuiltIn is_built_in = nullptr);
 absl::StatusOr<HostCallTarget> BindHostCall(const HloInstruction& site);
 
+struct BoundHostCalls {
+  // For after the passes. A call needs no target if they remove it, as in a branch for another platform.
+  absl::Status CheckRemaining(const HloModule& module) const;
+
+  std::vector<HostCallTarget> sites;  // Both are by number.
+  std::vector<absl::Status> failures;
+};
+
 // Admits the program, sets each Attr::kSite, lets the passes in `answer` replace the calls that the compiler answers
-// itself, which need no target, and binds the rest. The result is by number.
-absl::StatusOr<std::vector<HostCallTarget>> BindHostCalls(HloModule& module, const CompileOptions& options,
-                                                          CompileLog& log, const PassList& answer,
-                                                          IsBuiltIn is_built_in = nullptr);
+// itself, which need no target, and binds the rest.
+absl::StatusOr<BoundHostCalls> BindHostCalls(HloModule& module, const CompileOptions& options, CompileLog& log,
+                                             const PassList& answer, IsBuiltIn is_built_in = nullptr);
 
 }  // namespace xla

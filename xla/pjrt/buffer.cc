@@ -203,6 +203,18 @@ absl::Status Copy(const PJRT_Buffer& source, PJRT_Memory& memory, PJRT_Buffer*& 
 
 }  // namespace
 
+absl::StatusOr<BufferRef> CopyInLayout(const PJRT_Buffer& array, const Shape& wanted) {
+  ASSIGN_OR_RETURN(const BufferRef contents, array.AwaitContents());
+  Ints stored = Pick(wanted.dimensions(), wanted.minor_to_major());
+  std::ranges::reverse(stored);
+  absl::Status status;
+  ASSIGN_OR_RETURN(BufferRef copy,
+                   Fill(std::make_shared<const Shape>(wanted.element_type(), stored), contents->device(),
+                        [&](void* data) { status = Read(contents, array.shape(), data, ByteStrides(wanted)); }));
+  RETURN_IF_ERROR(status);
+  return copy;
+}
+
 PJRT_Buffer_Type ToBufferType(PrimitiveType type) { return kBufferTypes[type]; }
 
 absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, const int64_t* sizes, size_t rank,

@@ -16,6 +16,9 @@ PJRT_Buffer_Type ToBufferType(PrimitiveType type);
 absl::StatusOr<std::shared_ptr<const Shape>> MakeShape(PJRT_Buffer_Type type, const int64_t* sizes, size_t rank,
                                                        const PJRT_Buffer_MemoryLayout* layout);
 
+// A copy of the array, as it is stored in the layout of `wanted`. Waits for it.
+absl::StatusOr<BufferRef> CopyInLayout(const PJRT_Buffer& array, const Shape& wanted);
+
 }  // namespace xla::pjrt
 
 struct PJRT_Buffer {

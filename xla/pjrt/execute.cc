@@ -43,8 +43,8 @@ absl::StatusOr<Contents> ReadArguments(const Compilation& compilation, Handles h
     if (handles[i]->shape() == expected) {
       arguments[i] = *std::move(contents);
     } else if (handles[i]->shape().Compatible(expected)) {
-      return InvalidArgument("argument ", i, " of ", program.info().name, " must have the layout of ", expected,
-                             ", but is ", handles[i]->shape());
+      // JAX does not look at the layout of an uncommitted array.
+      ASSIGN_OR_RETURN(arguments[i], CopyInLayout(*handles[i], expected));
     } else if (!expected.IsToken()) {
       return program.WrongArgument(program.parameter_leaves()[i].parameter, handles[i]->shape().ToString());
     }

@@ -32,6 +32,9 @@ def parse(source: Source) -> _core.Computation:
 
 
 def read_source(path: str, make: Callable[[Source], _Made]) -> _Made:
+    if path.endswith(".py"):
+        ways = f"`ferrule compare {path}`, or `JAX_PLATFORMS=ferrule FERRULE_PROFILE=report.html python {path}`"
+        raise ferrule.Error(f"{path} is a script, and this takes HLO or StableHLO; for a script, use {ways}")
     if path == _STANDARD_INPUT:
         return make(decode(sys.stdin.buffer.read()))
     return read_with(path, lambda contents: make(decode(contents)))

@@ -27,8 +27,9 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   if (WillRun(options.observer) && !target.runs_on_host())
     return InvalidArgument("this CPU cannot run ", target.name, " code");
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites, BindHostCalls(module, options, log, AnswerCustomCalls(target)));
+  ASSIGN_OR_RETURN(BoundHostCalls bound, BindHostCalls(module, options, log, AnswerCustomCalls(target)));
   RETURN_IF_ERROR(RunPasses(CpuPasses(target, options.flush_subnormals), module, options, log));
+  RETURN_IF_ERROR(bound.CheckRemaining(module));
   if (HasGoal(options.observer, CompileObserver::Goal::kModule)) return nullptr;
 
   absl::Time start = absl::Now();
@@ -58,7 +59,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(HloModule& module, co
   auto executable = LoadExecutable(std::move(info),
                                    {std::string(target.name), program.cycles <= kMaxBriefCycles,
                                     program.cycles <= kMaxShortCycles, std::move(program.plan), std::move(objects)},
-                                   std::move(interpreted), std::move(sites));
+                                   std::move(interpreted), std::move(bound.sites));
   log.Record("load", absl::Now() - start);
   return executable;
 }

@@ -98,6 +98,7 @@ absl::StatusOr<Target> WithoutRefusals(const HloModule& module, Target target) {
        : config.has_relu                                                  ? target.has_relu_epilogue
        : config.has_bias_vector || config.lhs_type != config.element_type ? target.has_tensor_core_extras
                                                                           : target.has_cublas) = false;
+      if (config.has_relu) target.platform->has_relu_epilogue = false;
       return target;
     }
   }
@@ -127,7 +128,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
     present = Target{.has_cublas = true, .has_cudnn = true};
   ASSIGN_OR_RETURN(Target target, ChooseTarget(present, options.instruction_set));
   ExecutableInfo info = InterfaceOf(module);
-  ASSIGN_OR_RETURN(std::vector<HostCallTarget> sites,
+  ASSIGN_OR_RETURN(BoundHostCalls bound,
                    BindHostCalls(module, options, log, {ExpandSmallLapackCalls()}, IsLibraryCall));
   const bool asks_libraries = target.platform && (target.has_cublas || target.has_cudnn);
   const std::unique_ptr<HloModule> source = asks_libraries ? module.Clone() : nullptr;
@@ -145,6 +146,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
     generated = GenerateProgram(*retried, target, options, log, log.enabled());
   }
   ASSIGN_OR_RETURN(GeneratedProgram program, std::move(generated));
+  RETURN_IF_ERROR(bound.CheckRemaining(retried ? *retried : module));
   if (!WillRun(options.observer)) return nullptr;
   if (!present.ok()) return std::make_unique<Unloadable>(std::move(info), present.status());
 
@@ -158,7 +160,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CompileWithLog(std::string_view plat
   GeneratedPtx& code = program.code;
   std::string image = code.bitcode.empty() ? std::move(code.ptx) : sim::AttachBitcode(code.ptx, code.bitcode);
   auto executable =
-      LoadExecutable(target, std::move(info), std::move(program.plan), std::move(image), std::move(sites));
+      LoadExecutable(target, std::move(info), std::move(program.plan), std::move(image), std::move(bound.sites));
   log.Record("load", absl::Now() - start);
   return executable;
 }

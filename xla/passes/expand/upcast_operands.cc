@@ -23,7 +23,11 @@ PrimitiveType ProductType(const HloInstruction& product) {
 HloInstruction* ComputeIn(PrimitiveType type, const HloInstruction& x, Emitter& e) {
   Instructions operands;
   for (HloInstruction* operand : x.operands()) operands.push_back(Convert(Term(e, operand), type).get());
-  return Convert(Term(e, e.Make(x.opcode(), Shape(type, x.dims()), operands, x.attributes())), x.type()).get();
+  Attributes attributes = x.attributes();
+  // A product of f8 asks for tensor cores, which one that the user has widened need not.
+  const auto is_f8 = [](const HloInstruction* y) { return IsFloat(y->type()) && BitWidth(y->type()) == 8; };
+  if (x.Is(HloOpcode::kDot) && std::ranges::all_of(x.operands(), is_f8)) attributes.SetInt(Attr::kAllowsTf32, true);
+  return Convert(Term(e, e.Make(x.opcode(), Shape(type, x.dims()), operands, std::move(attributes))), x.type()).get();
 }
 
 bool NeedsUpcast(const HloInstruction& x) {

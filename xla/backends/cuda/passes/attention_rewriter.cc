@@ -107,9 +107,14 @@ HloInstruction* AsAttention(Emitter& e, const HloInstruction& dot, int side,
   if (users[rounded.x] > 1 || users[softmax.x] > 1 || users[powers.x] > 2) return nullptr;
 
   Labelled scores = powers.Operand(0).Operand(0);
-  const std::optional<double> scale = scores.x->Is(kMultiply) ? SplatFloat(*scores.x->operand(1)) : 1;
-  if (scores.x->Is(kMultiply)) scores = scores.Operand(0);
-  if (!scores.x->Is(kDot) || !std::isnormal(scale.value_or(0)) || scale < 0) return nullptr;
+  double scale = 1;
+  for (; !scores.x->Is(kDot); scores = scores.Operand(0)) {
+    if (scores.x->Is(kConvert) && scores.x->operand(0)->type() == dot.type()) continue;
+    if (!scores.x->Is(kMultiply) && !scores.x->Is(kDivide)) return nullptr;
+    const double factor = SplatFloat(*scores.x->operand(1)).value_or(0);
+    scale *= scores.x->Is(kMultiply) ? factor : 1 / factor;
+  }
+  if (!std::isnormal(static_cast<float>(scale)) || scale < 0) return nullptr;
   const Ints labels = Without(scores.labels, kUnit);
   const size_t batches = weights.batch.size();
   const bool keys_are_last = labels.back() == key && !DotSide(*scores.x, 1).free.empty();
@@ -138,7 +143,7 @@ HloInstruction* AsAttention(Emitter& e, const HloInstruction& dot, int side,
       e.Make(kCustomCall, Shape(dot.type(), Joined(operands[0]->dims().first(3), {values.Size(values.free)})), operands,
              Attributes()
                  .SetString(Attr::kTarget, kAttentionTarget)
-                 .SetString(Attr::kBackendConfig, ToBackendConfig(AttentionConfig{dot.type(), scale.value_or(1)})));
+                 .SetString(Attr::kBackendConfig, ToBackendConfig(AttentionConfig{dot.type(), scale})));
   return MakeReshape(e, side == 0 ? call : MakeTranspose(e, call, {0, 1, 3, 2}), dot.dims());
 }
 

@@ -23,6 +23,7 @@ using enum HloOpcode;
 // products run at the speed of memory.
 constexpr int64_t kMinBatchForLoops = 1024;
 constexpr int64_t kMaxTinyProduct = 8 * 8 * 8;
+constexpr int64_t kMaxBatch = 65535;  // cuBLASLt lays a batch along a short side of its grid.
 // cuBLAS takes bytes only in rows of whole vectors, and those kernels are the fast ones.
 constexpr int64_t kByteMultiple = 16;
 // The compute capabilities that have tensor cores for these.
@@ -35,8 +36,8 @@ bool IsWorthACall(const HloInstruction& dot) {
   const int64_t k = Product(Pick(lhs.dims(), dot.ints(Attr::kLhsContractingDims)));
   const int64_t m = lhs.shape().elements() / batch / k;
   const int64_t n = rhs.shape().elements() / batch / k;
-  return std::min({m, n, k}) > 1 && std::max({m, n, k, batch}) <= std::numeric_limits<int32_t>::max() - kByteMultiple &&
-         (batch < kMinBatchForLoops || m * n > kMaxTinyProduct / k);
+  return std::min({m, n, k}) > 1 && std::max({m, n, k}) <= std::numeric_limits<int32_t>::max() - kByteMultiple &&
+         batch <= kMaxBatch && (batch < kMinBatchForLoops || m * n > kMaxTinyProduct / k);
 }
 
 // Whether `holder`, which is s8, f16, bf16 or f32, has every value of `type`.
@@ -76,7 +77,8 @@ class GemmMaker {
   }
 
   // For operands that had the types a and b. False if cuBLAS has no such product.
-  bool ChooseTypes(PrimitiveType result, PrimitiveType a, PrimitiveType b, GemmConfig& config) const {
+  bool ChooseTypes(const HloInstruction& dot, PrimitiveType a, PrimitiveType b, GemmConfig& config) const {
+    const PrimitiveType result = dot.type();
     const int capability = target_.compute_capability;
     const auto holds_both = [&](PrimitiveType type) { return Holds(type, a) && Holds(type, b); };
     const bool is_native = result == F16 || (result == BF16 && capability >= kFirstWithBf16);
@@ -87,7 +89,8 @@ class GemmMaker {
       return result == S32 && holds_both(S8) && capability >= kFirstWithInt8;
     }
     const auto is_f8 = [](PrimitiveType type) { return type == F8E4M3FN || type == F8E5M2; };
-    if (is_f8(a) && is_f8(b) && (a != F8E5M2 || b != F8E5M2) && capability >= kFirstWithF8) {
+    const bool may_be_rough = dot.integer(Attr::kAllowsTf32) || IsNarrowFloat(result);  // Their sums have fewer digits.
+    if (may_be_rough && is_f8(a) && is_f8(b) && (a != F8E5M2 || b != F8E5M2) && capability >= kFirstWithF8) {
       std::tie(config.lhs_type, config.rhs_type) = std::pair(a, b);
     } else if (!is_native && (holds_both(F16) || (holds_both(BF16) && capability >= kFirstWithBf16))) {
       config.lhs_type = config.rhs_type = holds_both(F16) ? F16 : BF16;
@@ -104,7 +107,7 @@ class GemmMaker {
                          .rhs_batch_dimensions = ToInts(dot.ints(Attr::kRhsBatchDims)),
                          .batch_size = Product(dot.dims().first(dot.ints(Attr::kLhsBatchDims).size()))};
     Instructions operands = {Unwidened(e, dot.operand(0)), Unwidened(e, dot.operand(1))};
-    if (!ChooseTypes(dot.type(), operands[0]->type(), operands[1]->type(), config)) return nullptr;
+    if (!ChooseTypes(dot, operands[0]->type(), operands[1]->type(), config)) return nullptr;
     config.allows_tf32 = dot.integer(Attr::kAllowsTf32) && ComponentType(config.lhs_type) == F32;
     for (const int side : {0, 1}) {
       const PrimitiveType type = side == 0 ? config.lhs_type : config.rhs_type;

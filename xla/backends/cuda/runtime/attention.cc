@@ -57,9 +57,13 @@ class Attention final : public LibraryCall {
                 Shape(config.element_type, call.operand(2)->dims()), Shape(config.element_type, call.dims()),
                 Shape(F32, {1, 1, 1, 1})} {}
 
-  absl::Status Check(GpuStream& stream) override { return PlanFor(stream, stream.handle()).status(); }
+  absl::Status Check(GpuStream& stream) override {
+    const std::lock_guard lock(mutex_);
+    return PlanFor(stream, stream.handle()).status();
+  }
 
   absl::Status Launch(GpuStream& stream, CUstream target, absl::Span<void* const> arrays) override {
+    const std::lock_guard lock(mutex_);  // cuDNN does not promise that threads may share a plan.
     ASSIGN_OR_RETURN(cudnnBackendDescriptor_t plan, PlanFor(stream, target));
     ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn(target));
     ASSIGN_OR_RETURN(const absl::Span<std::byte> workspace, stream.Workspace());
@@ -110,7 +114,6 @@ class Attention final : public LibraryCall {
 
   // The first of the heuristic's engines that makes a plan, within the stream's workspace.
   absl::StatusOr<cudnnBackendDescriptor_t> PlanFor(GpuStream& stream, CUstream target) {
-    const std::lock_guard lock(mutex_);
     cudnnBackendDescriptor_t& known = plans_[stream.context().ordinal()];
     if (known) return known;
     ASSIGN_OR_RETURN(cudnnHandle_t handle, stream.Cudnn(target));

@@ -88,6 +88,7 @@ Target GpuPlatform::TargetFor(const HloModule& module) {
   Target target{this, is_simulated_, context(0).description().compute_capability};
   for (const std::unique_ptr<Context>& each : contexts_)
     target.compute_capability = std::min(target.compute_capability, each->description().compute_capability);
+  target.has_relu_epilogue = has_relu_epilogue;
   bool has_products = false;
   bool has_convolutions = false;
   bool has_exponentials = false;

@@ -1,6 +1,7 @@
 // The platforms "cuda" and "cuda_sim", which differ only in their tables of functions.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -26,6 +27,8 @@ class GpuPlatform final : public Platform {
   bool is_simulated() const { return is_simulated_; }
   Context& context(int ordinal) const { return *contexts_[ordinal]; }
   Target TargetFor(const HloModule& module);
+  // Cleared at the first refusal, so that no later program is compiled twice for it.
+  std::atomic<bool> has_relu_epilogue = true;
 
   // Lends `body` a stream that belongs to no queue, and waits for what it launched.
   absl::Status WithStream(int ordinal, absl::FunctionRef<absl::Status(GpuStream&)> body);

@@ -25,6 +25,19 @@ bool Scatters(const Kernel& kernel) {
   return Has(kernel, OpKind::kAtomicStore) || Has(kernel, OpKind::kCompareExchange);
 }
 
+// The most that a thread runs any operation of the block, as far as its loops have constant bounds.
+double MostRepeats(const Function& function, int block = 0) {
+  double most = 1;
+  for (const Value value : function.blocks[block].ops) {
+    const Op& op = function.ops[value];
+    if (op.body < 0) continue;
+    const Op* end = op.kind == OpKind::kFor ? &function.ops[op.operands[1]] : nullptr;
+    const int64_t trips = end && end->kind == OpKind::kConstant ? end->numbers[0] / op.numbers[0] : 1;
+    most = std::max(most, static_cast<double>(trips) * MostRepeats(function, op.body));
+  }
+  return most;
+}
+
 // Writes a function again. In the outer one, each kMark stands for a kernel: its number is the kernel's, and its
 // operands are the thread's number, the block's, and the buffers.
 class Splicer {
@@ -126,7 +139,7 @@ struct Survey {
     double total = 1;
     for (const SerialStep& step : steps) {
       if (step.kernel && Passes(*step.kernel) > (Scatters(*step.kernel) ? 1 : kMaxPasses)) is_possible = false;
-      total += step.kernel ? static_cast<double>(Passes(*step.kernel)) : 0;
+      total += step.kernel ? static_cast<double>(Passes(*step.kernel)) * MostRepeats(step.kernel->function) : 0;
       for (const SerialSteps& part : step.parts)
         total += Passes(part) * static_cast<double>(std::max<int64_t>(step.trips, 1));
     }

@@ -3,9 +3,11 @@
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "xla/backends/cuda/passes/pipeline.h"
+#include "xla/backends/cuda/runtime/platform.h"
 #include "xla/backends/cuda/sim/simulator.h"
 #include "xla/backends/cuda/tests/gpu_codegen_test.h"
 #include "xla/ir/printer.h"
+#include "xla/runtime/platform_manager.h"
 
 namespace xla::gpu {
 namespace {
@@ -71,12 +73,27 @@ TEST_F(TensorCoreTest, ADenseLayerIsOneCall) {
 
 TEST_F(TensorCoreTest, AReluThatLosesNansIsNotUsed) {
   const sim::Settings usual = sim::GetSettings();
-  const absl::Cleanup restore = [&] { sim::SetSettings(usual); };
+  const absl::Cleanup restore = [&] {
+    sim::SetSettings(usual);
+    dynamic_cast<GpuPlatform&>(**se::MultiPlatformManager::PlatformWithName("cuda_sim")).has_relu_epilogue = true;
+  };
   sim::SetSettings({.compute_capability = 90, .relu_loses_nans = true});
   EXPECT_TRUE(RunAndCompare(R"(ENTRY main {
     x = f32[3,5] parameter(0)  y = f32[5,4] parameter(1)  roots = sqrt(x)
     p = f32[3,4] dot(roots, y), lhs_contracting_dims={1}, rhs_contracting_dims={0}
     zero = f32[] constant(0)  zeros = f32[3,4] broadcast(zero), dimensions={}  relu = maximum(p, zeros) })"));
+}
+
+TEST_F(TensorCoreTest, AWidenedF8KeepsTheSumsOfF32) {
+  EXPECT_THAT(Optimized(R"(ENTRY main { x = f8e4m3fn[16,16] parameter(0)  wide = f32[16,16] convert(x)
+    p = f32[16,16] dot(wide, wide), lhs_contracting_dims={1}, rhs_contracting_dims={1} })"),
+              HasSubstr("lhs_type = bf16"));
+}
+
+TEST_F(TensorCoreTest, AHugeBatchStaysALoop) {
+  EXPECT_THAT(Optimized(R"(ENTRY main { x = f32[70000,16,16] parameter(0)  p = f32[70000,16,16] dot(x, x),
+    lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1} })"),
+              Not(HasSubstr("__cublas")));
 }
 
 TEST_F(TensorCoreTest, OnlyAnAlgorithmAllowsTf32) {
