@@ -13,6 +13,7 @@ import concurrent.futures
 import faulthandler
 import importlib
 import json
+import math
 import os
 import random
 import re
@@ -36,6 +37,7 @@ DEFAULTS = {"JAX_NUM_GENERATED_CASES": "1", "JAX_SKIP_SLOW_TESTS": "1"}
 class Outcome(NamedTuple):
     kind: str
     detail: str = ""
+    weight: float = 1  # How many of its file's cases it stands for.
 
 
 class Lenient(ast.NodeTransformer):
@@ -97,6 +99,7 @@ def work(job_file: Path) -> None:
     cases = flatten(unittest.defaultTestLoader.loadTestsFromModule(load(Path(job["path"]))))
     named = [(f"{type(case).__name__}.{case._testMethodName}", case) for case in cases]
     sample = [(name, case) for name, case in named if re.search(job["match"], name)]
+    Path(job["weight"]).write_text(str(max(len(sample) / (job["sample"] or math.inf), 1)))
     if job["sample"] and job["sample"] < len(sample):
         chosen = random.Random(job["seed"]).sample(range(len(sample)), job["sample"])
         sample = [sample[i] for i in sorted(chosen)]
@@ -106,7 +109,7 @@ def work(job_file: Path) -> None:
                 continue
             print(json.dumps([name, "crash", ""]), file=log)
             faulthandler.dump_traceback_later(job["timeout"], exit=True)
-            print(json.dumps([name, *run_case(case)]), file=log)
+            print(json.dumps([name, *run_case(case)[:2]]), file=log)
             faulthandler.cancel_dump_traceback_later()
 
 
@@ -115,14 +118,19 @@ def run_file(path: Path, platform: str, only: list[str] | None, options: argpars
     environment = DEFAULTS | dict(os.environ) | {"JAX_PLATFORMS": platform}
     while True:
         with tempfile.TemporaryDirectory() as folder:
-            job_file, log = Path(folder, "job"), Path(folder, "log")
+            job_file, log, weight_file = Path(folder, "job"), Path(folder, "log"), Path(folder, "weight")
             log.touch()
-            job = {key: getattr(options, key) for key in ["match", "sample", "seed", "timeout"]}
+            weight_file.write_text("1")
+            job = {key: getattr(options, key) for key in ["match", "sample", "seed", "timeout"]} | {
+                "weight": str(weight_file)
+            }
             job_file.write_text(json.dumps(job | {"path": str(path), "log": str(log), "only": only, "done": outcomes}))
             command = [sys.executable, "-X", "faulthandler", __file__, "--work", str(job_file)]
             child = subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)
             entries = [json.loads(line) for line in log.read_text().splitlines()]
-        outcomes |= {name: Outcome(kind, detail or child.stderr * (kind == "crash")) for name, kind, detail in entries}
+            weight = float(weight_file.read_text())
+        for name, kind, detail in entries:
+            outcomes[name] = Outcome(kind, detail or child.stderr * (kind == "crash"), weight)
         if child.returncode == 0:
             return outcomes
         if not entries or entries[-1][1] != "crash":
@@ -157,6 +165,7 @@ def main() -> int:
     print("| File | Cases |", *(f"{kind} |" for kind in KINDS), "Share |")
     print("|---" * (len(KINDS) + 3) + "|", flush=True)
     total: collections.Counter[str] = collections.Counter()
+    weights: dict[bool, float] = {True: 0, False: 0}
     folder = options.checkout.resolve() / "tests"
     found = (str(path.relative_to(folder).with_suffix("")) for path in folder.rglob("*_test.py"))
     files = options.files or sorted(name for name in found if not LEFT_OUT.search(name))
@@ -165,13 +174,16 @@ def main() -> int:
             files, pool.map(lambda file: judge(folder / f"{file}.py", options), files), strict=True
         ):
             for name, outcome in outcomes.items():
+                weights[outcome.kind == "pass"] += outcome.weight
                 if outcome.kind != "pass":
                     print(f"=== {file} {name}: {outcome.kind}\n{outcome.detail}", file=report)
             counts = collections.Counter(outcome.kind for outcome in outcomes.values())
             print_row(file, counts)
             total += counts
     print_row("all", total)
-    return 0 if total and total["pass"] >= GOAL * total.total() else 1
+    share = weights[True] / (sum(weights.values()) or 1)
+    print(f"\nThe sample stands for {sum(weights.values()):.0f} cases, of which {share:.2%} pass.")
+    return 0 if share >= GOAL else 1
 
 
 if __name__ == "__main__":

@@ -2,7 +2,17 @@
 
 load("@toolchain//:settings.bzl", "PRECOMPILED")
 
-_TEST_COPTS = ["-O0", "-include", PRECOMPILED + "/precompiled_test.h"]
+# GCC then seldom collects its garbage.
+ROOMY_COPTS = ["--param=ggc-min-heapsize=800000"]
+
+_TEST_COPTS = ROOMY_COPTS + ["-O0", "-include", PRECOMPILED + "/precompiled_test.h"]
+
+# These passes take an eighth of the build's time, and only inner loops would repay them.
+_COPTS = ROOMY_COPTS + ["-fno-gcse", "-fno-ipa-sra", "-fno-schedule-insns2", "-fno-tree-pre"]
+
+# Their time goes to LLVM, a device or the user. The second flag keeps the precompiled header valid.
+_COLD_PACKAGES = ("xla/backends/cuda", "xla/builder", "xla/inspect")
+_COLD_COPTS = select({"@platforms//cpu:x86_64": ["-O1", "-munroll-only-small-loops"], "//conditions:default": []})
 
 # More would keep one core waiting for the other, and make each edit cost more.
 _MAX_FILES_IN_UNIT = 8
@@ -30,11 +40,14 @@ def xla_library(name, srcs = [], copts = [], deps = [], testonly = False, unity 
 
     Any other is a unity build, so its files cannot give one name to two private things.
     """
+    own_copts = _COPTS + ["-include", PRECOMPILED + "/precompiled.h"]
+    if native.package_name().startswith(_COLD_PACKAGES):
+        own_copts = own_copts + _COLD_COPTS
     native.cc_library(
         name = name,
         srcs = _unity_sources(name, srcs, tags) if unity and not testonly else srcs,
         tags = tags,
-        copts = (_TEST_COPTS if testonly else ["-include", PRECOMPILED + "/precompiled.h"]) + copts,
+        copts = (_TEST_COPTS if testonly else own_copts) + copts,
         deps = deps + ["//third_party/absl"] + (["//third_party/gtest"] if testonly else []),
         testonly = testonly,
         **kwargs

@@ -1,5 +1,7 @@
 """Compiles the same sources once for each instruction set."""
 
+load("//tools:rules.bzl", "ROOMY_COPTS")
+
 # A Machine's `microkernels` is a position in this list.
 _X86_FLAGS = [["-march=x86-64"], ["-march=x86-64-v3"], ["-march=x86-64-v4"]]
 
@@ -13,7 +15,7 @@ def per_instruction_set_library(name, srcs, hdrs, deps, visibility = ["//visibil
         native.cc_library(
             name = "%s_%d" % (name, instruction_set),
             srcs = srcs + hdrs + ["vectors.h"],
-            copts = select({"@platforms//cpu:x86_64": flags, "//conditions:default": []}),
+            copts = ROOMY_COPTS + select({"@platforms//cpu:x86_64": flags, "//conditions:default": []}),
             local_defines = ["XLA_INSTRUCTION_SET=%d" % instruction_set],
             implementation_deps = ["//third_party/highway"],
             deps = deps,
