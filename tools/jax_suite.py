@@ -121,9 +121,8 @@ def run_file(path: Path, platform: str, only: list[str] | None, options: argpars
             job_file, log, weight_file = Path(folder, "job"), Path(folder, "log"), Path(folder, "weight")
             log.touch()
             weight_file.write_text("1")
-            job = {key: getattr(options, key) for key in ["match", "sample", "seed", "timeout"]} | {
-                "weight": str(weight_file)
-            }
+            job = {key: getattr(options, key) for key in ["match", "sample", "seed", "timeout"]}
+            job["weight"] = str(weight_file)
             job_file.write_text(json.dumps(job | {"path": str(path), "log": str(log), "only": only, "done": outcomes}))
             command = [sys.executable, "-X", "faulthandler", __file__, "--work", str(job_file)]
             child = subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)

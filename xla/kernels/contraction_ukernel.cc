@@ -80,6 +80,13 @@ template <typename K, int kRows, int kVectors, int kAStep = 0, bool kPacks = fal
   const uint64_t end_of_whole = row + kRows <= block.rows ? end : 0;
   const bool prefetches = block.depth >= kMinDepthForPrefetching;
   int64_t prefetched = row + 2 * kRows <= block.rows_to_prefetch ? 0 : block.depth;
+  // A lone narrow tile would wait for the whole next strip, so it fetches that as it goes.
+  constexpr bool kMayBeLone = kAStep == 1 && 2 * kVectors <= kTileVectors;
+  int64_t ahead = 0;
+  if (kMayBeLone && begin == 0 && prefetched == 0) {
+    ahead = block.a_rows[row + kRows] - block.a_rows[row];
+    prefetched = block.depth;
+  }
   for (uint64_t column = begin; column < end; column += kPanelColumns<T>) {
     const uint64_t panel = column / kPanelColumns<T>;
     const bool whole = column + kVectors * kLanes<T> <= end_of_whole && block.panel_is_contiguous[panel];
@@ -131,6 +138,9 @@ template <typename K, int kRows, int kVectors, int kAStep = 0, bool kPacks = fal
       const int64_t* const end_of_groups = last - block.depth % kDepthGroup;
       do {
         __builtin_prefetch(*line++, 0, 2);
+        if (kMayBeLone && (offset - block.a_depth) % kLineElements<T> == 0) {
+          XLA_UNROLL for (int i = 0; i < kRows; ++i) __builtin_prefetch(a[i] + *offset + ahead);
+        }
         XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k) step(*offset, k * kAStep);
         offset += kDepthGroup;
       } while (offset != end_of_groups);
