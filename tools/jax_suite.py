@@ -3,7 +3,8 @@
     tools/run python tools/jax_suite.py JAX_CHECKOUT [FILE...]
 
 Only the cases that ferrule misses are run on XLA, so a case that passes here counts as one that passes there. A skip is
-a miss. A case that crashes or hangs costs only itself. Without FILE, all are run. Exits 1 below 99.5%.
+a miss. A case that crashes or hangs costs only itself. Without FILE, all are run. Exits 1 below 99.5%,
+where a drawn case counts for all those that it stands for.
 """
 
 import argparse

@@ -16,6 +16,8 @@ constexpr int64_t kMaxPasses = 8;
 constexpr int kMaxThreadsByChoice = 512;  // More would leave each thread few registers.
 constexpr size_t kMaxKernels = 256;
 constexpr size_t kMaxBuffers = 400;
+// A longer trip repays its launches, and its inner loops are better off with only the threads that they need.
+constexpr double kMaxPassesPerTrip = 1024;
 constexpr double kPassesPerLaunch = 1 << 14;  // Some milliseconds.
 
 bool Has(const Kernel& kernel, OpKind kind) { return std::ranges::count(kernel.function.ops, kind, &Op::kind) > 0; }
@@ -323,7 +325,7 @@ std::optional<int64_t> TryEmitLoopKernel(const SerialLoop& loop, absl::FunctionR
   survey.Add(loop.body);
   const double passes = survey.Passes(loop.condition) + survey.Passes(loop.body);
   if (!survey.is_possible || survey.kernels > kMaxKernels || survey.buffers.size() > kMaxBuffers ||
-      survey.shared_bytes > kMaxSharedBytes || passes > kPassesPerLaunch)
+      survey.shared_bytes > kMaxSharedBytes || passes > kMaxPassesPerTrip)
     return std::nullopt;
   LoopKernelEmitter(loop, survey, bytes_of, sequence).Run();
   return static_cast<int64_t>(kPassesPerLaunch / passes);
