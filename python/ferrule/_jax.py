@@ -139,7 +139,7 @@ def _explain_missing_stream() -> None:
             message = "UNIMPLEMENTED: XLA FFI GPU context is not available, since the callback runs on the host"
             raise jax.errors.JaxRuntimeError(message) from error
 
-    ExecutionContext.stream = property(stream)  # type: ignore[assignment, method-assign]
+    ExecutionContext.stream = property(stream)
 
 
 def _hide_unknown_flags() -> None:

@@ -144,7 +144,9 @@ def emulate(folder, name, arguments, like):
     archive = export(folder, name, PROGRAMS[name][0], "--target=aarch64-linux")
     sizes = [each.nbytes for each in [*arguments, *like]]
     buffers = [f"_Alignas(64) char a{i}[{size + 1}];" for i, size in enumerate(sizes)]
-    steps = [f"if (fread(a{i}, 1, {size}, stdin) != {size}) return 2;" for i, size in enumerate(sizes[: len(arguments)])]
+    steps = [
+        f"if (fread(a{i}, 1, {size}, stdin) != {size}) return 2;" for i, size in enumerate(sizes[: len(arguments)])
+    ]
     steps += [f"if ({name}_run({''.join(f'(void*)a{i}, ' for i in range(len(sizes)))}NULL)) return 1;"]
     steps += [f"fwrite(a{i}, 1, {sizes[i]}, stdout);" for i in range(len(arguments), len(sizes))]
     lines = ["#include <stdio.h>", f'#include "{name}.h"', *buffers, "int main(void) {", *steps, "}"]

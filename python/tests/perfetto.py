@@ -2,6 +2,7 @@
 
 import ctypes
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -14,7 +15,7 @@ _CLASS = "4base4test22TestTraceProcessorImpl"
 class _Vector(ctypes.Structure):
     _fields_ = (("begin", ctypes.c_size_t), ("end", ctypes.c_size_t), ("capacity_end", ctypes.c_size_t))
 
-    def elements(self, kind):
+    def elements(self, kind: Any) -> list[Any]:
         return [kind.from_address(address) for address in range(self.begin, self.end, ctypes.sizeof(kind))]
 
 
@@ -23,16 +24,16 @@ class _String(ctypes.Structure):
 
     _fields_ = (("capacity", ctypes.c_size_t), ("size", ctypes.c_size_t), ("data", ctypes.c_char_p))
 
-    def __str__(self):
+    def __str__(self) -> str:
         raw = bytes(self)
-        return (self.data if self.capacity & 1 else raw[1 : 1 + raw[0] // 2]).decode()
+        return str(self.data if self.capacity & 1 else raw[1 : 1 + raw[0] // 2], "utf-8")
 
 
 class _Answer(ctypes.Structure):
     _fields_ = (("rows", _Vector), ("error", _String))
 
 
-def query(trace, sql):
+def query(trace: bytes, sql: str) -> list[list[str]]:
     """The rows that `sql` selects from the bytes of a trace, as strings."""
     library, processor = ctypes.CDLL(LIBRARY), ctypes.create_string_buffer(256)
     library[f"_ZN{_CLASS}C1Ev"](processor)

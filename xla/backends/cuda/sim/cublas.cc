@@ -19,7 +19,7 @@ struct Settable {
   std::map<int, int64_t> attributes;
   PrimitiveType type = TOKEN;  // Of the elements, or of alpha and beta.
   int64_t rows = 0, columns = 0, leading = 0;
-  cublasComputeType_t compute = {};
+  cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
 
   int64_t Get(int attribute, int64_t otherwise) const {
     return attributes.contains(attribute) ? attributes.at(attribute) : otherwise;

@@ -483,7 +483,7 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
   RETURN_IF_FAILED(machine().FindCurrentStream(stream_handle, stream));
   const std::shared_ptr<ExecutableGraph> executable = All<CUgraphExec, ExecutableGraph>().Find(handle);
   if (!executable) return Stale("an executable graph");
-  const std::shared_ptr<Graph> graph = *executable;
+  const std::shared_ptr<Graph>& graph = *executable;
   if (graph->device != stream->device) return Invalid("the graph was captured in another context");
   RETURN_IF_FAILED(Machine::RefuseCapture(*stream, "launching a graph"));
   return machine().Submit(stream, [graph] {

@@ -1,5 +1,6 @@
 // Narrow types, in the libraries and in generated kernels.
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "xla/backends/cuda/passes/pipeline.h"
