@@ -63,7 +63,7 @@ double TileCycles(const Product& product) {
   // Two multiply-adds a cycle, but a tile that is one vector wide waits for its own results.
   const double multiply = RoundUp(Count(product.rows), 2) * std::max(vectors, 1.6) * k / 2 / group;
   const double pack_b = k * (column.b == 1 && (column.size >= lanes || product.columns.size() == 1) ? 2 * vectors
-                             : step.b == 1 ? std::max<double>(4, lanes / 2) * vectors
+                             : step.b == 1 ? std::max(4.0, 0.5 * lanes) * vectors
                                            : n);
   const double pack_a = step.a == 1 ? WideningCycles(product) : m * k / (group > 1 ? 1 : 3);
   const double store = m * CeilDiv(product.depth_count, kMaxBlockDepth) * (column.c == 1 ? vectors : 2 * n);
