@@ -7,7 +7,7 @@ ROOMY_COPTS = ["--param=ggc-min-heapsize=800000"]
 
 _TEST_COPTS = ROOMY_COPTS + ["-O0", "-include", PRECOMPILED + "/precompiled_test.h"]
 
-# These passes take an eighth of the build's time, and only inner loops would repay them.
+# These passes slow the build, and only inner loops would repay them.
 _COPTS = ROOMY_COPTS + ["-fno-gcse", "-fno-ipa-sra", "-fno-schedule-insns2", "-fno-tree-pre"]
 
 # Their time goes to LLVM, a device or the user. The second flag keeps the precompiled header valid.

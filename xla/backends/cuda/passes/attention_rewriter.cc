@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "xla/analysis/index_maps.h"
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cuda/passes/gemm_rewriter.h"
@@ -26,12 +26,6 @@ constexpr int64_t kFeatureMultiple = 8, kMaxFeatures = 128;
 // The label of any dimension of size 1, which may come and go.
 constexpr int64_t kUnit = -1;
 
-Ints Without(IntSpan values, int64_t unwanted) {
-  Ints rest = ToInts(values);
-  std::erase(rest, unwanted);
-  return rest;
-}
-
 // A value before its transposes, with the dimension of the softmax that each of its own is.
 struct Labelled {
   Labelled(HloInstruction* value, Ints dims) : x(value), labels(std::move(dims)) {
@@ -39,8 +33,8 @@ struct Labelled {
       for (size_t i = 0; i < labels.size(); ++i) labels[i] = x->dims()[i] == 1 ? kUnit : labels[i];
       if (x->Is(kTranspose)) {
         labels = Pick(labels, InversePermutation(x->ints(Attr::kDimensions)));
-      } else if (x->Is(kReshape) && Without(x->dims(), 1) == Without(x->operand(0)->dims(), 1)) {
-        labels = Without(labels, kUnit);
+      } else if (x->Is(kReshape) && loops::WithoutOnes(x->dims()) == loops::WithoutOnes(x->operand(0)->dims())) {
+        std::erase(labels, kUnit);
         for (int64_t i = 0; i < x->operand(0)->shape().rank(); ++i) {
           if (x->operand(0)->dims()[i] == 1) labels.insert(labels.begin() + i, kUnit);
         }
@@ -115,7 +109,8 @@ HloInstruction* AsAttention(Emitter& e, const HloInstruction& dot, int side,
     scale *= scores.x->Is(kMultiply) ? factor : 1 / factor;
   }
   if (!std::isnormal(static_cast<float>(scale)) || scale < 0) return nullptr;
-  const Ints labels = Without(scores.labels, kUnit);
+  Ints labels = scores.labels;
+  std::erase(labels, kUnit);
   const size_t batches = weights.batch.size();
   const bool keys_are_last = labels.back() == key && !DotSide(*scores.x, 1).free.empty();
   DotSide queries(*scores.x, !keys_are_last), keys(*scores.x, keys_are_last);
