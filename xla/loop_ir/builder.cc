@@ -284,10 +284,14 @@ void Builder::Region(Op op, absl::FunctionRef<void()> body) {
 }
 
 void Builder::If(Value condition, absl::FunctionRef<void()> body) { Region({OpKind::kIf, {}, {condition}}, body); }
-void Builder::Specialize(Value condition, Value value, absl::FunctionRef<void(Value known)> body) {
+void Builder::Specialize(Value condition, absl::FunctionRef<void()> body) {
   OpenBlock();
-  body(Append({OpKind::kElementwise, type(value), {value, Constant(type(value), 0)}, {}, HloOpcode::kAdd}));
+  body();
   Append({.kind = OpKind::kIf, .operands = {condition}, .body = CloseBlock()});
+}
+
+Index Builder::Pin(Index index, Range range) {
+  return Bind(range, Append({OpKind::kElementwise, {S64}, {Materialize(index), Integer(0)}, {}, HloOpcode::kAdd}));
 }
 
 void Builder::While(absl::FunctionRef<void()> body) { Region({OpKind::kWhile}, body); }

@@ -76,8 +76,10 @@ class Builder {
   // These two are fences, on the way in and on the way out.
   void If(Value condition, absl::FunctionRef<void()> body);
   void While(absl::FunctionRef<void()> body);
-  // An `if` that is no fence. Only what follows from `known`, which is `value`, stays inside.
-  void Specialize(Value condition, Value value, absl::FunctionRef<void(Value known)> body);
+  // An `if` that is no fence. Only what follows from a pinned index stays inside.
+  void Specialize(Value condition, absl::FunctionRef<void()> body);
+  // The same number, as a variable of the block at hand, in which it has this range.
+  Index Pin(Index index, Range range);
 
  private:
   struct Binding {

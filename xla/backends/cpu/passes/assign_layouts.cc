@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "xla/analysis/loop_analysis.h"
+#include "xla/analysis/match.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
 #include "xla/base/interruption.h"
 #include "xla/fusion/fusion_groups.h"
@@ -26,8 +27,8 @@ using loops::LoopNest;
 constexpr double kNewLayoutCost = 1.25;
 constexpr double kTransposedVectorCost = 12;
 constexpr int64_t kMinReuseForCopy = 16;
-// A large array may have its first dimension innermost if it is a batch of records that are no longer than this.
-constexpr int64_t kMaxRecordElements = 256;
+constexpr int64_t kMaxRecordElements = 256;  // A longer stride makes a copy miss the cache.
+constexpr int64_t kMinBatch = 16;
 constexpr size_t kMaxBatchesTried = 3;
 constexpr double kMaxShareOfCost = 0.9;  // For such a layout to be taken. The model does not see its many streams.
 constexpr int64_t kMaxInvariantCopyBytes = 32 << 20;
@@ -39,15 +40,31 @@ constexpr std::string_view kRelayout = "relayout";
 struct LayoutClass {
   int parent;
   bool is_settled = false;
-  int64_t minor = -1;  // The dimension that was moved to the minor end, if any.
+  Ints minor = {};  // The dimensions that were moved to the minor end, the innermost last.
 };
 
-Shape WithMinor(const Shape& shape, int64_t minor) {
-  if (minor < 0) return shape.WithDefaultLayout();
-  Ints order = shape.WithDefaultLayout().minor_to_major();
-  std::erase(order, minor);
-  order.insert(order.begin(), minor);
+Shape WithMinor(const Shape& shape, IntSpan minor) {
+  Ints order = Joined(Complement(shape.rank(), minor), minor);
+  std::ranges::reverse(order);
   return shape.WithLayout(order);
+}
+
+// Whether neighbours along a dimension of the nest are neighbours in an array of this shape.
+bool IsContiguous(const LoopNest& nest, const Access& access, const Shape& shape, int64_t dim) {
+  loops::IndexPool& pool = nest.pool();
+  const loops::Index variable = nest.variables()[dim];
+  return pool.Stride(pool.WithoutClamps(pool.Dot(access.point, shape.strides()), variable), variable) == 1;
+}
+
+// The dimensions of the array that must be innermost for a vector axis to be contiguous. None if no layout does that.
+Ints MinorFor(const LoopNest& nest, const Access& access, IntSpan axis) {
+  Ints minor;
+  for (const int64_t dim : axis) {
+    for (int64_t d = 0; d < std::ssize(access.point); ++d) {
+      if (nest.pool().DependsOn(access.point[d], nest.variables()[dim]) && !Contains(minor, d)) minor.push_back(d);
+    }
+  }
+  return !minor.empty() && IsContiguous(nest, access, WithMinor(nest.ShapeOf(access), minor), axis.back()) ? minor : Ints();
 }
 
 // Whether any layout will do, so long as all the arrays have it.
@@ -60,18 +77,26 @@ bool IsIndifferent(const LoopNest& nest) {
          });
 }
 
-// Whether the access leaves most of its array alone.
-bool TouchesLittle(const LoopNest& nest, const Access& access) {
+// Whether so many runs of the access leave most of its array alone.
+bool TouchesLittle(const LoopNest& nest, const Access& access, int64_t runs = 1) {
   int64_t touched = 1;
   for (size_t i = 0; i < nest.variables().size(); ++i) {
     const auto follows = [&](loops::Index index) { return nest.pool().DependsOn(index, nest.variables()[i]); };
     if (std::ranges::any_of(access.point, follows)) touched *= nest.space().extents[i];
   }
-  return nest.ShapeOf(access).elements() / kMinTouchedShare > touched;
+  return nest.ShapeOf(access).elements() / kMinTouchedShare / runs > touched;
+}
+
+// What a value is a copy of in another layout, or null.
+HloInstruction* SourceOfCopy(const HloInstruction& x) {
+  const HloInstruction* copy = x.Is(HloOpcode::kGetTupleElement) ? x.operand(0) : nullptr;
+  return copy && copy->Is(HloOpcode::kFusion) && copy->callee()->name() == kRelayout ? copy->operand(0) : nullptr;
 }
 
 HloInstruction* CopyInto(Emitter& emitter, HloInstruction* array, const Shape& shape) {
   if (array->shape() == shape) return array;
+  if (HloInstruction* source = SourceOfCopy(*array)) return CopyInto(emitter, source, shape);
+  if (array->Is(HloOpcode::kUninitialized)) return emitter.Make(HloOpcode::kUninitialized, shape);
   HloComputation* fused = emitter.module().AddComputation(std::string(kRelayout));
   HloInstruction* copy = fused->Add(HloOpcode::kCopy, shape, {fused->AddParameter(array->shape())});
   fused->Add(HloOpcode::kTuple, Shape(std::vector{shape}), {copy});
@@ -108,9 +133,7 @@ void HoistCopies(HloInstruction& loop, Emitter& emitter) {
   absl::flat_hash_map<std::pair<int64_t, Shape>, int64_t> made;
   Ints slot_of(body.size(), -1);
   for (const HloInstruction* x : body.instructions()) {
-    const HloInstruction* copy = x->Is(HloOpcode::kGetTupleElement) ? x->operand(0) : nullptr;
-    if (!copy || !copy->Is(HloOpcode::kFusion) || copy->callee()->name() != kRelayout) continue;
-    const int64_t slot = SlotRead(*copy->operand(0));
+    const int64_t slot = SourceOfCopy(*x) ? SlotRead(*SourceOfCopy(*x)) : -1;
     if (slot < 0 || !IsInvariant(loop, slot)) continue;
     const auto [place, is_new] = made.try_emplace({slot, x->shape()}, std::ssize(state));
     if (is_new) state.push_back(CopyInto(emitter, state[slot], x->shape()));
@@ -141,6 +164,8 @@ class LayoutAssigner {
       : module_(module), machine_(machine), computations_(ControlFlowComputations(module)) {}
 
   bool Run() {
+    for (const HloComputation* computation : computations_) Survey(*computation);
+    FindStacks();
     for (const HloComputation* computation : computations_) Constrain(*computation);
     std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
       return std::pair(!IsIndifferent(*entry.second),
@@ -156,8 +181,9 @@ class LayoutAssigner {
     }
     for (HloComputation* computation : computations_) {
       Rewrite(module_, *computation, [&](HloInstruction& instruction, Emitter& emitter) -> HloInstruction* {
-        Connect(instruction, emitter);
-        return nullptr;
+        const auto written = written_.find(KeyOf(instruction));
+        if (written == written_.end()) return Connect(instruction, emitter), nullptr;
+        return CopyInto(emitter, emitter.Element(instruction.operand(0), written->first.second), instruction.shape());
       });
     }
     for (auto computation = computations_.rbegin(); computation != computations_.rend(); ++computation) {
@@ -177,6 +203,10 @@ class LayoutAssigner {
     return value.Is(HloOpcode::kGetTupleElement) ? Key(value.operand(0), value.integer(Attr::kIndex)) : Key(&value, -1);
   }
 
+  static Key KeyOf(const LoopNest& nest, const Access& access) {
+    return access.kind == Access::kWrite ? Key(&nest.fusion(), access.array) : KeyOf(*OperandOf(nest, access));
+  }
+
   LayoutClass NewClass(Key key, int number) const {
     const HloInstruction& x = *key.first;
     return {number, !x.Is(HloOpcode::kFusion) && !x.Is(HloOpcode::kUninitialized) && !loops_.contains(&x)};
@@ -192,7 +222,7 @@ class LayoutAssigner {
   }
 
   void Union(Key a, Key b) {
-    const LayoutClass other = ClassOf(b);
+    const LayoutClass& other = ClassOf(b);
     LayoutClass& joint = ClassOf(a);
     joint.is_settled = joint.is_settled || other.is_settled;
     classes_[other.parent].parent = joint.parent;
@@ -200,11 +230,11 @@ class LayoutAssigner {
 
   Shape ShapeOf(const HloInstruction& value) { return WithMinor(value.shape(), ClassOf(KeyOf(value)).minor); }
 
-  void Constrain(const HloComputation& computation) {
-    const bool is_body = states_.contains(computation.root());
+  void Survey(const HloComputation& computation) {
     const double runs = runs_.try_emplace(computation.root(), 1).first->second;
-    for (const HloInstruction* instruction : computation.instructions()) {
+    for (HloInstruction* instruction : computation.instructions()) {
       runs_[instruction] = runs;
+      if (instruction->Is(HloOpcode::kFusion)) fusions_.emplace_back(instruction, std::make_unique<LoopNest>(*instruction));
       if (!instruction->Is(HloOpcode::kWhile)) continue;
       const int64_t known = instruction->integer(Attr::kTripCount);
       const int64_t trips = known == 0 ? kMinReuseForCopy : known;
@@ -213,51 +243,69 @@ class LayoutAssigner {
       for (const HloInstruction* x : instruction->callee(1)->instructions()) {
         if (SlotRead(*x) >= 0 && IsInvariant(*instruction, SlotRead(*x)) && trips >= kMinTripsForCopy)
           invariants_.insert(x);
+        loop_of_[x] = instruction;
       }
       states_.insert({instruction->operand(0), instruction->callee(1)->root()});
       loops_.insert({instruction, instruction->callee(0)->parameter(0), instruction->callee(1)->parameter(0)});
     }
-    for (HloInstruction* instruction : computation.instructions()) {
+  }
+
+  // The operand that an access reads or updates, or else null.
+  static const HloInstruction* OperandOf(const LoopNest& nest, const Access& access) {
+    if (access.kind == Access::kRead) return nest.fusion().operand(access.array);
+    if (access.kind == Access::kNumber || !nest.update()) return nullptr;
+    return nest.fusion().operand(nest.update()->operand(access.array)->integer(Attr::kIndex));
+  }
+
+  // A stack is a loop's state of which each trip touches a little, such as the inputs and outputs of a scan.
+  void FindStacks() {
+    absl::flat_hash_set<Key> others;
+    for (const auto& [fusion, nest] : fusions_) {
+      for (const Access& access : nest->accesses()) {
+        const HloInstruction* array = OperandOf(*nest, access);
+        if (array && SlotRead(*array) >= 0 && loop_of_.contains(array))
+          (TouchesLittle(*nest, access) ? stacks_ : others).emplace(loop_of_.at(array), SlotRead(*array));
+      }
+    }
+    for (const Key& key : others) stacks_.erase(key);
+  }
+
+  // Whether it is state that is worth a copy into another layout before its loop, and one back. A stack is passed over
+  // only once, and so is all that independent trips have.
+  bool RepaysCopies(Key key) const {
+    return key.first->Is(HloOpcode::kWhile) && !key.first->integer(Attr::kIndependentTrips) && !stacks_.contains(key);
+  }
+
+  void Constrain(const HloComputation& computation) {
+    const bool is_body = states_.contains(computation.root());
+    for (const HloInstruction* instruction : computation.instructions()) {
       if (instruction->Is(HloOpcode::kFusion)) {
-        const LoopNest& nest = *fusions_.emplace_back(instruction, std::make_unique<LoopNest>(*instruction)).second;
-        for (int64_t i = 0; nest.update() && i < nest.outputs().size(); ++i) {
-          Union({instruction, i}, KeyOf(*instruction->operand(nest.update()->operand(i)->integer(Attr::kIndex))));
+        for (const HloInstruction* update : instruction->callee()->instructions()) {
+          for (int64_t i = 0; IsUpdate(*update) && i < ArrayCount(*update); ++i)
+            Union({instruction, i}, KeyOf(*instruction->operand(update->operand(i)->integer(Attr::kIndex))));
         }
       } else if (instruction->Is(HloOpcode::kWhile)) {
         for (int64_t i = 0; i < instruction->operand(0)->operand_count(); ++i) {
           Union({instruction, i}, {instruction->callee(0)->parameter(0), i});
           Union({instruction, i}, {instruction->callee(1)->parameter(0), i});
+          if (!RepaysCopies({instruction, i})) Union({instruction, i}, KeyOf(*instruction->operand(0)->operand(i)));
         }
       } else if (is_body && instruction == computation.root()) {
         for (int64_t i = 0; i < instruction->operand_count(); ++i)
           Union({computation.parameter(0), i}, KeyOf(*instruction->operand(i)));
       } else if (!instruction->Is(HloOpcode::kGetTupleElement) && !states_.contains(instruction)) {
-        // A loop's result is worth one copy back to row-major.
         for (const HloInstruction* operand : instruction->operands()) {
-          if (!KeyOf(*operand).first->Is(HloOpcode::kWhile)) ClassOf(KeyOf(*operand)).is_settled = true;
+          if (!RepaysCopies(KeyOf(*operand))) ClassOf(KeyOf(*operand)).is_settled = true;
         }
       }
     }
   }
 
-  static bool IsBatchOfRecords(const Shape& shape) {
-    return shape.rank() > 1 && shape.elements() > shape.dimensions()[0] &&
-           shape.elements() / shape.dimensions()[0] <= kMaxRecordElements;
-  }
   bool IsLarge(const Shape& shape) const { return shape.bytes() > machine_.level2_bytes / 2; }
 
-  // A large array in a new layout often just moves the transposition to its other users. So a batch of records gets its
-  // first dimension innermost only if the whole program gains, with all the arrays of that length.
+  // A large array in a new layout often just moves the transposition to its other users. So it gets a dimension
+  // innermost only if the whole program gains, with all the arrays that have one of that length.
   void ChooseBatches() {
-    Ints lengths;
-    for (const auto& [fusion, nest] : fusions_) {
-      for (const Access& access : nest->accesses()) {
-        if (access.kind == Access::kNumber || lengths.size() == kMaxBatchesTried) continue;
-        const Shape& shape = nest->ShapeOf(access);
-        if (IsLarge(shape) && IsBatchOfRecords(shape) && !Contains(lengths, shape.dimensions()[0]))
-          lengths.push_back(shape.dimensions()[0]);
-      }
-    }
     const std::deque<LayoutClass> open = classes_;
     const auto choose_all = [&] {
       std::ranges::copy(open, classes_.begin());
@@ -266,6 +314,7 @@ class LayoutAssigner {
         if (number >= std::ssize(open)) classes_[number] = NewClass(key, number);
       }
       copies_.clear();
+      written_.clear();
       made_.clear();
       double cost = 0;
       for (const auto& [fusion, nest] : fusions_) cost += runs_.at(fusion) * Choose(*fusion, *nest);
@@ -273,7 +322,7 @@ class LayoutAssigner {
     };
     double least = choose_all();
     bool is_current = true;
-    for (const int64_t length : lengths) {
+    for (const int64_t length : Ints(wanted_)) {
       batches_.push_back(length);
       const double cost = choose_all();
       is_current = cost < kMaxShareOfCost * least;
@@ -289,61 +338,74 @@ class LayoutAssigner {
   // Returns the cost of the nest with its layouts.
   double Choose(HloInstruction& fusion, const LoopNest& nest) {
     StopIfInterrupted();
-    const auto class_of = [&](const Access& access) -> LayoutClass& {
-      return ClassOf(access.kind == Access::kWrite ? Key(&fusion, access.array) : KeyOf(*fusion.operand(access.array)));
-    };
+    const auto class_of = [&](const Access& access) -> LayoutClass& { return ClassOf(KeyOf(nest, access)); };
     const auto can_change = [&](const Access& access) {
-      return !class_of(access).is_settled && !TouchesLittle(nest, access);
+      return !class_of(access).is_settled && !TouchesLittle(nest, access, TripsOverStack(nest, access));
     };
-    const auto relayout_cost = [&](const Access& access, int64_t minor) -> std::optional<double> {
-      if (!MayBeMinor(nest.ShapeOf(access), minor)) return std::nullopt;
+    const auto relayout_cost = [&](const Access& access, IntSpan axis) -> std::optional<double> {
+      const Shape& shape = nest.ShapeOf(access);
+      const Ints minor = IsContiguous(nest, access, shape, axis.back()) ? Ints() : MinorFor(nest, access, axis);
+      if (minor.empty() || !MayBeMinor(shape, minor.back())) return std::nullopt;
       return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
-    const auto [dim, cost] = BestVectorDim(nest, machine_, relayout_cost);
+    const auto [axis, cost] = BestVectorAxis(nest, machine_, relayout_cost);
     for (const Access& access : nest.accesses()) {
-      if (access.kind == Access::kNumber || !dim) continue;
-      const Shape& shape = nest.ShapeOf(access);
-      const int64_t minor = std::ranges::find(access.point, nest.variables()[*dim]) - access.point.begin();
-      if (minor == shape.rank()) continue;
-      if (shape.strides()[minor] != 1 && relayout_cost(access, minor)) {
-        (can_change(access) ? class_of(access).minor : copies_[{&fusion, access.array}]) = minor;
-        if (!can_change(access)) made_.try_emplace({fusion.operand(access.array), minor});
-        changed_ = true;
+      const Ints minor = access.kind == Access::kNumber ? Ints() : MinorFor(nest, access, axis);
+      if (minor.empty()) continue;
+      const std::optional<double> relaid = relayout_cost(access, axis);
+      if (relaid && can_change(access)) {
+        class_of(access).minor = minor;
+      } else if (relaid) {
+        (access.kind == Access::kRead ? copies_ : written_)[{&fusion, access.array}] = minor;
+        made_.try_emplace({KeyOf(nest, access), minor});
       }
+      changed_ |= relaid.has_value();
       class_of(access).is_settled = true;
     }
     return cost;
   }
 
-  bool MayBeMinor(const Shape& shape, int64_t minor) const {
-    return !IsLarge(shape) || (minor == 0 && IsBatchOfRecords(shape) && Contains(batches_, shape.dimensions()[0]));
+  // Those of the loop, if the access is to one of its stacks; or else 1.
+  int64_t TripsOverStack(const LoopNest& nest, const Access& access) const {
+    const HloInstruction* array = OperandOf(nest, access);
+    const auto loop = loop_of_.find(array);
+    const bool is_stack = loop != loop_of_.end() && stacks_.contains({loop->second, SlotRead(*array)});
+    return is_stack ? std::max<int64_t>(loop->second->integer(Attr::kTripCount), 1) : 1;
   }
 
-  // Of a read from a transposed copy, with its share of making that. Nothing if the array is best read as it is.
-  std::optional<double> CostThroughCopy(const LoopNest& nest, const Access& access, int64_t minor) const {
-    if (access.kind != Access::kRead || nest.update()) return std::nullopt;
-    const HloInstruction* array = nest.fusion().operand(access.array);
-    const Shape& shape = array->shape();
-    if (TouchesLittle(nest, access)) return std::nullopt;
-    const bool is_invariant = invariants_.contains(array);
+  bool MayBeMinor(const Shape& shape, int64_t dim) {
+    const int64_t length = shape.dimensions()[dim];
+    if (!IsLarge(shape) || Contains(batches_, length)) return true;
+    if (length >= kMinBatch && wanted_.size() < kMaxBatchesTried && !Contains(wanted_, length)) wanted_.push_back(length);
+    return false;
+  }
+
+  // Of an access through a transposed copy, with its share of making that. Nothing if the array is best used as it is.
+  std::optional<double> CostThroughCopy(const LoopNest& nest, const Access& access, const Ints& minor) const {
+    if (nest.update() || TouchesLittle(nest, access)) return std::nullopt;
+    const Shape& shape = nest.ShapeOf(access);
+    const bool is_read = access.kind == Access::kRead;
+    const bool is_invariant = is_read && invariants_.contains(OperandOf(nest, access));
     if (is_invariant && shape.bytes() > kMaxInvariantCopyBytes) return std::nullopt;
     // A second copy of a loop's invariant array competes with the first for the first-level cache.
-    if (made_.contains({array, minor}) || shape.elements() <= nest.iterations() / kMinReuseForCopy ||
+    if (made_.contains({KeyOf(nest, access), minor}) ||
+        (is_read && shape.elements() <= nest.iterations() / kMinReuseForCopy) ||
         (is_invariant && shape.elements() <= nest.iterations() && shape.bytes() <= machine_.level1_bytes * 3 / 8)) {
       return kNewLayoutCost;
     }
-    // Otherwise a copy only spares gathers, since it is made by transposing squares.
+    // Otherwise a copy only spares gathers and scatters, since it is made by shuffles.
     const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type());
-    if (shape.strides()[minor] <= machine_.max_shuffled_stride || shape.dimensions()[minor] < 4 * lanes || minor != 0 ||
-        shape.strides()[minor] > kMaxRecordElements) {
+    if ((is_read && shape.strides()[minor.back()] <= machine_.max_shuffled_stride) ||
+        Product(Pick(shape.dimensions(), minor)) < 4 * lanes || shape.strides()[minor.back()] > kMaxRecordElements) {
       return std::nullopt;
     }
-    const auto reads = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
-      return other.kind == Access::kRead && other.array == access.array;
+    const auto uses = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
+      return other.kind == access.kind && other.array == access.array;
     });
-    if (reads == 1 && nest.reductions().empty()) return std::nullopt;  // The nest can read squares itself.
-    const double share = static_cast<double>(shape.elements()) / static_cast<double>(reads * nest.iterations());
+    // The nest can read squares and interleave its results itself.
+    if (uses == 1 && nest.reductions().empty()) return std::nullopt;
+    const double share = is_read ? static_cast<double>(shape.elements()) / static_cast<double>(uses * nest.iterations()) : 1;
     return kNewLayoutCost + kTransposedVectorCost * share / (is_invariant ? kMinTripsForCopy : 1);
   }
 
@@ -352,7 +414,10 @@ class LayoutAssigner {
     if (!changed_) return;
     for (HloInstruction* operand : fusion.operands()) operand->set_shape(ShapeOf(*operand));
     std::vector<Shape> outputs = fusion.shape().tuple_shapes();
-    for (int64_t i = 0; i < outputs.size(); ++i) outputs[i] = WithMinor(outputs[i], ClassOf({&fusion, i}).minor);
+    for (int64_t i = 0; i < outputs.size(); ++i) {
+      const auto written = written_.find({&fusion, i});
+      outputs[i] = WithMinor(outputs[i], written == written_.end() ? ClassOf({&fusion, i}).minor : written->second);
+    }
     fusion.set_shape(Shape(std::move(outputs)));
   }
 
@@ -362,7 +427,7 @@ class LayoutAssigner {
       for (int i = 0; i < user.operand_count(); ++i) {
         const auto copy = copies_.find({&user, i});
         if (copy != copies_.end()) {
-          HloInstruction*& made = made_[{user.operand(i), copy->second}];
+          HloInstruction*& made = made_[{KeyOf(*user.operand(i)), copy->second}];
           if (!made) made = CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), copy->second));
           user.set_operand(i, made);
         }
@@ -394,10 +459,13 @@ class LayoutAssigner {
   absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
-  absl::flat_hash_map<std::pair<const HloInstruction*, int>, int64_t> copies_;  // The minor dimension, by operand.
-  absl::flat_hash_map<std::pair<const HloInstruction*, int64_t>, HloInstruction*>
-      made_;      // By array and that dimension.
-  Ints batches_;  // The lengths of the large batches of records that may be innermost.
+  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_;  // For the instructions of bodies.
+  absl::flat_hash_set<Key> stacks_;
+  // The minor dimensions of the copies that fusions use, by operand and by output.
+  absl::flat_hash_map<Key, Ints> copies_, written_;
+  absl::flat_hash_map<std::pair<Key, Ints>, HloInstruction*> made_;  // By array and those dimensions.
+  // The lengths of dimensions that may be innermost in large arrays, and of those that the heaviest nests asked for.
+  Ints batches_, wanted_;
   bool changed_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <limits>
 #include <utility>
 
 #include "xla/analysis/match.h"
@@ -39,6 +40,8 @@ constexpr int kMaxUnrolledOperations = 40;
 // Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
 constexpr int kMaxUnrolledOuterOperations = 400;
 constexpr int64_t kMinIterationsForPartitions = 1024;
+constexpr int64_t kMinIterationsForInterior = 8192;
+constexpr double kMinShareOfInterior = 0.5;
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
 constexpr int kMaxEpilogueOperations = 320;  // Bounds the copies of what follows a product.
@@ -59,7 +62,7 @@ bool IsSortedPointwise(const HloInstruction& scatter) {
 
 class LoopScheduler {
  public:
-  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot)
+  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot, bool merges = true)
       : nest_(nest),
         machine_(machine),
         pool_(nest.pool()),
@@ -82,7 +85,7 @@ class LoopScheduler {
     }
     for (const Axis& axis : axes_)
       (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
-    while (MergeTwoAxes()) {
+    while (merges && MergeTwoAxes()) {
     }
   }
 
@@ -106,7 +109,7 @@ class LoopScheduler {
   }
 
   LoopSchedule Plan() {
-    const int chosen = ChooseVectorAxis([](const Access&, int64_t) { return std::nullopt; });
+    const int chosen = ChooseVectorAxis([](const Access&, IntSpan) { return std::nullopt; });
     const Axis* vector = chosen < 0 ? nullptr : &axes_[chosen];
     const Axis* interleaved = vector ? InterleavedAxis(*vector) : nullptr;
     const Axis* transposed = vector && !interleaved ? TransposedAxis(*vector) : nullptr;
@@ -147,7 +150,10 @@ class LoopScheduler {
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
-      schedule.partitions = Partitions(*vector, schedule.lanes);
+      schedule.partitions = Partitions(VariableOf(*vector), schedule.lanes);
+    if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() &&
+        nest_.iterations() >= kMinIterationsForInterior)
+      schedule.interior = Interior(schedule);
     if (vector && !vector->is_reduced) schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks = !vector && axes_.size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
@@ -285,9 +291,8 @@ class LoopScheduler {
     return stride == 1 && machine_.HasMaskedLoads(ByteWidth(nest_.ShapeOf(nest_.accesses()[access]).element_type()));
   }
 
-  // The long stretches of the axis in which no clamp begins or ceases to act.
-  std::vector<loops::Range> Partitions(const Axis& axis, int lanes) const {
-    const Index variable = VariableOf(axis);
+  // The long stretches of a dimension in which no clamp begins or ceases to act.
+  std::vector<loops::Range> Partitions(Index variable, int lanes) const {
     std::vector<IndexPool::Bound> bounds;
     for (const Index offset : offsets_) pool_.WithoutClamps(offset, variable, &bounds);
     if (bounds.empty()) return {};
@@ -311,6 +316,25 @@ class LoopScheduler {
         stride > 0 ? cut(index, stride, limit) : cut(pool_.Affine(index, -1), -stride, 1 - limit);
     }
     return stretches;
+  }
+
+  std::vector<std::pair<int64_t, loops::Range>> Interior(const LoopSchedule& schedule) const {
+    Ints inner;
+    for (const Axis& axis : absl::MakeConstSpan(schedule.axes).subspan(schedule.vector_axis))
+      inner = Joined(inner, axis.dims);
+    const auto length = [](loops::Range range) { return static_cast<double>(range.max - range.min + 1); };
+    std::vector<std::pair<int64_t, loops::Range>> interior;
+    double share = 1;
+    for (const int64_t dim : Complement(nest_.space().rank(), inner)) {
+      const std::vector<loops::Range> stretches = Partitions(nest_.variables()[dim], 1);
+      if (stretches.empty()) continue;
+      const loops::Range longest = std::ranges::max(stretches, {}, length);
+      const double part = length(longest) / static_cast<double>(nest_.space().extents[dim]);
+      if (part == 1 || part <= kMinShareOfInterior || share * part < kMinShareOfInterior) continue;
+      share *= part;
+      interior.emplace_back(dim, longest);
+    }
+    return interior;
   }
 
   bool IsSparse(Stride stride) const { return !stride || std::abs(*stride) > machine_.max_shuffled_stride; }
@@ -412,10 +436,8 @@ class LoopScheduler {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
       double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
-      if (cost > 1 && access.kind != Access::kNumber && std::ranges::count(access.point, VariableOf(*vector)) == 1) {
-        const int64_t minor = std::ranges::find(access.point, VariableOf(*vector)) - access.point.begin();
-        cost = std::min(cost, relayout_cost(access, minor).value_or(cost));
-      }
+      if (cost > 1 && access.kind != Access::kNumber)
+        cost = std::min(cost, relayout_cost(access, vector->dims).value_or(cost));
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
     const double share =
@@ -516,10 +538,16 @@ LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machi
   return LoopScheduler(nest, domain, machine, is_hot).Plan();
 }
 
-VectorChoice BestVectorDim(const LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost) {
-  LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false);
-  const int axis = scheduler.ChooseVectorAxis(relayout_cost);
-  return {axis < 0 ? std::nullopt : std::optional<int>(scheduler.axes()[axis].dims.back()), scheduler.cost()};
+VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost) {
+  VectorChoice best = {{}, std::numeric_limits<double>::infinity()};
+  // Dimensions that make one axis in the present layouts may do better apart, in others.
+  for (const bool merges : {true, false}) {
+    LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false, merges);
+    const int axis = scheduler.ChooseVectorAxis(relayout_cost);
+    if (scheduler.cost() < best.cost) best = {axis < 0 ? Ints() : scheduler.axes()[axis].dims, scheduler.cost()};
+    if (std::ssize(scheduler.axes()) == nest.space().rank()) break;
+  }
+  return best;
 }
 
 }  // namespace xla::cpu

@@ -188,25 +188,47 @@ class NestLowering {
     new_lanes_ = b_.Compare(ComparisonDirection::kGe, b_.Materialize(elements_.lane, type), b_.Convert(count, type));
   }
 
+  Value IsWithin(Index index, loops::Range range) {
+    return b_.Compare(ComparisonDirection::kLe, b_.Materialize(pool_.Affine(index, 1, -range.min), U64),
+                      b_.Constant({U64}, range.max - range.min));
+  }
+
   // Runs `body` with the index of a vector's first element, which then has the range of its partition, if it lies in
   // one.
   void InPartition(Index first, Index origin, absl::FunctionRef<void(Index first)> body) {
     const Index start = pool_.Add(origin, first);
     const loops::Range all = pool_[start].range;
     const auto branch = [&](Value condition, loops::Range range) {
-      b_.Specialize(condition, b_.Materialize(start),
-                    [&](Value known) { body(pool_.Add(b_.Bind(range, known), origin, -1)); });
+      b_.Specialize(condition, [&] { body(pool_.Add(b_.Pin(start, range), origin, -1)); });
     };
     Value is_done = kNoValue;
     for (const loops::Range& partition : schedule_.partitions) {
       const loops::Range starts = {std::max(partition.min, all.min), std::min(partition.max - lanes_ + 1, all.max)};
       if (starts.min > starts.max || (starts.min == all.min && starts.max == all.max)) continue;
-      const Value fits = b_.Compare(ComparisonDirection::kLe, b_.Materialize(pool_.Affine(start, 1, -starts.min), U64),
-                                    b_.Constant({U64}, starts.max - starts.min));
+      const Value fits = IsWithin(start, starts);
       branch(fits, starts);
       is_done = is_done == kNoValue ? fits : b_.Binary(HloOpcode::kOr, is_done, fits);
     }
     is_done == kNoValue ? body(first) : branch(b_.Elementwise(HloOpcode::kNot, PRED, {is_done}), all);
+  }
+
+  // Runs `body` where the outer coordinates have the ranges of the interior, and again for everywhere else.
+  void InsideAndAtEdge(absl::FunctionRef<void()> body) {
+    const Point at = Coordinates();
+    Value is_inside = kNoValue;
+    for (const auto& [dim, range] : schedule_.interior) {
+      const Value fits = IsWithin(at[dim], range);
+      is_inside = is_inside == kNoValue ? fits : b_.Binary(HloOpcode::kAnd, is_inside, fits);
+    }
+    for (const bool at_edge : {false, true}) {
+      b_.Specialize(at_edge ? b_.Elementwise(HloOpcode::kNot, PRED, {is_inside}) : is_inside, [&] {
+        is_at_edge_ = at_edge;
+        for (const auto& [dim, range] : schedule_.interior)
+          specialized_.emplace_back(dim, b_.Pin(at[dim], at_edge ? pool_[at[dim]].range : range));
+        body();
+        specialized_.clear();
+      });
+    }
   }
 
   // Runs `body` at each position of an axis.
@@ -222,7 +244,7 @@ class NestLowering {
         results = body(values);
         elements_.Forget();
       };
-      is_vector ? InPartition(first, place_.begins[axis.dims[0]], run) : run(first);
+      is_vector && !is_at_edge_ ? InPartition(first, place_.begins[axis.dims[0]], run) : run(first);
       return results;
     };
     const auto rest = static_cast<int>(axis.extent % step);
@@ -259,6 +281,7 @@ class NestLowering {
       const Point parts = pool_.Delinearize(position, Pick(nest_.space().extents, dims));
       for (size_t j = 0; j < dims.size(); ++j) coordinates[dims[j]] = pool_.Add(coordinates[dims[j]], parts[j]);
     }
+    for (const auto& [dim, coordinate] : specialized_) coordinates[dim] = coordinate;
     return coordinates;
   }
 
@@ -266,6 +289,8 @@ class NestLowering {
     if (schedule_.interleaves && axis == AxisCount() - 1) {
       positions_[axis] = Index::kZero;
       nest_.is_scatter() ? IfScattered(Coordinates(), [&] { WriteInterleaved(axis); }) : WriteInterleaved(axis);
+    } else if (axis == schedule_.vector_axis && specialized_.size() < schedule_.interior.size()) {
+      InsideAndAtEdge([&] { ParallelLoops(axis); });
     } else if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
       Loop(axis, {}, [&](const Values&) {
         ParallelLoops(axis + 1);
@@ -533,6 +558,8 @@ class NestLowering {
   VectorReader elements_;
   Accumulators accumulators_;
   Point positions_;  // By axis.
+  std::vector<std::pair<int64_t, Index>> specialized_;  // The coordinates that the branch at hand has pinned.
+  bool is_at_edge_ = false;
   struct {
     Value offset = kNoValue, value = kNoValue;
   } run_;  // Variables for where a scatter wrote last, and what.

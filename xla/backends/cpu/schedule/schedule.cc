@@ -29,6 +29,7 @@ std::string ToString(const LoopSchedule& loops) {
   if (loops.rolls_squares) text += " rolled";
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
   for (const auto [first, last] : loops.partitions) StrAppend(&text, " partition=", first, "..", last);
+  for (const auto& [dim, range] : loops.interior) StrAppend(&text, " interior=i", dim, ":", range.min, "..", range.max);
   for (const Axis& axis : loops.axes) StrAppend(&text, axis.is_record ? " record=" + NameOf(axis) : "");
   if (!loops.prefetched.empty()) StrAppend(&text, " prefetch={", absl::StrJoin(loops.prefetched, ","), "}");
   if (loops.first_unrolled < std::ssize(loops.axes))

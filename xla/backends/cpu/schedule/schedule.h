@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "xla/analysis/index.h"
@@ -51,6 +52,9 @@ struct LoopSchedule {
   // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one
   // has code of its own, which needs no mask and computes no other piece.
   std::vector<loops::Range> partitions;
+  // The longest such stretch of some dimensions outside the vector loop. Where they all lie in theirs, that loop has code
+  // of its own, and only there is it partitioned.
+  std::vector<std::pair<int64_t, loops::Range>> interior;
   bool holds_runs = false;  // Whether a scatter keeps its last result in a register, for the next equal index.
   // Whether a thread that owns rows of a scatter's output tests a block of indices at once, and skips it if it can.
   bool skips_blocks = false;

@@ -17,17 +17,17 @@ Schedule ChooseSchedule(const HloInstruction& fusion, absl::Span<const std::uniq
 
 LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot);
 
-// What a vector of the access costs if its array is laid out with the dimension `minor` innermost; or nothing if it
-// cannot be.
-using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access& access, int64_t minor)>;
+// What a vector of the access costs if its array is laid out to suit a vector axis over these dimensions of the nest; or
+// nothing if it cannot be.
+using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access& access, IntSpan axis)>;
 
 struct VectorChoice {
-  std::optional<int> dim;  // None for scalar code.
-  double cost;             // Of the whole nest, in vector instructions.
+  Ints axis;    // Its dimensions, outermost first. None for scalar code.
+  double cost;  // Of the whole nest, in vector instructions.
 };
 
-// The dimension that is best as the vector axis, if arrays can be given other layouts.
-VectorChoice BestVectorDim(const loops::LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost);
+// The best vector axis, if arrays can be given other layouts.
+VectorChoice BestVectorAxis(const loops::LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost);
 
 // Whether a value in a tile fusion passes from one of its nests to another, and nowhere else.
 bool IsScratch(const HloInstruction& value, const HloComputation& tile);
