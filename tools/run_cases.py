@@ -2,6 +2,7 @@
 
 A corpus is a file NAME.jsonl.xz. Each line has a `name`, the program as `hlo` or `mlir`, and lists of `inputs` and of
 `expected` arrays. An array has a NumPy `dtype` or an HLO `type`, a `shape`, `data` in base 64, and `rtol` and `atol`.
+A line may have `flags`, which join those of XLA_FLAGS.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import numpy as np
 
 Case = dict[str, Any]
 SECONDS_PER_CASE = 30
+FLAGS = os.environ.get("XLA_FLAGS", "")
 KINDS = {"s": "int", "u": "uint", "f": "float", "bf": "bfloat", "c": "complex"}
 
 
@@ -40,6 +42,7 @@ def arrays_in(result: Any) -> list[np.ndarray]:
 def check(case: Case, platform: str) -> None:
     import ferrule
 
+    os.environ["XLA_FLAGS"] = f"{FLAGS} {case.get('flags', '')}".strip()
     results = arrays_in(ferrule.compile(case.get("hlo") or case["mlir"], platform)(*map(decode, case["inputs"])))
     for got, expected in zip(results, case["expected"], strict=True):
         want = decode(expected)

@@ -10,6 +10,7 @@
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/Intrinsics.h"
 #include "xla/base/integers.h"
+#include "xla/loop_ir/builder.h"
 
 namespace xla {
 
@@ -51,31 +52,30 @@ llvm::Value* VectorBuilder::Widened(llvm::Value* value, int64_t lanes) {
 }
 
 llvm::Value* VectorBuilder::Load(loops::Type type, llvm::Value* first, int64_t stride) {
-  const auto [element, lanes] = type;
-  const int64_t width = ByteWidth(element);
-  const int64_t lowest = std::min<int64_t>(0, stride * (lanes - 1));
-  if (lanes > 1 && std::abs(stride) > target_.max_shuffled_stride) {
-    const bool is_narrow = std::abs(stride) * lanes < std::numeric_limits<int32_t>::max();
-    return Gather(type, first, Lanes({is_narrow ? S32 : S64, lanes}, 0, stride));
+  if (type.lanes == 1 || stride == 1)
+    return CreateAlignedLoad(TypeOf(type, /*in_memory=*/true), first, llvm::Align(ByteWidth(type.element)));
+  const bool is_narrow = std::abs(stride) * type.lanes < std::numeric_limits<int32_t>::max();
+  return Gather(type, first, Lanes({is_narrow ? S32 : S64, type.lanes}, 0, stride));
+}
+
+llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llvm::Value* offsets) {
+  const auto* known = llvm::dyn_cast<llvm::Constant>(offsets);
+  Ints places;
+  for (int i = 0; known && i < type.lanes; ++i) {
+    const auto* place = llvm::dyn_cast_or_null<llvm::ConstantInt>(known->getAggregateElement(i));
+    if (!place) return nullptr;
+    places.push_back(place->getSExtValue());
   }
-  const auto span = static_cast<int>(std::abs(stride) * (lanes - 1) + 1);
-  const auto load = [&](int start) {
-    return CreateAlignedLoad(TypeOf(type, /*in_memory=*/true), Offset(first, (lowest + start) * width),
-                             llvm::Align(width));
-  };
-  llvm::Value* result = load(0);
-  if (lanes == 1 || stride == 1) return result;
-  // Whole vectors, of which the last is moved back. LLVM would load a span of odd length in small parts.
-  std::vector<int> taken(lanes);
-  for (int i = 0; i < lanes; ++i) taken[i] = std::min(static_cast<int>(i * stride - lowest), lanes - 1);
-  result = CreateShuffleVector(result, taken);
-  for (int done = lanes; done < span; done += lanes) {
-    const int start = std::min(done, span - lanes);
-    for (int i = 0; i < lanes; ++i) {
-      const auto place = static_cast<int>(i * stride - lowest);
-      taken[i] = place >= done && place < done + lanes ? lanes + place - start : i;
-    }
-    result = CreateShuffleVector(result, load(start), taken);
+  if (!known) return nullptr;
+  const auto [length, starts] = loops::CoverWithRuns(places);
+  if (std::ssize(starts) > target_.max_shuffled_stride) return nullptr;
+  llvm::Value* result = llvm::PoisonValue::get(TypeOf(type, /*in_memory=*/true));
+  for (const int64_t start : starts) {
+    std::vector<int> taken(type.lanes);
+    for (int i = 0; i < type.lanes; ++i)
+      taken[i] = places[i] >= start && places[i] < start + length ? type.lanes + static_cast<int>(places[i] - start) : i;
+    llvm::Value* run = Load({type.element, length}, Offset(base, start * ByteWidth(type.element)));
+    result = CreateShuffleVector(result, Widened(run, type.lanes), taken);
   }
   return result;
 }
@@ -103,6 +103,7 @@ llvm::Value* VectorBuilder::Gather(loops::Type type, llvm::Value* base, llvm::Va
   const int width = ByteWidth(type.element);
   const llvm::Align alignment(width);
   if (type.lanes == 1) return CreateAlignedLoad(element, CreateGEP(element, base, offsets), alignment);
+  if (llvm::Value* shuffled = LoadPattern(type, base, offsets)) return shuffled;
   if (const Machine::Table table = target_.TableInRegisters(table_size, width);
       table.registers > 0 && 2 * table.registers <= type.lanes) {
     return LookUp(type, base, offsets, static_cast<int>(table_size), table);

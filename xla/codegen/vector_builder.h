@@ -31,6 +31,8 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* Gather(loops::Type type, llvm::Value* base, llvm::Value* offsets, int64_t table_size = 0);
 
  private:
+  // Loads a few runs and shuffles them. Null unless the offsets are constants, and lie that close together.
+  llvm::Value* LoadPattern(loops::Type type, llvm::Value* base, llvm::Value* offsets);
   llvm::Value* LookUp(loops::Type type, llvm::Value* base, llvm::Value* offsets, int size, const Machine::Table& table);
   llvm::Value* GatherFromWords(loops::Type type, llvm::Value* base, llvm::Value* offsets);
 

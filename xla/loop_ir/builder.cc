@@ -1,6 +1,7 @@
 #include "xla/loop_ir/builder.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 #include <tuple>
@@ -33,6 +34,18 @@ int64_t TableSize(IndexPool& pool, Index offset, Index lane, int64_t lanes) {
     size += factor * (atom == lane ? lanes - 1 : pool[atom].range.max);
   }
   return size;
+}
+
+Runs CoverWithRuns(Ints offsets) {
+  std::ranges::sort(offsets);
+  const uint64_t span = offsets.back() - offsets.front() + 1;
+  // LLVM would load another length in small parts.
+  Runs runs = {static_cast<int>(span < offsets.size() ? std::bit_floor(span) : offsets.size()), {}};
+  for (const int64_t offset : offsets) {
+    if (runs.starts.empty() || offset >= runs.starts.back() + runs.length)
+      runs.starts.push_back(std::min(offset, offsets.back() + 1 - runs.length));
+  }
+  return runs;
 }
 
 Builder::Builder(bool narrow_indices) : narrow_indices_(narrow_indices) { OpenBlock(); }
@@ -223,7 +236,7 @@ Value Builder::Load(Value buffer, PrimitiveType element, Index offset, Value mas
 }
 
 void Builder::Store(Value buffer, Index offset, Value value) {
-  const int64_t stride = pool_.Stride(offset, lane_).value_or(0);
+  const int64_t stride = pool_.Stride(offset, lane_).value();
   const Value address = Address(buffer, type(value).element, pool_.Add(offset, lane_, -stride));
   Append({OpKind::kStore, {}, {address, stride == 0 ? value : Splat(value, lanes_)}, {pool_[offset].constant, stride}});
 }

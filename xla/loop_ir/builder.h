@@ -22,6 +22,13 @@ Index VaryingPart(IndexPool& pool, Index offset, Index lane);
 // else 0.
 int64_t TableSize(IndexPool& pool, Index offset, Index lane, int64_t lanes);
 
+// Runs of adjacent elements that together hold those at some offsets, and reach no further than these do.
+struct Runs {
+  int length;  // At most the number of offsets.
+  Ints starts;
+};
+Runs CoverWithRuns(Ints offsets);
+
 class Builder {
  public:
   // With `narrow_indices`, which suits a GPU, each index expression is computed in 32 bits if its range allows.

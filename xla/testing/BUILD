@@ -109,5 +109,5 @@ cc_binary(
     name = "write_random_cases",
     testonly = True,
     srcs = ["write_random_cases.cc"],
-    deps = [":random_program"],
+    deps = [":random_program", "//xla/analysis"],
 )

@@ -1,5 +1,6 @@
 // Usage: write_random_cases FIRST_SEED COUNT. Prints random programs with the evaluator's results, for
 // tools/run_cases.py to run where this code cannot be built.
+#include <algorithm>
 #include <iostream>
 #include <string>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "xla/analysis/reducers.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/ir/printer.h"
 #include "xla/testing/random_program.h"
@@ -21,6 +23,15 @@ std::string Json(const Literal& array, const Tolerance& tolerance) {
   return absl::StrFormat(R"({"type": "%s", "shape": [%s], "data": "%s", "rtol": %.17g, "atol": %.17g})",
                          TypeName(array.shape().element_type()), absl::StrJoin(array.shape().dimensions(), ", "),
                          absl::Base64Escape(bytes), error.rel, error.abs);
+}
+
+// On a GPU, the updates of one element apply in any order unless a flag asks for the evaluator's.
+bool NeedsOrderedScatters(const HloModule& module) {
+  return std::ranges::any_of(module.computations(), [](const HloComputation* computation) {
+    return std::ranges::any_of(computation->instructions(), [](const HloInstruction* x) {
+      return x->Is(HloOpcode::kScatter) && !PlainReducer(*x->callee());
+    });
+  });
 }
 
 void WriteCase(uint64_t seed) {
@@ -38,7 +49,7 @@ void WriteCase(uint64_t seed) {
   }
   const std::string text =
       absl::StrReplaceAll(ToString(*program.module), {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
-  std::cout << absl::StrFormat(R"({"name": "random/%d", "hlo": "%s", "inputs": [%s], "expected": [%s]})", seed, text,
+  std::cout << absl::StrFormat(R"({"name": "random/%d", "hlo": "%s", "flags": "%s", "inputs": [%s], "expected": [%s]})", seed, text, NeedsOrderedScatters(*program.module) ? "--xla_gpu_deterministic_ops" : "",
                                absl::StrJoin(inputs, ", "), absl::StrJoin(expected, ", "))
             << "\n";
 }

@@ -67,8 +67,9 @@ Ints MinorFor(const LoopNest& nest, const Access& access, IntSpan axis) {
   return !minor.empty() && IsContiguous(nest, access, WithMinor(nest.ShapeOf(access), minor), axis.back()) ? minor : Ints();
 }
 
-// Whether any layout will do, so long as all the arrays have it.
+// Whether any layout will do, so long as all the arrays have it; or it is a copy, which may as well transpose.
 bool IsIndifferent(const LoopNest& nest) {
+  if (nest.reductions().empty() && nest.inner_operations() == 0 && nest.accesses().size() == 2) return true;
   return nest.reductions().empty() && std::ranges::all_of(nest.accesses(), [&](const Access& access) {
            if (access.kind == Access::kNumber) return false;
            const IntSpan dims = nest.ShapeOf(access).dimensions();
@@ -169,7 +170,7 @@ class LayoutAssigner {
     for (const HloComputation* computation : computations_) Constrain(*computation);
     std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
       return std::pair(!IsIndifferent(*entry.second),
-                       runs_.at(entry.first) * static_cast<double>(entry.second->iterations()));
+                       runs_.at(entry.first) * static_cast<double>(entry.second->iterations()) * (entry.second->is_scatter() ? machine_.vector_bytes / 4 : 1));
     });
     ChooseBatches();
     if (!changed_) return false;
@@ -349,11 +350,16 @@ class LayoutAssigner {
       return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
-    const auto [axis, cost] = BestVectorAxis(nest, machine_, relayout_cost);
+    const auto [axis, cost, is_packed] = BestVectorAxis(nest, machine_, relayout_cost);
     for (const Access& access : nest.accesses()) {
-      const Ints minor = access.kind == Access::kNumber ? Ints() : MinorFor(nest, access, axis);
-      if (minor.empty()) continue;
-      const std::optional<double> relaid = relayout_cost(access, axis);
+      if (access.kind == Access::kNumber) continue;
+      const Ints minor = MinorFor(nest, access, axis);
+      // An array that is read element by element should at least be read line by line.
+      const Shape& shape = nest.ShapeOf(access);
+      const bool is_walked = shape.bytes() > machine_.level1_bytes && !TouchesLittle(nest, access) &&
+                             shape.elements() >= nest.iterations() / kMinReuseForCopy;
+      if (minor.empty() && !is_walked && !is_packed) continue;
+      const std::optional<double> relaid = is_packed || axis.empty() ? std::nullopt : relayout_cost(access, axis);
       if (relaid && can_change(access)) {
         class_of(access).minor = minor;
       } else if (relaid) {

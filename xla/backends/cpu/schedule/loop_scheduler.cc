@@ -54,6 +54,11 @@ constexpr double kMaxSumInOneLane = 1024;
 constexpr int64_t kMaxVectorsInShortSum = 32;
 constexpr int kRegistersPerShortSum = 2;
 
+// Short axes are packed into vectors of up to so many registers. Smaller arrays may live in registers, a row in each.
+constexpr int kMaxPackedRegisters = 5;
+constexpr int64_t kMinIterationsForPacking = 512;
+constexpr double kMaxShareWhenPacked = 0.8;  // Of the cost. Its shuffles all need one port of the core.
+
 using Stride = std::optional<int64_t>;
 
 bool IsSortedPointwise(const HloInstruction& scatter) {
@@ -62,7 +67,7 @@ bool IsSortedPointwise(const HloInstruction& scatter) {
 
 class LoopScheduler {
  public:
-  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot, bool merges = true)
+  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot, bool merges)
       : nest_(nest),
         machine_(machine),
         pool_(nest.pool()),
@@ -81,6 +86,7 @@ class LoopScheduler {
              domain.extents[dim],
              nest.space().IsReduced(dim),
              is_dynamic,
+             /*period=*/1,
              !is_dynamic && Contains(nest.record_dims(), dim) && domain.extents[dim] == nest.space().extents[dim]});
     }
     for (const Axis& axis : axes_)
@@ -91,6 +97,32 @@ class LoopScheduler {
 
   const std::vector<Axis>& axes() const { return axes_; }
   double cost() const { return cost_; }
+  bool is_packed() const { return packed_ >= 0; }
+
+  // Joins the outputs' innermost axis with those around it, if it is too short to fill a register.
+  bool PackShortAxes() {
+    if (nest_.is_scatter() || parallel_size_ < kMinIterationsForPacking || (reduced_size_ > kMaxSumInOneLane && HasFloatSum())) return false;
+    const auto has_step = [&](const Axis& axis, int64_t step) {
+      return !axis.is_reduced && std::ranges::all_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
+        return nest_.accesses()[i].kind != Access::kWrite || pool_.Stride(offsets_[i], VariableOf(axis)) == step;
+      });
+    };
+    Axis packed;
+    std::vector<Axis> others = axes_;
+    while (packed.extent < width_) {
+      const auto outer = std::ranges::find_if(others, [&](const Axis& axis) { return has_step(axis, packed.extent); });
+      if (outer == others.end() || packed.is_dynamic || packed.extent != Product(Pick(nest_.space().extents, packed.dims)))
+        return false;
+      packed = {Joined(outer->dims, packed.dims), outer->extent * packed.extent, false, outer->is_dynamic, packed.extent};
+      others.erase(outer);
+    }
+    const int lanes = PackedLanes(packed);
+    if (packed.period == 1 || lanes > kMaxPackedRegisters * width_ || lanes > packed.extent) return false;
+    packed_ = static_cast<int>(others.size());
+    others.push_back(packed);
+    axes_ = std::move(others);
+    return true;
+  }
 
   // The cheapest vector axis, or -1 for scalar code.
   int ChooseVectorAxis(RelayoutCost relayout_cost) {
@@ -98,9 +130,10 @@ class LoopScheduler {
     cost_ = Cost(nullptr, relayout_cost);
     const bool spreads_sum = reduced_size_ > kMaxSumInOneLane && HasFloatSum();
     for (int i = static_cast<int>(axes_.size()) - 1; i >= 0; --i) {
+      if (packed_ >= 0 && i != packed_) continue;
       if (axes_[i].extent == 1 || !CanVectorize(axes_[i]) || (spreads_sum && !axes_[i].is_reduced)) continue;
       const double cost = Cost(&axes_[i], relayout_cost);
-      if (cost < cost_ || (spreads_sum && best < 0)) {
+      if (cost < cost_ || ((spreads_sum || i == packed_) && best < 0)) {
         cost_ = cost;
         best = i;
       }
@@ -136,25 +169,25 @@ class LoopScheduler {
       if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
       schedule.axes.emplace_back(*axis).is_record &= axis != vector && axis != transposed;
     }
-    const bool peels = is_hot_ && vector && !transposed && !vector->is_dynamic && !nest_.is_scatter() &&
+    const bool peels = is_hot_ && vector && !transposed && !is_packed() && !vector->is_dynamic && !nest_.is_scatter() &&
                        nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.rolls_squares = transposed && RollsSquares();
     schedule.prefetches_outputs = transposed && nest_.iterations() * nest_.element_bytes() > machine_.level2_bytes;
     schedule.interleaves = interleaved != nullptr;
     if (vector)
-      schedule.lanes = transposed ? SquareOf(*vector, *transposed) : interleaved ? width_ : Lanes(*vector, peels);
+      schedule.lanes = transposed ? SquareOf(*vector, *transposed) : interleaved ? width_ : is_packed() ? PackedLanes(*vector) : Lanes(*vector, peels);
     if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
-    if (vector && !vector->is_reduced && !transposed && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
+    if (vector && !vector->is_reduced && !transposed && !is_packed() && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(VariableOf(*vector), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() &&
         nest_.iterations() >= kMinIterationsForInterior)
       schedule.interior = Interior(schedule);
-    if (vector && !vector->is_reduced) schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
+    if (vector && !vector->is_reduced && !is_packed()) schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks = !vector && axes_.size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
     schedule.first_unrolled = FirstUnrolled(schedule);
@@ -271,6 +304,35 @@ class LoopScheduler {
     return false;
   }
 
+  int PackedLanes(const Axis& axis) const { return std::lcm(static_cast<int>(axis.period), width_); }
+
+  // For each register of a vector, if the lanes read or write at the same distances from each other in every vector.
+  std::optional<double> PatternCost(size_t access, const Axis& axis, int lanes) const {
+    const int64_t granule = axis.is_dynamic ? axis.period : std::gcd(axis.extent, lanes);
+    const Ints extents = Pick(nest_.space().extents, axis.dims);
+    const Index lane = pool_.Variable({0, lanes - 1}), first = pool_.Variable({0, (Product(extents) - lanes) / granule});
+    const loops::Point at = pool_.Delinearize(pool_.Add(lane, first, granule), extents);
+    Index offset = offsets_[access];
+    for (size_t i = 0; i < at.size(); ++i) {
+      offset = pool_.Substitute(offset, nest_.variables()[axis.dims[i]], at[i]);
+      if (pool_.DependsOn(offset, nest_.variables()[axis.dims[i]])) return std::nullopt;
+    }
+    const Index pattern = loops::VaryingPart(pool_, offset, lane);
+    if (pool_[pattern].variables.size() > 1) return std::nullopt;
+    if (pattern == lane || nest_.accesses()[access].kind == Access::kNumber) return 1;
+    if (pattern == Index::kZero || pattern == offset) return 0.5;
+    double cost = 0;
+    for (int begin = 0; begin < lanes; begin += width_) {
+      Ints places;
+      for (int i = begin; i < std::min(lanes, begin + width_); ++i)
+        places.push_back(pool_[pool_.Substitute(pattern, lane, pool_.Constant(i))].constant);
+      const int64_t runs = std::ssize(loops::CoverWithRuns(std::move(places)).starts);
+      if (runs > machine_.max_shuffled_stride) return std::nullopt;
+      cost += 2.0 * static_cast<double>(runs);
+    }
+    return cost / static_cast<double>(CeilDiv(lanes, width_));
+  }
+
   // The step in memory from lane to lane. An offset with a division may still be even within each aligned vector.
   Stride LaneStride(size_t access, const Axis& axis, int64_t lanes) const {
     const Index variable = VariableOf(axis);
@@ -352,7 +414,7 @@ class LoopScheduler {
   }
 
   const Axis* TransposedAxis(const Axis& vector) const {
-    if (!nest_.reductions().empty() || nest_.is_scatter()) return nullptr;
+    if (!nest_.reductions().empty() || nest_.is_scatter() || is_packed()) return nullptr;
     for (const Axis& other : axes_) {
       if (&other == &vector || SquareOf(vector, other) == 0) continue;
       const auto count = std::ranges::count_if(Sequence(std::ssize(offsets_)),
@@ -378,7 +440,7 @@ class LoopScheduler {
   }
 
   const Axis* InterleavedAxis(const Axis& vector) const {
-    if (!nest_.reductions().empty() || vector.extent < width_) return nullptr;
+    if (!nest_.reductions().empty() || vector.extent < width_ || is_packed()) return nullptr;
     for (const Axis& other : axes_) {
       if (!CanVectorize(other) || Slides(other)) continue;
       bool lies_between =
@@ -398,7 +460,10 @@ class LoopScheduler {
   double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves) const {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
+    if (is_packed()) return PatternCost(i, vector, PackedLanes(vector)).value_or(machine_.costs.gathered_lane * width_);
     const Stride stride = LaneStride(i, vector, lanes);
+    if (const auto cost = stride || access.kind == Access::kWrite ? std::nullopt : PatternCost(i, vector, static_cast<int>(lanes)))
+      return *cost;
     if (access.kind == Access::kNumber) return stride ? 1 : machine_.costs.cross_lane;
     if (stride == 0) return 0.5;
     if (stride && HasEdges(i, vector)) {
@@ -436,7 +501,7 @@ class LoopScheduler {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
       double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
-      if (cost > 1 && access.kind != Access::kNumber)
+      if (cost > 1 && access.kind != Access::kNumber && !is_packed())
         cost = std::min(cost, relayout_cost(access, vector->dims).value_or(cost));
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
@@ -529,13 +594,18 @@ class LoopScheduler {
   std::vector<Axis> axes_;
   double parallel_size_ = 1;
   double reduced_size_ = 1;
+  int packed_ = -1;  // The axis with a period, which then is the vector axis.
   double cost_ = 0;
 };
 
 }  // namespace
 
 LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot) {
-  return LoopScheduler(nest, domain, machine, is_hot).Plan();
+  LoopScheduler plain(nest, domain, machine, is_hot, /*merges=*/true), packed = plain;
+  LoopSchedule schedule = plain.Plan();
+  if (!packed.PackShortAxes()) return schedule;
+  LoopSchedule other = packed.Plan();
+  return packed.cost() < kMaxShareWhenPacked * plain.cost() ? other : schedule;
 }
 
 VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost) {
@@ -545,7 +615,12 @@ VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, Relayo
     LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false, merges);
     const int axis = scheduler.ChooseVectorAxis(relayout_cost);
     if (scheduler.cost() < best.cost) best = {axis < 0 ? Ints() : scheduler.axes()[axis].dims, scheduler.cost()};
-    if (std::ssize(scheduler.axes()) == nest.space().rank()) break;
+    const bool has_merged = std::ssize(scheduler.axes()) < nest.space().rank();
+    if (merges && scheduler.PackShortAxes()) {
+      const Ints& packed = scheduler.axes()[scheduler.ChooseVectorAxis(relayout_cost)].dims;
+      if (scheduler.cost() < kMaxShareWhenPacked * best.cost) best = {packed, scheduler.cost(), /*is_packed=*/true};
+    }
+    if (!has_merged) break;
   }
   return best;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -263,11 +264,12 @@ class NestLowering {
                              : pool_.Constant(axis.extent);
     const int64_t longest = pool_[extent].range.max;
     const bool is_exact = pool_.Mod(extent, step) == Index::kZero;
+    const int64_t granule = axis.is_dynamic ? axis.period : std::gcd(axis.extent, step);
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
       if (is_exact) return visit(pool_.Affine(b_.Bind({0, longest / step - 1}, counter, step), step), values);
       const Value first = b_.Binary(HloOpcode::kMinimum, counter, b_.Materialize(pool_.Affine(extent, 1, -step)));
       if (is_vector) SkipLanes(b_.Binary(HloOpcode::kSubtract, counter, first));
-      Values results = visit(b_.Bind({0, longest - step}, first), values);
+      Values results = visit(pool_.Affine(b_.Bind({0, (longest - step) / granule}, first, granule), granule), values);
       if (is_vector) new_lanes_ = kNoValue;
       return results;
     });

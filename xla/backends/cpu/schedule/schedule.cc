@@ -21,6 +21,7 @@ std::string ToString(const LoopSchedule& loops) {
   if (loops.vector_axis >= 0) {
     const Axis& vector = loops.axes[loops.vector_axis];
     StrAppend(&text, " vector=", NameOf(vector), "/", loops.lanes);
+    if (vector.period > 1) StrAppend(&text, " period=", vector.period);
     if (vector.is_dynamic || vector.extent % loops.lanes != 0)
       StrAppend(&text, " tail=", loops.tail == Tail::kPeel ? "peel" : "shift");
   }

@@ -12,12 +12,15 @@
 
 namespace xla::cpu {
 
-// One loop, over dimensions of the iteration space that lie one after the other in every array.
+// One loop, over dimensions of the iteration space that lie one after the other in the arrays.
 struct Axis {
   Ints dims;  // Outermost first.
   int64_t extent = 1;
   bool is_reduced = false;
   bool is_dynamic = false;  // Whether the last task has a longer extent, which is known only at run time.
+  // If above 1, its inner dimensions are packed: they have so many positions, and follow the outer one only in the
+  // outputs. A vector holds whole periods, so its lanes read the other arrays in a pattern that never changes.
+  int64_t period = 1;
   bool is_record = false;   // Whether it is short and chooses among pieces, so that it is written out.
 };
 

@@ -23,19 +23,22 @@ using enum HloOpcode;
 // products run at the speed of memory.
 constexpr int64_t kMinBatchForLoops = 1024;
 constexpr int64_t kMaxTinyProduct = 8 * 8 * 8;
+// One block does so many in the time of a launch, and a loop without calls can be one kernel.
+constexpr int64_t kMaxProductsInLoop = 1 << 15;
 constexpr int64_t kMaxBatch = 65535;  // cuBLASLt lays a batch along a short side of its grid.
 // cuBLAS takes bytes only in rows of whole vectors, and those kernels are the fast ones.
 constexpr int64_t kByteMultiple = 16;
 // The compute capabilities that have tensor cores for these.
 constexpr int kFirstWithInt8 = 75, kFirstWithBf16 = 80, kFirstWithF8 = 89;
 
-bool IsWorthACall(const HloInstruction& dot) {
+bool IsWorthACall(const HloInstruction& dot, bool is_in_loop) {
   const HloInstruction &lhs = *dot.operand(0), &rhs = *dot.operand(1);
   if (lhs.shape().elements() == 0 || rhs.shape().elements() == 0) return false;
   const int64_t batch = Product(Pick(lhs.dims(), dot.ints(Attr::kLhsBatchDims)));
   const int64_t k = Product(Pick(lhs.dims(), dot.ints(Attr::kLhsContractingDims)));
   const int64_t m = lhs.shape().elements() / batch / k;
   const int64_t n = rhs.shape().elements() / batch / k;
+  if (is_in_loop && dot.shape().elements() <= kMaxProductsInLoop / k) return false;
   return std::min({m, n, k}) > 1 && std::max({m, n, k}) <= std::numeric_limits<int32_t>::max() - kByteMultiple &&
          batch <= kMaxBatch && (batch < kMinBatchForLoops || m * n > kMaxTinyProduct / k);
 }
@@ -50,13 +53,13 @@ bool Holds(PrimitiveType holder, PrimitiveType type) {
 
 class GemmMaker {
  public:
-  GemmMaker(const HloComputation& computation, const Target& target) : target_(target) {
+  GemmMaker(const HloComputation& computation, const Target& target, bool is_in_loop) : target_(target), is_in_loop_(is_in_loop) {
     for (const Instructions& users : computation.Users()) has_one_user_.push_back(users.size() == 1);
     has_one_user_[computation.root()->id()] = false;
   }
 
   HloInstruction* operator()(HloInstruction& x, Emitter& e) {
-    HloInstruction* call = x.Is(kDot) && IsWorthACall(x) ? FromDot(x, e) : nullptr;
+    HloInstruction* call = x.Is(kDot) && IsWorthACall(x, is_in_loop_) ? FromDot(x, e) : nullptr;
     for (int side = 0; !call && side < x.operand_count() && x.IsElementwise(); ++side) {
       const auto found = configs_.find(x.operand(side));
       if (found != configs_.end() && used_once_.contains(found->first) && !found->second.has_relu && x.type() != S32)
@@ -179,6 +182,7 @@ class GemmMaker {
   }
 
   const Target& target_;
+  const bool is_in_loop_;
   std::vector<bool> has_one_user_;  // By the ids from before the rewrite.
   absl::flat_hash_set<const HloInstruction*> used_once_;
   absl::flat_hash_map<const HloInstruction*, GemmConfig> configs_;
@@ -202,7 +206,7 @@ Pass GemmRewriter(const Target& target) {
             bool changed = false;
             for (HloComputation* computation : module.computations()) {
               if (std::ranges::count(computation->instructions(), kDot, &HloInstruction::opcode) == 0) continue;
-              GemmMaker rewriter(*computation, target);
+              GemmMaker rewriter(*computation, target, computation != module.entry_computation());
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) { return rewriter(x, e); });
             }
             return changed;
