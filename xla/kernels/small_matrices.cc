@@ -15,6 +15,7 @@ namespace {
 // number of matrices in a vector. These are the sides measured for one. BLAS solves well even at small sizes.
 constexpr int64_t kMaxSide = 32;
 constexpr int64_t kMaxSideOfSolution = 16;
+constexpr int64_t kMaxSidesInPlace = 2;  // More right-hand sides repay copying the triangle.
 
 // Idle lanes only take up the cache. Every machine with a multiply-add gives the same bits.
 const Machine& NarrowestFor(const Context& context, int64_t batch_bytes) {
@@ -29,6 +30,18 @@ const Machine& NarrowestFor(const Context& context, int64_t batch_bytes) {
 
 template <typename T>
 absl::Status Run(const Context& context, const MatrixProblem& problem, void* const* buffers) {
+  if (problem.batch == 1 && !problem.is_complex) {
+    const auto& alone = TableFor<MatrixLoops<T>>(*context.machine);
+    const int64_t sides = problem.left_side ? problem.columns : problem.rows;
+    if (problem.routine == MatrixRoutine::kTriangularSolve && sides <= kMaxSidesInPlace)
+      return alone.solve_one(problem, buffers), absl::OkStatus();
+    if (problem.routine == MatrixRoutine::kLu) {
+      const int64_t numbers = problem.rows * RoundUp(problem.columns, alone.lanes);
+      Scratch scratch(numbers * sizeof(T));
+      if (scratch.status().ok()) alone.factor_one(problem, buffers, scratch.Take<T>(numbers));
+      return scratch.status();
+    }
+  }
   const auto& loops = TableFor<MatrixLoops<T>>(NarrowestFor(context, problem.batch * sizeof(T)));
   const int64_t groups = CeilDiv(problem.batch, loops.lanes), numbers = WorkVectors(problem) * loops.lanes;
   return context.TryEachRange(groups, groups * CyclesOfGroup(problem), [&](int64_t begin, int64_t end) -> absl::Status {

@@ -1,6 +1,8 @@
 // Moves each routine's arrays into the lanes and back, and reduces its variants to one by changing the views.
 #include "xla/kernels/small_matrices_ukernel.h"
 
+#include <utility>
+
 #include "xla/kernels/matrix_factors.h"
 #include "xla/kernels/matrix_lanes.h"
 #include "xla/kernels/matrix_spectra.h"
@@ -32,20 +34,24 @@ void Lu(const MatrixProblem& problem, Group<T>& group) {
   group.StoreIntegers(3, &info);
 }
 
+// Views of a solve's matrices in which it is a x = b, with a lower triangle.
+template <typename S>
+XLA_INLINE std::pair<Matrix<S>, Matrix<S>> AsLower(const MatrixProblem& problem, Matrix<S> a, Matrix<S> b) {
+  // x a = b is transpose(a) transpose(x) = transpose(b).
+  const bool transposes = problem.transpose == problem.left_side;
+  a = a.Transposed(transposes);
+  b = b.Transposed(!problem.left_side);
+  // An upper triangle is a lower one read backwards.
+  if (problem.lower == transposes) return {a.UpsideDown().Transposed().UpsideDown().Transposed(), b.UpsideDown()};
+  return {a, b};
+}
+
 template <typename S, typename T>
 void TriangularSolve(const MatrixProblem& problem, Group<T>& group) {
   const int64_t n = problem.left_side ? problem.rows : problem.columns;
-  // x a = b is transpose(a) transpose(x) = transpose(b).
-  const bool transposes = problem.transpose == problem.left_side;
-  Matrix<S> a = group.template Load<S>(0, n, n).Transposed(transposes);
-  const Matrix<S> x = group.template Load<S>(1, problem.rows, problem.columns);
-  Matrix<S> b = x.Transposed(!problem.left_side);
-  if (problem.conjugate) ConjugateAll(a);
-  // An upper triangle is a lower one read backwards.
-  if (problem.lower == transposes) {
-    a = a.UpsideDown().Transposed().UpsideDown().Transposed();
-    b = b.UpsideDown();
-  }
+  const Matrix<S> triangle = group.template Load<S>(0, n, n), x = group.template Load<S>(1, problem.rows, problem.columns);
+  if (problem.conjugate) ConjugateAll(triangle);
+  const auto [a, b] = AsLower(problem, triangle, x);
   SolveLower(a, b, problem.unit_diagonal);
   group.Store(2, x);
 }
@@ -113,6 +119,57 @@ void Run(const MatrixProblem& problem, void* const* buffers, int64_t first, void
   problem.is_complex ? RunOn<Complex<Vector<T>>>(problem, group) : RunOn<Vector<T>>(problem, group);
 }
 
+template <typename T>
+void FactorOne(const MatrixProblem& problem, void* const* buffers, T* work) {
+  constexpr auto d = kTag<T>;
+  const int64_t rows = problem.rows, columns = problem.columns, pitch = hwy::RoundUpTo(columns, kLanes<T>);
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; j += kLanes<T>)
+      hn::Store(hn::LoadN(d, static_cast<const T*>(buffers[0]) + i * columns + j, columns - j), d, work + i * pitch + j);
+  }
+  auto *pivots = static_cast<int32_t*>(buffers[2]), &info = *static_cast<int32_t*>(buffers[3]) = 0;
+  for (int64_t k = 0; k < HWY_MIN(rows, columns); ++k) {
+    T *const top = work + k * pitch, *const end = work + rows * pitch, *chosen = top;
+    T largest = hwy::ScalarAbs(top[k]);
+    for (T* row = top + pitch; row != end; row += pitch) {
+      if (const T size = hwy::ScalarAbs(row[k]); size > largest) largest = size, chosen = row;
+    }
+    pivots[k] = static_cast<int32_t>((chosen - work) / pitch + 1);
+    if (largest == 0 && info == 0) info = static_cast<int32_t>(k + 1);
+    for (int64_t j = 0; j < pitch && chosen != top; j += kLanes<T>) {
+      const Vector<T> old = hn::Load(d, top + j);
+      hn::Store(hn::Load(d, chosen + j), d, top + j);
+      hn::Store(old, d, chosen + j);
+    }
+    const int64_t first = k / kLanes<T> * kLanes<T>;
+    const auto is_before = hn::FirstN(d, k - first), is_done = hn::FirstN(d, k - first + 1);
+    const T pivot = largest == 0 ? 1 : top[k];
+    for (T* row = top + pitch; row != end; row += pitch) {
+      const Vector<T> factor = hn::Set(d, row[k] / pivot);
+      const auto reduced = [&](int64_t j) { return hn::NegMulAdd(factor, hn::Load(d, top + j), hn::Load(d, row + j)); };
+      hn::Store(hn::IfThenElse(is_done, hn::IfThenElse(is_before, hn::Load(d, row + first), factor), reduced(first)), d, row + first);
+      for (int64_t j = first + kLanes<T>; j < pitch; j += kLanes<T>) hn::Store(reduced(j), d, row + j);
+    }
+  }
+  for (int64_t i = 0; i < rows; ++i) __builtin_memcpy(static_cast<T*>(buffers[1]) + i * columns, work + i * pitch, columns * sizeof(T));
+}
+
+template <typename T>
+void SolveOne(const MatrixProblem& problem, void* const* buffers) {
+  constexpr hn::CappedTag<T, 1> one;
+  const int64_t n = problem.left_side ? problem.rows : problem.columns;
+  __builtin_memcpy(buffers[2], buffers[1], problem.rows * problem.columns * sizeof(T));
+  const auto [a, b] = AsLower<T>(problem, {static_cast<T*>(buffers[0]), n, n, n, 1},
+                                 {static_cast<T*>(buffers[2]), problem.rows, problem.columns, problem.columns, 1});
+  for (int64_t j = 0; j < b.columns; ++j) {
+    for (int64_t i = 0; i < n; ++i) {
+      auto sum = hn::Set(one, b(i, j));
+      for (int64_t k = 0; k < i; ++k) sum = hn::NegMulAdd(hn::Set(one, a(i, k)), hn::Set(one, b(k, j)), sum);
+      b(i, j) = problem.unit_diagonal ? hn::GetLane(sum) : hn::GetLane(sum) / a(i, i);
+    }
+  }
+}
+
 // kCount vectors of each row, from `b` on. `scales` has minus the inverses of the diagonal.
 template <int kCount, typename D, typename T>
 XLA_INLINE void SubstituteColumns(D d, const Substitution<T>& system, const T* scales, T* b) {
@@ -154,7 +211,7 @@ void Negate(const T* from, T* to, int64_t count) {
 
 }  // namespace
 
-XLA_DEFINE_TABLE(MatrixLoops<float>, {kLanes<float>, Run<float>, Substitute<float>, Negate<float>});
-XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>, Substitute<double>, Negate<double>});
+XLA_DEFINE_TABLE(MatrixLoops<float>, {kLanes<float>, Run<float>, FactorOne<float>, SolveOne<float>, Substitute<float>, Negate<float>});
+XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>, FactorOne<double>, SolveOne<double>, Substitute<double>, Negate<double>});
 
 }  // namespace xla::kernels

@@ -24,6 +24,10 @@ struct MatrixLoops {
   int lanes;
   // Works on the matrices from `first` on, up to `lanes` of them. `work` is aligned, and has WorkVectors.
   void (*run)(const MatrixProblem& problem, void* const* buffers, int64_t first, void* work);
+  // For one real matrix: an LU factorisation with vectors along its rows, or a solve of a few columns where they lie.
+  // Both round as `run` does. `work` is aligned, and has whole vectors for each row.
+  void (*factor_one)(const MatrixProblem& problem, void* const* buffers, T* work);
+  void (*solve_one)(const MatrixProblem& problem, void* const* buffers);
   // These two serve one large matrix, with vectors along its rows. The first turns b into minus x.
   void (*substitute)(const Substitution<T>& system);
   void (*negate)(const T* from, T* to, int64_t count);

@@ -32,6 +32,7 @@ xla_library(
         "random.cc",
         "reductions.cc",
         "select_and_scatter.cc",
+        "tridiagonal.cc",
         "upcast_operands.cc",
         "windows.cc",
     ],
@@ -42,6 +43,7 @@ xla_library(
         "jax_calls.h",
         "lapack.h",
         "matrices.h",
+        "tridiagonal.h",
         "windows.h",
     ],
     deps = [

@@ -38,6 +38,12 @@ bool Takes(const HloInstruction& call, absl::Span<const Shape> shapes) {
   return stated == IntSpan(layouts) || (is_row_major && stated.empty());
 }
 
+Shape ColumnMajor(const Shape& matrices) {
+  Ints order = matrices.WithDefaultLayout().minor_to_major();
+  std::swap(order[0], order[1]);
+  return matrices.WithLayout(order);
+}
+
 class LapackReader {
  public:
   LapackReader(const HloInstruction& call, const Dictionary& config)
@@ -113,13 +119,7 @@ class LapackReader {
 
   Shape Vectors(PrimitiveType type, int64_t length) const { return Shape(type, Joined(batch_, {length})); }
 
-  // Column-major.
-  Shape Matrices(int64_t rows, int64_t columns) const {
-    const Shape shape(type_, Joined(batch_, {rows, columns}));
-    Ints order = shape.minor_to_major();
-    std::swap(order[0], order[1]);
-    return shape.WithLayout(order);
-  }
+  Shape Matrices(int64_t rows, int64_t columns) const { return ColumnMajor(Shape(type_, Joined(batch_, {rows, columns}))); }
 
   const HloInstruction& call_;
   const Dictionary& config_;
@@ -142,6 +142,17 @@ std::optional<MatrixProblem> ReadLapackCall(const HloInstruction& call) {
   }
   const absl::StatusOr<Dictionary> config = ParseDictionary(call.attributes().string(Attr::kBackendConfig));
   return config.ok() ? LapackReader(call, *config).Read(routine) : std::nullopt;
+}
+
+bool IsTridiagonalSolve(const HloInstruction& call) {
+  if (TargetOf(call).empty() || call.operand_count() != 4) return false;
+  const Shape& sides = call.operand(3)->shape();
+  const PrimitiveType type = sides.element_type();
+  if (RoutineOf(TargetOf(call), type) != "gtsv" || IsComplex(type) || sides.rank() < 2 || sides.elements() == 0)
+    return false;
+  const Shape diagonal(type, sides.dimensions().first(sides.rank() - 1)), info(S32, sides.dimensions().first(sides.rank() - 2));
+  return Takes(call, {diagonal, diagonal, diagonal, ColumnMajor(sides)}) &&
+         call.shape() == Shape({diagonal, diagonal, diagonal, ColumnMajor(sides), info});
 }
 
 bool IsSparseProduct(const HloInstruction& call) {

@@ -13,6 +13,9 @@ namespace xla {
 // LAPACK finds the matrices, so the problem is about the values as they are given. No array of the call is empty.
 std::optional<kernels::MatrixProblem> ReadLapackCall(const HloInstruction& call);
 
+// lapack_?gtsv_ffi of real numbers: three diagonals and the right-hand sides; then the same four, and `info`.
+bool IsTridiagonalSolve(const HloInstruction& call);
+
 // cpu_csr_sparse_dense_ffi, whose operands are those of kernels::SparseProblem.
 bool IsSparseProduct(const HloInstruction& call);
 

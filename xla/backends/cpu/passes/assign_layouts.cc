@@ -292,8 +292,10 @@ class LayoutAssigner {
           if (!RepaysCopies({instruction, i})) Union({instruction, i}, KeyOf(*instruction->operand(0)->operand(i)));
         }
       } else if (is_body && instruction == computation.root()) {
-        for (int64_t i = 0; i < instruction->operand_count(); ++i)
-          Union({computation.parameter(0), i}, KeyOf(*instruction->operand(i)));
+        for (int64_t i = 0; i < instruction->operand_count(); ++i) {
+          const Key next = KeyOf(*instruction->operand(i));
+          if (!RepaysCopies(next)) Union({computation.parameter(0), i}, next);
+        }
       } else if (!instruction->Is(HloOpcode::kGetTupleElement) && !states_.contains(instruction)) {
         for (const HloInstruction* operand : instruction->operands()) {
           if (!RepaysCopies(KeyOf(*operand))) ClassOf(KeyOf(*operand)).is_settled = true;
@@ -446,6 +448,9 @@ class LayoutAssigner {
       }
       user.set_operand(0, emitter.Tuple(state));
       user.set_shape(user.operand(0)->shape());
+    } else if (const auto loop = loop_of_.find(&user); loop != loop_of_.end() && &user == loop->second->callee(1)->root()) {
+      for (int64_t i = 0; i < user.operand_count(); ++i)
+        user.set_operand(i, CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), ClassOf({loop->second, i}).minor)));
     } else if (!user.Is(HloOpcode::kGetTupleElement) && !states_.contains(&user)) {
       for (int64_t i = 0; i < user.operand_count(); ++i) {
         HloInstruction* operand = user.operand(i);

@@ -24,6 +24,7 @@ constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
 constexpr int64_t kMaxInlineDepth = 4;     // Storing such a product takes longer than computing it.
+constexpr int64_t kMaxInlineResult = 25;   // Less would leave most of a register tile empty.
 constexpr int64_t kMinIntegerExtent = 12;  // Of the columns and of the depth.
 // A matrix that a vector multiplies is streamed if its rows are this long; and in a loop, if it is this large.
 constexpr int64_t kMinStreamedColumns = 256;
@@ -254,7 +255,7 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
                 n = Product(Pick(x.operand(1)->dims(), FreeDims(x, 1))), k = DepthOf(x);
   if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where);
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
-  if (k <= kMaxInlineDepth || FitsRegisters(x.type(), k, n, where.machine)) return false;
+  if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
   return !where.is_in_loop || m > kMaxInlineRows || m > n ||

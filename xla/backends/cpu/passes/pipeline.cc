@@ -15,6 +15,7 @@
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/lapack.h"
+#include "xla/passes/expand/tridiagonal.h"
 #include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/simplify/flatten_tuples.h"
@@ -57,6 +58,6 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
   return passes;
 }
 
-PassList AnswerCustomCalls(const Machine& target) { return {UseKernelsForCalls(target), ExpandSmallLapackCalls()}; }
+PassList AnswerCustomCalls(const Machine& target) { return {UseKernelsForCalls(target), ExpandSmallLapackCalls(), ExpandTridiagonalSolves()}; }
 
 }  // namespace xla::cpu

@@ -503,6 +503,9 @@ class LoopScheduler {
       double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
       if (cost > 1 && access.kind != Access::kNumber && !is_packed())
         cost = std::min(cost, relayout_cost(access, vector->dims).value_or(cost));
+      // A vector of an odd length moves in parts.
+      if (is_vector && vector->extent < width_ && cost >= 1 && access.kind != Access::kNumber)
+        cost += 2 * (std::popcount<uint64_t>(vector->extent) - 1);
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
     const double share =
@@ -618,7 +621,7 @@ VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, Relayo
     const bool has_merged = std::ssize(scheduler.axes()) < nest.space().rank();
     if (merges && scheduler.PackShortAxes()) {
       const Ints& packed = scheduler.axes()[scheduler.ChooseVectorAxis(relayout_cost)].dims;
-      if (scheduler.cost() < kMaxShareWhenPacked * best.cost) best = {packed, scheduler.cost(), /*is_packed=*/true};
+      if (scheduler.cost() < kMaxShareWhenPacked * kMaxShareWhenPacked * best.cost) best = {packed, scheduler.cost(), /*is_packed=*/true};
     }
     if (!has_merged) break;
   }

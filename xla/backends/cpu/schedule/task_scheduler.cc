@@ -108,7 +108,7 @@ class TaskCutter {
     }
   }
 
-  void CutTile(absl::Span<const LoopSchedule> schedules) {
+  void CutTile(absl::Span<const LoopSchedule> schedules, int64_t wanted) {
     int64_t scratch = 1;
     int64_t iterations = 1;
     for (const HloInstruction* value : fusion_.callee()->instructions()) {
@@ -123,6 +123,8 @@ class TaskCutter {
       scratch = CeilDiv(scratch, cut_.extents[dim]);
       iterations = CeilDiv(iterations, cut_.extents[dim]);
       int64_t rows = std::min(machine_.level1_bytes * 3 / 4 / scratch, kTileIterations / iterations);
+      rows = std::min(rows, CeilDiv(cut_.extents[dim], wanted));
+      wanted = CeilDiv(wanted, cut_.extents[dim]);
       const auto has_lanes_here = [&](const LoopSchedule& loops) {
         return loops.vector_axis >= 0 && loops.axes[loops.vector_axis].dims.back() == dim;
       };
@@ -167,7 +169,7 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
                                                      machine.fork_cycles;
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
     cut.extents = ToInts(fusion.ints(Attr::kSharedLoops));
-    cutter.CutTile(schedule.nests);
+    cutter.CutTile(schedule.nests, repays_threads ? cutter.WantedTasks(schedule.cycles) : 1);
     cut.is_serial = !repays_threads;
   } else if (repays_threads) {
     cut.extents = nests[0]->space().extents;
