@@ -247,6 +247,7 @@ class LayoutAssigner {
         loop_of_[x] = instruction;
       }
       states_.insert({instruction->operand(0), instruction->callee(1)->root()});
+      loop_of_root_[instruction->callee(1)->root()] = instruction;
       loops_.insert({instruction, instruction->callee(0)->parameter(0), instruction->callee(1)->parameter(0)});
     }
   }
@@ -369,7 +370,12 @@ class LayoutAssigner {
         made_.try_emplace({KeyOf(nest, access), minor});
       }
       changed_ |= relaid.has_value();
-      class_of(access).is_settled = true;
+      // A loop's own nests have the last word on its state. One that reads the result may then need a copy.
+      if (class_of(access).is_settled || access.kind != Access::kRead || !RepaysCopies(KeyOf(nest, access))) {
+        class_of(access).is_settled = true;
+      } else if (!TouchesLittle(nest, access)) {
+        copies_.try_emplace({&fusion, access.array}, class_of(access).minor);
+      }
     }
     return cost;
   }
@@ -448,7 +454,7 @@ class LayoutAssigner {
       }
       user.set_operand(0, emitter.Tuple(state));
       user.set_shape(user.operand(0)->shape());
-    } else if (const auto loop = loop_of_.find(&user); loop != loop_of_.end() && &user == loop->second->callee(1)->root()) {
+    } else if (const auto loop = loop_of_root_.find(&user); loop != loop_of_root_.end()) {
       for (int64_t i = 0; i < user.operand_count(); ++i)
         user.set_operand(i, CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), ClassOf({loop->second, i}).minor)));
     } else if (!user.Is(HloOpcode::kGetTupleElement) && !states_.contains(&user)) {
@@ -470,7 +476,7 @@ class LayoutAssigner {
   absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
-  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_;  // For the instructions of bodies.
+  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_, loop_of_root_;  // For the instructions of bodies.
   absl::flat_hash_set<Key> stacks_;
   // The minor dimensions of the copies that fusions use, by operand and by output.
   absl::flat_hash_map<Key, Ints> copies_, written_;

@@ -93,6 +93,14 @@ double TripsOf(const HloInstruction& loop) {
   return loop.integer(Attr::kTripCount) == 0 ? kUnbounded : static_cast<double>(loop.integer(Attr::kTripCount)) + 1;
 }
 
+// State passes from trip to trip as bytes.
+absl::Status CheckLayoutsOfState(const HloInstruction& loop) {
+  const InstructionSpan next = loop.callee(1)->root()->operands();
+  const auto shape_of = [](const HloInstruction* x) -> const Shape& { return x->shape(); };
+  if (std::ranges::equal(loop.operand(0)->operands(), next, {}, shape_of, shape_of)) return absl::OkStatus();
+  return Internal(loop.Where(), ": the state changes its layout from trip to trip");
+}
+
 class ProgramLowering : public InPlaceRules {
  public:
   ProgramLowering(const HloModule& module, const Machine& machine, const LoweringOptions& options)
@@ -235,6 +243,7 @@ class ProgramLowering : public InPlaceRules {
         case HloOpcode::kWhile:
         case HloOpcode::kConditional: {
           const bool is_loop = instruction->Is(HloOpcode::kWhile);
+          if (is_loop) RETURN_IF_ERROR(CheckLayoutsOfState(*instruction));
           double cycles = 0;
           for (const HloComputation* callee : instruction->callees()) {
             totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
