@@ -182,9 +182,8 @@ class LayoutAssigner {
     }
     for (HloComputation* computation : computations_) {
       Rewrite(module_, *computation, [&](HloInstruction& instruction, Emitter& emitter) -> HloInstruction* {
-        const auto written = written_.find(KeyOf(instruction));
-        if (written == written_.end()) return Connect(instruction, emitter), nullptr;
-        return CopyInto(emitter, emitter.Element(instruction.operand(0), written->first.second), instruction.shape());
+        Connect(instruction, emitter);
+        return nullptr;
       });
     }
     for (auto computation = computations_.rbegin(); computation != computations_.rend(); ++computation) {
@@ -318,7 +317,6 @@ class LayoutAssigner {
         if (number >= std::ssize(open)) classes_[number] = NewClass(key, number);
       }
       copies_.clear();
-      written_.clear();
       made_.clear();
       double cost = 0;
       for (const auto& [fusion, nest] : fusions_) cost += runs_.at(fusion) * Choose(*fusion, *nest);
@@ -353,7 +351,7 @@ class LayoutAssigner {
       return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
-    const auto [axis, cost, is_packed] = BestVectorAxis(nest, machine_, relayout_cost);
+    const auto [axis, cost] = BestVectorAxis(nest, machine_, relayout_cost);
     for (const Access& access : nest.accesses()) {
       if (access.kind == Access::kNumber) continue;
       const Ints minor = MinorFor(nest, access, axis);
@@ -361,12 +359,12 @@ class LayoutAssigner {
       const Shape& shape = nest.ShapeOf(access);
       const bool is_walked = shape.bytes() > machine_.level1_bytes && !TouchesLittle(nest, access) &&
                              shape.elements() >= nest.iterations() / kMinReuseForCopy;
-      if (minor.empty() && !is_walked && !is_packed) continue;
-      const std::optional<double> relaid = is_packed || axis.empty() ? std::nullopt : relayout_cost(access, axis);
+      if (minor.empty() && !is_walked) continue;
+      const std::optional<double> relaid = axis.empty() ? std::nullopt : relayout_cost(access, axis);
       if (relaid && can_change(access)) {
         class_of(access).minor = minor;
       } else if (relaid) {
-        (access.kind == Access::kRead ? copies_ : written_)[{&fusion, access.array}] = minor;
+        copies_[{&fusion, access.array}] = minor;
         made_.try_emplace({KeyOf(nest, access), minor});
       }
       changed_ |= relaid.has_value();
@@ -395,31 +393,26 @@ class LayoutAssigner {
     return false;
   }
 
-  // Of an access through a transposed copy, with its share of making that. Nothing if the array is best used as it is.
+  // Of a read from a transposed copy, with its share of making that. Nothing if the array is best read as it is.
   std::optional<double> CostThroughCopy(const LoopNest& nest, const Access& access, const Ints& minor) const {
-    if (nest.update() || TouchesLittle(nest, access)) return std::nullopt;
+    if (access.kind != Access::kRead || nest.update() || TouchesLittle(nest, access)) return std::nullopt;
     const Shape& shape = nest.ShapeOf(access);
-    const bool is_read = access.kind == Access::kRead;
-    const bool is_invariant = is_read && invariants_.contains(OperandOf(nest, access));
+    const bool is_invariant = invariants_.contains(OperandOf(nest, access));
     if (is_invariant && shape.bytes() > kMaxInvariantCopyBytes) return std::nullopt;
     // A second copy of a loop's invariant array competes with the first for the first-level cache.
-    if (made_.contains({KeyOf(nest, access), minor}) ||
-        (is_read && shape.elements() <= nest.iterations() / kMinReuseForCopy) ||
+    if (made_.contains({KeyOf(nest, access), minor}) || shape.elements() <= nest.iterations() / kMinReuseForCopy ||
         (is_invariant && shape.elements() <= nest.iterations() && shape.bytes() <= machine_.level1_bytes * 3 / 8)) {
       return kNewLayoutCost;
     }
-    // Otherwise a copy only spares gathers and scatters, since it is made by shuffles.
-    const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type());
-    if ((is_read && shape.strides()[minor.back()] <= machine_.max_shuffled_stride) ||
-        Product(Pick(shape.dimensions(), minor)) < 4 * lanes || shape.strides()[minor.back()] > kMaxRecordElements) {
+    // Otherwise a copy only spares gathers, since it is made by transposing squares.
+    const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type()), stride = shape.strides()[minor.back()];
+    if (stride <= machine_.max_shuffled_stride || stride > kMaxRecordElements || Product(Pick(shape.dimensions(), minor)) < 4 * lanes)
       return std::nullopt;
-    }
-    const auto uses = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
-      return other.kind == access.kind && other.array == access.array;
+    const auto reads = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
+      return other.kind == Access::kRead && other.array == access.array;
     });
-    // The nest can read squares and interleave its results itself.
-    if (uses == 1 && nest.reductions().empty()) return std::nullopt;
-    const double share = is_read ? static_cast<double>(shape.elements()) / static_cast<double>(uses * nest.iterations()) : 1;
+    if (reads == 1 && nest.reductions().empty()) return std::nullopt;  // The nest can read squares itself.
+    const double share = static_cast<double>(shape.elements()) / static_cast<double>(reads * nest.iterations());
     return kNewLayoutCost + kTransposedVectorCost * share / (is_invariant ? kMinTripsForCopy : 1);
   }
 
@@ -428,10 +421,7 @@ class LayoutAssigner {
     if (!changed_) return;
     for (HloInstruction* operand : fusion.operands()) operand->set_shape(ShapeOf(*operand));
     std::vector<Shape> outputs = fusion.shape().tuple_shapes();
-    for (int64_t i = 0; i < outputs.size(); ++i) {
-      const auto written = written_.find({&fusion, i});
-      outputs[i] = WithMinor(outputs[i], written == written_.end() ? ClassOf({&fusion, i}).minor : written->second);
-    }
+    for (int64_t i = 0; i < outputs.size(); ++i) outputs[i] = WithMinor(outputs[i], ClassOf({&fusion, i}).minor);
     fusion.set_shape(Shape(std::move(outputs)));
   }
 
@@ -478,8 +468,7 @@ class LayoutAssigner {
   std::deque<LayoutClass> classes_;
   absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_, loop_of_root_;  // For the instructions of bodies.
   absl::flat_hash_set<Key> stacks_;
-  // The minor dimensions of the copies that fusions use, by operand and by output.
-  absl::flat_hash_map<Key, Ints> copies_, written_;
+  absl::flat_hash_map<Key, Ints> copies_;  // The minor dimensions of those that fusions read, by operand.
   absl::flat_hash_map<std::pair<Key, Ints>, HloInstruction*> made_;  // By array and those dimensions.
   // The lengths of dimensions that may be innermost in large arrays, and of those that the heaviest nests asked for.
   Ints batches_, wanted_;

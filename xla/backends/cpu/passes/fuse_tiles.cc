@@ -16,7 +16,7 @@ using loops::Access, loops::CoordinatesOf, loops::FusionGraph, loops::FusionGrou
 constexpr int64_t kMinIterations = 16 << 10;  // Smaller arrays stay in the cache anyway.
 constexpr int64_t kMaxRowBytes = 256 << 10;   // Of all the values of one row: bounds the stack.
 constexpr int64_t kMinRows = 8;               // Fewer would take parallelism away.
-constexpr int64_t kMinRowsForLanes = 16;      // In a block, where vectors lie across the rows.
+constexpr int64_t kMinRowsForLanes = 32;      // Where vectors lie across the rows, each block needs enough to fill them.
 constexpr size_t kMaxTileNests = 16;
 
 struct Tile {
@@ -109,8 +109,8 @@ class TileFuser {
       const Ints shared =
           own_chunk > 1 ? Ints{tile.shared[0]} : ToInts(leading.first(SharedLoops(nest, leading, number)));
       const bool has_lanes = HasLanesWithin(fusion, shared) || std::ranges::any_of(tile.nests, [&](const HloInstruction* other) { return HasLanesWithin(*other, shared); });
-      const int64_t blocks = Product(shared) / (has_lanes ? std::max(chunk, kMinRowsForLanes) : chunk);
-      if (blocks < kMinRows || (tile.bytes + bytes) / blocks > kMaxRowBytes ||
+      const int64_t blocks = Product(shared) / chunk;
+      if (blocks < (has_lanes ? kMinRowsForLanes : kMinRows) || (tile.bytes + bytes) / blocks > kMaxRowBytes ||
           std::max(tile.iterations, nest.iterations()) < kMinIterations || tile.nests.size() >= kMaxTileNests ||
           !graph_.TryJoin(tile.node, inputs)) {
         return false;

@@ -426,14 +426,14 @@ class LoopScheduler {
 
   bool RollsSquares() const { return nest_.inner_operations() + offsets_.size() > kMaxTransposedOperations; }
 
-  // Whether a short axis steps through the cache lines that a vector reads. Outside of that, each step would be a pass
-  // over the whole array.
+  // Whether a short axis steps through the cache lines of a vector. Outside of that, each step would be a pass over
+  // the whole array, and threads would write to the same lines.
   bool LiesBetweenLanes(const Axis& axis, const Axis& vector) const {
     if (axis.is_reduced || vector.is_reduced || nest_.is_scatter() || axis.extent > machine_.prefetched_rows)
       return false;
     return std::ranges::any_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
       const Access& access = nest_.accesses()[i];
-      return access.kind == Access::kRead && nest_.ShapeOf(access).bytes() > machine_.level1_bytes &&
+      return (access.kind == Access::kWrite || (access.kind == Access::kRead && nest_.ShapeOf(access).bytes() > machine_.level1_bytes)) &&
              pool_.Stride(offsets_[i], VariableOf(axis)) == 1 &&
              pool_.Stride(offsets_[i], VariableOf(vector)) >= axis.extent;
     });
@@ -501,11 +501,8 @@ class LoopScheduler {
       const Access& access = nest_.accesses()[i];
       const bool is_vector = vector && (access.is_inner || !across_lanes);
       double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
-      if (cost > 1 && access.kind != Access::kNumber && !is_packed())
+      if (cost > 1 && access.kind != Access::kNumber)
         cost = std::min(cost, relayout_cost(access, vector->dims).value_or(cost));
-      // A vector of an odd length moves in parts.
-      if (is_vector && vector->extent < width_ && cost >= 1 && access.kind != Access::kNumber)
-        cost += 2 * (std::popcount<uint64_t>(vector->extent) - 1);
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
     }
     const double share =
@@ -618,12 +615,7 @@ VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, Relayo
     LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false, merges);
     const int axis = scheduler.ChooseVectorAxis(relayout_cost);
     if (scheduler.cost() < best.cost) best = {axis < 0 ? Ints() : scheduler.axes()[axis].dims, scheduler.cost()};
-    const bool has_merged = std::ssize(scheduler.axes()) < nest.space().rank();
-    if (merges && scheduler.PackShortAxes()) {
-      const Ints& packed = scheduler.axes()[scheduler.ChooseVectorAxis(relayout_cost)].dims;
-      if (scheduler.cost() < kMaxShareWhenPacked * kMaxShareWhenPacked * best.cost) best = {packed, scheduler.cost(), /*is_packed=*/true};
-    }
-    if (!has_merged) break;
+    if (std::ssize(scheduler.axes()) == nest.space().rank()) break;
   }
   return best;
 }

@@ -24,7 +24,6 @@ using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access
 struct VectorChoice {
   Ints axis;    // Its dimensions, outermost first. None for scalar code.
   double cost;  // Of the whole nest, in vector instructions.
-  bool is_packed = false;  // Whether it has a period, and so takes the arrays as they are.
 };
 
 // The best vector axis, if arrays can be given other layouts.
