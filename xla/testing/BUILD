@@ -86,6 +86,7 @@ xla_library(
         "random_movement.cc",
         "random_numerical.cc",
         "random_program.cc",
+        "random_records.cc",
         "random_reductions.cc",
         "random_scope.cc",
         "random_scope.h",
@@ -109,5 +110,8 @@ cc_binary(
     name = "write_random_cases",
     testonly = True,
     srcs = ["write_random_cases.cc"],
-    deps = [":random_program", "//xla/analysis"],
+    deps = [
+        ":random_program",
+        "//xla/analysis",
+    ],
 )

@@ -218,6 +218,7 @@ constexpr Family kFamilies[] = {
     {AddSparseChange, 4},
     {AddPieces, 5},
     {AddLargePieces, 1},
+    {AddRecords, 3},
     {AddReduce, 10},
     {AddVariadicReduce, 4},
     {AddRowPattern, 4},

@@ -191,6 +191,8 @@ void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);
 void AddPieces(Scope& s);
 void AddLargePieces(Scope& s);
+// random_records.cc
+void AddRecords(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddVariadicReduce(Scope& s);
