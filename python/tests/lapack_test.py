@@ -152,6 +152,24 @@ def test_a_large_solve_reads_only_its_triangle():
     check(solve, a, normal((90, 40), np.float64), is_small=False)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(2, 3), (40, 1), (3, 5, 17, 2)])
+@pytest.mark.parametrize("heavy", [0, 1], ids=["pivots", "dominant"])
+def test_tridiagonal_solves_leave_a_small_residual(dtype, shape, heavy):
+    bands = normal((3, *shape[:-1]), dtype)
+    bands[heavy] += 3
+    bands[0, ..., 0] = bands[2, ..., -1] = 0
+    if heavy == 0 and shape[-2] > 2:
+        bands[1, ..., 0] = 0  # Without an exchange of rows, this would be the first pivot.
+    b = normal(shape, dtype)
+    text = jax.jit(lax.linalg.tridiagonal_solve).lower(*bands, b).as_text()
+    assert "gtsv" in text
+    x = np.asarray(ferrule.compile(text)(*bands, b), np.float64)
+    terms = np.array([band[..., None] * np.roll(x, 1 - i, axis=-2) for i, band in enumerate(bands)])
+    scale = np.abs(terms).max(axis=(0, -2), keepdims=True)[0]
+    assert np.all(np.abs(terms.sum(axis=0) - b) <= 20 * np.finfo(dtype).eps * scale)
+
+
 def test_solves_in_a_loop_and_their_gradient():
     def loss(a, xs):
         def step(a, x):

@@ -48,4 +48,14 @@ bool Rewrite(HloModule& module, RewriteRule rule) {
   return changed;
 }
 
+absl::flat_hash_set<const HloComputation*> LoopBodies(const HloModule& module) {
+  absl::flat_hash_set<const HloComputation*> bodies;
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* x : computation->instructions()) {
+      if (x->Is(HloOpcode::kWhile)) bodies.insert(x->callee(1));
+    }
+  }
+  return bodies;
+}
+
 }  // namespace xla

@@ -1,6 +1,7 @@
 // The way passes change a computation: one walk that writes its next version.
 #pragma once
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "xla/emit/emitter.h"
 
@@ -16,5 +17,8 @@ bool Rewrite(Emitter& emitter, RewriteRule rule);
 bool Rewrite(HloModule& module, HloComputation& computation, RewriteRule rule);
 // The same for each computation that the module has at the start, callees first.
 bool Rewrite(HloModule& module, RewriteRule rule);
+
+// For rules that choose otherwise where their code runs again and again.
+absl::flat_hash_set<const HloComputation*> LoopBodies(const HloModule& module);
 
 }  // namespace xla

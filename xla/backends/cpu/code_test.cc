@@ -207,6 +207,21 @@ TEST(Schedule, ARollFusesWithItsUserAndMasksOnlyItsEdge) {
   EXPECT_THAT(Assembly(kRollAndAdd, "avx512"), testing::HasSubstr("{z}"));
 }
 
+TEST(Schedule, TheInnerRowsOfAStencilHaveCodeOfTheirOwn) {
+  EXPECT_THAT(Scheduled(R"(x = f32[200,512] parameter(0)
+    head = slice(x), slice={[199:200], [0:512]}  rest = slice(x), slice={[0:199], [0:512]}
+    down = concatenate(head, rest), dimensions={0}
+    left = pad(x, f32[] constant(0)), padding=0_0x1_-1  y = add(down, left))"),
+              testing::HasSubstr("interior=i0:1..199"));
+}
+
+TEST(Schedule, ShortAxesShareAVector) {
+  constexpr std::string_view kScale = R"(x = f32[4000,3] parameter(0)  w = f32[3] parameter(1)
+    b = f32[4000,3] broadcast(w), dimensions={1}  y = multiply(x, b))";
+  EXPECT_THAT(Scheduled(kScale), testing::HasSubstr("period=3"));
+  EXPECT_THAT(Assembly(kScale, "avx512"), testing::Not(testing::HasSubstr("vgather")));
+}
+
 TEST(Schedule, ComplexNumbersAreWrittenAsRecords) {
   constexpr std::string_view kSquare = "x = c64[5000] parameter(0)  y = multiply(x, x)";
   EXPECT_EQ(Lowered(kSquare, "").plan.temporary_bytes, 0);

@@ -32,6 +32,7 @@ struct Loop {
   int trips = 200;
   std::string condition = "n = s32[] constant($trips)  ROOT more = compare(i, n), direction=LT";
   std::string counting = "one = s32[] constant(1)  j = add(i, one)";
+  std::string computations = {};
 
   std::unique_ptr<HloModule> Module() const {
     std::string shapes, reads, parameters, names, results;
@@ -49,7 +50,7 @@ struct Loop {
     return ParseEntryOrDie(
         absl::StrCat(parameters, "zero = s32[] constant(0)  first = tuple(zero", names,
                      ")  state = while(first), condition=goes_on, body=step\n", reads, "ROOT r = tuple(", results, ")"),
-        absl::StrReplaceAll(absl::StrCat(R"(
+        absl::StrReplaceAll(absl::StrCat(computations, R"(
           sum { x = f32[] parameter(0)  y = f32[] parameter(1)  ROOT z = add(x, y) }
           any { x = pred[] parameter(0)  y = pred[] parameter(1)  ROOT z = or(x, y) }
           goes_on {)",
@@ -404,6 +405,40 @@ Outcome CheckTwoProducts(int size) {
                 "a, next",
                 33},
                "assign-layouts");
+}
+
+// Each row of `from` is turned, and gains a multiple of its first element.
+std::string MixRecords(std::string_view from, std::string_view to) {
+  return absl::Substitute(R"(
+    head = slice($0), slice={[0:64], [0:1]}  rest = slice($0), slice={[0:64], [1:3]}
+    turned = concatenate(rest, head), dimensions={1}  flat = f32[64] reshape(head)  slow = sine(flat)
+    spread = f32[64,3] broadcast(slow), dimensions={0}  $1 = add(turned, spread))",
+                          from, to);
+}
+
+TEST(AssignLayouts, PutsTheBatchOfALoopsRecordsInnermost) {
+  const Outcome outcome = Check({{"f32[64,3]"}, MixRecords("a", "next"), "next", 5}, "assign-layouts");
+  EXPECT_THAT(outcome.after, testing::HasSubstr("f32[64,3]{0,1}"));
+}
+
+TEST(AssignLayouts, ConnectsLoopsWithinLoops) {
+  const std::string open = "s = (s32[], f32[64,3]) parameter(0)  k = get-tuple-element(s), index=0 ";
+  const std::string inner =
+      absl::StrCat("again { ", open, "ROOT more = compare(k, s32[] constant(5)), direction=LT }\n inner { ", open,
+                   "v = get-tuple-element(s), index=1", MixRecords("v", "w"),
+                   " l = add(k, s32[] constant(1))  ROOT t = tuple(l, w) }");
+  // The outer loop's state has the inner one's layout, or another that its own work asks for.
+  for (const std::string start : {"start = tuple(zero, a)", R"(wide = f32[3,64] reshape(a)  twice = add(wide, b)
+        back = f32[64,3] reshape(twice)  start = tuple(zero, back))"}) {
+    const Loop loop = {.state = {"f32[64,3]", "f32[3,64]"},
+                       .body = start +
+                               " end = while(start), condition=again, body=inner"
+                               " next = get-tuple-element(end), index=1",
+                       .next = "next, b",
+                       .trips = 2,
+                       .computations = inner};
+    EXPECT_TRUE(Check(loop, "assign-layouts").applies);
+  }
 }
 
 TEST(HotLoops, HaveExactTailsSeveralChainsAndBothLayoutsOfAnInvariantMatrix) {

@@ -119,12 +119,7 @@ bool MayBecomeCall(const HloInstruction* x) {
 
 Pass RewriteLibraryCalls(const Machine& machine) {
   return {"rewrite-library-calls", [machine](HloModule& module) -> absl::StatusOr<bool> {
-            absl::flat_hash_set<const HloComputation*> bodies;
-            for (const HloComputation* computation : module.computations()) {
-              for (const HloInstruction* x : computation->instructions()) {
-                if (x->Is(kWhile)) bodies.insert(x->callee(1));
-              }
-            }
+            const absl::flat_hash_set<const HloComputation*> bodies = LoopBodies(module);
             bool changed = false;
             for (HloComputation* computation : module.computations()) {
               if (std::ranges::none_of(computation->instructions(), MayBecomeCall)) continue;

@@ -51,7 +51,8 @@ std::string Product(std::string_view a, std::string_view b, std::string_view c, 
 
 TEST(RewriteDot, TakesOnlyLargeProductsOfMatrices) {
   EXPECT_EQ(Product("f32[17,16]", "f32[16,16]", "f32[17,16]"), "contract");
-  EXPECT_EQ(Product("f64[2,300]", "f64[300,9]", "f64[2,9]"), "contract");
+  EXPECT_EQ(Product("f64[3,300]", "f64[300,9]", "f64[3,9]"), "contract");
+  EXPECT_EQ(Product("f64[2,300]", "f64[300,9]", "f64[2,9]"), "dot");
   EXPECT_EQ(Product("f32[16,16]", "f32[16,16]", "f32[16,16]"), "dot");
   EXPECT_EQ(Product("s32[17,16]", "s32[16,16]", "s32[17,16]"), "contract");
   EXPECT_EQ(Product("s32[900,4]", "s32[4,16]", "s32[900,16]"), "dot");

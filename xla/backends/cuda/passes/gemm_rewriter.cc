@@ -53,7 +53,8 @@ bool Holds(PrimitiveType holder, PrimitiveType type) {
 
 class GemmMaker {
  public:
-  GemmMaker(const HloComputation& computation, const Target& target, bool is_in_loop) : target_(target), is_in_loop_(is_in_loop) {
+  GemmMaker(const HloComputation& computation, const Target& target, bool is_in_loop)
+      : target_(target), is_in_loop_(is_in_loop) {
     for (const Instructions& users : computation.Users()) has_one_user_.push_back(users.size() == 1);
     has_one_user_[computation.root()->id()] = false;
   }
@@ -203,10 +204,11 @@ HloInstruction* Unwidened(Emitter& e, HloInstruction* x) {
 
 Pass GemmRewriter(const Target& target) {
   return {"cublas-gemm-rewriter", [target](HloModule& module) -> absl::StatusOr<bool> {
+            const absl::flat_hash_set<const HloComputation*> bodies = LoopBodies(module);
             bool changed = false;
             for (HloComputation* computation : module.computations()) {
               if (std::ranges::count(computation->instructions(), kDot, &HloInstruction::opcode) == 0) continue;
-              GemmMaker rewriter(*computation, target, computation != module.entry_computation());
+              GemmMaker rewriter(*computation, target, bodies.contains(computation));
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) { return rewriter(x, e); });
             }
             return changed;

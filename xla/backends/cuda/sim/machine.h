@@ -87,12 +87,27 @@ class Registry {
   absl::flat_hash_map<Handle, std::shared_ptr<Object>> objects_;
 };
 
+// A thread that unlocks it cannot lock it again ahead of one that waits. With a plain mutex, a long loop of launches
+// would shut the other threads out.
+class FairMutex {
+ public:
+  void lock() {
+    const std::lock_guard next(turnstile_);
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex turnstile_;
+  std::mutex mutex_;
+};
+
 // Everything but Get and `mutex` needs `mutex` held.
 class Machine {
  public:
   static Machine& Get();
 
-  std::mutex mutex;
+  FairMutex mutex;
   Settings settings;
   Error bad_setting;
   Registry<CUstream, Stream> streams;

@@ -188,6 +188,21 @@ TEST_F(GemmRewriteTest, WhatCublasDoesNotSuitStaysLoops) {
   ExpectLoops(Entry(kProduct));
 }
 
+TEST_F(GemmRewriteTest, ASmallDotInALoopStaysLoops) {
+  constexpr std::string_view kPowers = R"(
+    again { s = (s32[], MATRIX) parameter(0)  i = get-tuple-element(s), index=0
+      ROOT more = compare(i, s32[] constant(3)), direction=LT }
+    body { s = (s32[], MATRIX) parameter(0)  i = get-tuple-element(s), index=0  x = get-tuple-element(s), index=1
+      square = MATRIX dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      j = add(i, s32[] constant(1))  y = tanh(square)  ROOT next = tuple(j, y) }
+    ENTRY main { x = MATRIX parameter(0)  start = tuple(s32[] constant(0), x)
+      end = while(start), condition=again, body=body  ROOT y = get-tuple-element(end), index=1 })";
+  const std::string small = absl::StrReplaceAll(kPowers, {{"MATRIX", "f32[8,8]"}});
+  MatchOptimizedHlo(small, "CHECK-NOT: custom-call");
+  EXPECT_TRUE(RunAndCompare(small, ErrorSpec(1e-4, 1e-4)));
+  MatchOptimizedHlo(absl::StrReplaceAll(kPowers, {{"MATRIX", "f32[64,64]"}}), "CHECK: custom-call");
+}
+
 TEST_F(GemmRewriteTest, ACallReadsBackAndIsCheckedAgainstItsConfiguration) {
   const std::string text =
       ToString(*GetOptimizedModule(Entry(kProduct, kThrees, "scaled = multiply(product, threes)")));
