@@ -73,7 +73,8 @@ llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llv
   for (const int64_t start : starts) {
     std::vector<int> taken(type.lanes);
     for (int i = 0; i < type.lanes; ++i)
-      taken[i] = places[i] >= start && places[i] < start + length ? type.lanes + static_cast<int>(places[i] - start) : i;
+      taken[i] =
+          places[i] >= start && places[i] < start + length ? type.lanes + static_cast<int>(places[i] - start) : i;
     llvm::Value* run = Load({type.element, length}, Offset(base, start * ByteWidth(type.element)));
     result = CreateShuffleVector(result, Widened(run, type.lanes), taken);
   }

@@ -87,7 +87,8 @@ class TiledProduct {
     const int64_t depth = std::clamp(words / columns_, kMinBlockDepth, kMaxBlockDepth);
     // Few rows stay in the cache themselves. Smaller blocks leave room for them, and for the block that comes next.
     if (rows_ <= kMaxCachedRows) words /= 2;
-    block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group), kDepthUnit * kernel_.group);
+    block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group),
+                             kDepthUnit * kernel_.group);
     block_words_ = block_depth_ / kernel_.group;
     const int64_t panels = std::min(words / block_words_, kMaxBlockColumns) / kernel_.panel_columns;
     return std::max<int64_t>(panels, along_depth_ ? columns_ : 2) * kernel_.panel_columns;

@@ -49,7 +49,8 @@ XLA_INLINE std::pair<Matrix<S>, Matrix<S>> AsLower(const MatrixProblem& problem,
 template <typename S, typename T>
 void TriangularSolve(const MatrixProblem& problem, Group<T>& group) {
   const int64_t n = problem.left_side ? problem.rows : problem.columns;
-  const Matrix<S> triangle = group.template Load<S>(0, n, n), x = group.template Load<S>(1, problem.rows, problem.columns);
+  const Matrix<S> triangle = group.template Load<S>(0, n, n),
+                  x = group.template Load<S>(1, problem.rows, problem.columns);
   if (problem.conjugate) ConjugateAll(triangle);
   const auto [a, b] = AsLower(problem, triangle, x);
   SolveLower(a, b, problem.unit_diagonal);
@@ -125,7 +126,8 @@ void FactorOne(const MatrixProblem& problem, void* const* buffers, T* work) {
   const int64_t rows = problem.rows, columns = problem.columns, pitch = hwy::RoundUpTo(columns, kLanes<T>);
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; j += kLanes<T>)
-      hn::Store(hn::LoadN(d, static_cast<const T*>(buffers[0]) + i * columns + j, columns - j), d, work + i * pitch + j);
+      hn::Store(hn::LoadN(d, static_cast<const T*>(buffers[0]) + i * columns + j, columns - j), d,
+                work + i * pitch + j);
   }
   auto *pivots = static_cast<int32_t*>(buffers[2]), &info = *static_cast<int32_t*>(buffers[3]) = 0;
   for (int64_t k = 0; k < HWY_MIN(rows, columns); ++k) {
@@ -147,11 +149,13 @@ void FactorOne(const MatrixProblem& problem, void* const* buffers, T* work) {
     for (T* row = top + pitch; row != end; row += pitch) {
       const Vector<T> factor = hn::Set(d, row[k] / pivot);
       const auto reduced = [&](int64_t j) { return hn::NegMulAdd(factor, hn::Load(d, top + j), hn::Load(d, row + j)); };
-      hn::Store(hn::IfThenElse(is_done, hn::IfThenElse(is_before, hn::Load(d, row + first), factor), reduced(first)), d, row + first);
+      hn::Store(hn::IfThenElse(is_done, hn::IfThenElse(is_before, hn::Load(d, row + first), factor), reduced(first)), d,
+                row + first);
       for (int64_t j = first + kLanes<T>; j < pitch; j += kLanes<T>) hn::Store(reduced(j), d, row + j);
     }
   }
-  for (int64_t i = 0; i < rows; ++i) __builtin_memcpy(static_cast<T*>(buffers[1]) + i * columns, work + i * pitch, columns * sizeof(T));
+  for (int64_t i = 0; i < rows; ++i)
+    __builtin_memcpy(static_cast<T*>(buffers[1]) + i * columns, work + i * pitch, columns * sizeof(T));
 }
 
 template <typename T>
@@ -211,7 +215,9 @@ void Negate(const T* from, T* to, int64_t count) {
 
 }  // namespace
 
-XLA_DEFINE_TABLE(MatrixLoops<float>, {kLanes<float>, Run<float>, FactorOne<float>, SolveOne<float>, Substitute<float>, Negate<float>});
-XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>, FactorOne<double>, SolveOne<double>, Substitute<double>, Negate<double>});
+XLA_DEFINE_TABLE(MatrixLoops<float>,
+                 {kLanes<float>, Run<float>, FactorOne<float>, SolveOne<float>, Substitute<float>, Negate<float>});
+XLA_DEFINE_TABLE(MatrixLoops<double>, {kLanes<double>, Run<double>, FactorOne<double>, SolveOne<double>,
+                                       Substitute<double>, Negate<double>});
 
 }  // namespace xla::kernels

@@ -49,7 +49,8 @@ void WriteCase(uint64_t seed) {
   }
   const std::string text =
       absl::StrReplaceAll(ToString(*program.module), {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}});
-  std::cout << absl::StrFormat(R"({"name": "random/%d", "hlo": "%s", "flags": "%s", "inputs": [%s], "expected": [%s]})", seed, text, NeedsOrderedScatters(*program.module) ? "--xla_gpu_deterministic_ops" : "",
+  std::cout << absl::StrFormat(R"({"name": "random/%d", "hlo": "%s", "flags": "%s", "inputs": [%s], "expected": [%s]})",
+                               seed, text, NeedsOrderedScatters(*program.module) ? "--xla_gpu_deterministic_ops" : "",
                                absl::StrJoin(inputs, ", "), absl::StrJoin(expected, ", "))
             << "\n";
 }

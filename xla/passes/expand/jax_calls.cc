@@ -119,7 +119,9 @@ class LapackReader {
 
   Shape Vectors(PrimitiveType type, int64_t length) const { return Shape(type, Joined(batch_, {length})); }
 
-  Shape Matrices(int64_t rows, int64_t columns) const { return ColumnMajor(Shape(type_, Joined(batch_, {rows, columns}))); }
+  Shape Matrices(int64_t rows, int64_t columns) const {
+    return ColumnMajor(Shape(type_, Joined(batch_, {rows, columns})));
+  }
 
   const HloInstruction& call_;
   const Dictionary& config_;
@@ -150,7 +152,8 @@ bool IsTridiagonalSolve(const HloInstruction& call) {
   const PrimitiveType type = sides.element_type();
   if (RoutineOf(TargetOf(call), type) != "gtsv" || IsComplex(type) || sides.rank() < 2 || sides.elements() == 0)
     return false;
-  const Shape diagonal(type, sides.dimensions().first(sides.rank() - 1)), info(S32, sides.dimensions().first(sides.rank() - 2));
+  const Shape diagonal(type, sides.dimensions().first(sides.rank() - 1)),
+      info(S32, sides.dimensions().first(sides.rank() - 2));
   return Takes(call, {diagonal, diagonal, diagonal, ColumnMajor(sides)}) &&
          call.shape() == Shape({diagonal, diagonal, diagonal, ColumnMajor(sides), info});
 }

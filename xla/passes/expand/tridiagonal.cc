@@ -14,7 +14,9 @@ using formula::Terms;
 constexpr int kRightSides = 3, kEquationParts = 4;
 
 Term EquationAt(Term all, Term row) { return Unstack(SliceAt(all, 0, row, 1), 0, 0); }
-Term WithEquationAt(Term all, Term row, Term part) { return UpdateAt(all, 0, row, Reshape(part, Joined({1}, part.dims()))); }
+Term WithEquationAt(Term all, Term row, Term part) {
+  return UpdateAt(all, 0, row, Reshape(part, Joined({1}, part.dims())));
+}
 Term ForEachSide(Term coefficient, Term model) { return Broadcast(coefficient, model.dims(), {0}); }
 
 // Gaussian elimination with partial pivoting. Gives the equations of the upper triangle, which has three diagonals.
@@ -24,7 +26,8 @@ Terms EliminateLowerDiagonal(const Terms& system) {
   Terms state;
   for (const Term part : system) state.push_back(Pad(part, 0, 0, -1, 1));
   const auto first_of = [](Term part) { return Unstack(part, 0, 0); };
-  state.insert(state.end(), {first_of(system[1]), first_of(system[2]), Like(first_of(system[1]), 0), first_of(system[kRightSides])});
+  state.insert(state.end(),
+               {first_of(system[1]), first_of(system[2]), Like(first_of(system[1]), 0), first_of(system[kRightSides])});
   for (const Term part : system) state.push_back(Like(part, 0));
   state = formula::Repeat(rows, state, [](Term row, Terms& slots) {
     const absl::Span<Term> current(&slots[kEquationParts], kEquationParts), triangle(current.end(), kEquationParts);
@@ -70,7 +73,8 @@ absl::StatusOr<HloInstruction*> ExpandedTridiagonalSolve(const HloInstruction& c
   // With the rows outermost, each step works on whole vectors of systems.
   Terms system = formula::ToTerms(e, call.operands());
   for (int i = 0; i < kEquationParts; ++i)
-    system[i] = swap_first_two(Reshape(system[i], i < kRightSides ? Ints{batch, rows} : Ints{batch, rows, system[i].dims().back()}));
+    system[i] = swap_first_two(
+        Reshape(system[i], i < kRightSides ? Ints{batch, rows} : Ints{batch, rows, system[i].dims().back()}));
   system[2] = Pad(Slice(system[2], 0, 0, rows - 1), 0, 0, 0, 1);  // Its last element lies outside the matrix.
   const Terms triangle = EliminateLowerDiagonal(system);
 

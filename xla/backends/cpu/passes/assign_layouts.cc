@@ -64,7 +64,8 @@ Ints MinorFor(const LoopNest& nest, const Access& access, IntSpan axis) {
       if (nest.pool().DependsOn(access.point[d], nest.variables()[dim]) && !Contains(minor, d)) minor.push_back(d);
     }
   }
-  return !minor.empty() && IsContiguous(nest, access, WithMinor(nest.ShapeOf(access), minor), axis.back()) ? minor : Ints();
+  return !minor.empty() && IsContiguous(nest, access, WithMinor(nest.ShapeOf(access), minor), axis.back()) ? minor
+                                                                                                           : Ints();
 }
 
 // Whether any layout will do, so long as all the arrays have it; or it is a copy, which may as well transpose.
@@ -169,8 +170,9 @@ class LayoutAssigner {
     FindStacks();
     for (const HloComputation* computation : computations_) Constrain(*computation);
     std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
-      return std::pair(!IsIndifferent(*entry.second),
-                       runs_.at(entry.first) * static_cast<double>(entry.second->iterations()) * (entry.second->is_scatter() ? machine_.vector_bytes / 4 : 1));
+      return std::pair(!IsIndifferent(*entry.second), runs_.at(entry.first) *
+                                                          static_cast<double>(entry.second->iterations()) *
+                                                          (entry.second->is_scatter() ? machine_.vector_bytes / 4 : 1));
     });
     ChooseBatches();
     if (!changed_) return false;
@@ -234,7 +236,8 @@ class LayoutAssigner {
     const double runs = runs_.try_emplace(computation.root(), 1).first->second;
     for (HloInstruction* instruction : computation.instructions()) {
       runs_[instruction] = runs;
-      if (instruction->Is(HloOpcode::kFusion)) fusions_.emplace_back(instruction, std::make_unique<LoopNest>(*instruction));
+      if (instruction->Is(HloOpcode::kFusion))
+        fusions_.emplace_back(instruction, std::make_unique<LoopNest>(*instruction));
       if (!instruction->Is(HloOpcode::kWhile)) continue;
       const int64_t known = instruction->integer(Attr::kTripCount);
       const int64_t trips = known == 0 ? kMinReuseForCopy : known;
@@ -389,7 +392,8 @@ class LayoutAssigner {
   bool MayBeMinor(const Shape& shape, int64_t dim) {
     const int64_t length = shape.dimensions()[dim];
     if (!IsLarge(shape) || Contains(batches_, length)) return true;
-    if (length >= kMinBatch && wanted_.size() < kMaxBatchesTried && !Contains(wanted_, length)) wanted_.push_back(length);
+    if (length >= kMinBatch && wanted_.size() < kMaxBatchesTried && !Contains(wanted_, length))
+      wanted_.push_back(length);
     return false;
   }
 
@@ -405,8 +409,10 @@ class LayoutAssigner {
       return kNewLayoutCost;
     }
     // Otherwise a copy only spares gathers, since it is made by transposing squares.
-    const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type()), stride = shape.strides()[minor.back()];
-    if (stride <= machine_.max_shuffled_stride || stride > kMaxRecordElements || Product(Pick(shape.dimensions(), minor)) < 4 * lanes)
+    const int64_t lanes = machine_.vector_bytes / ByteWidth(shape.element_type()),
+                  stride = shape.strides()[minor.back()];
+    if (stride <= machine_.max_shuffled_stride || stride > kMaxRecordElements ||
+        Product(Pick(shape.dimensions(), minor)) < 4 * lanes)
       return std::nullopt;
     const auto reads = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
       return other.kind == Access::kRead && other.array == access.array;
@@ -446,7 +452,8 @@ class LayoutAssigner {
       user.set_shape(user.operand(0)->shape());
     } else if (const auto loop = loop_of_root_.find(&user); loop != loop_of_root_.end()) {
       for (int64_t i = 0; i < user.operand_count(); ++i)
-        user.set_operand(i, CopyInto(emitter, user.operand(i), WithMinor(user.operand(i)->shape(), ClassOf({loop->second, i}).minor)));
+        user.set_operand(i, CopyInto(emitter, user.operand(i),
+                                     WithMinor(user.operand(i)->shape(), ClassOf({loop->second, i}).minor)));
     } else if (!user.Is(HloOpcode::kGetTupleElement) && !states_.contains(&user)) {
       for (int64_t i = 0; i < user.operand_count(); ++i) {
         HloInstruction* operand = user.operand(i);
@@ -466,7 +473,8 @@ class LayoutAssigner {
   absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
-  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_, loop_of_root_;  // For the instructions of bodies.
+  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_,
+      loop_of_root_;  // For the instructions of bodies.
   absl::flat_hash_set<Key> stacks_;
   absl::flat_hash_map<Key, Ints> copies_;  // The minor dimensions of those that fusions read, by operand.
   absl::flat_hash_map<std::pair<Key, Ints>, HloInstruction*> made_;  // By array and those dimensions.

@@ -16,7 +16,7 @@ using loops::Access, loops::CoordinatesOf, loops::FusionGraph, loops::FusionGrou
 constexpr int64_t kMinIterations = 16 << 10;  // Smaller arrays stay in the cache anyway.
 constexpr int64_t kMaxRowBytes = 256 << 10;   // Of all the values of one row: bounds the stack.
 constexpr int64_t kMinRows = 8;               // Fewer would take parallelism away.
-constexpr int64_t kMinRowsForLanes = 32;      // Where vectors lie across the rows, each block needs enough to fill them.
+constexpr int64_t kMinRowsForLanes = 32;  // Where vectors lie across the rows, each block needs enough to fill them.
 constexpr size_t kMaxTileNests = 16;
 
 struct Tile {
@@ -33,7 +33,8 @@ int64_t CommonPrefix(IntSpan a, IntSpan b) { return std::ranges::mismatch(a, b).
 // Whether an output was laid out for vectors along one of these leading loops.
 bool HasLanesWithin(const HloInstruction& fusion, IntSpan leading) {
   return std::ranges::any_of(fusion.shape().tuple_shapes(), [&](const Shape& output) {
-    return !output.has_default_layout() && Product(output.dimensions().first(output.minor_to_major()[0] + 1)) <= Product(leading);
+    return !output.has_default_layout() &&
+           Product(output.dimensions().first(output.minor_to_major()[0] + 1)) <= Product(leading);
   });
 }
 
@@ -108,7 +109,9 @@ class TileFuser {
       const int64_t chunk = std::lcm(own_chunk, tile.chunk);
       const Ints shared =
           own_chunk > 1 ? Ints{tile.shared[0]} : ToInts(leading.first(SharedLoops(nest, leading, number)));
-      const bool has_lanes = HasLanesWithin(fusion, shared) || std::ranges::any_of(tile.nests, [&](const HloInstruction* other) { return HasLanesWithin(*other, shared); });
+      const bool has_lanes =
+          HasLanesWithin(fusion, shared) ||
+          std::ranges::any_of(tile.nests, [&](const HloInstruction* other) { return HasLanesWithin(*other, shared); });
       const int64_t blocks = Product(shared) / chunk;
       if (blocks < (has_lanes ? kMinRowsForLanes : kMinRows) || (tile.bytes + bytes) / blocks > kMaxRowBytes ||
           std::max(tile.iterations, nest.iterations()) < kMinIterations || tile.nests.size() >= kMaxTileNests ||

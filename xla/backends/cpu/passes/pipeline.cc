@@ -58,6 +58,8 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
   return passes;
 }
 
-PassList AnswerCustomCalls(const Machine& target) { return {UseKernelsForCalls(target), ExpandSmallLapackCalls(), ExpandTridiagonalSolves()}; }
+PassList AnswerCustomCalls(const Machine& target) {
+  return {UseKernelsForCalls(target), ExpandSmallLapackCalls(), ExpandTridiagonalSolves()};
+}
 
 }  // namespace xla::cpu

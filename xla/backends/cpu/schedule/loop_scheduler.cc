@@ -101,7 +101,9 @@ class LoopScheduler {
 
   // Joins the outputs' innermost axis with those around it, if it is too short to fill a register.
   bool PackShortAxes() {
-    if (nest_.is_scatter() || parallel_size_ < kMinIterationsForPacking || (reduced_size_ > kMaxSumInOneLane && HasFloatSum())) return false;
+    if (nest_.is_scatter() || parallel_size_ < kMinIterationsForPacking ||
+        (reduced_size_ > kMaxSumInOneLane && HasFloatSum()))
+      return false;
     const auto has_step = [&](const Axis& axis, int64_t step) {
       return !axis.is_reduced && std::ranges::all_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
         return nest_.accesses()[i].kind != Access::kWrite || pool_.Stride(offsets_[i], VariableOf(axis)) == step;
@@ -111,9 +113,11 @@ class LoopScheduler {
     std::vector<Axis> others = axes_;
     while (packed.extent < width_) {
       const auto outer = std::ranges::find_if(others, [&](const Axis& axis) { return has_step(axis, packed.extent); });
-      if (outer == others.end() || packed.is_dynamic || packed.extent != Product(Pick(nest_.space().extents, packed.dims)))
+      if (outer == others.end() || packed.is_dynamic ||
+          packed.extent != Product(Pick(nest_.space().extents, packed.dims)))
         return false;
-      packed = {Joined(outer->dims, packed.dims), outer->extent * packed.extent, false, outer->is_dynamic, packed.extent};
+      packed = {Joined(outer->dims, packed.dims), outer->extent * packed.extent, false, outer->is_dynamic,
+                packed.extent};
       others.erase(outer);
     }
     const int lanes = PackedLanes(packed);
@@ -176,18 +180,23 @@ class LoopScheduler {
     schedule.prefetches_outputs = transposed && nest_.iterations() * nest_.element_bytes() > machine_.level2_bytes;
     schedule.interleaves = interleaved != nullptr;
     if (vector)
-      schedule.lanes = transposed ? SquareOf(*vector, *transposed) : interleaved ? width_ : is_packed() ? PackedLanes(*vector) : Lanes(*vector, peels);
+      schedule.lanes = transposed    ? SquareOf(*vector, *transposed)
+                       : interleaved ? width_
+                       : is_packed() ? PackedLanes(*vector)
+                                     : Lanes(*vector, peels);
     if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
-    if (vector && !vector->is_reduced && !transposed && !is_packed() && (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
+    if (vector && !vector->is_reduced && !transposed && !is_packed() &&
+        (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(VariableOf(*vector), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() &&
         nest_.iterations() >= kMinIterationsForInterior)
       schedule.interior = Interior(schedule);
-    if (vector && !vector->is_reduced && !is_packed()) schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
+    if (vector && !vector->is_reduced && !is_packed())
+      schedule.prefetched = Joined(ReadAcrossRows(*vector), ReadInAnyOrder(*vector));
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks = !vector && axes_.size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
     schedule.first_unrolled = FirstUnrolled(schedule);
@@ -310,7 +319,8 @@ class LoopScheduler {
   std::optional<double> PatternCost(size_t access, const Axis& axis, int lanes) const {
     const int64_t granule = axis.is_dynamic ? axis.period : std::gcd(axis.extent, lanes);
     const Ints extents = Pick(nest_.space().extents, axis.dims);
-    const Index lane = pool_.Variable({0, lanes - 1}), first = pool_.Variable({0, (Product(extents) - lanes) / granule});
+    const Index lane = pool_.Variable({0, lanes - 1}),
+                first = pool_.Variable({0, (Product(extents) - lanes) / granule});
     const loops::Point at = pool_.Delinearize(pool_.Add(lane, first, granule), extents);
     Index offset = offsets_[access];
     for (size_t i = 0; i < at.size(); ++i) {
@@ -433,7 +443,8 @@ class LoopScheduler {
       return false;
     return std::ranges::any_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
       const Access& access = nest_.accesses()[i];
-      return (access.kind == Access::kWrite || (access.kind == Access::kRead && nest_.ShapeOf(access).bytes() > machine_.level1_bytes)) &&
+      return (access.kind == Access::kWrite ||
+              (access.kind == Access::kRead && nest_.ShapeOf(access).bytes() > machine_.level1_bytes)) &&
              pool_.Stride(offsets_[i], VariableOf(axis)) == 1 &&
              pool_.Stride(offsets_[i], VariableOf(vector)) >= axis.extent;
     });
@@ -462,7 +473,8 @@ class LoopScheduler {
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
     if (is_packed()) return PatternCost(i, vector, PackedLanes(vector)).value_or(machine_.costs.gathered_lane * width_);
     const Stride stride = LaneStride(i, vector, lanes);
-    if (const auto cost = stride || access.kind == Access::kWrite ? std::nullopt : PatternCost(i, vector, static_cast<int>(lanes)))
+    if (const auto cost =
+            stride || access.kind == Access::kWrite ? std::nullopt : PatternCost(i, vector, static_cast<int>(lanes)))
       return *cost;
     if (access.kind == Access::kNumber) return stride ? 1 : machine_.costs.cross_lane;
     if (stride == 0) return 0.5;

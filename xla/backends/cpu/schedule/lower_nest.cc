@@ -559,7 +559,7 @@ class NestLowering {
   bool across_lanes_;  // Whether the vector axis is reduced.
   VectorReader elements_;
   Accumulators accumulators_;
-  Point positions_;  // By axis.
+  Point positions_;                                     // By axis.
   std::vector<std::pair<int64_t, Index>> specialized_;  // The coordinates that the branch at hand has pinned.
   bool is_at_edge_ = false;
   struct {

@@ -21,7 +21,7 @@ struct Axis {
   // If above 1, its inner dimensions are packed: they have so many positions, and follow the outer one only in the
   // outputs. A vector holds whole periods, so its lanes read the other arrays in a pattern that never changes.
   int64_t period = 1;
-  bool is_record = false;   // Whether it is short and chooses among pieces, so that it is written out.
+  bool is_record = false;  // Whether it is short and chooses among pieces, so that it is written out.
 };
 
 // What becomes of the elements that do not fill a last vector.
@@ -55,8 +55,8 @@ struct LoopSchedule {
   // Stretches of the vector axis that each lie within one piece of every pad and concatenate. A vector that lies in one
   // has code of its own, which needs no mask and computes no other piece.
   std::vector<loops::Range> partitions;
-  // The longest such stretch of some dimensions outside the vector loop. Where they all lie in theirs, that loop has code
-  // of its own, and only there is it partitioned.
+  // The longest such stretch of some dimensions outside the vector loop. Where they all lie in theirs, that loop has
+  // code of its own, and only there is it partitioned.
   std::vector<std::pair<int64_t, loops::Range>> interior;
   bool holds_runs = false;  // Whether a scatter keeps its last result in a register, for the next equal index.
   // Whether a thread that owns rows of a scatter's output tests a block of indices at once, and skips it if it can.

@@ -17,8 +17,8 @@ Schedule ChooseSchedule(const HloInstruction& fusion, absl::Span<const std::uniq
 
 LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot);
 
-// What a vector of the access costs if its array is laid out to suit a vector axis over these dimensions of the nest; or
-// nothing if it cannot be.
+// What a vector of the access costs if its array is laid out to suit a vector axis over these dimensions of the nest;
+// or nothing if it cannot be.
 using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access& access, IntSpan axis)>;
 
 struct VectorChoice {
