@@ -260,6 +260,15 @@ TEST(Code, LooksUpShortTablesInRegisters) {
   EXPECT_TRUE(FileCheck(Assembly(TakeColumns("s16", 9, 100), "avx512"), "CHECK: vpermw\n CHECK-NOT: vpinsrw"));
 }
 
+TEST(Code, SquaresRepeatedBytes) {
+  // As a dot, the product stays after the broadcast.
+  constexpr std::string_view kSquares = R"(x = u8[17,49] parameter(0)  t = transpose(x), dimensions={1,0}
+    b = u8[17,49,$0] broadcast(x), dimensions={0,1}
+    y = u8[17,49,$0] dot(t, b), lhs_batch_dims={1,0}, rhs_batch_dims={0,1})";
+  for (const int repeats : {2, 3, 4, 5})
+    EXPECT_THAT(Assembly(absl::Substitute(kSquares, repeats), "avx512"), testing::HasSubstr("vpmullw"));
+}
+
 TEST(Code, GathersNarrowElementsAsWords) {
   EXPECT_TRUE(FileCheck(Assembly(TakeColumns("u8", 9, 1000), "avx512"), "CHECK: vpgatherdd\n CHECK-NOT: vpinsrb"));
 }
