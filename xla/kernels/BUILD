@@ -35,7 +35,6 @@ per_instruction_set_library(
 per_instruction_set_library(
     name = "contraction_ukernel",
     srcs = [
-        "contraction_matrix_unit.h",
         "contraction_packers.h",
         "contraction_semirings.h",
         "contraction_ukernel.cc",

@@ -37,23 +37,14 @@ const Microkernel& MicrokernelFor(const Context& context, Arithmetic arithmetic,
   if (semiring != Semiring::kPlusTimes)
     return (semiring == Semiring::kMinPlus ? all.min_plus : all.max_plus)[c == kF64];
   // Few rows or columns wait for memory, and are better streamed.
-  int64_t rows = 1, columns = 1, depth = 1;
+  int64_t rows = 1, columns = 1;
   for (const Axis& axis : axes) {
-    if (axis.c == 0 || axis.a == 0 || axis.b == 0) (axis.c == 0 ? depth : axis.b == 0 ? rows : columns) *= axis.size;
+    if (axis.c != 0 && (axis.a == 0 || axis.b == 0)) (axis.b == 0 ? rows : columns) *= axis.size;
   }
   const bool is_square = a == b && !is_repeatable && std::min(rows, columns) > kMaxStreamedRows;
-  const auto fills_matrices = [&](const Microkernel& kernel) {
-    return depth >= kMatrixSide * kernel.group && machine.enable_matrix_unit && machine.enable_matrix_unit();
-  };
-  if (is_square && a == kS8 && c == kS32) {
-    if (fills_matrices(all.s8_matrices)) return all.s8_matrices;
-    if (machine.has_int8_dot) return all.s8_quads;
-  }
-  if (c == kS32 && a != c) return all.s16_pairs;
-  if (is_square && a == kBf16 && context.flushes_subnormals) {  // As these instructions always do.
-    if (fills_matrices(all.bf16_matrices)) return all.bf16_matrices;
-    if (machine.has_bf16_dot) return all.bf16_pairs;
-  }
+  if (c == kS32 && a != c) return is_square && a == kS8 && machine.has_int8_dot ? all.s8_quads : all.s16_pairs;
+  // The instruction always flushes.
+  if (is_square && a == kBf16 && machine.has_bf16_dot && context.flushes_subnormals) return all.bf16_pairs;
   return all.plus_times[static_cast<int>(c)];
 }
 

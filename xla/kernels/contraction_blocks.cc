@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "xla/base/status.h"
@@ -17,12 +16,12 @@ namespace {
 constexpr int64_t kMaxBlockColumns = 1024;
 constexpr int64_t kMaxCachedRows = 256;
 constexpr int64_t kMinVectorsForStrips = 12;
-// The next block of b is fetched during this many of the last strips. Earlier, it would be evicted again.
-constexpr int64_t kPrefetchingStrips = 12;
+// The next block of b is fetched during this many of the last rows. Earlier, it would be evicted again.
+constexpr int64_t kPrefetchingRows = 12 * kTileRows;
 // Rows whose offsets are worked out, and which are packed, together: whole tiles and whole cache lines. The last ones
 // take in up to two more.
 constexpr int64_t kRowsTogether = 8 * kTileRows;
-constexpr int64_t kMaxRowsTogether = std::lcm(kRowsTogether, kMatrixStrip) + kTileRows;
+constexpr int64_t kMaxRowsTogether = kRowsTogether + kTileRows;
 
 // Whether the offsets of `count` positions of `axes`, from `first` on, go up by `step`. `offsets` is their table for
 // the array whose strides are `stride`.
@@ -46,7 +45,6 @@ class TiledProduct {
         product_(product),
         cycles_(cycles),
         along_depth_(along_depth),
-        rows_together_(std::lcm(kRowsTogether, kernel_.strip_rows)),
         word_bytes_(product.c.element_bytes()),
         batch_(Count(product.batch)),
         rows_(Count(product.rows)),
@@ -87,8 +85,7 @@ class TiledProduct {
     const int64_t depth = std::clamp(words / columns_, kMinBlockDepth, kMaxBlockDepth);
     // Few rows stay in the cache themselves. Smaller blocks leave room for them, and for the block that comes next.
     if (rows_ <= kMaxCachedRows) words /= 2;
-    block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group),
-                             kDepthUnit * kernel_.group);
+    block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group), kDepthUnit);
     block_words_ = block_depth_ / kernel_.group;
     const int64_t panels = std::min(words / block_words_, kMaxBlockColumns) / kernel_.panel_columns;
     return std::max<int64_t>(panels, along_depth_ ? columns_ : 2) * kernel_.panel_columns;
@@ -109,7 +106,7 @@ class TiledProduct {
       const int64_t columns = PieceSize(columns_, blocks, kernel_.panel_columns);
       const int64_t tasks = batch_ * CeilDiv(columns_, columns);
       for (const int64_t ranges : {int64_t{1}, std::max<int64_t>(1, threads / tasks), threads}) {
-        const int64_t rows = PieceSize(rows_, ranges, kernel_.strip_rows);
+        const int64_t rows = PieceSize(rows_, ranges, kTileRows);
         const double time = static_cast<double>(CeilDiv(tasks * CeilDiv(rows_, rows), threads)) *
                             (std::min(rows, rows_) + kPackingRows) *
                             (std::min(columns, columns_) + fetching_columns +
@@ -141,7 +138,7 @@ class TiledProduct {
 
   absl::Status RunTasks(int64_t begin, int64_t end) const {
     const int64_t panel_bytes = block_columns_ * block_words_ * word_bytes_;
-    const int64_t row_bytes = (rows_together_ + kernel_.strip_rows) * PackedRowStep() * word_bytes_;
+    const int64_t row_bytes = kMaxRowsTogether * PackedRowStep() * word_bytes_;
     const int64_t idle_lines = block_words_ / kDepthGroup;
     Scratch scratch(panel_bytes + row_bytes +
                     (3 * (block_columns_ + block_depth_ + 2 * kMaxExtraOffsets) + MaxUpcoming() + idle_lines) *
@@ -315,7 +312,6 @@ class TiledProduct {
     block.a = packs_rows ? tables.packed_rows : a;
     block.a_depth = packs_rows ? tables.packed_depth : tables.a_depth;
     block.a_step = packs_rows ? tables.packed_depth[1] : has_even_groups ? step.a : 0;
-    block.a_row_step = PackedRowStep();
     block.lines_to_prefetch =
         CeilDiv(block_words_ * word_bytes_ * kernel_.panel_columns, context_.machine->cache_line_bytes * block.columns);
 
@@ -331,9 +327,9 @@ class TiledProduct {
       Upcoming idle = {tables.upcoming, tables.upcoming}, upcoming = ListUpcoming(columns, first_column, k, tables);
       for (int64_t row = first_row; row < end_row; row += block.rows) {
         const int64_t left = end_row - row;
-        block.rows = left <= rows_together_ + 2 ? left : rows_together_;
-        block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(rows_together_ + kTileRows, left) : 0;
-        block.upcoming = left <= kPrefetchingStrips * kernel_.strip_rows ? &upcoming : &idle;
+        block.rows = left <= kRowsTogether + 2 ? left : kRowsTogether;
+        block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(kMaxRowsTogether, left) : 0;
+        block.upcoming = left <= kPrefetchingRows ? &upcoming : &idle;
         ForRuns(product_.rows, row, std::max(block.rows, block.rows_to_prefetch),
                 [&](int64_t i, Offsets offsets, int64_t length) {
                   FillOffsets(offsets.a, Innermost(product_.rows).a, length, a_rows + i);
@@ -352,7 +348,7 @@ class TiledProduct {
   const decltype(Microkernels::fill_offsets) fill_offsets_ = TableFor<Microkernels>(*context_.machine).fill_offsets;
   const double cycles_;
   const bool along_depth_;
-  const int64_t rows_together_, word_bytes_, batch_, rows_, columns_;
+  const int64_t word_bytes_, batch_, rows_, columns_;
   RowsLayout rows_layout_;
   bool b_overlaps_;  // As windows do, so that most of a block is in the cache already.
   int64_t block_depth_, block_words_, block_columns_, range_rows_, column_blocks_, row_ranges_;

@@ -74,20 +74,14 @@ void AddProducts(Semiring semiring, const Axis* axis, const Axis* end, const dou
   }
 }
 
-// Those of TestContexts, and the baseline's emulation of the dot-product instructions and of AMX.
+// Those of TestContexts, and the baseline's emulation of the dot-product instructions.
 std::vector<Context> Contexts() {
   static const Machine emulated = [] {
     Machine machine = CpuMachines()[0];
     machine.has_int8_dot = machine.has_bf16_dot = true;
     return machine;
   }();
-  static const Machine with_matrix_unit = [] {
-    Machine machine = emulated;
-    machine.enable_matrix_unit = [] { return true; };
-    return machine;
-  }();
   std::vector<Context> contexts = TestContexts();
-  contexts.push_back({&with_matrix_unit, nullptr, /*flushes_subnormals=*/true});
   contexts.push_back({&emulated, nullptr, /*flushes_subnormals=*/true});
   contexts.push_back({&HostMachine(), nullptr, /*flushes_subnormals=*/true});
   return contexts;

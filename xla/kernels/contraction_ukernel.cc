@@ -1,6 +1,5 @@
 #include "xla/kernels/contraction_ukernel.h"
 
-#include "xla/kernels/contraction_matrix_unit.h"
 #include "xla/kernels/contraction_packers.h"
 #include "xla/kernels/contraction_semirings.h"
 #include "xla/kernels/vectors.h"
@@ -237,21 +236,6 @@ void MultiplyBlock(const BlockProduct& block) {
     }
     if (rows == 2) MultiplyStrip<K, 2>(block, row);
     if (rows == kTileRows) MultiplyStrip<K, kTileRows>(block, row);
-  }
-}
-
-template <typename K>
-void MultiplyOnMatrixUnit(const BlockProduct& block) {
-  using T = typename K::Word;
-  MatrixUnit<K> unit;
-  HWY_ALIGN T sums[kMatrixStrip * kPanelColumns<T>];
-  for (int64_t row = 0; row < block.rows; row += kMatrixStrip) {
-    const T* b = static_cast<const T*>(block.b);
-    for (int64_t column = 0; column < block.columns; column += kPanelColumns<T>, b += block.b_panel_step) {
-      MultiplyMatrices(unit, block, static_cast<const T*>(block.a) + block.a_rows[row], block.a_row_step, b,
-                       HWY_MIN(kPanelColumns<T>, block.columns - column), sums);
-      StoreScattered<K>(block, row, HWY_MIN(kMatrixStrip, block.rows - row), column, sums);
-    }
   }
 }
 
@@ -494,14 +478,6 @@ constexpr Microkernel MicrokernelOf() {
   return kernel;
 }
 
-template <typename K>
-constexpr Microkernel MatrixKernelOf() {
-  Microkernel kernel = MicrokernelOf<K>();
-  kernel.multiply = MultiplyOnMatrixUnit<K>;
-  kernel.strip_rows = kMatrixStrip;
-  return kernel;
-}
-
 bool IsClear(const void* data, int64_t bytes, uint64_t pattern) {
   const auto* first = static_cast<const uint8_t*>(data);
   Vector<uint8_t> all = hn::Zero(kTag<uint8_t>);
@@ -529,8 +505,6 @@ constexpr Microkernels kMicrokernels = {
     .s16_pairs = MicrokernelOf<S16Pairs>(),
     .s8_quads = MicrokernelOf<S8Quads>(),
     .bf16_pairs = MicrokernelOf<Bf16Pairs>(),
-    .s8_matrices = MatrixKernelOf<S8Quads>(),
-    .bf16_matrices = MatrixKernelOf<Bf16Pairs>(),
     .is_clear = IsClear,
     .fill_offsets = FillOffsets,
 };

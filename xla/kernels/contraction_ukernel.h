@@ -15,9 +15,6 @@ namespace xla::kernels {
 inline constexpr int64_t kTileRows = 6;
 constexpr int TileVectors(int vector_bytes) { return vector_bytes == 64 ? 4 : 2; }
 inline constexpr int64_t kDepthGroup = 4;
-// A matrix unit multiplies squares of this side, and reads packed rows in whole strips.
-inline constexpr int64_t kMatrixSide = 16;
-inline constexpr int64_t kMatrixStrip = 2 * kMatrixSide;
 
 // Cache lines that a tile asks for as it goes, one for each kDepthGroup steps. Those of one more tile follow `end`.
 struct Upcoming {
@@ -34,7 +31,6 @@ struct BlockProduct {
   const int64_t* a_depth;
   // If not 0, a_depth goes up by this within each aligned group of kDepthGroup entries.
   int64_t a_step;
-  int64_t a_row_step;  // Of a_rows, if they are packed as lines.
   // Prefetching may use this many entries of a_rows, and fetches this many cache lines of each row during a tile.
   int64_t rows_to_prefetch, lines_to_prefetch;
   // b is in panels that are one tile wide, and is read in whole vectors. b(k, j) is
@@ -121,7 +117,6 @@ struct Microkernel {
   void (*multiply_along_depth)(const BlockProduct& block);
   void (*multiply_line)(const LineProduct& line, const void* a, const void* b, void* c);
   bool packs_in_passing;
-  int64_t strip_rows = kTileRows;
 };
 
 inline constexpr int64_t kMaxExtraOffsets = 7;
@@ -134,9 +129,6 @@ struct Microkernels {
   // For Machine::has_int8_dot and has_bf16_dot. A build whose machines never have the instruction emulates it.
   Microkernel s8_quads;
   Microkernel bf16_pairs;
-  // The same for Machine::enable_matrix_unit.
-  Microkernel s8_matrices;
-  Microkernel bf16_matrices;
   // Whether no bit of `pattern`, repeated from the first byte on, is set in the bytes.
   bool (*is_clear)(const void* data, int64_t bytes, uint64_t pattern);
   // to[i] = first + i * step. It writes whole vectors, and so up to kMaxExtraOffsets more.

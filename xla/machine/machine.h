@@ -41,8 +41,6 @@ struct Machine {
   // Instructions that add several narrow products to each lane. Only microkernels use them, so only HostMachine says.
   bool has_int8_dot = false;
   bool has_bf16_dot = false;
-  // Null without AMX. The system gives a process its registers only on request, and may refuse.
-  bool (*enable_matrix_unit)() = nullptr;
   int64_t level1_bytes = 32 << 10;  // This and the next are of one core.
   int64_t level2_bytes = 512 << 10;
   int cache_line_bytes = 64;

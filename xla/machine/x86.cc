@@ -1,8 +1,5 @@
 // The levels of x86-64. LLVM tunes each for both Intel and AMD. The test for a level also asks whether the operating
 // system saves its registers.
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "xla/machine/machine.h"
 
 #ifdef __x86_64__
@@ -57,17 +54,6 @@ constexpr Machine kMachines[] = {
     },
 };
 
-// The request makes the frames of signals larger, so Linux refuses it if some thread's stack for them is too small.
-bool EnableAmx() {
-#ifdef __x86_64__
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  static const bool is_enabled = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-  return is_enabled;
-#else
-  return false;
-#endif
-}
-
 }  // namespace
 
 absl::Span<const Machine> X86Machines() { return kMachines; }
@@ -78,7 +64,6 @@ void DetectX86Extensions(Machine& host) {
   host.has_int8_dot = XLA_X86_HOST(supports, "avx512vnni");
   // Left off on Intel's, where it is not known to beat the two multiply-adds that it stands for.
   host.has_bf16_dot = XLA_X86_HOST(supports, "avx512bf16") && XLA_X86_HOST(is, "amd");
-  if (XLA_X86_HOST(supports, "amx-bf16") && XLA_X86_HOST(supports, "amx-int8")) host.enable_matrix_unit = EnableAmx;
 }
 
 }  // namespace xla
