@@ -1,5 +1,6 @@
 #include "xla/passes/expand/tridiagonal.h"
 
+#include "xla/emit/formula.h"
 #include "xla/emit/make.h"
 #include "xla/passes/expand/expansions.h"
 #include "xla/passes/expand/jax_calls.h"
