@@ -9,9 +9,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -225,6 +227,28 @@ absl::Status PrepareFunctions(llvm::Module& module, const Machine& target) {
   return absl::OkStatus();
 }
 
+// On AVX-512, LLVM 22.1 never finishes x + x or x * x if x is a shuffle that repeats bytes. Only it knows which values
+// become such shuffles, or become equal, so each operation that could turn into those has an operand hidden.
+void HideByteOperands(llvm::Module& module) {
+  using llvm::Instruction;
+  for (llvm::Function& function : module) {
+    for (Instruction& x : llvm::instructions(function)) {
+      const unsigned opcode = x.getOpcode();
+      if (opcode != Instruction::Add && opcode != Instruction::Mul && opcode != Instruction::Shl) continue;
+      const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(x.getType());
+      if (!type || type->getScalarSizeInBits() != 8 || type->getNumElements() <= 32) continue;
+      const unsigned lanes = type->getNumElements(), whole = llvm::alignTo(lanes, 64);
+      llvm::Use& operand = x.getOperandUse(llvm::isa<llvm::Constant>(x.getOperand(0)) ? 1 : 0);
+      llvm::IRBuilder<> b(&x);
+      llvm::Value* bytes = b.CreateShuffleVector(operand, llvm::createSequentialMask(0, lanes, whole - lanes));
+      bytes = b.CreateFreeze(bytes);  // Or an unused lane would poison the others of its float.
+      llvm::Type* floats = llvm::FixedVectorType::get(b.getFloatTy(), whole / 4);
+      bytes = b.CreateBitCast(b.CreateArithmeticFence(b.CreateBitCast(bytes, floats), floats), bytes->getType());
+      operand.set(b.CreateShuffleVector(bytes, llvm::createSequentialMask(0, lanes, 0)));
+    }
+  }
+}
+
 }  // namespace
 
 void SetModuleTarget(llvm::Module& module, const Machine& target) {
@@ -234,6 +258,7 @@ void SetModuleTarget(llvm::Module& module, const Machine& target) {
 
 absl::StatusOr<std::string> CompileModule(llvm::Module& module, const Machine& target, CodeFormat format) {
   const ForkBlocker no_fork;  // LLVM's registries of targets and passes have locks.
+  if (target.vector_bytes == 64) HideByteOperands(module);
   RETURN_IF_ERROR(PrepareFunctions(module, target));
   std::unique_ptr<llvm::TargetMachine> machine = MachinePool::Get().Take(target);
   llvm::SmallString<0> code;

@@ -78,12 +78,7 @@ llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llv
     llvm::Value* run = Load({type.element, length}, Offset(base, start * ByteWidth(type.element)));
     result = CreateShuffleVector(result, Widened(run, type.lanes), taken);
   }
-  if (ByteWidth(type.element) > 1 || type.lanes <= 32) return result;
-  // On AVX-512, LLVM 22.1 never finishes x + x or x * x if it sees that x is a shuffle that repeats bytes.
-  llvm::Value* whole = Widened(result, RoundUp(type.lanes, 64));
-  llvm::Value* floats = CreateBitCast(whole, llvm::FixedVectorType::get(getFloatTy(), LaneCount(whole) / 4));
-  whole = CreateBitCast(CreateArithmeticFence(floats, floats->getType()), whole->getType());
-  return CreateShuffleVector(whole, llvm::createSequentialMask(0, type.lanes, 0));
+  return result;
 }
 
 llvm::Value* VectorBuilder::MaskedLoad(loops::Type type, llvm::Value* first, llvm::Value* mask) {

@@ -269,6 +269,13 @@ TEST(Code, SquaresRepeatedBytes) {
     EXPECT_THAT(Assembly(absl::Substitute(kSquares, repeats), "avx512"), testing::HasSubstr("vpmullw"));
 }
 
+TEST(Code, DoublesRepeatedBytes) {
+  EXPECT_THAT(Assembly(R"(x = f8e5m2fnuz[37] parameter(0)  c = u8[37] convert(x)  a = u8[37,1] reshape(c)
+    both = concatenate(a, a), dimensions={1}  y = add(both, both))",
+                       "avx512"),
+              testing::HasSubstr("vpaddb"));
+}
+
 TEST(Code, GathersNarrowElementsAsWords) {
   EXPECT_TRUE(FileCheck(Assembly(TakeColumns("u8", 9, 1000), "avx512"), "CHECK: vpgatherdd\n CHECK-NOT: vpinsrb"));
 }
