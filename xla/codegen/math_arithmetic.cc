@@ -80,8 +80,9 @@ Value Cbrt(Value x) {
   return Select(twice == x, twice, WithSignOf(x, result));
 }
 
-// AtLeast misses a NaN in b, and a +0 in b beside a -0. The sum mends both, off the path through a.
 Value Maximum(Value a, Value b) {
+  if (HasFloatFields(a)) return Select(IsEitherNan(a, b), kNan, MaximumNumber(a, b));
+  // AtLeast misses a NaN in b, and a +0 in b beside a -0. The sum mends both, off the path through a.
   // Against a plain zero, LLVM splits a long vector's minimum into a comparison and a mask.
   const Value zero = Opaque(b.Constant(0));
   const Value zero_or_nan = AtMost(AtLeast(b, -0.0), zero);

@@ -1,5 +1,6 @@
 #include "xla/codegen/math_builder.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -45,6 +46,21 @@ Value Reinterpret(Value x, llvm::Type* element) {
 
 Value ToFloat(Value x, llvm::Type* element) {
   return Beside(x, BuilderOf(x).CreateFPCast(x.ir, x.ir->getType()->getWithNewType(element)));
+}
+
+int BitCount(Value x) { return LaneCount(x) * x.Choose(32, 64); }
+
+// LLVM has these only with a mask, and for the longest vectors also with a rounding mode.
+Value CallAvx512(std::string_view name, Value x, llvm::Value* second = nullptr, int immediate = -1) {
+  constexpr int kCurrentRounding = 4;
+  llvm::IRBuilderBase& builder = BuilderOf(x);
+  llvm::SmallVector<llvm::Value*> arguments = {x.ir};
+  if (second) arguments.push_back(second);
+  if (immediate >= 0) arguments.push_back(builder.getInt32(immediate));
+  arguments.append({x.Constant(0).ir, builder.getInt(llvm::APInt::getAllOnes(std::max(LaneCount(x), 8)))});
+  if (BitCount(x) == 512) arguments.push_back(builder.getInt32(kCurrentRounding));
+  const std::string intrinsic = absl::StrCat("llvm.x86.avx512.mask.", name, x.Choose(".ps.", ".pd."), BitCount(x));
+  return Beside(x, builder.CreateIntrinsic(llvm::Intrinsic::lookupIntrinsicID(intrinsic), {}, arguments));
 }
 
 // Without rounding instructions, LLVM would call libm for each lane.
@@ -257,6 +273,15 @@ Value MulAdd(Value a, Operand b, Operand c) {
 
 Value AtLeast(Value x, Operand low) { return Select(x < low, low, x); }
 Value AtMost(Value x, Operand high) { return Select(high < x, high, x); }
+
+bool HasFloatFields(Value x) {
+  return x.emitter->target.has_float_fields && (BitCount(x) == 128 || BitCount(x) == 256 || BitCount(x) == 512);
+}
+Value Exponent(Value x) { return CallAvx512("getexp", x); }
+Value Mantissa(Value x) { return CallAvx512("getmant", x, nullptr, 0b1100); }
+Value Scaled(Value x, Value exponent) { return CallAvx512("scalef", x, exponent.ir); }
+Value MaximumNumber(Value a, Value b) { return CallAvx512("range", a, b.ir, 0b0101); }
+Value IsEitherNan(Value a, Value b) { return Compare(llvm::CmpInst::FCMP_UNO, a, b); }
 
 Value Round(Value x, Rounding rounding) {
   if (!x.emitter->target.has_rounding) return RoundByAddition(x, rounding);

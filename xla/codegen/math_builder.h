@@ -70,6 +70,7 @@ Value operator<(Operand a, Operand b);
 Value operator<=(Operand a, Operand b);
 Value operator==(Operand a, Operand b);
 Value operator!=(Operand a, Operand b);
+Value IsEitherNan(Value a, Value b);
 // Of bits, or of truth values.
 Value operator&(Operand a, Operand b);
 Value operator|(Operand a, Operand b);
@@ -102,6 +103,13 @@ Value MulAdd(Value a, Operand b, Operand c);
 // One instruction each on x86. They give x if either is NaN, or if the two are equal.
 Value AtLeast(Value x, Operand low);
 Value AtMost(Value x, Operand high);
+
+// Whether the next four take x. Each is then one instruction, and its callers get the same bits without it.
+bool HasFloatFields(Value x);
+Value Exponent(Value x);  // floor(log2(|x|))
+Value Mantissa(Value x);  // From 1 to 2. It is NaN for a negative number, and 1 for a zero or infinity.
+Value Scaled(Value x, Value exponent);
+Value MaximumNumber(Value a, Value b);  // A NaN loses, and -0 is below 0.
 
 enum class Rounding : uint8_t { kDown, kUp, kTowardZero, kNearestEven, kNearestAway };
 Value Round(Value x, Rounding rounding);

@@ -38,6 +38,7 @@ double Exp2Limit(Value x) { return x.Choose(192.0, 1536.0); }
 // (1 + r p) 2^n, where n has an offset of twice the bias. Scaling in two halves lets the last product overflow, or
 // round to a subnormal, by itself.
 Value ScaleExponential(Value r, Value p, const Integer& n) {
+  if (HasFloatFields(r)) return Scaled(MulAdd(r, p, 1.0), n.value);
   const Value half = n.bits >> 1;
   const Value first = PowerOfTwo(half);
   const Value second = PowerOfTwo(n.bits - half);
@@ -97,8 +98,13 @@ Value LogOfSpecial(Value x, Value usual) {
   return Select(x == 0.0, -kInfinity, of_any_but_zero);
 }
 
-// For any x. Where the logarithm is not finite, it is the exponent.
+// For any x. Where the logarithm is not finite, it is the exponent, or else the mantissa is NaN.
 Factored Factor(Value x) {
+  if (HasFloatFields(x)) {
+    const Value mantissa = Mantissa(x), exponent = Exponent(x);
+    const Value is_large = std::numbers::sqrt2 <= mantissa;
+    return {Select(is_large, mantissa * 0.5, mantissa), Select(is_large, exponent + 1.0, exponent), {}};
+  }
   const Value subnormal = x < std::ldexp(1.0, 1 - x.exponent_bias());
   Factored factors = FactorNormal(Select(subnormal, x * std::ldexp(1.0, x.mantissa_bits()), x));
   const Value scaled_by = Select(subnormal, x.Constant(x.mantissa_bits()), 0.0);

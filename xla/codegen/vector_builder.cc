@@ -60,13 +60,13 @@ llvm::Value* VectorBuilder::Load(loops::Type type, llvm::Value* first, int64_t s
 
 llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llvm::Value* offsets) {
   const auto* known = llvm::dyn_cast<llvm::Constant>(offsets);
+  if (!known) return nullptr;
   Ints places;
-  for (int i = 0; known && i < type.lanes; ++i) {
+  for (int i = 0; i < type.lanes; ++i) {
     const auto* place = llvm::dyn_cast_or_null<llvm::ConstantInt>(known->getAggregateElement(i));
     if (!place) return nullptr;
     places.push_back(place->getSExtValue());
   }
-  if (!known) return nullptr;
   const auto [length, starts] = loops::CoverWithRuns(places);
   if (std::ssize(starts) > target_.max_shuffled_stride) return nullptr;
   llvm::Value* result = llvm::PoisonValue::get(TypeOf(type, /*in_memory=*/true));

@@ -144,4 +144,13 @@ bool LoopNest::CanOverwrite(int output, int operand, int stored_last) const {
   });
 }
 
+bool LoopNest::IsInOrder(Access::Kind kind, int array) const {
+  const Index iteration = pool().Dot(variables_, Shape(PRED, space_.extents).strides());
+  return std::ranges::all_of(accesses_, [&](const Access& access) {
+    return access.kind != kind || access.array != array ||
+           (ShapeOf(access).elements() == iterations() &&
+            pool().Dot(access.point, ShapeOf(access).strides()) == iteration);
+  });
+}
+
 }  // namespace xla::loops

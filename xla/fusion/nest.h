@@ -51,6 +51,8 @@ class LoopNest {
   // Whether the output may overwrite the operand, because each element is read only by the iteration that writes it.
   // The elements along `stored_last`, which must be adjacent, are all computed before any is stored.
   bool CanOverwrite(int output, int operand, int stored_last = -1) const;
+  // Whether each access to an operand, or to an output, goes through all of its memory in the order of the iterations.
+  bool IsInOrder(Access::Kind kind, int array) const;
   // The short dimensions along which a pad or concatenate goes from piece to piece.
   const Ints& record_dims() const { return record_dims_; }
 

@@ -28,6 +28,7 @@ struct Machine {
   bool has_fma = false;
   bool has_rounding = false;       // Instructions for floor, ceil and the like.
   bool has_ieee_extremes = false;  // A maximum and a minimum in which a NaN wins, and -0 is below 0.
+  bool has_float_fields = false;   // AVX-512's instructions for exponents, mantissas and ranges.
   bool has_fast_gather = false;    // Faster than loading lane by lane, for a whole register of 32-bit elements.
   int min_masked_bytes = 0;        // Of the elements that it has fast masked loads for, if any.
   bool converts_f16 = false;       // To and from f32. Arithmetic is native only in f32 and f64.

@@ -44,6 +44,7 @@ constexpr Machine kMachines[] = {
         .vector_registers = 32,
         .has_fma = true,
         .has_rounding = true,
+        .has_float_fields = true,
         .has_fast_gather = true,
         .min_masked_bytes = 1,
         .converts_f16 = true,

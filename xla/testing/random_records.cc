@@ -113,7 +113,7 @@ void AddRecords(Scope& s) {
   const int64_t members = s.dice.OneOf({600, 1500, 9000}) / Product(record) + s.dice.Between(4, 40);
   const int64_t rows = s.dice.Between(2, 24);
   const Ints batch = s.dice.Percent(50) ? Ints{members} : Ints{rows, members / rows + 2};
-  const PrimitiveType type = s.dice.OneOf({F32, F32, F64, S32, S16});
+  const PrimitiveType type = s.dice.OneOf({F32, F32, F32, F64, S32, S16, S8, U8});
   s.Keep(Steps(s, s.Operand(type, Joined(batch, record), Need::kWhole), 0));
 }
 

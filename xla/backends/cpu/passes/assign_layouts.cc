@@ -168,6 +168,10 @@ class LayoutAssigner {
   bool Run() {
     for (const HloComputation* computation : computations_) Survey(*computation);
     FindStacks();
+    for (const auto& [fusion, nest] : fusions_) {
+      for (int64_t i = 0; nest->update() && i < ArrayCount(*nest->update()); ++i)
+        Union({fusion, i}, KeyOf(*UpdatedOperand(*nest, i)));
+    }
     for (const HloComputation* computation : computations_) Constrain(*computation);
     std::ranges::stable_sort(fusions_, std::greater(), [&](const auto& entry) {
       return std::pair(!IsIndifferent(*entry.second), runs_.at(entry.first) *
@@ -254,11 +258,15 @@ class LayoutAssigner {
     }
   }
 
+  static const HloInstruction* UpdatedOperand(const LoopNest& nest, int64_t output) {
+    return nest.fusion().operand(nest.update()->operand(output)->integer(Attr::kIndex));
+  }
+
   // The operand that an access reads or updates, or else null.
   static const HloInstruction* OperandOf(const LoopNest& nest, const Access& access) {
     if (access.kind == Access::kRead) return nest.fusion().operand(access.array);
     if (access.kind == Access::kNumber || !nest.update()) return nullptr;
-    return nest.fusion().operand(nest.update()->operand(access.array)->integer(Attr::kIndex));
+    return UpdatedOperand(nest, access.array);
   }
 
   // A stack is a loop's state of which each trip touches a little, such as the inputs and outputs of a scan.
@@ -283,12 +291,8 @@ class LayoutAssigner {
   void Constrain(const HloComputation& computation) {
     const bool is_body = states_.contains(computation.root());
     for (const HloInstruction* instruction : computation.instructions()) {
-      if (instruction->Is(HloOpcode::kFusion)) {
-        for (const HloInstruction* update : instruction->callee()->instructions()) {
-          for (int64_t i = 0; IsUpdate(*update) && i < ArrayCount(*update); ++i)
-            Union({instruction, i}, KeyOf(*instruction->operand(update->operand(i)->integer(Attr::kIndex))));
-        }
-      } else if (instruction->Is(HloOpcode::kWhile)) {
+      if (instruction->Is(HloOpcode::kFusion) || instruction->Is(HloOpcode::kGetTupleElement)) continue;
+      if (instruction->Is(HloOpcode::kWhile)) {
         for (int64_t i = 0; i < instruction->operand(0)->operand_count(); ++i) {
           Union({instruction, i}, {instruction->callee(0)->parameter(0), i});
           Union({instruction, i}, {instruction->callee(1)->parameter(0), i});
@@ -299,7 +303,7 @@ class LayoutAssigner {
           const Key next = KeyOf(*instruction->operand(i));
           if (!RepaysCopies(next)) Union({computation.parameter(0), i}, next);
         }
-      } else if (!instruction->Is(HloOpcode::kGetTupleElement) && !states_.contains(instruction)) {
+      } else if (!states_.contains(instruction)) {
         for (const HloInstruction* operand : instruction->operands()) {
           if (!RepaysCopies(KeyOf(*operand))) ClassOf(KeyOf(*operand)).is_settled = true;
         }
@@ -350,7 +354,7 @@ class LayoutAssigner {
     const auto relayout_cost = [&](const Access& access, IntSpan axis) -> std::optional<double> {
       const Shape& shape = nest.ShapeOf(access);
       const Ints minor = IsContiguous(nest, access, shape, axis.back()) ? Ints() : MinorFor(nest, access, axis);
-      if (minor.empty() || !MayBeMinor(shape, minor.back())) return std::nullopt;
+      if (minor.empty() || !AskForMinor(shape, minor.back())) return std::nullopt;
       return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
@@ -389,7 +393,8 @@ class LayoutAssigner {
     return is_stack ? std::max<int64_t>(loop->second->integer(Attr::kTripCount), 1) : 1;
   }
 
-  bool MayBeMinor(const Shape& shape, int64_t dim) {
+  // Whether the dimension may be innermost. If not, ChooseBatches learns of the wish.
+  bool AskForMinor(const Shape& shape, int64_t dim) {
     const int64_t length = shape.dimensions()[dim];
     if (!IsLarge(shape) || Contains(batches_, length)) return true;
     if (length >= kMinBatch && wanted_.size() < kMaxBatchesTried && !Contains(wanted_, length))
@@ -473,8 +478,9 @@ class LayoutAssigner {
   absl::flat_hash_map<const HloInstruction*, double> runs_;  // An estimate of how often each runs.
   absl::flat_hash_map<Key, int> numbers_;
   std::deque<LayoutClass> classes_;
-  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_,
-      loop_of_root_;  // For the instructions of bodies.
+  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_;  // For the instructions of bodies.
+  // A body does not know its root while it is rewritten.
+  absl::flat_hash_map<const HloInstruction*, const HloInstruction*> loop_of_root_;
   absl::flat_hash_set<Key> stacks_;
   absl::flat_hash_map<Key, Ints> copies_;  // The minor dimensions of those that fusions read, by operand.
   absl::flat_hash_map<std::pair<Key, Ints>, HloInstruction*> made_;  // By array and those dimensions.

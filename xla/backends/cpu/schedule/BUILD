@@ -8,6 +8,7 @@ package(default_visibility = [
 xla_library(
     name = "schedule",
     srcs = [
+        "heat.cc",
         "kernel.cc",
         "library_steps.cc",
         "loop_scheduler.cc",
@@ -17,6 +18,7 @@ xla_library(
         "task_scheduler.cc",
     ],
     hdrs = [
+        "heat.h",
         "kernel.h",
         "library_steps.h",
         "lower_nest.h",

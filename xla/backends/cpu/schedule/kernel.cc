@@ -35,6 +35,23 @@ Kernel::Kernel(const HloInstruction& fusion, const Machine& machine, Site site)
 
 Kernel::~Kernel() = default;
 
+void Kernel::MakeCompact() {
+  for (size_t i = 0; i < nests_.size(); ++i)
+    schedule_.nests[i] = ChooseLoops(*nests_[i], DomainOfTask(cut_, nests_[i]->space().extents), machine_, Heat::kCold);
+}
+
+double Kernel::size() const {
+  double size = 1;
+  for (size_t i = 0; i < nests_.size(); ++i) {
+    const LoopNest& nest = *nests_[i];
+    const LoopSchedule& loops = schedule_.nests[i];
+    size += static_cast<double>((nest.inner_operations() + nest.outer_operations() + 2 * std::ssize(nest.accesses())) *
+                                    CeilDiv(loops.lanes, loops.register_lanes) +
+                                3 * std::ssize(loops.axes));
+  }
+  return size;
+}
+
 int Kernel::UpdatedOperand(int output) const {
   const HloInstruction* update = nests_[0]->update();
   return update ? static_cast<int>(update->operand(output)->integer(Attr::kIndex)) : -1;
@@ -54,11 +71,17 @@ bool Kernel::CanOverwrite(int output, int operand) const {
   if (!is_tile_) return can_overwrite(0, output, operand);
   const HloInstruction& result = *fusion_.callee()->root()->operand(output);
   const HloInstruction* source = fusion_.callee()->parameter(operand);
+  const int64_t writer =
+      std::ranges::find(nests_, result.operand(0), [](auto& nest) { return &nest->fusion(); }) - nests_.begin();
+  const auto to = static_cast<int>(result.integer(Attr::kIndex));
   return std::ranges::all_of(Sequence(std::ssize(nests_)), [&](int64_t i) {
     const InstructionSpan operands = nests_[i]->fusion().operands();
-    const auto position = std::ranges::find(operands, source) - operands.begin();
-    return position == operands.size() ||
-           (&nests_[i]->fusion() == result.operand(0) && can_overwrite(i, result.integer(Attr::kIndex), position));
+    const auto from = static_cast<int>(std::ranges::find(operands, source) - operands.begin());
+    if (from == operands.size()) return true;
+    if (i >= writer) return i == writer && can_overwrite(i, to, from);
+    // An earlier nest is done with the task's rows, if those are the same bytes in both arrays.
+    return source->shape().bytes() == result.shape().bytes() && nests_[i]->IsInOrder(Access::kRead, from) &&
+           nests_[writer]->IsInOrder(Access::kWrite, to);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "xla/backends/cpu/schedule/lower_nest.h"
 
 namespace xla::cpu {
@@ -14,6 +15,10 @@ class Kernel {
   ~Kernel();
 
   const Schedule& schedule() const { return schedule_; }
+  // Chooses the loops again for short code, and keeps the tasks.
+  void MakeCompact();
+  // A rough count of the operations in its code.
+  double size() const;
   int64_t task_count() const { return cut_.is_serial ? 1 : cut_.count; }
   // Has one thread do all the tasks.
   void MakeSerial() { schedule_.tasks.is_serial = true; }
@@ -41,5 +46,7 @@ class Kernel {
   Schedule schedule_;
   const TaskCut& cut_ = schedule_.tasks;
 };
+
+using Kernels = absl::flat_hash_map<const HloInstruction*, std::unique_ptr<Kernel>>;  // By fusion.
 
 }  // namespace xla::cpu

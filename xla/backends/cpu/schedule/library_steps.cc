@@ -168,6 +168,13 @@ step::Matrices Matrices(const HloInstruction& x) {
 
 }  // namespace
 
+bool IsStep(const HloInstruction& x) {
+  constexpr HloOpcode kOthers[] = {kFusion,        kWhile,           kConditional, kParameter, kConstant,
+                                   kTuple,         kGetTupleElement, kReshape,     kBitcast,   kOptimizationBarrier,
+                                   kUninitialized, kAfterAll};
+  return !absl::c_linear_search(kOthers, x.opcode());
+}
+
 absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
   switch (x.opcode()) {
     case kCustomCall:

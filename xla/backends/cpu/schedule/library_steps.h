@@ -7,6 +7,9 @@
 
 namespace xla::cpu {
 
+// Whether it is neither a fusion, nor control flow, nor just a name for a buffer.
+bool IsStep(const HloInstruction& instruction);
+
 // Appends to `plan` the lists that the action refers to. Fails for an instruction that the passes should have removed.
 absl::StatusOr<Step::Action> ActionFor(const HloInstruction& instruction, Plan& plan);
 

@@ -67,13 +67,14 @@ bool IsSortedPointwise(const HloInstruction& scatter) {
 
 class LoopScheduler {
  public:
-  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot, bool merges)
+  LoopScheduler(const LoopNest& nest, const Domain& domain, const Machine& machine, Heat heat, bool merges)
       : nest_(nest),
         machine_(machine),
         pool_(nest.pool()),
         width_(machine.vector_bytes / nest.element_bytes()),
         square_(std::min(width_, kMaxTransposedLanes)),
-        is_hot_(is_hot) {
+        is_hot_(heat == Heat::kHot),
+        is_compact_(heat == Heat::kCold) {
     for (const Access& access : nest.accesses()) {
       offsets_.push_back(access.kind == Access::kNumber ? access.point[0]
                                                         : pool_.Dot(access.point, nest.ShapeOf(access).strides()));
@@ -97,7 +98,8 @@ class LoopScheduler {
 
   const std::vector<Axis>& axes() const { return axes_; }
   double cost() const { return cost_; }
-  bool is_packed() const { return packed_ >= 0; }
+  // The axis with a period is the last, and the only one that may be the vector axis.
+  bool is_packed() const { return !axes_.empty() && axes_.back().period > 1; }
 
   // Joins the outputs' innermost axis with those around it, if it is too short to fill a register.
   bool PackShortAxes() {
@@ -122,7 +124,6 @@ class LoopScheduler {
     }
     const int lanes = PackedLanes(packed);
     if (packed.period == 1 || lanes > kMaxPackedRegisters * width_ || lanes > packed.extent) return false;
-    packed_ = static_cast<int>(others.size());
     others.push_back(packed);
     axes_ = std::move(others);
     return true;
@@ -134,10 +135,10 @@ class LoopScheduler {
     cost_ = Cost(nullptr, relayout_cost);
     const bool spreads_sum = reduced_size_ > kMaxSumInOneLane && HasFloatSum();
     for (int i = static_cast<int>(axes_.size()) - 1; i >= 0; --i) {
-      if (packed_ >= 0 && i != packed_) continue;
+      if (is_packed() && axes_[i].period == 1) continue;
       if (axes_[i].extent == 1 || !CanVectorize(axes_[i]) || (spreads_sum && !axes_[i].is_reduced)) continue;
       const double cost = Cost(&axes_[i], relayout_cost);
-      if (cost < cost_ || ((spreads_sum || i == packed_) && best < 0)) {
+      if (cost < cost_ || ((spreads_sum || is_packed()) && best < 0)) {
         cost_ = cost;
         best = i;
       }
@@ -184,15 +185,16 @@ class LoopScheduler {
                        : interleaved ? width_
                        : is_packed() ? PackedLanes(*vector)
                                      : Lanes(*vector, peels);
-    if (interleaved && nest_.iterations() >= kMinIterationsForTwoChains && vector->extent >= 16 * int64_t{width_} &&
+    if (interleaved && !is_compact_ && nest_.iterations() >= kMinIterationsForTwoChains &&
+        vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
     if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
       schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
-    if (vector && !vector->is_reduced && !transposed && !is_packed() &&
+    if (vector && !vector->is_reduced && !transposed && !is_packed() && !is_compact_ &&
         (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(VariableOf(*vector), schedule.lanes);
-    if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() &&
+    if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() && !is_compact_ &&
         nest_.iterations() >= kMinIterationsForInterior)
       schedule.interior = Interior(schedule);
     if (vector && !vector->is_reduced && !is_packed())
@@ -317,7 +319,7 @@ class LoopScheduler {
 
   // For each register of a vector, if the lanes read or write at the same distances from each other in every vector.
   std::optional<double> PatternCost(size_t access, const Axis& axis, int lanes) const {
-    const int64_t granule = axis.is_dynamic ? axis.period : std::gcd(axis.extent, lanes);
+    const int64_t granule = axis.Granule(lanes);
     const Ints extents = Pick(nest_.space().extents, axis.dims);
     const Index lane = pool_.Variable({0, lanes - 1}),
                 first = pool_.Variable({0, (Product(extents) - lanes) / granule});
@@ -570,7 +572,16 @@ class LoopScheduler {
     return std::min(CeilDiv(all, CeilDiv(all, most)) * width_, axis.extent);
   }
 
+  // Even in compact code: the order of a sum does not depend on its heat, and a short reduction waits for its own
+  // results.
+  bool KeepsWideVectors(const Axis& axis) const {
+    return (axis.is_reduced && HasFloatSum()) ||
+           (reduced_size_ > kMaxRegistersPerValue * width_ && nest_.inner_operations() <= kMaxProductOperations);
+  }
+
   int Lanes(const Axis& axis, bool peels_tail) const {
+    if (is_compact_ && !KeepsWideVectors(axis))
+      return static_cast<int>(axis.extent < 2 * int64_t{width_} ? axis.extent : width_);
     const int registers = WantedRegisters(axis);
     if (peels_tail && !axis.is_reduced) {
       const int64_t lanes = LanesBeforeTail(axis, registers);
@@ -602,29 +613,30 @@ class LoopScheduler {
   int width_;   // Lanes in a register.
   int square_;  // Of a transposed square.
   bool is_hot_;
+  bool is_compact_;
   std::vector<Index> offsets_;  // By access.
   std::vector<Axis> axes_;
   double parallel_size_ = 1;
   double reduced_size_ = 1;
-  int packed_ = -1;  // The axis with a period, which then is the vector axis.
   double cost_ = 0;
 };
 
 }  // namespace
 
-LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot) {
-  LoopScheduler plain(nest, domain, machine, is_hot, /*merges=*/true), packed = plain;
-  LoopSchedule schedule = plain.Plan();
-  if (!packed.PackShortAxes()) return schedule;
-  LoopSchedule other = packed.Plan();
-  return packed.cost() < kMaxShareWhenPacked * plain.cost() ? other : schedule;
+LoopSchedule ChooseLoops(const LoopNest& nest, const Domain& domain, const Machine& machine, Heat heat) {
+  LoopScheduler scheduler(nest, domain, machine, heat, /*merges=*/true);
+  LoopSchedule plain = scheduler.Plan();
+  const double plain_cost = scheduler.cost();
+  if (!scheduler.PackShortAxes()) return plain;
+  LoopSchedule packed = scheduler.Plan();
+  return scheduler.cost() < kMaxShareWhenPacked * plain_cost ? packed : plain;
 }
 
 VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, RelayoutCost relayout_cost) {
   VectorChoice best = {{}, std::numeric_limits<double>::infinity()};
   // Dimensions that make one axis in the present layouts may do better apart, in others.
   for (const bool merges : {true, false}) {
-    LoopScheduler scheduler(nest, {nest.space().extents}, machine, /*is_hot=*/false, merges);
+    LoopScheduler scheduler(nest, {nest.space().extents}, machine, Heat::kWarm, merges);
     const int axis = scheduler.ChooseVectorAxis(relayout_cost);
     if (scheduler.cost() < best.cost) best = {axis < 0 ? Ints() : scheduler.axes()[axis].dims, scheduler.cost()};
     if (std::ssize(scheduler.axes()) == nest.space().rank()) break;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -264,7 +263,7 @@ class NestLowering {
                              : pool_.Constant(axis.extent);
     const int64_t longest = pool_[extent].range.max;
     const bool is_exact = pool_.Mod(extent, step) == Index::kZero;
-    const int64_t granule = axis.is_dynamic ? axis.period : std::gcd(axis.extent, step);
+    const int64_t granule = axis.Granule(step);
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
       if (is_exact) return visit(pool_.Affine(b_.Bind({0, longest / step - 1}, counter, step), step), values);
       const Value first = b_.Binary(HloOpcode::kMinimum, counter, b_.Materialize(pool_.Affine(extent, 1, -step)));

@@ -14,6 +14,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "xla/analysis/loop_analysis.h"
+#include "xla/backends/cpu/schedule/heat.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/backends/cpu/schedule/library_steps.h"
 #include "xla/base/interruption.h"
@@ -34,9 +35,7 @@ constexpr int64_t kMaxStackBufferBytes = 4 << 10;
 constexpr int64_t kMaxStackBytes = 64 << 10;
 constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
 constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
-constexpr int64_t kMinHotTrips = 8;
-constexpr int64_t kMaxHotInstructions = 1200;  // In all. Their longer code adds some tens of milliseconds at most.
-constexpr double kMinThreadedShare = 0.25;     // Of a computation's cycles, for its smaller kernels to use threads too.
+constexpr double kMinThreadedShare = 0.25;  // Of a computation's cycles, for its smaller kernels to use threads too.
 constexpr double kMinForksForThreadedProduct = 8;  // CyclesOfStep counts a product at a fraction of its speed.
 constexpr double kComparisonsPerElement = 10;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
@@ -112,8 +111,9 @@ class ProgramLowering : public InPlaceRules {
 
   absl::StatusOr<LoweredProgram> Run() {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
-    FindHotComputations(computations);
+    hot_ = HotComputations(module_);
     for (const HloComputation* computation : computations) ScheduleFusions(*computation);
+    for (const HloInstruction* fusion : ColdFusions(module_, kernels_)) kernels_[fusion]->MakeCompact();
     for (const HloComputation* computation : computations) KeepFillsNearTheirUpdates(*computation);
     buffers_ = AssignBuffers(module_, *this);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
@@ -145,7 +145,7 @@ class ProgramLowering : public InPlaceRules {
 
   // Callers come first, since a branch runs among the steps of its conditional's computation.
   void ScheduleFusions(const HloComputation& computation) {
-    Site site = {hot_.contains(&computation), among_threaded_.contains(&computation)};
+    Site site = {hot_.contains(&computation) ? Heat::kHot : Heat::kWarm, among_threaded_.contains(&computation)};
     double cycles = 0, threaded_cycles = 0;
     for (const HloInstruction* x : computation.instructions()) {
       if (x->Is(HloOpcode::kFusion)) {
@@ -199,23 +199,6 @@ class ProgramLowering : public InPlaceRules {
     }
   }
 
-  // Inner loops have the first claim.
-  void FindHotComputations(absl::Span<HloComputation* const> computations) {
-    int64_t budget = kMaxHotInstructions;
-    for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
-      for (const HloInstruction* loop : (*computation)->instructions()) {
-        const int64_t trips = loop->integer(Attr::kTripCount);
-        if (!loop->Is(HloOpcode::kWhile) || (trips > 0 && trips < kMinHotTrips)) continue;
-        int64_t size = 0;
-        for (const HloInstruction* x : loop->callee(1)->instructions())
-          size += x->Is(HloOpcode::kFusion) ? x->callee()->size() : 0;
-        if (size > budget) continue;
-        budget -= size;
-        hot_.insert(loop->callees().begin(), loop->callees().end());
-      }
-    }
-  }
-
   template <typename Key>
   static absl::Span<const BufferCopy> CopiesAt(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies,
                                                Key key) {
@@ -233,40 +216,23 @@ class ProgramLowering : public InPlaceRules {
     Totals totals = {.cycles = CyclesOf(CopiesAt(buffers_.copies_after, &computation))};
     for (const HloInstruction* instruction : computation.instructions()) {
       totals.cycles += CyclesOf(CopiesAt(buffers_.copies_before, instruction));
-      switch (instruction->opcode()) {
-        case HloOpcode::kFusion: {
-          const Kernel& kernel = *kernels_.at(instruction);
-          totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
-          totals.cycles += kernel.schedule().cycles;
-          break;
+      if (instruction->Is(HloOpcode::kFusion)) {
+        const Kernel& kernel = *kernels_.at(instruction);
+        totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
+        totals.cycles += kernel.schedule().cycles;
+      } else if (IsStep(*instruction)) {
+        ASSIGN_OR_RETURN(actions_[instruction], ActionFor(*instruction, program_.plan));
+        ++totals.size;
+        totals.cycles += CyclesOfStep(*instruction);
+      } else if (!instruction->callees().empty()) {
+        const bool is_loop = instruction->Is(HloOpcode::kWhile);
+        if (is_loop) RETURN_IF_ERROR(CheckLayoutsOfState(*instruction));
+        double cycles = 0;
+        for (const HloComputation* callee : instruction->callees()) {
+          totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
+          cycles = is_loop ? cycles + totals_[callee].cycles : std::max(cycles, totals_[callee].cycles);
         }
-        case HloOpcode::kWhile:
-        case HloOpcode::kConditional: {
-          const bool is_loop = instruction->Is(HloOpcode::kWhile);
-          if (is_loop) RETURN_IF_ERROR(CheckLayoutsOfState(*instruction));
-          double cycles = 0;
-          for (const HloComputation* callee : instruction->callees()) {
-            totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
-            cycles = is_loop ? cycles + totals_[callee].cycles : std::max(cycles, totals_[callee].cycles);
-          }
-          totals.cycles += (is_loop ? TripsOf(*instruction) : 1) * (cycles + 2);
-          break;
-        }
-        case HloOpcode::kParameter:
-        case HloOpcode::kConstant:
-        case HloOpcode::kTuple:
-        case HloOpcode::kGetTupleElement:
-        case HloOpcode::kReshape:
-        case HloOpcode::kBitcast:
-        case HloOpcode::kOptimizationBarrier:
-        case HloOpcode::kUninitialized:
-        case HloOpcode::kAfterAll:
-          break;
-        default: {
-          ASSIGN_OR_RETURN(actions_[instruction], ActionFor(*instruction, program_.plan));
-          ++totals.size;
-          totals.cycles += CyclesOfStep(*instruction);
-        }
+        totals.cycles += (is_loop ? TripsOf(*instruction) : 1) * (cycles + 2);
       }
     }
     totals_[&computation] = totals;
@@ -648,7 +614,7 @@ class ProgramLowering : public InPlaceRules {
   bool prints_schedules_;
   CompileObserver* profiler_;  // May be null.
   std::vector<PlannedKernel> profiled_;
-  absl::flat_hash_map<const HloInstruction*, std::unique_ptr<Kernel>> kernels_;
+  Kernels kernels_;
   absl::flat_hash_map<const HloInstruction*, Step::Action> actions_;
   absl::flat_hash_map<const HloComputation*, Totals> totals_;
   absl::flat_hash_set<const HloComputation*> hot_;

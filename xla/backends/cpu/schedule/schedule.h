@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,6 +23,9 @@ struct Axis {
   // outputs. A vector holds whole periods, so its lanes read the other arrays in a pattern that never changes.
   int64_t period = 1;
   bool is_record = false;  // Whether it is short and chooses among pieces, so that it is written out.
+
+  // Every vector starts at a multiple of this, even a last one that is moved back.
+  int64_t Granule(int lanes) const { return is_dynamic ? period : std::gcd(extent, lanes); }
 };
 
 // What becomes of the elements that do not fill a last vector.
@@ -89,10 +93,16 @@ struct Schedule {
   double cycles = 0;                // An estimate of the whole, on one thread.
 };
 
+// How much of a run's time goes to some code, for its size.
+enum class Heat : uint8_t {
+  kCold,  // So little that short code is worth more than fast code.
+  kWarm,
+  kHot,  // It runs so often, and there is so little of it, that more code is worth its compile time.
+};
+
 // What is known of the place where a fusion runs.
 struct Site {
-  // Hot code runs so often, and there is so little of it, that more code is worth its compile time.
-  bool is_hot = false;
+  Heat heat = Heat::kWarm;
   // Whether the steps around it use threads. These are then awake, and each has its part of the arrays in its cache.
   bool is_among_threaded = false;
 };

@@ -15,7 +15,7 @@ namespace xla::cpu {
 Schedule ChooseSchedule(const HloInstruction& fusion, absl::Span<const std::unique_ptr<loops::LoopNest>> nests,
                         const Machine& machine, Site site);
 
-LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, const Machine& machine, bool is_hot);
+LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, const Machine& machine, Heat heat);
 
 // What a vector of the access costs if its array is laid out to suit a vector axis over these dimensions of the nest;
 // or nothing if it cannot be.

@@ -153,7 +153,7 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
   Schedule schedule;
   for (const auto& nest : nests)
     schedule.cycles +=
-        schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, site.is_hot)).cycles;
+        schedule.nests.emplace_back(ChooseLoops(*nest, {nest->space().extents}, machine, site.heat)).cycles;
   double bytes = 0;
   for (const Shape& output : fusion.shape().tuple_shapes())
     bytes +=
@@ -163,9 +163,9 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
 
   TaskCut& cut = schedule.tasks;
   TaskCutter cutter(fusion, nests, machine, cut);
-  const bool repays_threads = schedule.cycles >= (site.is_among_threaded ? 1
-                                                  : site.is_hot          ? kMinForksInHotLoop
-                                                                         : kMinForksForThreads) *
+  const bool repays_threads = schedule.cycles >= (site.is_among_threaded    ? 1
+                                                  : site.heat == Heat::kHot ? kMinForksInHotLoop
+                                                                            : kMinForksForThreads) *
                                                      machine.fork_cycles;
   if (fusion.as<FusionKind>(Attr::kFusionKind) == FusionKind::kTile) {
     cut.extents = ToInts(fusion.ints(Attr::kSharedLoops));
@@ -178,7 +178,7 @@ Schedule ChooseSchedule(const HloInstruction& fusion, Nests nests, const Machine
     if (cut.count == 1) cut = {};
   }
   for (size_t i = 0; i < nests.size() && !cut.dims.empty(); ++i)
-    schedule.nests[i] = ChooseLoops(*nests[i], DomainOfTask(cut, nests[i]->space().extents), machine, site.is_hot);
+    schedule.nests[i] = ChooseLoops(*nests[i], DomainOfTask(cut, nests[i]->space().extents), machine, site.heat);
   return schedule;
 }
 

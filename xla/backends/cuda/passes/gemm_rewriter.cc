@@ -23,7 +23,7 @@ using enum HloOpcode;
 // products run at the speed of memory.
 constexpr int64_t kMinBatchForLoops = 1024;
 constexpr int64_t kMaxTinyProduct = 8 * 8 * 8;
-// One block does so many in the time of a launch, and a loop without calls can be one kernel.
+// A loop without calls can be one kernel. The limit is an estimate of what one block does in the time of a launch.
 constexpr int64_t kMaxProductsInLoop = 1 << 15;
 constexpr int64_t kMaxBatch = 65535;  // cuBLASLt lays a batch along a short side of its grid.
 // cuBLAS takes bytes only in rows of whole vectors, and those kernels are the fast ones.
