@@ -10,12 +10,27 @@ _TEST_COPTS = ROOMY_COPTS + ["-O0", "-include", PRECOMPILED + "/precompiled_test
 # These passes slow the build, and only inner loops would repay them.
 _COPTS = ROOMY_COPTS + ["-fno-gcse", "-fno-ipa-sra", "-fno-schedule-insns2", "-fno-tree-pre"]
 
-# Their time goes to LLVM, a device or the user. The second flag keeps the precompiled header valid.
-_COLD_PACKAGES = ("xla/backends/cuda", "xla/builder", "xla/inspect")
-_COLD_COPTS = select({"@platforms//cpu:x86_64": ["-O1", "-munroll-only-small-loops"], "//conditions:default": []})
+# What each call of a program goes through, or loops over arrays. The rest runs while a program compiles, where most of
+# the time goes to LLVM, and is built a third sooner. The -m flags keep the precompiled header valid.
+_HOT_PACKAGES = ("xla/backends/cpu/interpreter", "xla/backends/cpu/runtime", "xla/base", "xla/kernels", "xla/runtime")
+_LIGHT_COPTS = select({
+    "@platforms//cpu:x86_64": [
+        "-O1",
+        "-munroll-only-small-loops",
+        "-mvzeroupper",
+        "-Wno-uninitialized",  # A false alarm in Abseil's vectors.
+        "-fno-dse",
+        "-fno-ipa-modref",
+        "-fno-thread-jumps",
+        "-fno-tree-dominator-opts",
+        "-fno-tree-loop-optimize",
+        "-fno-tree-pta",
+    ],
+    "//conditions:default": [],
+})
 
 # More would keep one core waiting for the other, and make each edit cost more.
-_MAX_FILES_IN_UNIT = 8
+_MAX_FILES_IN_UNIT = 12
 
 def _unity_sources(name, srcs, tags):
     """Joins the source files into a few. Half of a file's time goes to what its headers make it instantiate."""
@@ -35,14 +50,15 @@ def _unity_sources(name, srcs, tags):
         )
     return units + [src for src in srcs if src not in files]
 
-def xla_library(name, srcs = [], copts = [], deps = [], testonly = False, unity = True, tags = [], **kwargs):
+def xla_library(name, srcs = [], copts = [], deps = [], testonly = False, unity = True, hot = None, tags = [], **kwargs):
     """A C++ library with Abseil. A test-only one also gets GoogleTest, and is not optimised.
 
-    Any other is a unity build, so its files cannot give one name to two private things.
+    Any other is a unity build, so its files cannot give one name to two private things. It is fully
+    optimised if it is `hot`, which by default follows from its package.
     """
     own_copts = _COPTS + ["-include", PRECOMPILED + "/precompiled.h"]
-    if native.package_name().startswith(_COLD_PACKAGES):
-        own_copts = own_copts + _COLD_COPTS
+    if not (native.package_name().startswith(_HOT_PACKAGES) if hot == None else hot):
+        own_copts = own_copts + _LIGHT_COPTS
     native.cc_library(
         name = name,
         srcs = _unity_sources(name, srcs, tags) if unity and not testonly else srcs,

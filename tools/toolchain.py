@@ -94,7 +94,8 @@ def environment(for_development: bool = True) -> dict[str, str]:
     """Installs whatever is missing, and returns the environment in which the tools run."""
 
     def from_pypi(what: str, pins: Path) -> None:
-        once(pins_in(pins), lambda: pip_install(f"fetching {what}", PYTHON, "--no-deps", "--requirement", pins))
+        options = ["--no-deps", "--no-compile", "--requirement"]  # Few of the modules are ever imported.
+        once(pins_in(pins), lambda: pip_install(f"fetching {what}", PYTHON, *options, pins))
 
     once(pins_in(CONDA_PINS), lambda: _conda_install("a compiler, Bazel and LLVM", PREFIX, pins_in(CONDA_PINS)))
     from_pypi("JAX", PYTHON_PINS)

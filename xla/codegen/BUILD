@@ -15,40 +15,18 @@ xla_library(
     srcs = [
         "loaded_code.cc",
         "machine_code.cc",
+        "static_library.cc",
     ],
-    hdrs = ["machine_code.h"],
+    hdrs = [
+        "machine_code.h",
+        "static_library.h",
+    ],
     implementation_deps = [
         "//third_party/llvm",
         "//xla/runtime:threads",
     ],
     deps = [
         "//xla/base",
-        "//xla/machine",
-    ],
-)
-
-xla_library(
-    name = "elementwise",
-    srcs = [
-        "elementwise.cc",
-        "math_arithmetic.cc",
-        "math_builder.cc",
-        "math_coefficients.h",
-        "math_exponentials.cc",
-        "math_functions.h",
-        "math_steps.cc",
-        "math_steps.h",
-        "math_trigonometry.cc",
-    ],
-    hdrs = [
-        "elementwise.h",
-        "math_builder.h",
-    ],
-    implementation_deps = ["//third_party/llvm"],
-    deps = [
-        "//xla/executable:calling_convention",
-        "//xla/ir",
-        "//xla/loop_ir",
         "//xla/machine",
     ],
 )
@@ -81,65 +59,61 @@ xla_cc_test(
 xla_library(
     name = "generate",
     srcs = [
+        "elementwise.cc",
         "generate.cc",
         "gpu_operations.cc",
         "gpu_operations.h",
+        "math_arithmetic.cc",
+        "math_builder.cc",
+        "math_coefficients.h",
+        "math_exponentials.cc",
+        "math_functions.h",
+        "math_steps.cc",
+        "math_steps.h",
+        "math_trigonometry.cc",
         "vector_builder.cc",
         "vector_builder.h",
     ],
-    hdrs = ["generate.h"],
+    hdrs = [
+        "elementwise.h",
+        "generate.h",
+        "math_builder.h",
+    ],
     implementation_deps = [
-        ":elementwise",
         ":machine_code",
         ":select_arms",
         "//third_party/llvm",
     ],
     deps = [
         "//xla/executable:calling_convention",
+        "//xla/ir",
         "//xla/loop_ir",
         "//xla/machine",
     ],
 )
 
 xla_library(
-    name = "ptx",
-    srcs = ["ptx.cc"],
-    hdrs = ["ptx.h"],
-    implementation_deps = [
-        ":machine_code",
-        "//third_party/llvm",
-    ],
-    local_defines = ['LIBDEVICE_PATH=\\"%s/nvvm/libdevice/libdevice.10.bc\\"' % PREFIX],
-    deps = [":generate"],
-)
-
-xla_library(
-    name = "gpu_on_host",
+    name = "gpu",
     srcs = [
         "gpu_on_host.cc",
+        "ptx.cc",
         "ptx_arithmetic.cc",
         "ptx_arithmetic.h",
     ],
-    hdrs = ["gpu_on_host.h"],
+    hdrs = [
+        "gpu_on_host.h",
+        "ptx.h",
+    ],
     implementation_deps = [
         "//third_party/llvm",
         "//xla/ir",
     ],
+    local_defines = ['LIBDEVICE_PATH=\\"%s/nvvm/libdevice/libdevice.10.bc\\"' % PREFIX],
     deps = [
+        ":generate",
         ":machine_code",
         "//xla/passes:pass",
     ],
-)
-
-xla_library(
-    name = "static_library",
-    srcs = ["static_library.cc"],
-    hdrs = ["static_library.h"],
-    implementation_deps = [
-        ":machine_code",
-        "//third_party/llvm",
-    ],
-    deps = ["//xla/machine"],
 )
 
 # One binary, because linking LLVM is slow.
@@ -153,7 +127,6 @@ xla_cc_test(
         "math_functions_test.cc",
     ],
     deps = [
-        ":elementwise",
         ":generate",
         ":machine_code",
         ":math_library",

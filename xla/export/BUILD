@@ -37,7 +37,7 @@ xla_library(
         ":format",
         "//xla/backends/cpu:generate_objects",
         "//xla/base:interruption",
-        "//xla/codegen:static_library",
+        "//xla/codegen:machine_code",
     ],
     deps = [
         "//xla/backends/cpu/passes",

@@ -83,7 +83,7 @@ xla_library(
         "fft_roots.h",
     ],
     hdrs = ["fft.h"],
-    copts = ["-Os"],  # Exported libraries hold this, and its time is spent in the microkernels.
+    hot = False,  # Exported libraries hold this, and its time is spent in the microkernels.
     deps = [
         ":context",
         ":fft_ukernel",
@@ -101,7 +101,7 @@ xla_library(
     name = "scan",
     srcs = ["scan.cc"],
     hdrs = ["scan.h"],
-    copts = ["-Os"],  # As for :fft.
+    hot = False,  # As for :fft.
     deps = [
         ":context",
         ":scan_ukernel",
@@ -200,7 +200,7 @@ xla_library(
     name = "word_sort",
     srcs = ["word_sort.cc"],
     hdrs = ["word_sort.h"],
-    copts = ["-Os"],  # As for :fft.
+    hot = False,  # As for :fft.
     deps = [
         ":context",
         ":word_sort_ukernel",

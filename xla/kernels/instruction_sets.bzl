@@ -1,9 +1,11 @@
 """Compiles the same sources once for each instruction set."""
 
+load("@toolchain//:settings.bzl", "PRECOMPILED")
+load("//third_party:toolchain.bzl", "HIGHWAY_FLAGS", "MICROKERNEL_FLAGS")
 load("//tools:rules.bzl", "ROOMY_COPTS")
 
-# A Machine's `microkernels` is a position in this list.
-_X86_FLAGS = [["-march=x86-64"], ["-march=x86-64-v3"], ["-march=x86-64-v4"]]
+_X86_FLAGS = MICROKERNEL_FLAGS["x86_64"]
+_COPTS = ROOMY_COPTS + HIGHWAY_FLAGS + ["-include", PRECOMPILED + "/precompiled_highway.h"]
 
 def builds_of(names):
     """The labels of every copy of these libraries."""
@@ -15,7 +17,7 @@ def per_instruction_set_library(name, srcs, hdrs, deps, visibility = ["//visibil
         native.cc_library(
             name = "%s_%d" % (name, instruction_set),
             srcs = srcs + hdrs + ["vectors.h"],
-            copts = ROOMY_COPTS + select({"@platforms//cpu:x86_64": flags, "//conditions:default": []}),
+            copts = _COPTS + select({"@platforms//cpu:x86_64": flags, "//conditions:default": []}),
             local_defines = ["XLA_INSTRUCTION_SET=%d" % instruction_set],
             implementation_deps = ["//third_party/highway"],
             deps = deps,

@@ -7,10 +7,6 @@
 // GCC keeps a const vector on the stack if it is copied, so such variables are not const here.
 #pragma once
 
-#define HWY_COMPILE_ONLY_STATIC
-#define HWY_DISABLE_ATTR        // The compiler's flags say what it may use.
-#define HWY_DISABLE_PCLMUL_AES  // The levels of x86-64 lack these, and Highway would fall back to SSSE3.
-
 #include <cstdint>
 #include <utility>
 

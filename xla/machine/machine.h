@@ -21,7 +21,7 @@ struct Machine {
   bool (*runs_on_host)() = nullptr;
   bool is_gpu = false;
   int compute_capability = 0;
-  int microkernels = 0;  // Which build of xla/kernels it runs; see kernels/instruction_sets.bzl.
+  int microkernels = 0;  // Which build of xla/kernels it runs; see third_party/toolchain.bzl.
 
   int vector_bytes = 16;
   int vector_registers = 16;

@@ -64,6 +64,7 @@ xla_library(
         "strided_copy.h",
         "wire_format.h",
     ],
+    hot = True,
     visibility = ["//visibility:private"],
     deps = [
         "//xla/base",

@@ -18,8 +18,8 @@ enum PlaneField : uint8_t { kPlaneName = 2, kLines = 3, kEventKinds = 4, kStatKi
 enum LineField : uint8_t { kLineId = 1, kLineName = 2, kStartNanoseconds = 3, kEvents = 4 };
 enum EventField : uint8_t { kEventKind = 1, kOffsetPicoseconds = 2, kDurationPicoseconds = 3, kStats = 4 };
 enum StatField : uint8_t { kStatKind = 1, kText = 5 };
-enum KindField : uint8_t { kId = 1, kName = 2 };
-enum MapEntryField : uint8_t { kKey = 1, kValue = 2 };
+enum KindField : uint8_t { kId = 1, kKindName = 2 };
+enum MapEntryField : uint8_t { kKey = 1, kEntryValue = 2 };
 
 // A plane of this name is merged with the one that has the front end's own threads.
 constexpr std::string_view kHostPlane = "/host:CPU";
@@ -28,9 +28,9 @@ constexpr std::string_view kStatNames[] = {"hlo_module", "hlo_op", "tf_op", "sou
 void WriteKind(std::string& plane, PlaneField table, uint64_t id, std::string_view name) {
   std::string kind, entry;
   WriteInteger(kind, kId, id);
-  WriteBytes(kind, kName, name);
+  WriteBytes(kind, kKindName, name);
   WriteInteger(entry, kKey, id);
-  WriteBytes(entry, kValue, kind);
+  WriteBytes(entry, kEntryValue, kind);
   WriteBytes(plane, table, entry);
 }
 

@@ -28,7 +28,7 @@ xla_library(
         "//xla/backends/cuda/runtime:target",
         "//xla/backends/cuda/schedule:lower_program",
         "//xla/backends/cuda/sim:module_image",
-        "//xla/codegen:ptx",
+        "//xla/codegen:gpu",
         "//xla/passes:driver",
         "//xla/passes:host_calls",
     ],

@@ -11,7 +11,7 @@ cc_binary(
     ],
     deps = [
         "//xla/codegen:generate",
-        "//xla/codegen:static_library",
+        "//xla/codegen:machine_code",
         "//xla/ir:shape_inference",
     ],
 )

@@ -17,7 +17,7 @@ xla_library(
     visibility = ["//visibility:private"],
     deps = [
         "//xla/base:stack",
-        "//xla/codegen:gpu_on_host",
+        "//xla/codegen:gpu",
         "//xla/runtime:float_mode",
     ],
 )
@@ -57,6 +57,6 @@ xla_cc_test(
     deps = [
         ":module_image",
         ":simulator",
-        "//xla/codegen:gpu_on_host",
+        "//xla/codegen:gpu",
     ],
 )
