@@ -20,6 +20,8 @@ namespace {
 
 constexpr int64_t kMaxInnerProductColumns = 24;
 constexpr int64_t kMaxStreamedRows = 16;
+// Up to here, tiles are too few to hide the fetching of a matrix that is not in the cache.
+constexpr int64_t kMaxRowsForLargeStream = 64;
 // A result of up to this many elements is too small to share among threads, so its sums are cut into parts.
 constexpr int64_t kMaxElementsForSplitSums = 4096;
 // So are those of a larger one, if its parts together are this many times smaller than the larger operand. Each thread
@@ -90,12 +92,14 @@ double StreamCycles(const Product& product, const Machine& machine) {
   const Microkernel& kernel = product.kernel;
   const Axis column = Innermost(product.columns);
   const int64_t rows = Count(product.rows), row_bytes = column.size * product.b.element_bytes();
-  if (!kernel.stream[static_cast<int>(product.b.element)] || rows > kMaxStreamedRows || product.columns.size() != 1 ||
+  const bool is_large = product.depth_count * row_bytes >= machine.level2_bytes / 4 && column.c == 1;
+  const int64_t most = is_large ? kMaxRowsForLargeStream : kMaxStreamedRows;
+  if (!kernel.stream[static_cast<int>(product.b.element)] || rows > most || product.columns.size() != 1 ||
       column.b != 1 || column.size < 2 * kStreamColumns || product.depth_count * row_bytes <= machine.level1_bytes) {
     return kNever;
   }
   const double vectors = static_cast<double>(RoundUp(column.size, kStreamColumns)) / kernel.lanes;
-  return vectors * (product.depth_count * (0.5 * rows / kernel.group + 1.25) + 4 * rows);
+  return vectors * (product.depth_count * (0.5 * rows / kernel.group + 1.25) + 4 * std::min(rows, kMaxStreamedRows));
 }
 
 // A line loads both factors of every product, a vector or an element at a time.

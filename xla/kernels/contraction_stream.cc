@@ -18,13 +18,19 @@ constexpr int64_t kFewTasks = 8;
 constexpr int64_t kMinTaskBytes = 64 << 10;
 constexpr int64_t kMergedTogether = 1024;
 
+// With more rows, arithmetic takes over from memory as the limit.
+int64_t SlabDepth(int64_t rows) {
+  return std::clamp<int64_t>(std::bit_ceil<uint64_t>(2 * rows), kStreamDepth, kMaxSlabDepth);
+}
+
 class StreamedProduct {
  public:
-  StreamedProduct(const Product& product, int64_t threads)
+  StreamedProduct(const Product& product, const Machine& machine, int64_t threads)
       : kernel_(product.kernel),
         product_(product),
         word_bytes_(product.c.element_bytes()),
         rows_(Count(product.rows)),
+        even_rows_(RoundUp(rows_, 2)),
         column_(product.columns[0]) {
     const int64_t bytes = product.b.element_bytes();
     CutColumns(
@@ -33,29 +39,33 @@ class StreamedProduct {
       return std::bit_floor<uint64_t>(product.depth_count * bytes /
                                       std::max(bytes_per_sum * rows_, kMinTaskBytes / block_columns_));
     };
-    const int64_t parts = std::max(
-        {parts_for(kBytesPerSum), std::min(parts_for(kMinBytesPerSum), kFewTasks / (Count(product.batch) * blocks_)),
-         static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(product.depth_count, kMaxBlockDepth)))});
+    const int64_t parts =
+        std::max({int64_t{1}, parts_for(kBytesPerSum),
+                  std::min(parts_for(kMinBytesPerSum), kFewTasks / (Count(product.batch) * blocks_))});
     part_depth_ = PieceSize(product.depth_count, parts, kStreamDepth);
     parts_ = CeilDiv(product.depth_count, part_depth_);
     // Unlike the depth, the columns can be cut for the threads without changing a bit.
-    CutColumns(std::max(blocks_, threads / (Count(product.batch) * parts_)));
+    const int64_t for_cache = CeilDiv(rows_ * column_.size * word_bytes_, machine.level2_bytes / 4);
+    CutColumns(RoundUp(std::max(blocks_, for_cache), std::max<int64_t>(1, threads / (Count(product.batch) * parts_))));
     // Rows of sums that are a multiple of a page apart would crowd one set of the cache.
     sums_step_ = block_columns_ + kDepthUnit;
   }
 
   absl::Status Run(const Context& context, double cycles) const {
-    const int64_t units = Count(product_.batch) * blocks_, bytes = units * parts_ * rows_ * sums_step_ * word_bytes_;
+    const int64_t units = Count(product_.batch) * blocks_, bytes = parts_ > 1 ? units * parts_ * SumsBytes() : 0;
     Scratch scratch(bytes);
     RETURN_IF_ERROR(scratch.status());
     std::byte* sums = scratch.Take<std::byte>(bytes);
     RETURN_IF_ERROR(context.TryEachRange(units * parts_, cycles,
                                          [&](int64_t begin, int64_t end) { return Multiply(begin, end, sums); }));
+    if (parts_ == 1) return absl::OkStatus();
     const int64_t pieces = CeilDiv(block_columns_, kMergedTogether);
     context.ForEachRange(units * rows_ * pieces, static_cast<double>(bytes) / context.machine->written_bytes_per_cycle,
                          [&](int64_t begin, int64_t end) {
-                           for (int64_t i = begin; i < end; ++i)
-                             Merge(i / pieces / rows_, i / pieces % rows_, i % pieces * kMergedTogether, sums);
+                           for (int64_t i = begin; i < end; ++i) {
+                             const int64_t unit = i / pieces / rows_;
+                             Merge(unit, i / pieces % rows_, i % pieces * kMergedTogether, kMergedTogether, sums + unit * parts_ * SumsBytes());
+                           }
                          });
     return absl::OkStatus();
   }
@@ -73,47 +83,57 @@ class StreamedProduct {
     return std::min(block_columns_, column_.size - unit % blocks_ * block_columns_);
   }
 
-  absl::Status Multiply(int64_t begin, int64_t end, std::byte* sums) const {
-    const int64_t a_step = part_depth_ / kernel_.group + kernel_.lanes, a_bytes = rows_ * a_step * word_bytes_;
-    const int64_t row_bytes = block_columns_ * product_.b.element_bytes(),
-                  sums_bytes = rows_ * sums_step_ * word_bytes_;
-    Scratch scratch(a_bytes + row_bytes + (rows_ + 2 * part_depth_) * sizeof(int64_t));
+  int64_t SumsBytes() const { return even_rows_ * sums_step_ * word_bytes_; }
+
+  // A task that has all of the depth keeps its sums to itself, and stores them while they are in its cache.
+  absl::Status Multiply(int64_t begin, int64_t end, std::byte* shared_sums) const {
+    const int64_t block_depth = PieceSize(part_depth_, CeilDiv(part_depth_, kMaxBlockDepth), kMaxSlabDepth);
+    const int64_t a_step = block_depth / kernel_.group + kernel_.lanes, a_bytes = even_rows_ * a_step * word_bytes_;
+    const int64_t row_bytes = block_columns_ * product_.b.element_bytes(), own_bytes = parts_ == 1 ? SumsBytes() : 0;
+    Scratch scratch(a_bytes + row_bytes + own_bytes + (rows_ + 2 * block_depth) * sizeof(int64_t));
     RETURN_IF_ERROR(scratch.status());
-    auto *a = scratch.Take<std::byte>(a_bytes), *zeros = scratch.Take<std::byte>(row_bytes);
-    auto *a_rows = scratch.Take<int64_t>(rows_), *a_depth = scratch.Take<int64_t>(part_depth_),
-         *b_depth = scratch.Take<int64_t>(part_depth_);
+    auto *a = scratch.Take<std::byte>(a_bytes), *zeros = scratch.Take<std::byte>(row_bytes),
+         *own_sums = scratch.Take<std::byte>(own_bytes);
+    auto *a_rows = scratch.Take<int64_t>(rows_), *a_depth = scratch.Take<int64_t>(block_depth),
+         *b_depth = scratch.Take<int64_t>(block_depth);
     ForPositions(product_.rows, 0, rows_, [&](int64_t i, Offsets offsets) { a_rows[i] = offsets.a; });
+    std::memset(a + rows_ * a_step * word_bytes_, 0, (even_rows_ - rows_) * a_step * word_bytes_);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t unit = task / parts_, first = task % parts_ * part_depth_,
-                    depth = std::min(part_depth_, product_.depth_count - first);
+                    last = std::min(first + part_depth_, product_.depth_count);
       const Offsets batch = OffsetsAt(product_.batch, unit / blocks_);
-      ForPositions(product_.depth, first, depth, [&](int64_t k, Offsets offsets) {
-        a_depth[k] = offsets.a;
-        b_depth[k] = offsets.b;
-      });
-      if (depth % kStreamDepth != 0) {
-        std::memset(a, 0, a_bytes);
-        std::memset(zeros, 0, row_bytes);
+      std::byte* sums = parts_ == 1 ? own_sums : shared_sums + task * SumsBytes();
+      std::memset(sums, 0, SumsBytes());
+      for (int64_t k = first; k < last; k += block_depth) {
+        const int64_t depth = std::min(block_depth, last - k);
+        ForPositions(product_.depth, k, depth, [&](int64_t i, Offsets offsets) {
+          a_depth[i] = offsets.a;
+          b_depth[i] = offsets.b;
+        });
+        if (depth % kStreamDepth != 0) {
+          std::memset(a, 0, a_bytes);
+          std::memset(zeros, 0, row_bytes);
+        }
+        kernel_.packers[static_cast<int>(product_.a.element)].lines(
+            {product_.a.At(batch.a), a_rows, rows_, a_depth, depth}, a, a_step);
+        kernel_.stream[static_cast<int>(product_.b.element)](
+            {rows_, ColumnsOf(unit), depth, SlabDepth(rows_), a, a_step,
+             product_.b.At(batch.b + unit % blocks_ * block_columns_), b_depth, zeros, sums, sums_step_});
       }
-      kernel_.packers[static_cast<int>(product_.a.element)].lines(
-          {product_.a.At(batch.a), a_rows, rows_, a_depth, depth}, a, a_step);
-      std::byte* own = sums + task * sums_bytes;
-      std::memset(own, 0, sums_bytes);
-      kernel_.stream[static_cast<int>(product_.b.element)]({rows_, ColumnsOf(unit), depth, a, a_step,
-                                                            product_.b.At(batch.b + unit % blocks_ * block_columns_),
-                                                            b_depth, zeros, own, sums_step_});
+      for (int64_t row = 0; row < rows_ && parts_ == 1; ++row) Merge(unit, row, 0, block_columns_, sums);
     }
     return absl::OkStatus();
   }
 
-  void Merge(int64_t unit, int64_t row, int64_t first, const std::byte* sums) const {
-    const int64_t columns = ColumnsOf(unit), end = std::min(first + kMergedTogether, columns);
+  // Stores up to `count` results of a row, from the unit's sums.
+  void Merge(int64_t unit, int64_t row, int64_t first, int64_t count, const std::byte* sums) const {
+    const int64_t columns = ColumnsOf(unit), end = std::min(first + count, columns);
     const int64_t c = OffsetsAt(product_.batch, unit / blocks_).c + OffsetsAt(product_.rows, row).c +
                       unit % blocks_ * block_columns_ * column_.c;
-    const auto merge = [&](int64_t begin, int64_t count, int64_t moved) {
-      const std::byte* parts = sums + ((unit * parts_ * rows_ + row) * sums_step_ + begin + moved) * word_bytes_;
-      if (count > 0)
-        kernel_.merge({parts, parts_, rows_ * sums_step_, count, product_.c.At(c + begin * column_.c), column_.c,
+    const auto merge = [&](int64_t begin, int64_t length, int64_t moved) {
+      const std::byte* parts = sums + (row * sums_step_ + begin + moved) * word_bytes_;
+      if (length > 0)
+        kernel_.merge({parts, parts_, even_rows_ * sums_step_, length, product_.c.At(c + begin * column_.c), column_.c,
                        product_.accumulates});
     };
     const int64_t whole = std::min(end, columns - columns % kStreamColumns);
@@ -123,7 +143,7 @@ class StreamedProduct {
 
   const Microkernel& kernel_;
   const Product& product_;
-  const int64_t word_bytes_, rows_;
+  const int64_t word_bytes_, rows_, even_rows_;
   const Axis column_;
   int64_t blocks_, block_columns_, parts_, part_depth_, sums_step_;
 };
@@ -131,7 +151,7 @@ class StreamedProduct {
 }  // namespace
 
 absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles) {
-  return StreamedProduct(product, context.ThreadsFor(cycles)).Run(context, cycles);
+  return StreamedProduct(product, *context.machine, context.ThreadsFor(cycles)).Run(context, cycles);
 }
 
 }  // namespace xla::kernels::contraction

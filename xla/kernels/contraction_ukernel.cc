@@ -222,13 +222,16 @@ XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
   }
 }
 
+// Two rows have too few sums to hide their latency, so seven or eight go as four and four.
+constexpr int64_t RowsOfNextTile(int64_t left) {
+  return left <= 2 ? 2 : left <= 4 || left == 7 || left == 8 ? 4 : kTileRows;
+}
+
 // A strip of a stays in the level 1 cache while the panels of b stream by from level 2.
 template <typename K>
 void MultiplyBlock(const BlockProduct& block) {
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
-    // Two rows have too few sums to hide their latency, so seven or eight go as four and four.
-    const int64_t left = block.rows - row;
-    rows = left <= 2 ? 2 : left <= 4 || left == 7 || left == 8 ? 4 : kTileRows;
+    rows = RowsOfNextTile(block.rows - row);
     if constexpr (kIsTuned<K> || K::kGroup > 1) {
       if (rows == 4) MultiplyStrip<K, 4>(block, row);
     } else if (rows == 4) {
@@ -255,33 +258,63 @@ void MergeParts(const PartialSums& sums) {
   for (; i < count; ++i) merge(hn::CappedTag<T, 1>(), i);
 }
 
-constexpr int kMaxSumsOfOneRow = 8;
+// One panel of a slab of b.
+template <typename T>
+struct Slab {
+  T* words;
+  int64_t depth;  // In words.
+  // If not null, the first tile fills `words` from this column of these rows.
+  const T* const* unpacked;
+  int64_t column;
+  // The cache lines to prefetch meanwhile, evenly: in bursts, they would leave memory idle in between.
+  const char* upcoming;
+  const int64_t *next_line, *end_of_lines;
+  int64_t lines_per_group;
+};
 
-// Adds the products of kRows rows with one step's words of b.
-template <typename K, int kRows, int kWidth, typename T>
-XLA_INLINE void AddStreamed(const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
-  constexpr int kVectors = HWY_MIN(kRows == 1 ? kMaxSumsOfOneRow : kTileVectors, kWidth / kLanes<T>);
-  for (int j = 0; j < kWidth; j += kVectors * kLanes<T>) {
-    Vector<T> sums[kRows * kVectors];
-    const auto place = [&](int n)
-                           XLA_INLINE_LAMBDA { return c + n / kVectors * c_step + j + n % kVectors * kLanes<T>; };
-    Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
-    XLA_UNROLL for (int k = 0; k < kStreamDepth / K::kGroup; ++k) {
-      Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-        K::Add(sums[n], hn::Set(kTag<T>, a[n / kVectors * a_step + k]),
-               hn::Load(kTag<T>, b + k * kWidth + j + n % kVectors * kLanes<T>));
-      });
+template <typename K, int kRows, bool kPacks, typename T>
+[[gnu::noinline]] void AddSlab(const T* a, int64_t a_step, Slab<T>& slab, T* c, int64_t c_step) {
+  Vector<T> sums[kRows][kTileVectors];
+  XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+    XLA_UNROLL for (int j = 0; j < kTileVectors; ++j) sums[i][j] = K::Identity();
+  }
+  auto [b, depth, unpacked, column, upcoming, line, end_of_lines, lines_per_group] = slab;
+  const T* const end = a + depth;
+  do {
+    for (const int64_t* last = HWY_MIN(line + lines_per_group, end_of_lines); line != last; ++line)
+      __builtin_prefetch(upcoming + *line, 0, 2);
+    XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k, ++a, b += kPanelColumns<T>) {
+      const T* from = kPacks ? *unpacked++ + column : b;
+      Vector<T> b_row[kTileVectors];
+      XLA_UNROLL for (int j = 0; j < kTileVectors; ++j) {
+        b_row[j] = hn::LoadU(kTag<T>, from + j * kLanes<T>);
+        if constexpr (kPacks) hn::Store(b_row[j], kTag<T>, b + j * kLanes<T>);
+      }
+      XLA_UNROLL for (int i = 0; i < kRows; ++i) {
+        Vector<T> a_word = hn::Set(kTag<T>, a[i * a_step]);
+        XLA_UNROLL for (int j = 0; j < kTileVectors; ++j) K::Add(sums[i][j], a_word, b_row[j]);
+      }
     }
-    Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(sums[n], kTag<T>, place(n)); });
+  } while (a != end);
+  slab.next_line = line;
+  XLA_UNROLL for (int i = 0; i < kRows; ++i, c += c_step) {
+    XLA_UNROLL for (int j = 0; j < kTileVectors; ++j)
+        hn::StoreU(K::Merge(hn::LoadU(kTag<T>, c + j * kLanes<T>), sums[i][j]), kTag<T>, c + j * kLanes<T>);
   }
 }
 
-template <typename K, int kWidth, typename T>
-[[gnu::noinline]] void AddStreamedRows(int64_t rows, const T* a, int64_t a_step, const T* b, T* c, int64_t c_step) {
-  int64_t i = 0;
-  for (; i + 4 <= rows; i += 4) AddStreamed<K, 4, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
-  for (; i + 2 <= rows; i += 2) AddStreamed<K, 2, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
-  if (i < rows) AddStreamed<K, 1, kWidth>(a + i * a_step, a_step, b, c + i * c_step, c_step);
+template <typename K, bool kPacks, typename T>
+constexpr decltype(&AddSlab<K, 2, kPacks, T>) kAddSlabByPairsOfRows[] = {
+    AddSlab<K, 2, kPacks, T>, AddSlab<K, 4, kPacks, T>, AddSlab<K, kTileRows, kPacks, T>};
+
+template <typename K, typename T>
+[[gnu::noinline]] void AddSlabToRows(int64_t rows, const T* a, int64_t a_step, Slab<T>& slab, T* c, int64_t c_step) {
+  for (int64_t row = 0, count = 0; row < rows; row += count) {
+    count = RowsOfNextTile(rows - row);
+    const auto* add = row == 0 && slab.unpacked ? kAddSlabByPairsOfRows<K, kIsFinelyTuned<K>, T>
+                                                : kAddSlabByPairsOfRows<K, false, T>;
+    add[count / 2 - 1](a + row * a_step, a_step, slab, c + row * c_step, c_step);
+  }
 }
 
 // Each cache line of b is used up at once, since the rows often share a set of the cache and evict each other.
@@ -289,43 +322,64 @@ template <typename K, typename S>
 void Stream(const StreamProduct& product) {
   using T = typename K::Word;
   constexpr int kWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>), kVectors = kWidth / kLanes<T>;
-  const auto [rows, columns, depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
+  constexpr int kLines = kWidth / kLineElements<S>, kPanels = kWidth / kPanelColumns<T>;
+  constexpr int kMaxSumsOfOneRow = 8;
+  constexpr int64_t kBytesAhead = 32 << 10;
+  const auto [rows, columns, depth, slab_depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
   const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
-  HWY_ALIGN T words[kStreamDepth / K::kGroup][kWidth];
-  for (int64_t k = 0; k < depth; k += kStreamDepth) {
-    const S* b_rows[kStreamDepth];
-    for (int i = 0; i < kStreamDepth; ++i)
+
+  // Prefetching takes every slab to have the form of the first. A wrong guess only wastes it.
+  const int64_t fetched_rows = HWY_MIN(slab_depth, depth), slab_step = slab_depth < depth ? b_depth[slab_depth] - b_depth[0] : 0;
+  int64_t lines[kMaxSlabDepth * kLines];
+  for (int64_t i = 0; i < fetched_rows * kLines; ++i)
+    lines[i] = (b_depth[i / kLines] - b_depth[0] + i % kLines * kLineElements<S>) * sizeof(S);
+  const int64_t columns_ahead = HWY_MIN(padded, kBytesAhead / slab_depth / sizeof(S) / kWidth * kWidth);
+  const int64_t groups_per_row = (rows + kTileRows - 1) / kTileRows * kPanels;
+  const int64_t lines_per_group = (kLines * kDepthGroup * K::kGroup + groups_per_row - 1) / groups_per_row;
+
+  HWY_ALIGN T words[kPanels][kMaxSlabDepth / K::kGroup][kPanelColumns<T>];
+  const S* b_rows[kMaxSlabDepth];
+  for (int64_t k = 0; k < depth; k += slab_depth) {
+    const int64_t taken = HWY_MIN(slab_depth, (depth - k + kStreamDepth - 1) / kStreamDepth * kStreamDepth);
+    for (int i = 0; i < taken; ++i)
       b_rows[i] = k + i < depth ? static_cast<const S*>(b) + b_depth[k + i] : static_cast<const S*>(zeros);
-    const int64_t ahead = k + 1 < depth ? kStreamDepth * (b_depth[k + 1] - b_depth[k]) : 0;
+    const T* factors = static_cast<const T*>(a) + k / K::kGroup;
     for (int64_t j = 0; j < padded; j += kWidth) {
       const int64_t at = j < whole ? j : j - (padded - columns);
-      const auto for_each_vector = [&](auto visit) XLA_INLINE_LAMBDA {
-        for (int i = 0; i < kStreamDepth; i += K::kGroup) {
-          const S* from[K::kGroup];
-          XLA_UNROLL for (int g = 0; g < K::kGroup; ++g) {
-            from[g] = b_rows[i + g] + at;
-            XLA_UNROLL for (int line = 0; line < kWidth; line += kLineElements<S>)
-                __builtin_prefetch(from[g] + ahead + line, 0, 2);
-          }
-          Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-            visit(i / K::kGroup, n, Words<K>([&](int g) XLA_INLINE_LAMBDA {
-                    return LoadWidened(kTag<Wide<K>>, from[g] + n * kLanes<T>);
-                  }));
-          });
-        }
+      const auto words_at = [&](int i, int n) XLA_INLINE_LAMBDA {
+        return Words<K>(
+            [&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, b_rows[i + g] + at + n * kLanes<T>); });
       };
-      const T* factors = static_cast<const T*>(a) + k / K::kGroup;
       T* c = static_cast<T*>(sums) + j;
       if (HWY_NATIVE_FMA && kVectors <= kMaxSumsOfOneRow && rows == 1) {
         Vector<T> totals[kVectors];
         Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { totals[n] = hn::LoadU(kTag<T>, c + n * kLanes<T>); });
-        for_each_vector([&](int i, auto n, Vector<T> x)
-                            XLA_INLINE_LAMBDA { K::Add(totals[n], hn::Set(kTag<T>, factors[i]), x); });
+        XLA_UNROLL for (int i = 0; i < kStreamDepth; i += K::kGroup) {
+          XLA_UNROLL for (int line = 0; line < K::kGroup * kLines; ++line)
+              __builtin_prefetch(b_rows[i + line / kLines] + at + slab_step + line % kLines * kLineElements<S>, 0, 2);
+          Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+            K::Add(totals[n], hn::Set(kTag<T>, factors[i / K::kGroup]), words_at(i, n));
+          });
+        }
         Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(totals[n], kTag<T>, c + n * kLanes<T>); });
+        continue;
+      }
+      const int64_t ahead = j + columns_ahead < padded ? j + columns_ahead : j + columns_ahead - padded + slab_step;
+      Slab<T> slab = {.words = nullptr, .depth = taken / K::kGroup, .unpacked = nullptr, .column = at,
+                      .upcoming = reinterpret_cast<const char*>(b_rows[0] + ahead), .next_line = lines,
+                      .end_of_lines = lines + fetched_rows * kLines, .lines_per_group = lines_per_group};
+      if constexpr (kIsFinelyTuned<K> && hwy::IsSame<S, T>() && kPanels == 1) {
+        slab.unpacked = b_rows;
       } else {
-        for_each_vector([&](int i, auto n, Vector<T> x)
-                            XLA_INLINE_LAMBDA { hn::Store(x, kTag<T>, words[i] + n * kLanes<T>); });
-        AddStreamedRows<K, kWidth>(rows, factors, a_step, words[0], c, sums_step);
+        for (int i = 0; i < taken; i += K::kGroup) {
+          Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+            hn::Store(words_at(i, n), kTag<T>, words[n / kTileVectors][i / K::kGroup] + n % kTileVectors * kLanes<T>);
+          });
+        }
+      }
+      for (int panel = 0; panel < kPanels; ++panel) {
+        slab.words = words[panel][0];
+        AddSlabToRows<K>(rows, factors, a_step, slab, c + panel * kPanelColumns<T>, sums_step);
       }
     }
   }
@@ -367,11 +421,13 @@ XLA_INLINE void MultiplyInnerProducts(const BlockProduct& block, int64_t row, in
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = hn::Zero(kTag<T>);
   }
   const T* b = static_cast<const T*>(block.b) + column * block.b_step;
+  const int64_t ahead = (block.a_rows[HWY_MIN(1, block.rows-1)] - block.a_rows[0]) * HWY_MAX(4, 2048 / block.depth / 4 * 4);
   auto step = [&](int64_t k, int64_t a_offset, bool is_tail) __attribute__((always_inline)) {
     V b_part[kColumns];
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = hn::LoadU(kTag<T>, b + j * block.b_step + k);
     XLA_UNROLL for (int i = 0; i < kInnerProductRows; ++i) {
       V a_part = hn::LoadU(kTag<T>, a[i] + a_offset);
+      if (column == 0) __builtin_prefetch(a[i] + a_offset + ahead, 0, 2);
       if (is_tail) a_part = hn::IfThenZeroElse(repeated, a_part);
       XLA_UNROLL for (int j = 0; j < kColumns; ++j) AddProduct(sums[j][i], a_part, b_part[j]);
     }
@@ -465,7 +521,7 @@ constexpr Microkernel MicrokernelOf() {
   Microkernel kernel = {kLanes<T>,        kPanelColumns<T>, K::kGroup, kPackers<typename K::Words>.from,
                         MultiplyBlock<K>, MergeParts<K>,    {},        nullptr,
                         nullptr,          kIsFinelyTuned<K>};
-  if constexpr (kIsTuned<K> || hwy::IsSame<K, S16Pairs>() || hwy::IsSame<K, PlusTimes<int32_t>>()) {
+  if constexpr (kIsTuned<K> || K::kGroup == 2 || hwy::IsSame<K, PlusTimes<int32_t>>()) {
     ForEachSource<typename K::Unit>(
         [&]<typename S>(Element element, S) { kernel.stream[static_cast<int>(element)] = Stream<K, S>; });
   }

@@ -69,13 +69,17 @@ struct Block {
   int64_t depth;
 };
 
-// sums(i, j) += the sum over k of a(i, k) * b(k, j), for a few rows. b is read once, kStreamDepth whole rows at a time,
-// which is what memory serves fastest, and is widened a few cache lines at a time.
+// sums(i, j) += the sum over k of a(i, k) * b(k, j), for a few rows. b is read once, a slab of whole rows at a time,
+// and is widened a few cache lines at a time. Memory serves a slab of kStreamDepth fastest; a deeper one updates the
+// sums less often.
 inline constexpr int64_t kStreamDepth = 8;
+inline constexpr int64_t kMaxSlabDepth = 64;
 inline constexpr int64_t kStreamColumns = 64;
 struct StreamProduct {
   int64_t rows, columns, depth;
-  const void* a;  // Packed as lines, with zeros up to a multiple of kStreamDepth.
+  int64_t slab_depth;  // A multiple of kStreamDepth, and for one row just that.
+  // Packed as lines, with zeros up to a multiple of kStreamDepth. This and `sums` have room for an even number of rows.
+  const void* a;
   int64_t a_step;
   const void* b;  // b(k, j) is b[b_depth[k] + j].
   const int64_t* b_depth;
