@@ -104,6 +104,19 @@ Ints PlacesOfIndexDims(const HloInstruction& op, const Shape& indices, const Sha
   return places;
 }
 
+// The dimensions of its array that each window spans, with their places in the array that holds the windows.
+std::vector<std::pair<int64_t, int64_t>> WholeWindowDims(const HloInstruction& op, IntSpan windows) {
+  const IntSpan dims = op.operand(0)->dims(), places = op.ints(Attr::kWindowDims);
+  const Ints kept =
+      Complement(std::ssize(dims), Joined(op.ints(Attr::kCollapsedDims), op.ints(Attr::kOperandBatchingDims)));
+  std::vector<std::pair<int64_t, int64_t>> whole;
+  for (size_t i = 0; i < kept.size(); ++i) {
+    if (dims[kept[i]] == windows[places[i]] && !Contains(op.ints(Attr::kIndexMap), kept[i]))
+      whole.emplace_back(kept[i], places[i]);
+  }
+  return whole;
+}
+
 Factors Gather(const HloInstruction& op) {
   Factors factors = Blank(op);
   factors.operands[1] = PlacesOfIndexDims(op, op.operand(1)->shape(), op.shape());
@@ -111,6 +124,7 @@ Factors Gather(const HloInstruction& op) {
     factors.operands[0][op.ints(Attr::kOperandBatchingDims)[i]] =
         factors.operands[1][op.ints(Attr::kIndicesBatchingDims)[i]];
   }
+  for (const auto [dim, place] : WholeWindowDims(op, op.dims())) factors.operands[0][dim] = place;
   return factors;
 }
 
@@ -124,6 +138,9 @@ Factors Scatter(const HloInstruction& op) {
     factors.operands[count][in_indices] = factor;
     for (int64_t k = 0; k < count; ++k)
       factors.operands[k][factor] = factors.operands[count + 1 + k][places[in_indices]] = factor;
+  }
+  for (const auto [dim, place] : WholeWindowDims(op, op.operand(count + 1)->dims())) {
+    for (int64_t k = 0; k < count; ++k) factors.operands[k][dim] = factors.operands[count + 1 + k][place] = dim;
   }
   return factors;
 }
@@ -182,6 +199,10 @@ std::optional<Factors> FactorsOf(const HloInstruction& op) {
     case kCholesky:
     case kTriangularSolve:
       return Along(op, [&](int64_t i) { return i < rank - 2; });
+    case kMatrixRoutine:  // Its complex numbers are pairs along a last dimension, once types are legal.
+      return Along(op, [&](int64_t i) {
+        return i < rank - 2 - (op.integer(Attr::kIsComplex) && !IsComplex(op.operand(0)->type()));
+      });
     case kFft:
       return Along(op, [&](int64_t i) { return i < rank - std::ssize(op.ints(Attr::kFftLength)); });
     default:
@@ -192,6 +213,11 @@ std::optional<Factors> FactorsOf(const HloInstruction& op) {
 Attributes AttributesForShard(const HloInstruction& op, IntSpan dims) {
   Attributes attributes = op.attributes();
   if (op.Is(kDynamicSlice)) attributes.SetInts(Attr::kSliceSizes, dims);
+  if (op.Is(kGather)) {
+    Ints sizes = ToInts(op.ints(Attr::kSliceSizes));
+    for (const auto [dim, place] : WholeWindowDims(op, op.dims())) sizes[dim] = dims[place];
+    attributes.SetInts(Attr::kSliceSizes, sizes);
+  }
   if (op.Is(kSlice)) {
     Ints limits = ToInts(op.ints(Attr::kSliceLimits));
     for (size_t i = 0; i < dims.size(); ++i) limits[i] = dims[i] == op.dims()[i] ? limits[i] : dims[i];

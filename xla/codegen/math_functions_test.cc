@@ -261,6 +261,19 @@ TEST(MathFunctions, RootsOfCubesAreExact) {
   }
 }
 
+// AVX-512 has instructions of its own for whole registers, which three lanes do not get.
+TEST(MathFunctions, GiveTheSameBitsForAnyNumberOfLanes) {
+  for (const Format& format : kFormats) {
+    for (const HloOpcode opcode : {kExp, kExp2, kLog, kLog2, kPower, kTanh, kLogistic}) {
+      const std::vector<Literal> inputs = Inputs(opcode, format);
+      const auto run = [&](int lanes) {
+        return ElementwiseKernel{HostMachine(), {opcode, format.type, format.type}, lanes}.Run(inputs);
+      };
+      EXPECT_TRUE(Equal(run(3), run(kLanes))) << OpcodeName(opcode);
+    }
+  }
+}
+
 // The interpreter has no code for a constant operand, and must give the same bits.
 TEST(MathFunctions, AtanIsAtan2) {
   for (const Format& format : kFormats) {

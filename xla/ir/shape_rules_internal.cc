@@ -52,7 +52,7 @@ Result Contract(const HloInstruction& op) {
           "only a last operand like the result can be added to");
   for (const int side : {0, 1}) {
     const PrimitiveType type = op.operand(side)->type();
-    REQUIRE(op.integer(side == 0 ? Attr::kLhsFormat : Attr::kRhsFormat) != 0 ? type == U16 && op.type() == F32
+    REQUIRE(op.integer(side == 0 ? Attr::kLhsFormat : Attr::kRhsFormat) != 0 ? BitWidth(type) == 16 && op.type() == F32
                                                                              : type == op.type() || BitWidth(type) < 32,
             "cannot widen ", op.operand(side)->shape(), " to ", TypeName(op.type()));
     REQUIRE(shifts == 0 || op.operand(2 + side)->shape() == Shape(S64, {}), "a shift must be an s64[]");

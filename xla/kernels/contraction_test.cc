@@ -259,9 +259,11 @@ TEST(Contraction, FewRowsAreStreamed) {
                                     << static_cast<int>(arithmetic.b));
     Check(arithmetic, MatrixProduct(1, 1, 300, 803, 0));
     Check(arithmetic, MatrixProduct(2, 259, 3, 131, 1));
+    Check(arithmetic, MatrixProduct(1, 23, 200, 1601, 0));
     arithmetic.accumulates = true;
     Check(arithmetic, MatrixProduct(1, 7, 16385, 9, 1));
   }
+  for (const int64_t rows : {2, 5, 8, 13, 49, 64}) Check<float>(MatrixProduct(1, rows, 1100, 141, 0));
 }
 
 TEST(Contraction, ARepeatableResultIsTheSameInAnyPartOfTheProduct) {

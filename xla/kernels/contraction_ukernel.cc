@@ -283,7 +283,7 @@ template <typename K, int kRows, bool kPacks, typename T>
   do {
     for (const int64_t* last = HWY_MIN(line + lines_per_group, end_of_lines); line != last; ++line)
       __builtin_prefetch(upcoming + *line, 0, 2);
-    XLA_UNROLL for (int k = 0; k < kDepthGroup; ++k, ++a, b += kPanelColumns<T>) {
+    HWY_UNROLL(2) for (int k = 0; k < kDepthGroup; ++k, ++a, b += kPanelColumns<T>) {
       const T* from = kPacks ? *unpacked++ + column : b;
       Vector<T> b_row[kTileVectors];
       XLA_UNROLL for (int j = 0; j < kTileVectors; ++j) {
@@ -311,8 +311,8 @@ template <typename K, typename T>
 [[gnu::noinline]] void AddSlabToRows(int64_t rows, const T* a, int64_t a_step, Slab<T>& slab, T* c, int64_t c_step) {
   for (int64_t row = 0, count = 0; row < rows; row += count) {
     count = RowsOfNextTile(rows - row);
-    const auto* add = row == 0 && slab.unpacked ? kAddSlabByPairsOfRows<K, kIsFinelyTuned<K>, T>
-                                                : kAddSlabByPairsOfRows<K, false, T>;
+    const auto* add =
+        row == 0 && slab.unpacked ? kAddSlabByPairsOfRows<K, kIsFinelyTuned<K>, T> : kAddSlabByPairsOfRows<K, false, T>;
     add[count / 2 - 1](a + row * a_step, a_step, slab, c + row * c_step, c_step);
   }
 }
@@ -329,10 +329,11 @@ void Stream(const StreamProduct& product) {
   const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
 
   // Prefetching takes every slab to have the form of the first. A wrong guess only wastes it.
-  const int64_t fetched_rows = HWY_MIN(slab_depth, depth), slab_step = slab_depth < depth ? b_depth[slab_depth] - b_depth[0] : 0;
+  const int64_t fetched_rows = HWY_MIN(slab_depth, depth),
+                slab_step = slab_depth < depth ? b_depth[slab_depth] - b_depth[0] : 0;
   int64_t lines[kMaxSlabDepth * kLines];
   for (int64_t i = 0; i < fetched_rows * kLines; ++i)
-    lines[i] = (b_depth[i / kLines] - b_depth[0] + i % kLines * kLineElements<S>) * sizeof(S);
+    lines[i] = (b_depth[i / kLines] - b_depth[0] + i % kLines * kLineElements<S>)*sizeof(S);
   const int64_t columns_ahead = HWY_MIN(padded, kBytesAhead / slab_depth / sizeof(S) / kWidth * kWidth);
   const int64_t groups_per_row = (rows + kTileRows - 1) / kTileRows * kPanels;
   const int64_t lines_per_group = (kLines * kDepthGroup * K::kGroup + groups_per_row - 1) / groups_per_row;
@@ -365,9 +366,14 @@ void Stream(const StreamProduct& product) {
         continue;
       }
       const int64_t ahead = j + columns_ahead < padded ? j + columns_ahead : j + columns_ahead - padded + slab_step;
-      Slab<T> slab = {.words = nullptr, .depth = taken / K::kGroup, .unpacked = nullptr, .column = at,
-                      .upcoming = reinterpret_cast<const char*>(b_rows[0] + ahead), .next_line = lines,
-                      .end_of_lines = lines + fetched_rows * kLines, .lines_per_group = lines_per_group};
+      Slab<T> slab = {.words = nullptr,
+                      .depth = taken / K::kGroup,
+                      .unpacked = nullptr,
+                      .column = at,
+                      .upcoming = reinterpret_cast<const char*>(b_rows[0] + ahead),
+                      .next_line = lines,
+                      .end_of_lines = lines + fetched_rows * kLines,
+                      .lines_per_group = lines_per_group};
       if constexpr (kIsFinelyTuned<K> && hwy::IsSame<S, T>() && kPanels == 1) {
         slab.unpacked = b_rows;
       } else {
@@ -421,7 +427,10 @@ XLA_INLINE void MultiplyInnerProducts(const BlockProduct& block, int64_t row, in
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) sums[j][i] = hn::Zero(kTag<T>);
   }
   const T* b = static_cast<const T*>(block.b) + column * block.b_step;
-  const int64_t ahead = (block.a_rows[HWY_MIN(1, block.rows-1)] - block.a_rows[0]) * HWY_MAX(4, 2048 / block.depth / 4 * 4);
+  // The hardware does not follow rows that end so soon. They are taken to be evenly spaced.
+  constexpr int64_t kElementsAhead = 2048;
+  const int64_t ahead = (block.a_rows[HWY_MIN(1, block.rows - 1)] - block.a_rows[0]) * kInnerProductRows *
+                        HWY_MAX(1, kElementsAhead / kInnerProductRows / block.depth);
   auto step = [&](int64_t k, int64_t a_offset, bool is_tail) __attribute__((always_inline)) {
     V b_part[kColumns];
     XLA_UNROLL for (int j = 0; j < kColumns; ++j) b_part[j] = hn::LoadU(kTag<T>, b + j * block.b_step + k);
@@ -521,7 +530,8 @@ constexpr Microkernel MicrokernelOf() {
   Microkernel kernel = {kLanes<T>,        kPanelColumns<T>, K::kGroup, kPackers<typename K::Words>.from,
                         MultiplyBlock<K>, MergeParts<K>,    {},        nullptr,
                         nullptr,          kIsFinelyTuned<K>};
-  if constexpr (kIsTuned<K> || K::kGroup == 2 || hwy::IsSame<K, PlusTimes<int32_t>>()) {
+  if constexpr (kIsTuned<K> || hwy::IsSame<K, S16Pairs>() || (hwy::IsSame<K, Bf16Pairs>() && HWY_MAX_BYTES == 64) ||
+                hwy::IsSame<K, PlusTimes<int32_t>>()) {
     ForEachSource<typename K::Unit>(
         [&]<typename S>(Element element, S) { kernel.stream[static_cast<int>(element)] = Stream<K, S>; });
   }

@@ -30,6 +30,7 @@ xla_library(
     deps = [
         ":hlo_test_base",
         ":literal_matchers",
+        ":random_program",
         "//xla/evaluator",
         "//xla/evaluator:leaves",
         "//xla/passes:pass",

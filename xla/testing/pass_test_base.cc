@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "xla/analysis/match.h"
+#include "xla/emit/emitter.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/evaluator/leaves.h"
 #include "xla/ir/printer.h"
@@ -56,6 +57,29 @@ bool RunAndCompare(const PassList& passes, HloModule& module, const ValueCheck& 
     ExpectSameResults(*before, module, RandomArguments(shape, seed, check.values), check);
   }
   return changed;
+}
+
+int64_t LargestArray(const HloModule& module) {
+  int64_t largest = 0;
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* x : computation->instructions()) {
+      if (x->shape().IsArray()) largest = std::max(largest, x->shape().elements());
+    }
+  }
+  return largest;
+}
+
+bool KeepExactResults(RandomProgram& program, int64_t max_elements) {
+  HloModule& module = *program.module;
+  if (CountInstructions(module, HloOpcode::kBitcast) > 0 || LargestArray(module) > max_elements) return false;
+  std::erase_if(program.results, [&](const HloInstruction* x) {
+    const Tolerance& tolerance = program.tolerances.at(x);
+    return tolerance && (tolerance->abs > 0 || tolerance->rel > 0);
+  });
+  Emitter e(module, *module.entry_computation());
+  e.computation().set_root(e.Tuple(program.results));
+  module.set_aliases({});
+  return true;
 }
 
 std::string Expression(const HloInstruction& instruction) {

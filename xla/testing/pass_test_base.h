@@ -8,6 +8,7 @@
 #include "xla/passes/pass.h"
 #include "xla/testing/hlo_test_base.h"
 #include "xla/testing/literal_matchers.h"
+#include "xla/testing/random_program.h"
 
 namespace xla {
 
@@ -22,6 +23,13 @@ struct ValueCheck {
 // that verifies, and the evaluator gives the same results afterwards. Arguments and results are matched leaf by leaf,
 // so a pass may flatten tuples.
 bool RunAndCompare(const PassList& passes, HloModule& module, const ValueCheck& check = {});
+
+// In elements.
+int64_t LargestArray(const HloModule& module);
+
+// Readies a program for RunAndCompare, with only the results that all correct backends give exactly. False if it is too
+// large, or depends on layouts.
+bool KeepExactResults(RandomProgram& program, int64_t max_elements);
 
 // The instruction and all that it depends on, on one line: "add(x, negate(2))". A parameter appears by its name, and a
 // scalar constant or a broadcast of one by its value. Shapes and attributes are left out.

@@ -219,6 +219,7 @@ constexpr Family kFamilies[] = {
     {AddPieces, 5},
     {AddLargePieces, 1},
     {AddRecords, 3},
+    {AddEnsemble, 2},
     {AddReduce, 10},
     {AddVariadicReduce, 4},
     {AddRowPattern, 4},

@@ -193,6 +193,7 @@ void AddPieces(Scope& s);
 void AddLargePieces(Scope& s);
 // random_records.cc
 void AddRecords(Scope& s);
+void AddEnsemble(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddVariadicReduce(Scope& s);

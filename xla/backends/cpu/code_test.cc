@@ -99,7 +99,7 @@ TEST(Plan, AnUpdateInABranchIsInPlaceToo) {
 }
 
 TEST(Plan, StateThatIsReadOutOfOrderAlternatesBetweenTwoBuffers) {
-  const LoweredProgram reversing = TableLoop("next = reverse(table), dimensions={0}");
+  const LoweredProgram reversing = TableLoop("next = reverse(table), dimensions={0,1}");
   EXPECT_EQ(reversing.plan.temporary_bytes, 64000);
   EXPECT_LE(LargestCopy(reversing), 4);
   EXPECT_LE(LargestCopy(TableLoop("next = tanh(table)")), 4);
@@ -127,6 +127,21 @@ TEST(Schedule, VectorsFollowTheMachine) {
 TEST(Schedule, OnlyWorkThatRepaysAForkIsCutIntoTasks) {
   EXPECT_THAT(Scheduled("x = f32[64,64] parameter(0)  y = tanh(x)"), testing::StartsWith("tasks=1 "));
   EXPECT_THAT(Scheduled("x = f32[1024,1024] parameter(0)  y = tanh(x)"), testing::StartsWith("tasks=128 cut={0}/8 "));
+}
+
+TEST(Schedule, AKernelThatTakesLittleOfARunIsCompact) {
+  const std::string_view small = "x = f32[4096] parameter(0)  y = add(x, x)";
+  EXPECT_THAT(Scheduled(absl::StrCat(small, " ROOT r = tuple(y)")), testing::HasSubstr("i0:4096 vector=i0/32"));
+  EXPECT_THAT(Scheduled(absl::StrCat(small, " z = f32[4000,4000] parameter(1)  e = tanh(z)  ROOT r = tuple(y, e)")),
+              testing::HasSubstr("i0:4096 vector=i0/8"));
+}
+
+TEST(Plan, ASoftmaxOverwritesTheLoopStateThatItReads) {
+  EXPECT_EQ(LargestCopy(TableLoop(R"(e = exponential(table)  nothing = f32[] constant(0)
+    sums = reduce(e, nothing), dimensions={1}, to_apply=sum  b = f32[1000,16] broadcast(sums), dimensions={0}
+    next = divide(e, b))",
+                                  kSum)),
+            0);
 }
 
 TEST(Schedule, ATransposeReadsSquares) {

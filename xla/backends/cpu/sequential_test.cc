@@ -77,6 +77,7 @@ Outcome Check(const Loop& loop, std::string_view pass_name) {
   Outcome outcome;
   const Machine target = *CpuMachine("avx2");
   for (const Pass& pass : CpuPasses(target, false)) {
+    if (pass.name == "tile-batches" && pass.name != pass_name) continue;  // It would change the shapes.
     const bool changed = pass.run(*module).value();
     if (pass.name == pass_name) outcome = {changed, ToString(*module), {}};
   }
@@ -193,18 +194,29 @@ constexpr std::string_view kRotation = R"(
   turned = concatenate(y, m), dimensions={1}  w = f32[300,2] broadcast(shift), dimensions={0}  next = add(turned, w)
   total = reduce(a, nothing), dimensions={1}, to_apply=sum)";
 
-TEST(TileBatchedLoops, MakesATaskOfEachBlockOfMembers) {
-  const Outcome outcome =
-      Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " shift = minimum(b, total)"), "next, b", 40},
-            "tile-batched-loops");
-  EXPECT_TRUE(outcome.applies);
-  EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr(" trips=5 "));
+TEST(TileBatches, MakesATaskOfEachBlockOfMembers) {
+  for (const std::string_view shift : {" shift = minimum(b, total)", " shift = f32[300] iota(), iota_dimension=0"}) {
+    const Outcome outcome =
+        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, shift), "next, b", 400}, "tile-batches");
+    EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("parallel-loop")) << shift;
+  }
 }
 
-TEST(TileBatchedLoops, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
+// The transposed copy of `b` is made before the loop over blocks, and so is in a slot after its counter.
+TEST(TileBatches, CountsBlocksWhereverTheCounterIs) {
+  const Outcome outcome = Check({{"f32[400,5]", "f32[24,5]"},
+                                 R"(
+    d = f32[400,24] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={1}  s = sign(d)
+    e = f32[400,5] dot(s, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}  next = sign(e))",
+                                 "next, b",
+                                 40},
+                                "tile-batches");
+  EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("parallel-loop"));
+}
+
+TEST(TileBatches, LeavesALoopWhoseMembersDependOnEachOther) {
   for (const std::string_view shift : {
            "shift = reverse(total), dimensions={0}",
-           "shift = f32[300] iota(), iota_dimension=0",
            "p = slice(total), slice={[1:300]}  q = pad(p, nothing), padding=0_1  shift = minimum(b, q)",
            "p = pad(total, nothing), padding=1_-1  shift = minimum(b, p)",
            R"(p = reduce(total, nothing), dimensions={0}, to_apply=sum  q = sign(p)  shift = f32[300] broadcast(q),
@@ -212,24 +224,24 @@ TEST(TileBatchedLoops, LeavesMembersThatDependOnEachOtherOrOnTheirPosition) {
            "p = f32[2,300] reshape(a)  q = reduce(p, nothing), dimensions={0}, to_apply=sum  shift = sign(q)",
        }) {
     EXPECT_FALSE(
-        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " ", shift), "next, b", 40}, "tile-batched-loops")
+        Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, " ", shift), "next, b", 400}, "tile-batches")
             .applies)
         << shift;
   }
 }
 
-TEST(TileBatchedLoops, EndsABlockEarlyOnlyIfFinishedMembersRest) {
+TEST(TileBatches, EndsABlockEarlyOnlyIfFinishedMembersRest) {
   const auto splits = [](std::string_view next) {
     const std::string active = "active = compare(a, b), direction=LT\n";
     return Check(
-               {.state = {"f32[700]", "f32[700]"},
-                .body = active + R"(k = f32[] constant(0.5)  d = f32[700] broadcast(k), dimensions={}  more = add(a, d)
+               {.state = {"f32[7000]", "f32[7000]"},
+                .body = active + R"(k = f32[] constant(0.5)  d = f32[7000] broadcast(k), dimensions={}  more = add(a, d)
                     masked = select(active, more, a)  other = compare(a, b), direction=LE  wrong = select(other, more, a))",
                 .next = absl::StrCat(next, ", b"),
                 .condition =
                     active + "no = pred[] constant(false)  ROOT r = reduce(active, no), dimensions={0}, to_apply=any",
                 .counting = "j = copy(i)"},
-               "tile-batched-loops")
+               "tile-batches")
         .applies;
   };
   EXPECT_TRUE(splits("masked"));
@@ -358,7 +370,7 @@ TEST(DistributeLoops, KeepsTheValuesOfRandomScans) {
   EXPECT_GT(applied, kRandomLoops / 3);
 }
 
-TEST(TileBatchedLoops, KeepsTheValuesOfRandomLoops) {
+TEST(TileBatches, KeepsTheValuesOfRandomLoops) {
   int applied = 0;
   for (int seed = 0; seed < kRandomLoops; ++seed) {
     RandomBody body(seed);
@@ -373,9 +385,10 @@ TEST(TileBatchedLoops, KeepsTheValuesOfRandomLoops) {
     const std::string next = body.Damped(second) + ", c";
     body.AddOperations(body.Below(3));
     const std::string all = body.Damped(first) + ", " + next;
-    applied += Check({{RandomBody::Type(first), RandomBody::Type(second), RandomBody::Type(fixed)}, body.text, all, 33},
-                     "tile-batched-loops")
-                   .applies;
+    applied +=
+        Check({{RandomBody::Type(first), RandomBody::Type(second), RandomBody::Type(fixed)}, body.text, all, 333},
+              "tile-batches")
+            .applies;
   }
   EXPECT_GT(applied, kRandomLoops / 8);
   EXPECT_LT(applied, kRandomLoops);

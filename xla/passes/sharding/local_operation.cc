@@ -47,7 +47,6 @@ class LocalOperation {
     if (op.Is(kSlice) || op.Is(kPad) || op.Is(kReduceWindow)) AddWindows();
     if (op.Is(kConvolution) && op.operand(1)->shape().elements() > 0) AddSpatialWindows();
     if (op.Is(kSelectAndScatter)) AddDisjointWindows();
-    if (op.Is(kGather) || op.Is(kScatter)) AddWholeSlices();
     if (op.Is(kScatter)) AddScatteredDimensions();
   }
 
@@ -87,7 +86,6 @@ class LocalOperation {
     for (int64_t i = 0; i < op_.operand_count(); ++i) operands.push_back(operand(i, NeededSharding(i, have[i])));
     Instructions shards;
     for (int64_t i = 0; i < op_.operand_count(); ++i) shards.push_back(Prepare(e, operands, i));
-    if (op_.Is(kGather)) FitSliceSizes(*shards[0]);
     if (op_.Is(kScatter)) FitScatter(e, shards, partial);
 
     std::vector<HloComputation*> callees(op_.callees().begin(), op_.callees().end());
@@ -165,20 +163,6 @@ class LocalOperation {
           op_.operand(1)->dims()[d] * At(Attr::kWindowStrides, d) == dims_[d]) {
         factors_.operands[0][d] = factors_.operands[1][d] = d;
       }
-    }
-  }
-
-  // The dimensions of a gather's or scatter's operand that each window spans.
-  void AddWholeSlices() {
-    const IntSpan operand = op_.operand(0)->dims();
-    const Ints kept =
-        Complement(std::ssize(operand), Joined(op_.ints(Attr::kCollapsedDims), op_.ints(Attr::kOperandBatchingDims)));
-    const IntSpan windows = op_.Is(kGather) ? dims_ : op_.operands().back()->dims();
-    for (size_t i = 0; i < kept.size(); ++i) {
-      const int64_t place = At(Attr::kWindowDims, i);
-      if (windows[place] != operand[kept[i]] || Contains(op_.ints(Attr::kIndexMap), kept[i])) continue;
-      SetFactor(kept[i], op_.Is(kGather) ? place : kept[i]);
-      for (int64_t k = 0; op_.Is(kScatter) && k < Arrays(); ++k) factors_.operands[Arrays() + 1 + k][place] = kept[i];
     }
   }
 
@@ -291,11 +275,6 @@ class LocalOperation {
       if (!Contains(factors_.result, factor)) Set(Attr::kWindowSizes, window.place, window.positions / split.pieces);
     }
     return x.data;
-  }
-
-  void FitSliceSizes(const HloInstruction& operand) {
-    for (int64_t d = 0; d < operand.shape().rank(); ++d)
-      Set(Attr::kSliceSizes, d, std::min(At(Attr::kSliceSizes, d), operand.dims()[d]));
   }
 
   void FitScatter(ShardEmitter& e, Instructions& shards, const Split& partial) {

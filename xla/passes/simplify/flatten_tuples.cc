@@ -115,7 +115,8 @@ HloInstruction* FlattenOperation(HloInstruction& instruction, Emitter& e) {
         operands[i] = FlatTuple(e, operands[i]);
       }
       return Unflatten(e, shape,
-                       e.Make(instruction.opcode(), Shape(shape.Leaves()), operands, {}, instruction.callees()));
+                       e.Make(instruction.opcode(), Shape(shape.Leaves()), operands, instruction.attributes(),
+                              instruction.callees()));
     }
     case HloOpcode::kAddDependency:
     case HloOpcode::kCopy:

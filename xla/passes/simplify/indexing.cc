@@ -243,6 +243,48 @@ HloInstruction* ScatterOneWindow(const HloInstruction& scatter, Simplifier& s) {
   return MakeDynamicUpdateSlice(s, x, MakeElementwise(s, HloOpcode::kSelect, {in_range, combined, old}), starts);
 }
 
+// x[arange(n), i] takes each row's own element. With a batching dimension, the rows are known to be independent.
+HloInstruction* PositionsAsBatch(const HloInstruction& op, Simplifier& s) {
+  const int64_t place = op.Is(HloOpcode::kGather) ? 1 : op.operand_count() / 2;
+  const HloInstruction& indices = *op.operand(place);
+  const int64_t vector_dim = op.integer(Attr::kIndexVectorDim);
+  if (!indices.Is(HloOpcode::kConcatenate) || indices.integer(Attr::kDimension) != vector_dim ||
+      indices.operand_count() != indices.dims()[vector_dim] || indices.operand_count() < 2) {
+    return nullptr;
+  }
+  for (int64_t i = 0; i < indices.operand_count(); ++i) {
+    const HloInstruction& component = *indices.operand(i);
+    if (component.dims()[vector_dim] != 1) return nullptr;
+    if (!component.Is(HloOpcode::kIota)) continue;
+    const int64_t dim = op.ints(Attr::kIndexMap)[i], along = component.integer(Attr::kDimension);
+    const int64_t count = op.operand(0)->dims()[dim];
+    if (along == vector_dim || component.dims()[along] != count || !Contains(op.ints(Attr::kCollapsedDims), dim) ||
+        Contains(op.ints(Attr::kIndicesBatchingDims), along) || ValueRange::OfType(indices.type()).high < count - 1) {
+      continue;
+    }
+    Attributes attributes = op.attributes();
+    attributes.SetInt(Attr::kIndicesAreSorted, false);
+    for (const Attr key : {Attr::kIndexMap, Attr::kCollapsedDims}) {
+      Ints dims = ToInts(op.ints(key));
+      std::erase(dims, dim);
+      attributes.SetInts(key, dims);
+    }
+    const IntSpan batching = op.ints(Attr::kOperandBatchingDims);
+    const int64_t position = std::ranges::lower_bound(batching, dim) - batching.begin();
+    for (const auto& [key, added] : {std::pair(Attr::kOperandBatchingDims, dim), {Attr::kIndicesBatchingDims, along}}) {
+      Ints dims = ToInts(op.ints(key));
+      dims.insert(dims.begin() + position, added);
+      attributes.SetInts(key, dims);
+    }
+    Instructions operands(op.operands().begin(), op.operands().end());
+    Instructions others(indices.operands().begin(), indices.operands().end());
+    others.erase(others.begin() + i);
+    operands[place] = MakeConcatenate(s, others, vector_dim);
+    return s.Make(op.opcode(), op.shape(), operands, std::move(attributes), op.callees());
+  }
+  return nullptr;
+}
+
 constexpr OpcodeRule kIndexingRules[] = {
     {HloOpcode::kDynamicSlice, MakeDynamicSliceStatic},
     {HloOpcode::kDynamicSlice, ClampFixedStarts},
@@ -252,7 +294,9 @@ constexpr OpcodeRule kIndexingRules[] = {
     {HloOpcode::kDynamicUpdateSlice, UpdateOfSplatAsPad},
     {HloOpcode::kDynamicUpdateSlice, ClampFixedStarts},
     {HloOpcode::kGather, GatherOneWindow},
+    {HloOpcode::kGather, PositionsAsBatch},
     {HloOpcode::kScatter, ScatterOneWindow},
+    {HloOpcode::kScatter, PositionsAsBatch},
     {HloOpcode::kSlice, MoveSliceToSource},
 };
 

@@ -49,7 +49,7 @@ HloInstruction* FirstResults(HloInstruction* loop, int64_t count, Emitter& e) {
 HloInstruction* MakeLoop(const HloInstruction& model, InstructionSpan initial, Emitter& e) {
   e.set_origin(model.origin());
   HloInstruction* state = e.Tuple(initial);
-  return e.Make(kWhile, state->shape(), {state}, {}, model.callees());
+  return e.Make(kWhile, state->shape(), {state}, model.attributes(), model.callees());
 }
 
 // Makes the body hand on unchanged the slots at the end of its parameter that its root lacks.

@@ -88,6 +88,18 @@ TEST(SimplifyIndexing, OneWindowNeedsNoGatherOrScatter) {
             "gather(v, v)");
 }
 
+TEST(SimplifyIndexing, PositionsAmongTheIndicesBecomeABatch) {
+  const auto batching = [](int64_t rows) {
+    const std::unique_ptr<HloModule> module = SimplifiedModule(absl::StrCat("x = s32[", rows, R"(,5] parameter(0)
+      i = s32[6,1] parameter(1)  own = s32[6,1] iota(), iota_dimension=0  both = concatenate(own, i), dimensions={1}
+      ROOT r = s32[6] gather(x, both), offset_dims={}, collapsed_slice_dims={0,1}, start_index_map={0,1},
+        index_vector_dim=1, slice_sizes={1,1})"));
+    return ToInts(module->entry_computation()->root()->operand(0)->ints(Attr::kOperandBatchingDims));
+  };
+  EXPECT_EQ(batching(6), Ints{0});
+  EXPECT_EQ(batching(4), Ints{});  // The last positions are clamped.
+}
+
 TEST(SimplifyReductions, DropsUnitDimensionsButNotTheInitialValue) {
   EXPECT_EQ(Shapes("reduce(s32[4,1,6] reshape(m), zero), dimensions={0,1}, to_apply=add_s32"), "reduce(m, 0)");
   EXPECT_EQ(Shapes("reduce(s32[6,1] reshape(v), zero), dimensions={1}, to_apply=add_s32"), "v");

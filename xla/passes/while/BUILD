@@ -7,13 +7,11 @@ xla_library(
     srcs = [
         "batching.cc",
         "distribute_loops.cc",
-        "tile_batched_loops.cc",
         "trip_counts.cc",
     ],
     hdrs = [
         "batching.h",
         "distribute_loops.h",
-        "tile_batched_loops.h",
         "trip_counts.h",
     ],
     deps = [

@@ -463,7 +463,9 @@ Pass DistributeLoops(int vector_bytes, bool flush_subnormals) {
               changed |= Rewrite(module, *computation, [&](HloInstruction& x, Emitter& e) -> HloInstruction* {
                 if (x.Is(kGetTupleElement) && x.operand(0)->Is(kTuple))
                   return x.operand(0)->operand(x.integer(Attr::kIndex));
-                const int64_t trips = x.Is(kWhile) && !x.HasSideEffect() ? TripCount(x).value_or(0) : 0;
+                const int64_t trips = x.Is(kWhile) && !x.HasSideEffect() && !x.integer(Attr::kIndependentTrips)
+                                          ? TripCount(x).value_or(0)
+                                          : 0;
                 return trips < kMinDistributedTrips ? nullptr : LoopDistributor(x, trips, vector_bytes).Run(e);
               });
             }

@@ -50,6 +50,7 @@ xla_library(
         "//xla/kernels:small_matrices",
         "//xla/kernels:sort",
         "//xla/machine",
+        "//xla/passes/batch",
         "//xla/passes/types",
         "//xla/passes/while",
     ],

@@ -105,28 +105,6 @@ HloInstruction* CopyInto(Emitter& emitter, HloInstruction* array, const Shape& s
   return emitter.Element(emitter.Make(HloOpcode::kFusion, fused->root()->shape(), {array}, {}, {fused}), 0);
 }
 
-// Moves a slot that nothing reads after the loop to the end of its state.
-void MoveSlotLast(HloInstruction& loop, int64_t slot, Emitter& emitter) {
-  const int64_t last = loop.operand(0)->operand_count() - 1;
-  const auto swapped = [&](const HloInstruction& tuple, Emitter e) {
-    Instructions elements(tuple.operands().begin(), tuple.operands().end());
-    std::swap(elements[slot], elements[last]);
-    return e.Tuple(elements);
-  };
-  loop.set_operand(0, swapped(*loop.operand(0), emitter));
-  loop.set_shape(loop.operand(0)->shape());
-  for (HloComputation* callee : loop.callees()) {
-    callee->parameter(0)->set_shape(loop.shape());
-    for (HloInstruction* x : callee->instructions()) {
-      if (const int64_t read = SlotRead(*x); read == slot || read == last)
-        x->mutable_attributes().SetInt(Attr::kIndex, slot + last - read);
-    }
-  }
-  HloComputation& body = *loop.callee(1);
-  body.set_root(swapped(*body.root(), Emitter(body)));
-  body.RemoveDeadInstructions();
-}
-
 // Makes before the loop the copies that its body makes of invariant arrays, one for each array and layout.
 void HoistCopies(HloInstruction& loop, Emitter& emitter) {
   HloComputation& body = *loop.callee(1);
@@ -157,7 +135,6 @@ void HoistCopies(HloInstruction& loop, Emitter& emitter) {
     next.insert(next.end(), reads.begin(), reads.end());
     return inside.Tuple(next);
   });
-  if (loop.integer(Attr::kIndependentTrips)) MoveSlotLast(loop, old_count - 1, emitter);  // Its counter.
 }
 
 class LayoutAssigner {

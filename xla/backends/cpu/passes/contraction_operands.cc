@@ -105,8 +105,7 @@ class SourceFinder {
     const ElementFormat format = narrow->type() == F16                          ? ElementFormat::kF16
                                  : narrow->type() == BF16 || !wide.Is(kConvert) ? ElementFormat::kBf16
                                                                                 : ElementFormat::kPlain;
-    if (IsNarrowFloat(narrow->type()))
-      narrow = narrow->Is(kBitcastConvert) ? narrow->operand(0) : Bitcast(Term(e_, narrow), U16).get();
+    if (IsNarrowFloat(narrow->type()) && narrow->Is(kBitcastConvert)) narrow = narrow->operand(0);
     Source source = Find(narrow, false, depth);
     source.format = format;
     return source;

@@ -103,40 +103,6 @@ TEST(AssignLayouts, TransposesASmallOperandThatIsReadAcrossItsRowsManyTimes) {
   EXPECT_TRUE(FileCheck(laid_out("2"), "CHECK-NOT: copy"));
 }
 
-TEST(AssignLayouts, KeepsTheCounterOfIndependentTripsLast) {
-  const auto module = ParseOrDie(R"(
-    more {
-      s = (f32[400,24], f32[400,5], f32[24,5], s32[]) parameter(0)  i = get-tuple-element(s), index=3
-      n = s32[] constant(10)  ROOT c = compare(i, n), direction=LT
-    }
-    trip {
-      s = (f32[400,24], f32[400,5], f32[24,5], s32[]) parameter(0)
-      all = get-tuple-element(s), index=0  x = get-tuple-element(s), index=1
-      c = get-tuple-element(s), index=2  i = get-tuple-element(s), index=3
-      zero = s32[] constant(0)  one = s32[] constant(1)  rows = s32[] constant(40)  first = multiply(i, rows)
-      block = f32[40,5] dynamic-slice(x, first, zero), dynamic_slice_sizes={40,5}
-      d = f32[40,24] dot(block, c), lhs_contracting_dims={1}, rhs_contracting_dims={1}
-      filled = dynamic-update-slice(all, d, first, zero)  j = add(i, one)
-      pinned = opt-barrier(c)  next = dynamic-update-slice(filled, pinned, first, zero)
-      ROOT r = tuple(next, x, c, j)
-    }
-    ENTRY main {
-      all = f32[400,24] parameter(0)  x = f32[400,5] parameter(1)  c = f32[24,5] parameter(2)  zero = s32[] constant(0)
-      s = tuple(all, x, c, zero)  loop = while(s), condition=more, body=trip
-      result = get-tuple-element(loop), index=0  ROOT r = tuple(result)
-    })");
-  FindInstruction(*module, "loop")
-      ->mutable_attributes()
-      .SetInt(Attr::kTripCount, 10)
-      .SetInt(Attr::kIndependentTrips, true);
-  RunAndCompare({ExpandDots(), FuseLoops(), AssignLayouts(*CpuMachine("avx2"))}, *module,
-                {.values = RandomValues::kSmallWhole, .seeds = 1});
-  const auto found =
-      std::ranges::find(module->entry_computation()->instructions(), HloOpcode::kWhile, &HloInstruction::opcode);
-  ASSERT_EQ((*found)->shape().tuple_shapes().size(), 5) << ToString(*module);
-  EXPECT_EQ((*found)->shape().tuple_shapes().back(), Shape(S32, {}));
-}
-
 TEST(AssignLayouts, LaysALargeBatchOfShortRowsAlongVectors) {
   const auto module = After({FuseLoops(), AssignLayouts(*CpuMachine("avx512"))}, R"(x = f32[50000,12] parameter(0)
     zero = f32[] constant(0)  e = exponential(x)  total = reduce(e, zero), dimensions={1}, to_apply=sum

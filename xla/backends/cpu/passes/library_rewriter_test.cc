@@ -96,8 +96,7 @@ TEST(RewriteDot, ReadsNarrowOperandsAsTheyAreStored) {
   EXPECT_EQ(Rewritten(absl::Substitute(kText, "pred", "pred", "s64")), "contract convert");
   EXPECT_EQ(Rewritten(absl::Substitute(kText, "s16", "s8", "s64")), "convert transpose convert contract");
   EXPECT_EQ(Rewritten(absl::Substitute(kText, "u8", "s8", "f32")), "contract");
-  EXPECT_EQ(Rewritten(absl::Substitute(kText, "bf16", "f16", "f32")),
-            "transpose bitcast-convert bitcast-convert contract");
+  EXPECT_EQ(Rewritten(absl::Substitute(kText, "bf16", "f16", "f32")), "contract");
 }
 
 TEST(RewriteDot, ReadsADynamicSliceInPlace) {

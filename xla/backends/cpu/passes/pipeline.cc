@@ -12,6 +12,7 @@
 #include "xla/backends/cpu/passes/split_reductions.h"
 #include "xla/backends/cpu/passes/tile_products.h"
 #include "xla/fusion/fuse_loops.h"
+#include "xla/passes/batch/tile_batches.h"
 #include "xla/passes/expand/dots.h"
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/lapack.h"
@@ -25,7 +26,6 @@
 #include "xla/passes/simplify/simplify.h"
 #include "xla/passes/types/legalize_types.h"
 #include "xla/passes/while/distribute_loops.h"
-#include "xla/passes/while/tile_batched_loops.h"
 #include "xla/passes/while/trip_counts.h"
 
 namespace xla::cpu {
@@ -40,13 +40,13 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           {KeepUpdatesSparse(), PointwiseConvolutionsToDots()},
+           {TileBatches(target, flush_subnormals), KeepUpdatesSparse(), PointwiseConvolutionsToDots()},
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target, flush_subnormals),
             TileProducts(target), PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), TileBatchedLoops(target.level1_bytes), SplitLongReductions(), JoinPieces(target),
+            ExpandDots(), SplitLongReductions(), JoinPieces(target),
             WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},

@@ -175,16 +175,20 @@ class RegionGrower {
     return facts_.IsRematerialized(x) || (facts_.users[x.id()].size() == 1 && !facts_.is_claimed[x.id()]);
   }
 
-  // The node for an operand that does not follow from the anchor.
-  int Pull(HloInstruction& x, const Labels& labels) {
+  // The node for an operand that does not follow from the anchor. All the steps from `narrow` to its wide form are
+  // computed, so that a product can read it as it is stored.
+  int Pull(HloInstruction& x, const Labels& labels, const HloInstruction* narrow = nullptr) {
     if (const auto found = pulled_.find({&x, labels}); found != pulled_.end()) return found->second;
     std::vector<const Labels*> known(x.operand_count());
     known.push_back(&labels);
-    const std::optional<std::vector<Labels>> all = ShouldCompute(x, labels) ? Propagate(x, known) : std::nullopt;
+    narrow = &x == narrow || !x.IsElementwise() ? nullptr : narrow ? narrow : NarrowOperandOf(x);
+    const std::optional<std::vector<Labels>> all =
+        narrow || ShouldCompute(x, labels) ? Propagate(x, known) : std::nullopt;
     Node node = {
         .x = &x, .labels = labels, .is_input = !all, .is_wide = IsWide(x), .is_formula = all && facts_.IsFormula(x)};
     ++depth_;
-    for (int64_t i = 0; all && i < x.operand_count(); ++i) node.operands.push_back(Pull(*x.operand(i), (*all)[i]));
+    for (int64_t i = 0; all && i < x.operand_count(); ++i)
+      node.operands.push_back(Pull(*x.operand(i), (*all)[i], narrow));
     --depth_;
     return pulled_[{&x, labels}] = Add(std::move(node));
   }

@@ -30,16 +30,6 @@ Machine TinyMachine() {
   return machine;
 }
 
-int64_t LargestArray(const HloModule& module) {
-  int64_t largest = 0;
-  for (const HloComputation* computation : module.computations()) {
-    for (const HloInstruction* x : computation->instructions()) {
-      if (x->shape().IsArray()) largest = std::max(largest, x->shape().elements());
-    }
-  }
-  return largest;
-}
-
 int CountWith(const HloModule& module, Attr key) {
   int count = 0;
   for (const HloComputation* computation : module.computations()) {
@@ -145,6 +135,17 @@ TEST(TileProducts, WeightsAreDequantisedATileAtATime) {
   EXPECT_GE(CountInstructions(*module, kWhile), 1);
 }
 
+TEST(TileProducts, ReadsBf16WeightsAsTheyAreStored) {
+  const std::unique_ptr<HloModule> module = ParseEntryOrDie(R"(
+    x = bf16[4096,256] parameter(0)  up = bf16[256,8192] parameter(1)  down = bf16[8192,8] parameter(2)
+    h = bf16[4096,8192] dot(x, up), lhs_contracting_dims={1}, rhs_contracting_dims={0}  t = tanh(h)
+    ROOT y = bf16[4096,8] dot(t, down), lhs_contracting_dims={1}, rhs_contracting_dims={0})");
+  for (const Pass& pass : CpuPasses(CpuMachines().back(), false)) ASSERT_TRUE(pass.run(*module).ok());
+  EXPECT_GE(CountInstructions(*module, kWhile), 1);
+  for (const HloInstruction* x : module->entry_computation()->instructions())
+    EXPECT_FALSE(x->shape().Compatible(Shape(S32, {8192, 8}))) << x->name();
+}
+
 TEST(TileProducts, LeavesAProductWhoseResultIsKept) {
   EXPECT_EQ(CountInstructions(*Tiled(R"(
     a = f64[90,8] parameter(0)
@@ -203,23 +204,13 @@ TEST(PackConstantMatrices, PacksAtCompileTime) {
   EXPECT_EQ(CountInstructions(*module, kTranspose) + CountInstructions(*module, kPad), 0);
 }
 
-// Only the results that all correct backends give exactly are kept.
 TEST(TileProducts, RandomProgramsKeepTheirValues) {
   const char* wanted = std::getenv("FERRULE_TILED_PROGRAMS");  // NOLINT(concurrency-mt-unsafe)
   for (int seed = 0, tiled = 0; tiled < (wanted ? std::stoi(wanted) : 40) && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     RandomProgram program = GenerateRandomProgram(seed);
     HloModule& module = *program.module;
-    if (CountInstructions(module, kBitcast) > 0 || CountInstructions(module, kDot) == 0 ||
-        LargestArray(module) > 30'000)
-      continue;
-    std::erase_if(program.results, [&](const HloInstruction* x) {
-      const Tolerance& tolerance = program.tolerances.at(x);
-      return tolerance && (tolerance->abs > 0 || tolerance->rel > 0);
-    });
-    Emitter e(module, *module.entry_computation());
-    e.computation().set_root(e.Tuple(program.results));
-    module.set_aliases({});
+    if (CountInstructions(module, kDot) == 0 || !KeepExactResults(program, /*max_elements=*/30'000)) continue;
     for (const Pass& pass : CpuPasses(TinyMachine(), /*flush_subnormals=*/false)) {
       if (pass.name == "tile-products") {
         for (size_t i = 0; i < program.arguments.size(); ++i)  // Narrow and complex types are gone.

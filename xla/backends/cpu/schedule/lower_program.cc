@@ -13,7 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
-#include "xla/analysis/loop_analysis.h"
+#include "xla/analysis/match.h"
 #include "xla/backends/cpu/schedule/heat.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/backends/cpu/schedule/library_steps.h"
@@ -384,14 +384,14 @@ class ProgramLowering : public InPlaceRules {
     std::set<int> copied;
   };
 
-  // The buffers that a computation and its loops write. False if it does more than compute.
+  // The buffers that a computation and its callees write. False if it does more than compute.
   bool CollectWrites(const HloComputation& computation, Writes& written) const {
     for (const BufferCopy& copy : CopiesAt(buffers_.copies_after, &computation)) written.copied.insert(copy.to);
     return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
       for (const BufferCopy& copy : CopiesAt(buffers_.copies_before, x)) written.copied.insert(copy.to);
-      if (x->Is(HloOpcode::kWhile))
-        return CollectWrites(*x->callee(0), written) && CollectWrites(*x->callee(1), written);
-      if (x->HasSideEffect() || x->Is(HloOpcode::kConditional) || x->Is(HloOpcode::kCustomCall)) return false;
+      if (IsControlFlow(*x))
+        return std::ranges::all_of(x->callees(), [&](auto* callee) { return CollectWrites(*callee, written); });
+      if (x->HasSideEffect() || x->Is(HloOpcode::kCustomCall)) return false;
       if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized) && !actions_.contains(x)) return true;
       written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
       return true;
@@ -404,10 +404,12 @@ class ProgramLowering : public InPlaceRules {
     Writes writes;
     if (!loop.integer(Attr::kIndependentTrips) || parallel_loop_ >= 0 || !CollectWrites(body, writes)) return false;
     const std::vector<int>& state = buffers_.leaves.at(&loop);
-    if (IsInvariant(loop, std::ssize(state) - 1)) return false;  // It would not be the counter.
+    const size_t counter =
+        SlotRead(**std::ranges::find_if(loop.callee(0)->instructions(), [](auto* x) { return SlotRead(*x) >= 0; }));
     std::set<int> owned = writes.computed;
     owned.insert(writes.copied.begin(), writes.copied.end());
-    for (size_t slot = 0; slot + 1 < state.size(); ++slot) {
+    for (size_t slot = 0; slot < state.size(); ++slot) {
+      if (slot == counter) continue;
       if (writes.copied.contains(state[slot])) return false;
       owned.erase(state[slot]);
     }
@@ -425,7 +427,7 @@ class ProgramLowering : public InPlaceRules {
     const int64_t trips = loop.integer(Attr::kTripCount);
     const step::ParallelLoop action = {trips, static_cast<double>(trips) * totals_[&body].cycles,
                                        program_.plan.Append<int>(trip.steps)};
-    AddStep(sink, {.action = action, .buffers = {state.back()}});
+    AddStep(sink, {.action = action, .buffers = {state[counter]}});
     parallel_loop_ = -1;
     NoteStep(loop);
     return true;

@@ -92,9 +92,10 @@ class TaskCutter {
     for (int d = 0, dim = 0; d < std::ssize(dims); dim += dims[d++] > 1) {
       if (dims[d] == 1) continue;
       const int64_t run = Product(dims.subspan(d + 1));
-      const int64_t least = factors[d] != kNoFactor ? CeilDiv(kMinOwnedWindow, run)
-                                                    : CeilDiv(kMinColumnBytes / nest.element_bytes(), run);
-      const bool is_apart = factors[d] != kNoFactor || (nest.CanVectorize(dim) && !nest.WindowsSlideAlong(dim));
+      const bool is_batch = factors[d] != kNoFactor && !Contains(scatter.ints(Attr::kWindowDims), d);
+      const int64_t least =
+          is_batch ? CeilDiv(kMinOwnedWindow, run) : CeilDiv(kMinColumnBytes / nest.element_bytes(), run);
+      const bool is_apart = is_batch || (nest.CanVectorize(dim) && !nest.WindowsSlideAlong(dim));
       if (!is_apart || dims[d] < 2 * least) continue;
       cut_.dims = {dim};
       return CutLastDim(std::max(least, dims[d] / WantedTasks(cycles)), run == 1 ? kMinOwnedWindow : 1);
