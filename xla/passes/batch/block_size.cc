@@ -119,7 +119,7 @@ class BlockCost {
     if (x.Is(kGather)) return Traffic(result) + static_cast<double>(block_.ShapeOf(*x.operand(1)).elements());
     const Shape operand = block_.ShapeOf(*x.operand(0));
     const IntSpan dims = operand.dimensions();
-    if (IsReduction(x)) return machine_.costs.cross_lane / 2 + Traffic(operand);
+    if (IsReduction(x) || dims.empty() || dims.back() == 0) return machine_.costs.cross_lane / 2 + Traffic(operand);
     if (x.Is(kDot) || x.Is(kConvolution)) {
       const Shape other = block_.ShapeOf(*x.operand(1));
       const int64_t depth = x.Is(kDot) ? Product(Pick(dims, x.ints(Attr::kLhsContractingDims)))
@@ -128,8 +128,11 @@ class BlockCost {
       return machine_.costs.cross_lane + products / machine_.instructions_per_cycle + Traffic(operand) +
              Traffic(other) + Traffic(result);
     }
-    if (!x.Is(kMatrixRoutine)) return kCallCycles + kPassesOfCall * Traffic(operand);
-    // One matrix in each lane.
+    // The rest have one line or matrix in each lane, if there are enough.
+    if (!x.Is(kMatrixRoutine)) {
+      const double by_lanes = Traffic(Shape(F32, {Product(dims) / dims.back()})) * static_cast<double>(dims.back());
+      return kCallCycles + kPassesOfCall * std::min(by_lanes, 2 * Traffic(operand));
+    }
     return kCallCycles + VectorsOf(Shape(operand.element_type(), {Product(dims.first(dims.size() - 2))})) *
                              static_cast<double>(Product(dims.last(2)) * (8 + dims.back() / 4));
   }
@@ -199,7 +202,8 @@ BlockChoice ChooseBlock(const BatchRegion& region, const BatchDimensions& dimens
   double least = kMaxShareOfTime * whole.shared;
   for (int64_t count = 2; count < 2 * batch.members; count *= 2) {
     BatchBlock block = {&dimensions, batch, CeilDiv(batch.members, count)};
-    if (block.members > lanes && batch.members % count != 0) block.members = RoundUp(block.members, lanes);
+    // Whole vectors are worth a little overlap.
+    if (const int64_t full = RoundUp(block.members, lanes); 8 * (full - block.members) <= full) block.members = full;
     if (block.count() < 2) continue;
     const BlockCost cost(region, block, machine);
     const Boundary boundary(region, block, machine);

@@ -24,7 +24,7 @@ using formula::Term;
 
 constexpr int64_t kMaxPackedBytes = 32 << 20;
 constexpr int64_t kMinTripsForPacking = 4;
-// Fewer rows are streamed past the matrix as it is, and more repay packing by themselves.
+// Fewer rows are streamed past a large matrix as it is, and more repay packing by themselves.
 constexpr int64_t kMinRowsForPacking = 4;
 constexpr int64_t kMaxRows = 256;
 
@@ -62,7 +62,8 @@ int SideForPanels(const HloInstruction& x, const Machine& machine,
     // The first operand's panels give a transposed result, which only a far better use of the lanes repays.
     const int64_t most_rows = side == 1 ? kMaxRows : machine.vector_bytes / ByteWidth(x.type()) / 2;
     const bool fills_vectors = 4 * columns >= 3 * PanelWidth(x, side, machine);
-    if (rows >= kMinRowsForPacking && rows <= most_rows && fills_vectors && CanCopy(x, side) &&
+    const bool is_cached = x.operand(side)->shape().bytes() <= machine.level2_bytes / 2;
+    if (rows >= (is_cached ? 2 : kMinRowsForPacking) && rows <= most_rows && fills_vectors && CanCopy(x, side) &&
         is_fixed(*x.operand(side)))
       return side;
   }
