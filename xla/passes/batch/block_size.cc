@@ -21,6 +21,9 @@ constexpr double kWorthOfMoreBlocks = 0.4;
 constexpr double kMaxExtraWork = 1.25;
 constexpr double kMaxShareOfTime = 0.9;
 constexpr double kMinForksForThreads = 4;  // In one kernel.
+// Fewer kernels that use threads already gain nothing: fusion keeps what passes between them in the cache.
+constexpr double kMinInnerKernels = 5;
+constexpr double kMostlySerial = 0.8;
 // A block's arrays are its thread's own, beside the whole ones. Larger arrays keep the threads busy as they are.
 constexpr int64_t kMaxBlockBytes = 4 << 20;
 
@@ -46,7 +49,8 @@ class BlockCost {
   }
 
   double alone = 0;
-  double shared = 0;  // If two threads share each kernel that is long enough.
+  double shared = 0;   // If two threads share each kernel that is long enough.
+  double kernels = 0;  // With their repeats.
   int64_t most_bytes = 0;
 
  private:
@@ -55,6 +59,7 @@ class BlockCost {
     double kernel = 0;
     const auto finish_kernel = [&] {
       const bool is_long = kernel >= kMinForksForThreads * machine_.fork_cycles;
+      kernels += kernel > 0 ? repeats : 0;
       alone += repeats * kernel;
       shared += repeats * (is_long ? kernel / 2 + machine_.fork_cycles : kernel);
       kernel = 0;
@@ -198,6 +203,9 @@ BlockChoice ChooseBlock(const BatchRegion& region, const BatchDimensions& dimens
   const BlockCost whole(region, all, machine);
   BlockChoice best;
   if (whole.alone < kMinForksForThreads * machine.fork_cycles) return best;
+  // Each output is written by a kernel of its own, where they might have shared one.
+  const double inner_kernels = whole.kernels - static_cast<double>(region.outputs.size());
+  if (inner_kernels < (whole.shared > kMostlySerial * whole.alone ? 0 : kMinInnerKernels)) return best;
   const int64_t lanes = machine.vector_bytes / 4;
   double least = kMaxShareOfTime * whole.shared;
   for (int64_t count = 2; count < 2 * batch.members; count *= 2) {
