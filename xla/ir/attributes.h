@@ -100,7 +100,7 @@ enum class Attr : uint8_t {
   kSite,       // Integer: a feed or custom-call's place among the program's, counted from 1.
   kTripCount,  // Integer: while; 0 if it is not known.
   // Boolean: while. The slot that its condition reads counts the trips from 0, and is not used afterwards. The others
-  // are unchanged, or have a block written on each trip and never read; trips that overlap write the same values.
+  // are unchanged, or have another block written on each trip, which no other trip reads.
   kIndependentTrips,
   // Boolean: dot, contract, multiply. Other instructions may compute the same elements, and all must give the same
   // bits. So terms are added one by one in order, and a multiply is fused with nothing.

@@ -64,7 +64,8 @@ class StreamedProduct {
                          [&](int64_t begin, int64_t end) {
                            for (int64_t i = begin; i < end; ++i) {
                              const int64_t unit = i / pieces / rows_;
-                             Merge(unit, i / pieces % rows_, i % pieces * kMergedTogether, kMergedTogether, sums + unit * parts_ * SumsBytes());
+                             Merge(unit, i / pieces % rows_, i % pieces * kMergedTogether, kMergedTogether,
+                                   sums + unit * parts_ * SumsBytes());
                            }
                          });
     return absl::OkStatus();

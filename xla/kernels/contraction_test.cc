@@ -74,7 +74,7 @@ void AddProducts(Semiring semiring, const Axis* axis, const Axis* end, const dou
   }
 }
 
-// Those of TestContexts, and the baseline's emulation of the dot-product instructions.
+// Those of TestContexts, the baseline's emulation of the dot-product instructions, and those that the host has.
 std::vector<Context> Contexts() {
   static const Machine emulated = [] {
     Machine machine = CpuMachines()[0];
@@ -83,7 +83,13 @@ std::vector<Context> Contexts() {
   }();
   std::vector<Context> contexts = TestContexts();
   contexts.push_back({&emulated, nullptr, /*flushes_subnormals=*/true});
-  contexts.push_back({&HostMachine(), nullptr, /*flushes_subnormals=*/true});
+  static const std::vector<Machine> extended = [] {
+    std::vector<Machine> machines;
+    std::ranges::copy_if(CpuMachines(), std::back_inserter(machines), [](auto& each) { return each.runs_on_host(); });
+    std::ranges::for_each(machines, DetectX86Extensions);
+    return machines;
+  }();
+  for (const Machine& machine : extended) contexts.push_back({&machine, nullptr, /*flushes_subnormals=*/true});
   return contexts;
 }
 

@@ -352,7 +352,7 @@ void Stream(const StreamProduct& product) {
             [&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, b_rows[i + g] + at + n * kLanes<T>); });
       };
       T* c = static_cast<T*>(sums) + j;
-      if (HWY_NATIVE_FMA && kVectors <= kMaxSumsOfOneRow && rows == 1) {
+      if (HWY_NATIVE_FMA && kVectors <= kMaxSumsOfOneRow && rows == 1 && taken == kStreamDepth) {
         Vector<T> totals[kVectors];
         Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { totals[n] = hn::LoadU(kTag<T>, c + n * kLanes<T>); });
         XLA_UNROLL for (int i = 0; i < kStreamDepth; i += K::kGroup) {

@@ -77,7 +77,7 @@ inline constexpr int64_t kMaxSlabDepth = 64;
 inline constexpr int64_t kStreamColumns = 64;
 struct StreamProduct {
   int64_t rows, columns, depth;
-  int64_t slab_depth;  // A multiple of kStreamDepth, and for one row just that.
+  int64_t slab_depth;  // A multiple of kStreamDepth.
   // Packed as lines, with zeros up to a multiple of kStreamDepth. This and `sums` have room for an even number of rows.
   const void* a;
   int64_t a_step;

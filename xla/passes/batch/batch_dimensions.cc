@@ -15,15 +15,14 @@ namespace xla {
 namespace {
 
 using enum HloOpcode;
-using ValueOrElement = std::pair<const HloInstruction*, int64_t>;
 
-ValueOrElement ValueOf(const HloInstruction& x, int64_t element = -1) {
+BatchDimensions::Value ValueOf(const HloInstruction& x, int64_t element = -1) {
   if (x.Is(kGetTupleElement)) return {x.operand(0), x.integer(Attr::kIndex)};
   if (x.Is(kTuple)) return ValueOf(*x.operand(element));
   return {&x, x.shape().IsTuple() ? element : -1};
 }
 
-IntSpan DimsOf(ValueOrElement value) {
+IntSpan DimsOf(BatchDimensions::Value value) {
   return value.second < 0 ? value.first->dims() : value.first->shape().tuple_shapes(value.second).dimensions();
 }
 

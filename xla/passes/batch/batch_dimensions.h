@@ -39,8 +39,10 @@ class BatchDimensions {
   // Whether an instruction of the computation itself needs all members at once.
   bool Mixes(const HloInstruction& x, Batch batch) const;
 
- private:
+  // An array, with -1, or an element of a tuple.
   using Value = std::pair<const HloInstruction*, int64_t>;
+
+ private:
   struct Class {
     int parent;
     int64_t members;

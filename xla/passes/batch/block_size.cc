@@ -20,7 +20,6 @@ using enum HloOpcode;
 constexpr double kWorthOfMoreBlocks = 0.4;
 constexpr double kMaxExtraWork = 1.25;
 constexpr double kMaxShareOfTime = 0.9;
-constexpr double kMinForksForThreads = 4;  // In one kernel.
 // Fewer kernels that use threads already gain nothing: fusion keeps what passes between them in the cache.
 constexpr double kMinInnerKernels = 5;
 constexpr double kMostlySerial = 0.8;
@@ -38,6 +37,11 @@ constexpr double kTripsForSlowest = 0.15;  // The share that each doubling of th
 const HloInstruction* UpdateIn(const HloInstruction& x) {
   const HloInstruction& chosen = x.Is(kSelect) ? *x.operand(IsUpdate(*x.operand(1)) ? 1 : 2) : x;
   return IsUpdate(chosen) ? &chosen : nullptr;
+}
+
+bool Holds(const Instructions& in_order, const HloInstruction& x) {
+  const auto found = std::ranges::lower_bound(in_order, x.id(), {}, &HloInstruction::id);
+  return found != in_order.end() && *found == &x;
 }
 
 // Estimates the cycles of a block.
@@ -85,7 +89,7 @@ class BlockCost {
     finish_kernel();
   }
 
-  bool IsOutput(const HloInstruction& x) const { return std::ranges::count(region_.outputs, &x) > 0; }
+  bool IsOutput(const HloInstruction& x) const { return Holds(region_.outputs, x); }
 
   double TripsOf(const HloInstruction& loop) const {
     if (const std::optional<int64_t> trips = TripCount(loop)) return static_cast<double>(*trips);
@@ -157,13 +161,12 @@ struct Boundary {
     for (const HloInstruction* x : region.outputs) {
       const int64_t bytes = block.ShapeOf(*x).bytes();
       if (!x->Is(kGetTupleElement)) moved += kShareFused * static_cast<double>(bytes);
+      if (block.batch.members % block.members != 0) moved += static_cast<double>(bytes);  // To drop the overlap.
       if (x->Is(kGetTupleElement)) copied_bytes += dimension_of(x) < 0 ? bytes * block.count() : bytes;
     }
     for (const HloInstruction* x : region.instructions) {
       for (const HloInstruction* passed : x->Is(kTuple) ? x->operands() : InstructionSpan()) {
-        if (dimension_of(passed) >= 0 &&
-            std::ranges::binary_search(region.inputs, passed->id(), {}, &HloInstruction::id))
-          copied_bytes += block.ShapeOf(*passed).bytes();
+        if (dimension_of(passed) >= 0 && Holds(region.inputs, *passed)) copied_bytes += block.ShapeOf(*passed).bytes();
       }
     }
     Instructions both = region.inputs;
@@ -205,7 +208,8 @@ BlockChoice ChooseBlock(const BatchRegion& region, const BatchDimensions& dimens
   if (whole.alone < kMinForksForThreads * machine.fork_cycles) return best;
   // Each output is written by a kernel of its own, where they might have shared one.
   const double inner_kernels = whole.kernels - static_cast<double>(region.outputs.size());
-  if (inner_kernels < (whole.shared > kMostlySerial * whole.alone ? 0 : kMinInnerKernels)) return best;
+  if (inner_kernels < 0) return best;
+  if (inner_kernels < kMinInnerKernels && whole.shared <= kMostlySerial * whole.alone) return best;
   const int64_t lanes = machine.vector_bytes / 4;
   double least = kMaxShareOfTime * whole.shared;
   for (int64_t count = 2; count < 2 * batch.members; count *= 2) {

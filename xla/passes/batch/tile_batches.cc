@@ -87,9 +87,11 @@ class BlockEmitter {
   }
 
   HloInstruction* Loop(Emitter& e, const HloInstruction& loop, Instructions state, Term first) const {
-    // One more trip changes nothing, and spares finding the active members twice on each: a slot says whether any was.
-    std::optional<MaskedLoop> masked = AsMaskedLoop(loop);
+    const std::optional<MaskedLoop> masked = AsMaskedLoop(loop);
+    // A member that is alone is active on every trip.
     const bool is_alone = masked && block_.ShapeOf(*masked->active).elements() == 1;
+    // One more trip changes nothing, and spares finding the active members twice on each: a slot says whether any was.
+    // But a loop inside that trip might be long, or endless.
     const bool tests_late = masked && !is_alone && std::ranges::none_of(loop.callee(1)->instructions(), [](auto* x) {
                               return IsControlFlow(*x);
                             });
@@ -124,15 +126,26 @@ struct TiledRegion {
   BatchBlock block;
 };
 
+// Of `count` blocks side by side along `d`, the last of which was moved back to end at `extent`.
+Term WithoutOverlap(Term blocks, int64_t d, int64_t count, int64_t extent) {
+  const int64_t end = blocks.dims()[d], last = end - end / count;
+  if (end == extent) return blocks;
+  return blocks.With(MakeConcatenate(
+      blocks.emitter(), {Slice(blocks, d, 0, last).get(), Slice(blocks, d, last + end - extent, end).get()}, d));
+}
+
 // `versions` are by id. It has those of the inputs, and gets those of the outputs.
 void EmitLoopOverBlocks(Emitter& e, const TiledRegion& tiled, Instructions& versions) {
   const auto& [region, block] = tiled;
   const auto dimension_of = [&](const HloInstruction* x) { return block.dimensions->DimensionOf(*x, -1, block.batch); };
   e.set_origin(region.outputs.back()->origin());
   Terms state;
-  // Each block has its own copy of a loop's result that the members share.
+  // Each block has a place of its own, also for members that it shares with another, and for a loop's result that all
+  // members share.
   for (const HloInstruction* x : region.outputs) {
-    const Ints dims = dimension_of(x) >= 0 ? ToInts(x->dims()) : Joined({block.count()}, x->dims());
+    const int64_t d = dimension_of(x);
+    Ints dims = d >= 0 ? ToInts(block.ShapeOf(*x).dimensions()) : Joined({1}, x->dims());
+    dims[std::max<int64_t>(d, 0)] *= block.count();
     state.emplace_back(e, e.Make(kUninitialized, Shape(x->type(), dims)));
   }
   for (const HloInstruction* x : region.inputs) state.emplace_back(e, versions[x->id()]);
@@ -154,14 +167,16 @@ void EmitLoopOverBlocks(Emitter& e, const TiledRegion& tiled, Instructions& vers
       Term& whole = slots[slot++];
       const Term part = whole.With(parts.at(x));
       const int64_t d = dimension_of(x);
-      whole = d >= 0 ? UpdateAt(whole, d, first * (whole.dims()[d] / block.batch.members), part)
+      whole = d >= 0 ? UpdateAt(whole, d, Convert(number, S64) * part.dims()[d], part)
                      : UpdateAt(whole, 0, number, Reshape(part, Joined({1}, part.dims())));
     }
   });
   state[0].get()->operand(0)->mutable_attributes().SetInt(Attr::kIndependentTrips, true);
   for (size_t slot = 0; const HloInstruction* x : region.outputs) {
-    const Term whole = state[slot++];
-    versions[x->id()] = (dimension_of(x) >= 0 ? whole : Reshape(Slice(whole, 0, 0, 1), x->dims())).get();
+    const Term all = state[slot++];
+    const int64_t d = dimension_of(x);
+    versions[x->id()] =
+        (d >= 0 ? WithoutOverlap(all, d, block.count(), x->dims()[d]) : Reshape(Slice(all, 0, 0, 1), x->dims())).get();
   }
 }
 
@@ -199,7 +214,7 @@ void ReplaceRegions(HloModule& module, HloComputation& computation, absl::Span<c
       const Instructions operands = x->OperandsIn(versions);
       if (next && x->id() > next->instructions.back()->id()) {
         waiting.push_back(x);
-      } else if (std::ranges::count(operands, nullptr) == 0) {  // Or else it is a view that only a region needs.
+      } else if (!IsSharedByRegions(*x) || std::ranges::count(operands, nullptr) == 0) {  // Or only a region needs it.
         versions[x->id()] = e.Copy(*x, operands);
       }
     }

@@ -404,8 +404,10 @@ class ProgramLowering : public InPlaceRules {
     Writes writes;
     if (!loop.integer(Attr::kIndependentTrips) || parallel_loop_ >= 0 || !CollectWrites(body, writes)) return false;
     const std::vector<int>& state = buffers_.leaves.at(&loop);
-    const size_t counter =
-        SlotRead(**std::ranges::find_if(loop.callee(0)->instructions(), [](auto* x) { return SlotRead(*x) >= 0; }));
+    const InstructionSpan test = loop.callee(0)->instructions();
+    const auto count = std::ranges::find_if(test, [](auto* x) { return SlotRead(*x) >= 0; });
+    if (count == test.end() || loop.integer(Attr::kTripCount) == 0) return false;
+    const size_t counter = SlotRead(**count);
     std::set<int> owned = writes.computed;
     owned.insert(writes.copied.begin(), writes.copied.end());
     for (size_t slot = 0; slot < state.size(); ++slot) {

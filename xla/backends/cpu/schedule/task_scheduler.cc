@@ -5,6 +5,7 @@
 #include "xla/analysis/dimensions.h"
 #include "xla/analysis/match.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
+#include "xla/machine/costs.h"
 
 namespace xla::cpu {
 namespace {
@@ -13,7 +14,6 @@ using loops::LoopNest;
 using Nests = absl::Span<const std::unique_ptr<LoopNest>>;
 
 // Work is measured here in the time that a fork takes.
-constexpr double kMinForksForThreads = 4;
 constexpr double kMinForksInHotLoop = 1.5;  // Its workers stay awake.
 constexpr double kMinForksPerTask = 2.0 / 3;
 constexpr double kColdWriteFactor = 2;  // A part of a large array is in no cache of the core.
