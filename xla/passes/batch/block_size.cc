@@ -142,8 +142,9 @@ class BlockCost {
       const double by_lanes = Traffic(Shape(F32, {Product(dims) / dims.back()})) * static_cast<double>(dims.back());
       return kCallCycles + kPassesOfCall * std::min(by_lanes, 2 * Traffic(operand));
     }
-    return kCallCycles + VectorsOf(Shape(operand.element_type(), {Product(dims.first(dims.size() - 2))})) *
-                             static_cast<double>(Product(dims.last(2)) * (8 + dims.back() / 4));
+    const int64_t cycles_per_group = Product(dims.last(2)) * (8 + dims.back() / 4);
+    const Shape matrices(operand.element_type(), {Product(dims.first(dims.size() - 2))});
+    return kCallCycles + VectorsOf(matrices) * static_cast<double>(cycles_per_group);
   }
 
   const BatchRegion& region_;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "xla/analysis/reducers.h"
 #include "xla/base/status.h"
 #include "xla/collectives/collective.h"
