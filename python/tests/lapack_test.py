@@ -4,6 +4,7 @@ ferrule has no handlers in this process, so it must answer them itself.
 """
 
 import itertools
+import re
 
 import ferrule
 import jax
@@ -268,3 +269,27 @@ def test_unusual_calls_are_left_to_their_handlers(size, options):
     text = jax.jit(lambda a: potrf(a, **options)).lower(np.eye(size)).as_text()
     with pytest.raises(ferrule.Error, match=r"lapack_dpotrf_ffi.*not registered"):
         ferrule.compile(text)
+
+
+def test_a_factor_of_a_large_product_keeps_the_shapes_of_its_results(tmp_path):
+    def traces(a):
+        factor, info = potrf(a @ a.mT)
+        return jnp.trace(factor, axis1=1, axis2=2), info
+
+    a = normal((4000, 16, 24), np.float64)
+    executable = ferrule.compile(jax.jit(traces).lower(a).as_text(), dump_to=tmp_path)
+    dumps = "".join(path.read_text() for path in tmp_path.rglob("*.hlo"))
+    assert set(re.findall(r"(s32\S*)\) matrix-routine", dumps)) == {"s32[4000]"}
+    got, info = executable(a)
+    np.testing.assert_allclose(got, np.trace(np.linalg.cholesky(a @ a.mT), axis1=1, axis2=2), rtol=1e-9)
+    np.testing.assert_array_equal(info, np.zeros(4000))
+
+
+def test_a_loop_of_factors_is_cut_into_blocks_of_its_batch(tmp_path):
+    def iterate(a):
+        return lax.fori_loop(0, 20, lambda _, x: jnp.linalg.cholesky(x @ x.mT + jnp.eye(8)), a)
+
+    a = normal((64, 8, 8), np.float64)
+    executable = ferrule.compile(jax.jit(iterate).lower(a).as_text(), dump_to=tmp_path)
+    assert "parallel-loop" in next(tmp_path.rglob("*plan.txt")).read_text()
+    np.testing.assert_allclose(executable(a), iterate(a), rtol=1e-9, atol=1e-9)

@@ -199,10 +199,6 @@ std::optional<Factors> FactorsOf(const HloInstruction& op) {
     case kCholesky:
     case kTriangularSolve:
       return Along(op, [&](int64_t i) { return i < rank - 2; });
-    case kMatrixRoutine:  // Its complex numbers are pairs along a last dimension, once types are legal.
-      return Along(op, [&](int64_t i) {
-        return i < rank - 2 - (op.integer(Attr::kIsComplex) && !IsComplex(op.operand(0)->type()));
-      });
     case kFft:
       return Along(op, [&](int64_t i) { return i < rank - std::ssize(op.ints(Attr::kFftLength)); });
     default:

@@ -26,6 +26,15 @@ IntSpan DimsOf(BatchDimensions::Value value) {
   return value.second < 0 ? value.first->dims() : value.first->shape().tuple_shapes(value.second).dimensions();
 }
 
+// A matrix routine's results differ in rank, so it has no Factors of its own. But all start with its batch.
+std::optional<Factors> FactorsOfLeadingDims(const HloInstruction& x) {
+  if (!x.Is(kMatrixRoutine)) return FactorsOf(x);
+  Factors factors = {.operands = {}, .result = Sequence(x.operand(0)->shape().rank() - 2)};
+  for (const HloInstruction* operand : x.operands())
+    factors.operands.emplace_back(factors.result).resize(operand->shape().rank(), kNoFactor);
+  return factors;
+}
+
 // Whether a value of the condition and one of the body are made alike from the state.
 bool IsSameFormula(const HloInstruction& in_condition, const HloInstruction& in_body) {
   using Pair = std::pair<const HloInstruction*, const HloInstruction*>;
@@ -110,7 +119,7 @@ void BatchDimensions::Add(const HloInstruction& x, double repeats, Needs& needs)
     needs.is_whole = true;
     return;
   }
-  const std::optional<Factors> factors = FactorsOf(x);
+  const std::optional<Factors> factors = FactorsOfLeadingDims(x);
   absl::InlinedVector<int, 2> results;
   for (int64_t i = 0; i < (is_array(&x) ? 1 : std::ssize(x.shape().tuple_shapes())); ++i)
     results.push_back(FirstNumber(ValueOf(x, i), needs));
