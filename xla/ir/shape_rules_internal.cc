@@ -52,9 +52,11 @@ Result Contract(const HloInstruction& op) {
           "only a last operand like the result can be added to");
   for (const int side : {0, 1}) {
     const PrimitiveType type = op.operand(side)->type();
-    REQUIRE(op.integer(side == 0 ? Attr::kLhsFormat : Attr::kRhsFormat) != 0 ? BitWidth(type) == 16 && op.type() == F32
-                                                                             : type == op.type() || BitWidth(type) < 32,
-            "cannot widen ", op.operand(side)->shape(), " to ", TypeName(op.type()));
+    const auto format = op.as<ElementFormat>(side == 0 ? Attr::kLhsFormat : Attr::kRhsFormat);
+    const bool holds_format = type == U16 || type == (format == ElementFormat::kBf16 ? BF16 : F16);
+    REQUIRE(
+        format != ElementFormat::kPlain ? holds_format && op.type() == F32 : type == op.type() || BitWidth(type) < 32,
+        "cannot widen ", op.operand(side)->shape(), " to ", TypeName(op.type()));
     REQUIRE(shifts == 0 || op.operand(2 + side)->shape() == Shape(S64, {}), "a shift must be an s64[]");
   }
   for (const int64_t loop : masked) {

@@ -64,6 +64,7 @@ struct Outcome {
   bool applies = false;
   std::string after;  // The module after the pass.
   LoweredProgram program;
+  std::string last = {};  // After all of them.
 };
 
 Outcome Check(const Loop& loop, std::string_view pass_name) {
@@ -81,6 +82,7 @@ Outcome Check(const Loop& loop, std::string_view pass_name) {
     const bool changed = pass.run(*module).value();
     if (pass.name == pass_name) outcome = {changed, ToString(*module), {}};
   }
+  outcome.last = ToString(*module);
   outcome.program = LowerProgram(*module, target).value();
   return outcome;
 }
@@ -198,7 +200,8 @@ TEST(TileBatches, MakesATaskOfEachBlockOfMembers) {
   for (const std::string_view shift : {" shift = minimum(b, total)", " shift = f32[300] iota(), iota_dimension=0"}) {
     const Outcome outcome =
         Check({{"f32[300,2]", "f32[300]"}, absl::StrCat(kRotation, shift), "next, b", 400}, "tile-batches");
-    EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("parallel-loop")) << shift;
+    EXPECT_TRUE(outcome.applies) << shift;
+    EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr(" trips=2 ")) << shift;
   }
 }
 
@@ -211,6 +214,8 @@ TEST(TileBatches, CountsBlocksWhereverTheCounterIs) {
                                  "next, b",
                                  40},
                                 "tile-batches");
+  EXPECT_THAT(outcome.last,
+              testing::ContainsRegex(R"(s32\[\], f32[^()]*\) while[^=]*=[^=]*=[^=]*=[^=]*independent_trips)"));
   EXPECT_THAT(ToString(outcome.program.plan), testing::HasSubstr("parallel-loop"));
 }
 
