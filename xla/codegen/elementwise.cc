@@ -48,14 +48,24 @@ math::Value TruncateByHalves(math::Value x) {
   return (Bits(high + 0x1.8p52) << 32) | low;
 }
 
+// Whether an f32 is a bf16 as it is widened, or a constant that is not a NaN.
+bool HasNoLowPayload(Value* x) {
+  using namespace llvm::PatternMatch;  // NOLINT(google-build-using-namespace)
+  if (const llvm::APFloat* constant = ConstantFloat(x)) return !constant->isNaN();
+  return match(x, m_BitCast(m_Shl(m_Value(), m_SpecificInt(16))));
+}
+
 // From f32, which has the same exponents, so only low bits go.
-math::Value Bfloat16Bits(math::Value x) {
+math::Value Bfloat16Bits(math::Value x, const Machine& target) {
   constexpr int kQuietBit = 0x400000;
   const math::Value bits = Bits(x);
-  const math::Value is_odd = (bits >> 16) & 1;
-  const math::Value rounded = bits + 0x7fff + is_odd;
-  const math::Value is_nan = x != x;
-  return Select(is_nan, bits | kQuietBit, rounded) >> 16;
+  llvm::IRBuilderBase& b = x.emitter->builder;
+  const math::Value rounded = target.has_float_fields ? Select(math::Value{x.emitter, b.CreateIsNull((bits & 0x10000).ir)}, bits + 0x7fff, bits + 0x8000)
+                                                      : bits + 0x7fff + ((bits >> 16) & 1);
+  // A CPU's arithmetic passes on an operand's NaN or makes an empty one. Rounding keeps either as it is.
+  const auto* arithmetic = llvm::dyn_cast<llvm::BinaryOperator>(x.ir);
+  if (!target.is_gpu && arithmetic && HasNoLowPayload(arithmetic->getOperand(0)) && HasNoLowPayload(arithmetic->getOperand(1))) return rounded >> 16;
+  return Select(x != x, bits | kQuietBit, rounded) >> 16;
 }
 
 class ElementwiseEmitter {
@@ -144,7 +154,7 @@ class ElementwiseEmitter {
     if (op_.operand_type == BF16) return FromBits(Math(b_.CreateZExt(x, TypeLike(x, U32))) << 16).ir;
     if (op_.result_type == BF16 && emitter_.target.compute_capability >= 80)
       return b_.CreateBitCast(b_.CreateFPTrunc(x, x->getType()->getWithNewType(b_.getBFloatTy())), type);
-    if (op_.result_type == BF16) return b_.CreateTrunc(Bfloat16Bits(Math(x)).ir, type);
+    if (op_.result_type == BF16) return b_.CreateTrunc(Bfloat16Bits(Math(x), emitter_.target).ir, type);
     if (IsFloat(op_.operand_type)) {
       if (op_.result_type == PRED) return (Math(x) != 0.0).ir;
       return IsFloat(op_.result_type) ? b_.CreateFPCast(x, type) : Saturate(Math(x), type);

@@ -104,6 +104,7 @@ class Widener {
   struct Value {
     Term stored;
     Term wide;
+    Term unrounded = {};  // Of a product, whose kernel can store it in any order.
   };
 
   static Value In(Form form, Term term) { return form == Form::kWide ? Value{{}, term} : Value{term, {}}; }
@@ -162,6 +163,10 @@ class Widener {
     return In(Form::kWide, IsNarrow(type) ? RoundTo(x, type, f16_) : Convert(x, type));
   }
 
+  Value RoundedProduct(Term x, PrimitiveType type) const {
+    return {{}, Rounded(x, type).wide, IsNarrowFloat(type) ? x : Term()};
+  }
+
   // For elements that were moved in their wide form.
   Value Moved(Term wide, PrimitiveType type) const { return {LosesNans(type) ? Encode(wide, type) : Term(), wide}; }
 
@@ -202,6 +207,8 @@ class Widener {
 
   // Moves whichever forms the operand has. A broadcast makes both, since its operand is the smaller to convert.
   Value Movement(const HloInstruction& x) {
+    if (const Term product = values_[x.operand(0)->id()].unrounded; product.get() && (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kReshape)))
+      return RoundedProduct({e_, e_.Make(x.opcode(), InForm(Form::kWide, x.shape()), {product.get()}, x.attributes())}, x.type());
     Value value;
     const bool both = x.Is(HloOpcode::kBroadcast);
     if (both || Has(*x.operand(0), Form::kWide)) value.wide = Remake(x, Form::kWide);
@@ -237,6 +244,7 @@ class Widener {
       }
       case HloOpcode::kDot:
       case HloOpcode::kConvolution:
+        return RoundedProduct(Remake(x, Form::kWide), x.type());
       case HloOpcode::kPrefixScan:
         return Rounded(Remake(x, Form::kWide), x.type());
       case HloOpcode::kReduce:

@@ -23,7 +23,7 @@ constexpr double kSpeedUp = 4;
 // An upper bound on the share of a run that each fusion takes.
 class Shares {
  public:
-  Shares(const HloModule& module, const Kernels& kernels) : kernels_(kernels) {
+  Shares(const HloModule& module, const Kernels& kernels, const Machine& machine) : kernels_(kernels), machine_(machine) {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module);
     for (const HloComputation* computation : std::views::reverse(computations)) {
       double cycles = 1;
@@ -50,7 +50,8 @@ class Shares {
       return std::max(static_cast<double>(x.integer(Attr::kTripCount)), kFewestTrips) * CyclesOfTrip(x);
     if (x.Is(HloOpcode::kConditional))
       return std::ranges::min(x.callees() | std::views::transform([&](auto* c) { return least_cycles_.at(c); }));
-    return IsStep(x) && std::isfinite(CyclesOfStep(x)) ? CyclesOfStep(x) / kSpeedUp : 0;
+    const double cycles = IsStep(x) ? CyclesOfStep(x, machine_) : 0;
+    return std::isfinite(cycles) ? cycles / kSpeedUp : 0;
   }
 
   double CyclesOfTrip(const HloInstruction& loop) const {
@@ -68,6 +69,7 @@ class Shares {
   }
 
   const Kernels& kernels_;
+  const Machine& machine_;
   absl::flat_hash_map<const HloComputation*, double> least_cycles_;  // Of one call.
   absl::flat_hash_map<const HloComputation*, double> rates_;         // The most calls for each cycle of a run.
 };
@@ -93,12 +95,12 @@ absl::flat_hash_set<const HloComputation*> HotComputations(const HloModule& modu
   return hot;
 }
 
-Instructions ColdFusions(const HloModule& module, const Kernels& kernels) {
+Instructions ColdFusions(const HloModule& module, const Kernels& kernels, const Machine& machine) {
   struct Candidate {
     HloInstruction* fusion;
     double share, size;
   };
-  const Shares shares(module, kernels);
+  const Shares shares(module, kernels, machine);
   std::vector<Candidate> candidates;
   for (const HloComputation* computation : ControlFlowComputations(module)) {
     for (HloInstruction* x : computation->instructions()) {

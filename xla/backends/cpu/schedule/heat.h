@@ -12,6 +12,6 @@ absl::flat_hash_set<const HloComputation*> HotComputations(const HloModule& modu
 
 // The fusions that have the most code for their time. Together they take a small share of any run, however often its
 // loops go round and whichever branches it takes.
-Instructions ColdFusions(const HloModule& module, const Kernels& kernels);
+Instructions ColdFusions(const HloModule& module, const Kernels& kernels, const Machine& machine);
 
 }  // namespace xla::cpu

@@ -207,16 +207,19 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
   }
 }
 
-double CyclesOfStep(const HloInstruction& x) {
+double CyclesOfStep(const HloInstruction& x, const Machine& machine) {
   constexpr int64_t kMinLanes = 2;
   if (x.Is(kContract)) {
-    constexpr double kProductsPerCycle = 8;
+    constexpr double kCyclesPerMovedVector = 4;
+    const double lanes = static_cast<double>(machine.vector_bytes) / ByteWidth(x.type());
     const IntSpan sizes = x.ints(Attr::kSizes);
     const size_t loops = sizes.size() / x.ints(Attr::kResultOffsets).size();
     double products = 0;
     for (size_t first = 0; first < sizes.size(); first += loops)
       products += std::accumulate(&sizes[first], &sizes[first] + loops, 1.0, std::multiplies());
-    return products / kProductsPerCycle + static_cast<double>(x.shape().elements());
+    // Its operands may be parts of far larger arrays.
+    const double moved = std::min(products, static_cast<double>(x.shape().elements() + x.operand(1)->shape().elements()));
+    return (products / machine.instructions_per_cycle + kCyclesPerMovedVector * moved) / lanes;
   }
   if (x.Is(kCsrProduct)) return kernels::CyclesOf(SparseProduct(x));
   if (x.Is(kMatrixRoutine))

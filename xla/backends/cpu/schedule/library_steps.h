@@ -4,6 +4,7 @@
 #include "absl/status/statusor.h"
 #include "xla/backends/cpu/runtime/plan.h"
 #include "xla/ir/module.h"
+#include "xla/machine/machine.h"
 
 namespace xla::cpu {
 
@@ -14,6 +15,6 @@ bool IsStep(const HloInstruction& instruction);
 absl::StatusOr<Step::Action> ActionFor(const HloInstruction& instruction, Plan& plan);
 
 // An estimate; infinite if the step may block.
-double CyclesOfStep(const HloInstruction& instruction);
+double CyclesOfStep(const HloInstruction& instruction, const Machine& machine);
 
 }  // namespace xla::cpu

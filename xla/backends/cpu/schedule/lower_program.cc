@@ -36,7 +36,7 @@ constexpr int64_t kMaxStackBytes = 64 << 10;
 constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
 constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
 constexpr double kMinThreadedShare = 0.25;  // Of a computation's cycles, for its smaller kernels to use threads too.
-constexpr double kMinForksForThreadedProduct = 8;  // CyclesOfStep counts a product at a fraction of its speed.
+constexpr double kMinForksForThreadedProduct = 2;
 constexpr double kComparisonsPerElement = 10;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -113,7 +113,7 @@ class ProgramLowering : public InPlaceRules {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
     hot_ = HotComputations(module_);
     for (const HloComputation* computation : computations) ScheduleFusions(*computation);
-    for (const HloInstruction* fusion : ColdFusions(module_, kernels_)) kernels_[fusion]->MakeCompact();
+    for (const HloInstruction* fusion : ColdFusions(module_, kernels_, machine_)) kernels_[fusion]->MakeCompact();
     for (const HloComputation* computation : computations) KeepFillsNearTheirUpdates(*computation);
     buffers_ = AssignBuffers(module_, *this);
     for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
@@ -152,8 +152,8 @@ class ProgramLowering : public InPlaceRules {
         const Kernel& kernel = *(kernels_[x] = std::make_unique<Kernel>(*x, machine_, site));
         (kernel.task_count() > 1 ? threaded_cycles : cycles) += kernel.schedule().cycles;
       } else if (x->Is(HloOpcode::kContract)) {
-        (CyclesOfStep(*x) >= kMinForksForThreadedProduct * machine_.fork_cycles ? threaded_cycles : cycles) +=
-            CyclesOfStep(*x);
+        (CyclesOfStep(*x, machine_) >= kMinForksForThreadedProduct * machine_.fork_cycles ? threaded_cycles : cycles) +=
+            CyclesOfStep(*x, machine_);
       }
     }
     const bool was_known = site.is_among_threaded;
@@ -223,7 +223,7 @@ class ProgramLowering : public InPlaceRules {
       } else if (IsStep(*instruction)) {
         ASSIGN_OR_RETURN(actions_[instruction], ActionFor(*instruction, program_.plan));
         ++totals.size;
-        totals.cycles += CyclesOfStep(*instruction);
+        totals.cycles += CyclesOfStep(*instruction, machine_);
       } else if (!instruction->callees().empty()) {
         const bool is_loop = instruction->Is(HloOpcode::kWhile);
         if (is_loop) RETURN_IF_ERROR(CheckLayoutsOfState(*instruction));
@@ -508,7 +508,7 @@ class ProgramLowering : public InPlaceRules {
     PendingStep pending = {.action = action,
                            .buffers = OperandBuffers(x),
                            .name = "less",
-                           .cycles = repeats_ * CyclesOfStep(x) * kComparisonsPerElement};
+                           .cycles = repeats_ * CyclesOfStep(x, machine_) * kComparisonsPerElement};
     pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&x).begin(), buffers_.leaves.at(&x).end());
     if (x.Is(HloOpcode::kSort)) pending.function = Comparator(*x.callee());
     AddStep(sink, std::move(pending));
