@@ -51,6 +51,7 @@ xla_library(
     srcs = [
         "contraction.cc",
         "contraction_blocks.cc",
+        "contraction_lines.cc",
         "contraction_mask.cc",
         "contraction_product.h",
         "contraction_stream.cc",

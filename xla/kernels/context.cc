@@ -54,15 +54,18 @@ Block Allocate(int64_t bytes) {
 
 }  // namespace
 
-int64_t Context::ThreadsFor(double cycles) const { return thread_pool ? thread_pool->WidthFor(cycles * kDiscount) : 1; }
+int64_t Context::ThreadsFor(double cycles) const {
+  return thread_pool ? thread_pool->WidthFor(cycles * kDiscount) : part.count;
+}
 
 void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
-  thread_pool&& count > 1 ? thread_pool->ParallelFor(count, body, cycles * kDiscount) : body(0, count);
+  if (thread_pool && count > 1) return thread_pool->ParallelFor(count, body, cycles * kDiscount);
+  if (part.count == 1 || part.Begin(count) < part.End(count)) body(part.Begin(count), part.End(count));
 }
 
 absl::Status Context::TryEachRange(int64_t count, double cycles,
                                    absl::FunctionRef<absl::Status(int64_t, int64_t)> body) const {
-  if (count <= 1 || ThreadsFor(cycles) == 1) return body(0, count);
+  if ((count <= 1 && part.count == 1) || ThreadsFor(cycles) == 1) return body(0, count);
   std::mutex mutex;
   absl::Status failure;
   ForEachRange(count, cycles, [&](int64_t begin, int64_t end) {

@@ -15,11 +15,21 @@ class ThreadPool;
 
 namespace xla::kernels {
 
+// One of `count` calls that do some work together.
+struct Part {
+  int64_t index = 0, count = 1;
+
+  int64_t Begin(int64_t total) const { return (total * index + count - 1) / count; }
+  int64_t End(int64_t total) const { return Part{index + 1, count}.Begin(total); }
+};
+
 // The bits of a kernel's result may depend on the instruction set and the caches, but never on the threads.
 struct Context {
   const Machine* machine = &HostMachine();
   ThreadPool* thread_pool = nullptr;  // Null for the calling thread alone.
   bool flushes_subnormals = false;    // Whether the threads do.
+  // Instead of a pool, for a kernel that says so. The calls then stand for its threads.
+  Part part = {};
 
   // How many threads are repaid by work that takes one thread about `cycles`.
   int64_t ThreadsFor(double cycles) const;

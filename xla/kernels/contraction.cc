@@ -22,6 +22,7 @@ constexpr int64_t kMaxInnerProductColumns = 24;
 constexpr int64_t kMaxStreamedRows = 16;
 // Up to here, tiles are too few to hide the fetching of a matrix that is not in the cache.
 constexpr int64_t kMaxRowsForLargeStream = 64;
+constexpr int64_t kMinLongRowBytes = 1024;
 // A result of up to this many elements is too small to share among threads, so its sums are cut into parts.
 constexpr int64_t kMaxElementsForSplitSums = 4096;
 // So are those of a larger one, if its parts together are this many times smaller than the larger operand. Each thread
@@ -67,7 +68,11 @@ double TileCycles(const Product& product) {
   const double pack_b = k * (column.b == 1 && (column.size >= lanes || product.columns.size() == 1) ? 2 * vectors
                              : step.b == 1 ? std::max(4.0, 0.5 * lanes) * vectors
                                            : n);
-  const double pack_a = step.a == 1 ? WideningCycles(product) : m * k / (group > 1 ? 1 : 3);
+  const double packed_per_cycle = product.HoldsWords(product.a) && vectors < kMinVectorsForStrips ? 16
+                                  : group == 2 && Innermost(product.rows).a == 1                  ? 6
+                                  : group == 1                                                    ? 3
+                                                                                                  : 1;
+  const double pack_a = step.a == 1 ? WideningCycles(product) : m * k / packed_per_cycle;
   const double store = m * CeilDiv(product.depth_count, kMaxBlockDepth) * (column.c == 1 ? vectors : 2 * n);
   return multiply + pack_a + pack_b + store;
 }
@@ -92,14 +97,17 @@ double StreamCycles(const Product& product, const Machine& machine) {
   const Microkernel& kernel = product.kernel;
   const Axis column = Innermost(product.columns);
   const int64_t rows = Count(product.rows), row_bytes = column.size * product.b.element_bytes();
-  const bool is_large = product.depth_count * row_bytes >= machine.level2_bytes / 4 && column.c == 1;
+  const bool is_large =
+      product.depth_count * row_bytes >= machine.level2_bytes && row_bytes >= kMinLongRowBytes && column.c == 1;
   const int64_t most = is_large ? kMaxRowsForLargeStream : kMaxStreamedRows;
   if (!kernel.stream[static_cast<int>(product.b.element)] || rows > most || product.columns.size() != 1 ||
       column.b != 1 || column.size < 2 * kStreamColumns || product.depth_count * row_bytes <= machine.level1_bytes) {
     return kNever;
   }
   const double vectors = static_cast<double>(RoundUp(column.size, kStreamColumns)) / kernel.lanes;
-  return vectors * (product.depth_count * (0.5 * rows / kernel.group + 1.25) + 4 * std::min(rows, kMaxStreamedRows));
+  const double pack_a = Innermost(product.depth).a == 1 ? 0 : 2.0 * rows * product.depth_count;
+  return pack_a +
+         vectors * (product.depth_count * (0.5 * rows / kernel.group + 1.25) + 4 * std::min(rows, kMaxStreamedRows));
 }
 
 // A line loads both factors of every product, a vector or an element at a time.
@@ -134,51 +142,6 @@ Method ChooseMethod(Product& product, const Machine& machine, bool only_tiles) {
   }
   if (!swaps) product.SwapOperands();
   return {best.kind, best.cycles * Count(product.batch)};
-}
-
-// The axes of the result, the outermost first.
-Axes ResultAxes(const Product& product) {
-  Axes axes = product.batch;
-  axes.insert(axes.end(), product.rows.begin(), product.rows.end());
-  axes.insert(axes.end(), product.columns.begin(), product.columns.end());
-  std::ranges::sort(axes, std::greater(), &Axis::c);
-  return axes;
-}
-
-// Multiplies one line of the result at a time. This suits what has no matrix to reuse, such as a filter for each
-// channel, or a single one.
-absl::Status MultiplyByLines(const Context& context, Product product, double cycles) {
-  // Keeps a task's part of a within the cache. A multiple of every group of vectors, as the tail rounds differently.
-  constexpr int64_t kTaskElements = 2048;
-  if (Innermost(ResultAxes(product)).a != 1) product.SwapOperands();
-  Axes outer = ResultAxes(product);
-  const Axis inner = Innermost(outer);
-  if (!outer.empty()) outer.pop_back();
-  const int64_t pieces = CeilDiv(inner.size, kTaskElements);
-  return context.TryEachRange(Count(outer) * pieces, cycles, [&](int64_t begin, int64_t end) {
-    int64_t a_depth[kMinBlockDepth], b_depth[kMinBlockDepth];
-    LineProduct line = {0, 0, inner.a, inner.b, inner.c, a_depth, b_depth, false};
-    for (int64_t k = 0; k < product.depth_count; k += kMinBlockDepth) {
-      line.depth = std::min(kMinBlockDepth, product.depth_count - k);
-      line.accumulate = k > 0 || product.accumulates;
-      ForPositions(product.depth, product.first_depth + k, line.depth, [&](int64_t i, Offsets offsets) {
-        a_depth[i] = offsets.a;
-        b_depth[i] = offsets.b;
-      });
-      const int64_t first = begin / pieces;
-      ForPositions(outer, first, CeilDiv(end, pieces) - first, [&](int64_t i, Offsets offsets) {
-        const int64_t base = (first + i) * pieces;
-        for (int64_t piece = std::max(begin, base) - base; piece < std::min(end - base, pieces); ++piece) {
-          const int64_t start = piece * kTaskElements;
-          line.count = std::min(kTaskElements, inner.size - start);
-          product.kernel.multiply_line(line, product.a.At(offsets.a + start * inner.a),
-                                       product.b.At(offsets.b + start * inner.b),
-                                       product.c.At(offsets.c + start * inner.c));
-        }
-      });
-    }
-    return absl::OkStatus();
-  });
 }
 
 absl::Status Multiply(const Context& context, const Product& product, Method method) {
@@ -270,6 +233,12 @@ Axes Simplified(Axes axes) {
 
 int64_t PanelColumns(const Machine& machine, int64_t element_bytes) {
   return TileVectors(machine.vector_bytes) * (machine.vector_bytes / element_bytes);
+}
+
+bool CanContractInParts(absl::Span<const Axis> axes) {
+  int64_t depth = 1;
+  for (const Axis& axis : axes) depth *= axis.c == 0 ? axis.size : 1;
+  return depth > 0 && depth < 2 * contraction::kMinPartDepth;
 }
 
 absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a, const void* b,

@@ -24,6 +24,9 @@ int64_t PanelColumns(const Machine& machine, int64_t element_bytes);
 absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a, const void* b,
                       void* c);
 
+// Whether Contract takes a context with a Part.
+bool CanContractInParts(absl::Span<const Axis> axes);
+
 // An axis of which the kernel leaves out both ends, as far as they do not matter.
 struct MaskedAxis {
   Axis axis;

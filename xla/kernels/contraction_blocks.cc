@@ -15,9 +15,6 @@ namespace {
 
 constexpr int64_t kMaxBlockColumns = 1024;
 constexpr int64_t kMaxCachedRows = 256;
-constexpr int64_t kMinVectorsForStrips = 12;
-// The next block of b is fetched during this many of the last rows. Earlier, it would be evicted again.
-constexpr int64_t kPrefetchingRows = 12 * kTileRows;
 // Rows whose offsets are worked out, and which are packed, together: whole tiles and whole cache lines. The last ones
 // take in up to two more.
 constexpr int64_t kRowsTogether = 8 * kTileRows;
@@ -36,7 +33,8 @@ bool AreEvenlySpaced(const Axes& axes, int64_t Axis::* stride, int64_t first, in
   return true;
 }
 
-// A task is a range of rows and a block of columns of one product in the batch.
+// A task is a range of rows and a block of columns of one product in the batch. The columns are first cut evenly into
+// bands for the threads, and those into blocks for the cache.
 class TiledProduct {
  public:
   TiledProduct(const Context& context, const Product& product, bool along_depth, double cycles)
@@ -49,7 +47,7 @@ class TiledProduct {
         batch_(Count(product.batch)),
         rows_(Count(product.rows)),
         columns_(Count(product.columns)) {
-    ChooseTasks(CeilDiv(columns_, ChooseBlocks()));
+    ChooseTasks(ChooseBlocks());
     rows_layout_ = ChooseRowsLayout();
     int64_t span = 1;
     for (const Axes* axes : {&product.columns, &product.depth}) {
@@ -64,7 +62,7 @@ class TiledProduct {
   }
 
  private:
-  enum class RowsLayout : uint8_t { kInPlace, kLines, kStrips };
+  enum class RowsLayout : uint8_t { kInPlace, kPairsInPlace, kLines, kStrips, kPanels };
 
   // The offsets of a block's columns and summed positions, which the products of a batch share.
   struct Tables {
@@ -72,12 +70,12 @@ class TiledProduct {
     int64_t *b_columns, *c_columns, *a_depth, *b_depth, *packed_depth;
     bool* panel_is_contiguous;
     int64_t b_panel_step;  // If b's columns lie in evenly spaced panels; or else 0.
-    bool b_has_even_depth;
+    bool a_has_even_depth, b_has_even_depth;
     std::byte *panels, *packed_rows;
     const void** upcoming;  // Its lines end where those of an idle tile start.
   };
 
-  // Sets the depth of a block, and returns the most columns that it may have. The depth decides the order of the sums,
+  // Sets the depth of a block, and returns the most panels that it may have. The depth decides the order of the sums,
   // so it does not depend on the threads.
   int64_t ChooseBlocks() {
     const Machine& machine = *context_.machine;
@@ -88,42 +86,57 @@ class TiledProduct {
     block_depth_ = PieceSize(product_.depth_count, CeilDiv(product_.depth_count, depth * kernel_.group), kDepthUnit);
     block_words_ = block_depth_ / kernel_.group;
     const int64_t panels = std::min(words / block_words_, kMaxBlockColumns) / kernel_.panel_columns;
-    return std::max<int64_t>(panels, along_depth_ ? columns_ : 2) * kernel_.panel_columns;
+    return std::max<int64_t>(panels, along_depth_ ? columns_ : 2);
   }
 
   // Finds the cut that finishes first. Each range of rows packs b again, and each block of columns reads a again.
-  void ChooseTasks(int64_t min_column_blocks) {
+  void ChooseTasks(int64_t max_block_panels) {
     // What packing a column and fetching a row cost, in multiply-adds of a whole tile row or column.
     constexpr int64_t kPackingRows = 8;
     // Threads that write parts of one row also take cache lines from each other, which a shallow product feels.
     constexpr int64_t kSharingProducts = 4096;
-    const int64_t fetching_columns = kernel_.lanes;
-    const int64_t threads = context_.ThreadsFor(cycles_);
-    block_columns_ = PieceSize(columns_, min_column_blocks, kernel_.panel_columns);
-    range_rows_ = rows_;
+    const int64_t threads = context_.ThreadsFor(cycles_), width = kernel_.panel_columns;
+    const int64_t panels = CeilDiv(columns_, width);
     double best = std::numeric_limits<double>::infinity();
-    for (int64_t blocks = min_column_blocks; threads > 1 && blocks < min_column_blocks + threads; ++blocks) {
-      const int64_t columns = PieceSize(columns_, blocks, kernel_.panel_columns);
-      const int64_t tasks = batch_ * CeilDiv(columns_, columns);
-      for (const int64_t ranges : {int64_t{1}, std::max<int64_t>(1, threads / tasks), threads}) {
-        const int64_t rows = PieceSize(rows_, ranges, kTileRows);
-        const double time = static_cast<double>(CeilDiv(tasks * CeilDiv(rows_, rows), threads)) *
-                            (std::min(rows, rows_) + kPackingRows) *
-                            (std::min(columns, columns_) + fetching_columns +
-                             (ranges < threads && blocks > 1 ? kSharingProducts / product_.depth_count : 0));
+    for (int64_t bands = 1; bands <= std::min(threads, panels); ++bands) {
+      const int64_t band_panels = CeilDiv(panels, bands), blocks = CeilDiv(band_panels, max_block_panels);
+      if (CeilDiv(panels, band_panels) < bands) continue;
+      const int64_t block_columns = CeilDiv(band_panels, blocks) * width;
+      for (const int64_t ranges : {int64_t{1}, std::max<int64_t>(1, threads / (batch_ * bands)), threads}) {
+        const int64_t rows = PieceSize(rows_, ranges, 2);
+        const int64_t share = CeilDiv(batch_ * bands * blocks * CeilDiv(rows_, rows), threads);
+        const int64_t columns =
+            share / blocks * std::min(band_panels * width, columns_) + share % blocks * block_columns;
+        const int64_t sharing = ranges < threads && bands * blocks > 1 ? kSharingProducts / product_.depth_count : 0;
+        const double time = static_cast<double>(std::min(rows, rows_) + kPackingRows) *
+                            static_cast<double>(columns + share * (kernel_.lanes + sharing));
         if (time >= best) continue;
         best = time;
-        block_columns_ = columns;
+        band_columns_ = band_panels * width;
+        band_blocks_ = blocks;
+        block_columns_ = block_columns;
+        column_blocks_ = bands * blocks;
         range_rows_ = rows;
       }
     }
-    column_blocks_ = CeilDiv(columns_, block_columns_);
     row_ranges_ = CeilDiv(rows_, range_rows_);
+  }
+
+  // Whether a's neighbours along the depth make aligned words as they lie.
+  bool HoldsPairs() const {
+    const auto is_even = [](const Axis& axis) { return axis.a % 2 == 0; };
+    const Axis step = Innermost(product_.depth);
+    return kernel_.group == 2 && product_.a.element_bytes() == 2 && step.a == 1 && step.size % 2 == 0 &&
+           reinterpret_cast<uintptr_t>(product_.a.data) % word_bytes_ == 0 &&
+           std::ranges::all_of(product_.batch, is_even) && std::ranges::all_of(product_.rows, is_even) &&
+           std::all_of(product_.depth.begin(), product_.depth.end() - 1, is_even);
   }
 
   // A strip whose every step is on another cache line crowds the cache. Copying it pays if enough tiles use it.
   RowsLayout ChooseRowsLayout() const {
     const int64_t step = std::abs(Innermost(product_.depth).a);
+    if (HoldsPairs()) return RowsLayout::kPairsInPlace;
+    if (kernel_.group == 2 && step != 1 && Innermost(product_.rows).a == 1) return RowsLayout::kPanels;
     if (!product_.HoldsWords(product_.a))
       return step == 1 || kernel_.group > 1 ? RowsLayout::kLines : RowsLayout::kStrips;
     const bool is_crowded = step * word_bytes_ > context_.machine->cache_line_bytes;
@@ -131,6 +144,7 @@ class TiledProduct {
                                                                                 : RowsLayout::kInPlace;
   }
 
+  bool PacksRows() const { return rows_layout_ != RowsLayout::kInPlace && rows_layout_ != RowsLayout::kPairsInPlace; }
   int64_t PackedRowStep() const { return block_words_ + kernel_.lanes; }
   int64_t MaxUpcoming() const {
     return 2 * block_columns_ * block_words_ * word_bytes_ / context_.machine->cache_line_bytes;
@@ -138,7 +152,7 @@ class TiledProduct {
 
   absl::Status RunTasks(int64_t begin, int64_t end) const {
     const int64_t panel_bytes = block_columns_ * block_words_ * word_bytes_;
-    const int64_t row_bytes = kMaxRowsTogether * PackedRowStep() * word_bytes_;
+    const int64_t row_bytes = RoundUp(kMaxRowsTogether, kernel_.panel_columns) * PackedRowStep() * word_bytes_;
     const int64_t idle_lines = block_words_ / kDepthGroup;
     Scratch scratch(panel_bytes + row_bytes +
                     (3 * (block_columns_ + block_depth_ + 2 * kMaxExtraOffsets) + MaxUpcoming() + idle_lines) *
@@ -155,8 +169,12 @@ class TiledProduct {
     tables.upcoming = scratch.Take<const void*>(MaxUpcoming() + idle_lines) + MaxUpcoming();
     std::fill_n(tables.upcoming, idle_lines, tables.upcoming);
     tables.panel_is_contiguous = scratch.Take<bool>(block_columns_);
-    if (rows_layout_ != RowsLayout::kInPlace)
-      FillOffsets(0, rows_layout_ == RowsLayout::kStrips ? kTileRows : 1, block_words_, tables.packed_depth);
+    if (PacksRows())
+      FillOffsets(0,
+                  rows_layout_ == RowsLayout::kStrips   ? kTileRows
+                  : rows_layout_ == RowsLayout::kPanels ? kernel_.panel_columns
+                                                        : 1,
+                  block_words_, tables.packed_depth);
 
     // Rows are the outer part of a task's number, as they are for the kernels that made a and that will read c.
     const int64_t tasks_each = column_blocks_ * row_ranges_;
@@ -164,7 +182,10 @@ class TiledProduct {
     ForPositions(product_.batch, first, CeilDiv(end, tasks_each) - first, [&](int64_t i, Offsets offsets) {
       const int64_t base = (first + i) * tasks_each;
       for (int64_t task = std::max(begin, base) - base; task < std::min(end - base, tasks_each); ++task) {
-        RunTask(offsets, task / column_blocks_ * range_rows_, task % column_blocks_ * block_columns_, tables);
+        const int64_t block = task % column_blocks_, band = block / band_blocks_ * band_columns_;
+        const int64_t column = band + block % band_blocks_ * block_columns_;
+        const int64_t columns = std::min({column + block_columns_, band + band_columns_, columns_}) - column;
+        if (columns > 0) RunTask(offsets, task / column_blocks_ * range_rows_, column, columns, tables);
       }
     });
     return absl::OkStatus();
@@ -223,6 +244,9 @@ class TiledProduct {
       FillOffsets(offsets.a, step.a, length, tables.a_depth + k);
       FillOffsets(offsets.b, step.b, length, tables.b_depth + k);
     });
+    tables.a_has_even_depth = AreEvenlySpaced(product_.depth, &Axis::a, first, count, tables.a_depth, step.a);
+    for (int64_t k = 0; rows_layout_ == RowsLayout::kPairsInPlace && k < count / 2; ++k)
+      tables.a_depth[k] = tables.a_depth[2 * k] / 2;
     tables.b_has_even_depth = AreEvenlySpaced(product_.depth, &Axis::b, first, count, tables.b_depth, step.b);
   }
 
@@ -289,16 +313,21 @@ class TiledProduct {
     if (rows_layout_ == RowsLayout::kLines) {
       pack.lines(rows, tables.packed_rows, PackedRowStep());
       for (int64_t i = 0; i < rows.count; ++i) offsets[i] = i * PackedRowStep();
+    } else if (rows_layout_ == RowsLayout::kPanels) {
+      pack.panels(rows, tables.packed_rows);
+      const int64_t width = kernel_.panel_columns, words = CeilDiv(rows.depth, kernel_.group);
+      for (int64_t first = 0; first < rows.count; first += width)
+        FillOffsets(first * words, 1, std::min(width, rows.count - first), offsets + first);
     } else {
       pack.strips(rows, tables.packed_rows);
       for (int64_t i = 0; i < rows.count; ++i) offsets[i] = i / kTileRows * kTileRows * rows.depth + i % kTileRows;
     }
   }
 
-  void RunTask(Offsets batch, int64_t first_row, int64_t first_column, Tables& tables) const {
+  void RunTask(Offsets batch, int64_t first_row, int64_t first_column, int64_t columns, Tables& tables) const {
     int64_t a_rows[kMaxRowsTogether + kMaxExtraOffsets], c_rows[kMaxRowsTogether + kMaxExtraOffsets];
     BlockProduct block = {};
-    block.columns = std::min(block_columns_, columns_ - first_column);
+    block.columns = columns;
     PrepareColumns(first_column, block.columns, tables);
     block.a_rows = a_rows;
     block.c = product_.c.At(batch.c);
@@ -306,12 +335,11 @@ class TiledProduct {
     block.c_columns = tables.c_columns;
     block.panel_is_contiguous = tables.panel_is_contiguous;
     const std::byte* a = product_.a.At(batch.a);
-    const bool packs_rows = rows_layout_ != RowsLayout::kInPlace;
+    const bool packs_rows = PacksRows();
+    const int shift = rows_layout_ == RowsLayout::kPairsInPlace;  // From a's elements to words.
     const Axis step = Innermost(product_.depth);
-    const bool has_even_groups = product_.depth.size() == 1 || step.size % kDepthGroup == 0;
     block.a = packs_rows ? tables.packed_rows : a;
     block.a_depth = packs_rows ? tables.packed_depth : tables.a_depth;
-    block.a_step = packs_rows ? tables.packed_depth[1] : has_even_groups ? step.a : 0;
     block.lines_to_prefetch =
         CeilDiv(block_words_ * word_bytes_ * kernel_.panel_columns, context_.machine->cache_line_bytes * block.columns);
 
@@ -321,18 +349,23 @@ class TiledProduct {
       block.depth = CeilDiv(depth, kernel_.group);
       block.accumulate = k > 0 || product_.accumulates;
       PrepareDepth(k, depth, tables);
-      const Block columns = {product_.b.At(batch.b), tables.b_columns, block.columns, tables.b_depth, depth};
+      const bool has_even_groups = tables.a_has_even_depth || step.size % (kDepthGroup << shift) == 0;
+      block.a_step = packs_rows ? tables.packed_depth[1] : has_even_groups ? step.a : 0;
+      const Block b = {product_.b.At(batch.b), tables.b_columns, block.columns, tables.b_depth, depth};
       block.rows = end_row - first_row;
-      PlaceColumns(columns, block, tables);
-      Upcoming idle = {tables.upcoming, tables.upcoming}, upcoming = ListUpcoming(columns, first_column, k, tables);
+      PlaceColumns(b, block, tables);
+      Upcoming idle = {tables.upcoming, tables.upcoming}, upcoming = ListUpcoming(b, first_column, k, tables);
+      // As late as will do, since the lines would be evicted again.
+      const int64_t lines_per_strip = CeilDiv(columns, kernel_.panel_columns) * CeilDiv(block.depth, kDepthGroup);
+      const int64_t prefetching_rows = (upcoming.end - upcoming.next) / lines_per_strip * kTileRows + kRowsTogether;
       for (int64_t row = first_row; row < end_row; row += block.rows) {
         const int64_t left = end_row - row;
         block.rows = left <= kRowsTogether + 2 ? left : kRowsTogether;
         block.rows_to_prefetch = step.a == 1 && !packs_rows ? std::min(kMaxRowsTogether, left) : 0;
-        block.upcoming = left <= kPrefetchingRows ? &upcoming : &idle;
+        block.upcoming = left <= prefetching_rows ? &upcoming : &idle;
         ForRuns(product_.rows, row, std::max(block.rows, block.rows_to_prefetch),
                 [&](int64_t i, Offsets offsets, int64_t length) {
-                  FillOffsets(offsets.a, Innermost(product_.rows).a, length, a_rows + i);
+                  FillOffsets(offsets.a >> shift, Innermost(product_.rows).a >> shift, length, a_rows + i);
                   FillOffsets(offsets.c, Innermost(product_.rows).c, length, c_rows + i);
                 });
         if (packs_rows) PackRows({a, a_rows, block.rows, tables.a_depth, depth}, a_rows, tables);
@@ -351,7 +384,8 @@ class TiledProduct {
   const int64_t word_bytes_, batch_, rows_, columns_;
   RowsLayout rows_layout_;
   bool b_overlaps_;  // As windows do, so that most of a block is in the cache already.
-  int64_t block_depth_, block_words_, block_columns_, range_rows_, column_blocks_, row_ranges_;
+  int64_t block_depth_, block_words_, block_columns_, band_columns_, band_blocks_, range_rows_, column_blocks_,
+      row_ranges_;
 };
 
 }  // namespace

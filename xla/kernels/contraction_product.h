@@ -16,6 +16,8 @@ namespace xla::kernels::contraction {
 inline constexpr int64_t kMinBlockDepth = 256;
 static_assert(kMinBlockDepth >= kMaxRepeatableDepth);
 inline constexpr int64_t kMaxBlockDepth = 768;
+// A transposed a is packed for this many vectors of columns.
+inline constexpr int64_t kMinVectorsForStrips = 12;
 // A block's depth and the start of a part are multiples of this, the most lanes that a vector has.
 inline constexpr int64_t kDepthUnit = 16;
 
@@ -113,6 +115,10 @@ struct Product {
 
 // Sets the results to zero. For Simplified axes, which may be empty.
 void ClearResults(Axes axes, Array<std::byte> c);
+
+// Multiplies one line of the result at a time. This suits what has no matrix to reuse, such as a filter for each
+// channel, or a single one.
+absl::Status MultiplyByLines(const Context& context, Product product, double cycles);
 
 // For a few rows, and one axis of columns that is contiguous in b and has at least kStreamColumns.
 absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles);

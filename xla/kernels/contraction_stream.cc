@@ -25,7 +25,7 @@ int64_t SlabDepth(int64_t rows) {
 
 class StreamedProduct {
  public:
-  StreamedProduct(const Product& product, const Machine& machine, int64_t threads)
+  StreamedProduct(const Product& product, const Context& context, double cycles)
       : kernel_(product.kernel),
         product_(product),
         word_bytes_(product.c.element_bytes()),
@@ -45,8 +45,9 @@ class StreamedProduct {
     part_depth_ = PieceSize(product.depth_count, parts, kStreamDepth);
     parts_ = CeilDiv(product.depth_count, part_depth_);
     // Unlike the depth, the columns can be cut for the threads without changing a bit.
-    const int64_t for_cache = CeilDiv(rows_ * column_.size * word_bytes_, machine.level2_bytes / 4);
-    CutColumns(RoundUp(std::max(blocks_, for_cache), std::max<int64_t>(1, threads / (Count(product.batch) * parts_))));
+    const int64_t for_cache = CeilDiv(rows_ * column_.size * word_bytes_, context.machine->level2_bytes / 4);
+    const int64_t tasks = Count(product.batch) * (context.part.count > 1 ? 1 : parts_);
+    CutColumns(RoundUp(std::max(blocks_, for_cache), std::max<int64_t>(1, context.ThreadsFor(cycles) / tasks)));
     // Rows of sums that are a multiple of a page apart would crowd one set of the cache.
     sums_step_ = block_columns_ + kDepthUnit;
   }
@@ -56,14 +57,18 @@ class StreamedProduct {
     Scratch scratch(bytes);
     RETURN_IF_ERROR(scratch.status());
     std::byte* sums = scratch.Take<std::byte>(bytes);
-    RETURN_IF_ERROR(context.TryEachRange(units * parts_, cycles,
-                                         [&](int64_t begin, int64_t end) { return Multiply(begin, end, sums); }));
+    // A part cannot wait for the others, so it takes all the depth of its units.
+    const int64_t first = context.part.Begin(units), own = context.part.End(units) - first;
+    const Context threads = {context.machine, context.thread_pool};
+    RETURN_IF_ERROR(threads.TryEachRange(own * parts_, cycles, [&](int64_t begin, int64_t end) {
+      return Multiply(first * parts_ + begin, first * parts_ + end, sums);
+    }));
     if (parts_ == 1) return absl::OkStatus();
     const int64_t pieces = CeilDiv(block_columns_, kMergedTogether);
-    context.ForEachRange(units * rows_ * pieces, static_cast<double>(bytes) / context.machine->written_bytes_per_cycle,
+    threads.ForEachRange(own * rows_ * pieces, static_cast<double>(bytes) / context.machine->written_bytes_per_cycle,
                          [&](int64_t begin, int64_t end) {
                            for (int64_t i = begin; i < end; ++i) {
-                             const int64_t unit = i / pieces / rows_;
+                             const int64_t unit = first + i / pieces / rows_;
                              Merge(unit, i / pieces % rows_, i % pieces * kMergedTogether, kMergedTogether,
                                    sums + unit * parts_ * SumsBytes());
                            }
@@ -152,7 +157,7 @@ class StreamedProduct {
 }  // namespace
 
 absl::Status MultiplyByStreaming(const Context& context, const Product& product, double cycles) {
-  return StreamedProduct(product, *context.machine, context.ThreadsFor(cycles)).Run(context, cycles);
+  return StreamedProduct(product, context, cycles).Run(context, cycles);
 }
 
 }  // namespace xla::kernels::contraction

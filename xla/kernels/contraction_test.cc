@@ -124,8 +124,21 @@ void Check(Arithmetic arithmetic, const Axes& axes) {
       EXPECT_TRUE(run(context) == expected) << Describe(context);
     }
   }
+  const auto run_in_parts = [&](Context context, int64_t count) {
+    const void *a_data = a.Data(), *b_data = b.Data();
+    void* c_data = c.Data();
+    for (int64_t index = count - 1; index >= 0; --index) {
+      context.part = {index, count};
+      EXPECT_TRUE(Contract(context, arithmetic, Simplified(axes), a_data, b_data, c_data).ok());
+    }
+    return c.Read();
+  };
+  const Context alone = ManyThreads().OneThread();
+  const bool has_parts = CanContractInParts(axes) && arithmetic.a != kF16 && arithmetic.b != kF16;
+  EXPECT_TRUE(!has_parts || run_in_parts(alone, dice.Between(2, 9)) == expected);
   if (arithmetic.a != kF32 && arithmetic.a != kF64) return;
   for (double& x : a.values) x += dice.Real();
+  EXPECT_TRUE(!has_parts || run_in_parts(alone, dice.Between(2, 9)) == run(alone));
   for (const Context& context : TestContexts()) {
     if (context.thread_pool && arithmetic.b != kF16) {
       EXPECT_TRUE(run(context) == run(context.OneThread())) << Describe(context);
@@ -222,6 +235,36 @@ TEST(Contraction, Lines) {
   }
   Check<uint64_t>(MatrixProduct(2, 9, 21, 11, 0));
   Check<uint32_t>(MatrixProduct(2, 9, 21, 11, 3));
+}
+
+TEST(Contraction, LinesThatShareAFilter) {
+  for (const int64_t channels : {16, 19, 32, 77}) {
+    for (const bool accumulates : {false, true}) {
+      // Two images of 13 pixels with 7 taps, and the gradient of those taps over 300 pixels.
+      const Axes forward = {{2, 20 * channels, 0, 13 * channels},
+                            {13, channels, 0, channels},
+                            {channels, 1, 1, 1},
+                            {7, channels, channels, 0}};
+      const Axes gradient = {{7, channels, 0, channels}, {channels, 1, 1, 1}, {300, channels, channels, 0}};
+      for (const Element element : {kF32, kF64}) {
+        Arithmetic arithmetic = {element, element, element};
+        arithmetic.accumulates = accumulates;
+        for (const Axes& axes : {forward, gradient}) Check(arithmetic, axes);
+      }
+    }
+  }
+}
+
+TEST(Contraction, PairsAreReadInPlaceOrPackedAsPanels) {
+  for (const Arithmetic arithmetic : {Arithmetic{kBf16, kBf16, kF32}, {kS16, kS16, kS32}}) {
+    for (const int64_t depth : {64, 65, 1602}) {
+      for (const int transposes : {0, 1, 3}) Check(arithmetic, MatrixProduct(2, 101, 88, depth, transposes));
+    }
+    // Windows of pairs, at even and at odd distances.
+    for (const int64_t channels : {6, 7, 16})
+      Check(arithmetic,
+            {{50, channels, 0, 40}, {40, 0, 1, 1}, {3, 60 * channels, 80 * channels, 0}, {2 * channels, 1, 40, 0}});
+  }
 }
 
 constexpr Arithmetic kArithmetics[] = {{kF32, kF32, kF32},

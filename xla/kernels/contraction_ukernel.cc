@@ -21,6 +21,11 @@ constexpr bool kIsTuned = hwy::IsSame<K, PlusTimes<float>>() || hwy::IsSame<K, P
 template <typename K>
 constexpr bool kIsFinelyTuned = kIsTuned<K> && HWY_NATIVE_FMA;
 
+// Narrow elements have some of those variants, but for bf16 in vectors so short that they serve only as an emulation.
+template <typename K>
+constexpr bool kIsTunedNarrow =
+    K::kGroup > 1 && HWY_NATIVE_FMA && (!hwy::IsSame<K, Bf16Pairs>() || HWY_MAX_BYTES == 64);
+
 // Stores a tile that is cut short, or whose columns lie apart. K is a semiring.
 template <typename K, typename T>
 [[gnu::noinline]] void StoreScattered(const BlockProduct& block, int64_t row, int64_t rows, int64_t column,
@@ -201,12 +206,17 @@ XLA_INLINE void MultiplyLastTile(const BlockProduct& block, int64_t row, int64_t
 template <typename K, int kRows>
 XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
   constexpr int kWidth = kPanelColumns<typename K::Word>;
-  const int64_t whole = kIsTuned<K> ? block.columns / kWidth * kWidth : block.columns;
+  constexpr bool kHasHalfTiles = kIsTunedNarrow<K> && kTileVectors > 2 && kRows == kTileRows;
+  const int64_t rest = block.columns % kWidth;
+  const int64_t whole = block.columns - (kIsTuned<K> || (kHasHalfTiles && 2 * rest <= kWidth) ? rest : 0);
   if (whole > 0) {
     auto multiply = MultiplyTiles<K, kRows, kTileVectors>;
-    if constexpr (kRows > 2 && (kIsTuned<K> || K::kGroup > 1)) {
+    if constexpr (kRows > 2 && (kIsFinelyTuned<K> || kIsTunedNarrow<K>)) {
       if (HasConstantSteps<K>(block)) {
         if (block.a_step == 1) multiply = MultiplyTiles<K, kRows, kTileVectors, 1>;
+        if constexpr (kRows == kTileRows && hwy::IsSame<K, Bf16Pairs>()) {
+          if (block.a_step == kWidth) multiply = MultiplyTiles<K, kRows, kTileVectors, kWidth>;
+        }
         if constexpr (kIsFinelyTuned<K>) {
           if (block.a_step == kTileRows) multiply = MultiplyTiles<K, kRows, kTileVectors, kTileRows>;
         }
@@ -219,6 +229,10 @@ XLA_INLINE void MultiplyStrip(const BlockProduct& block, int64_t row) {
   }
   if constexpr (kIsTuned<K>) {
     if (whole < block.columns) MultiplyLastTile<K, kRows>(block, row, whole);
+  } else if constexpr (kHasHalfTiles) {
+    const bool is_even = HasConstantSteps<K>(block) && block.a_step == 1;
+    if (whole < block.columns)
+      (is_even ? MultiplyTiles<K, kRows, 2, 1> : MultiplyTiles<K, kRows, 2>)(block, row, whole, block.columns);
   }
 }
 
@@ -232,7 +246,7 @@ template <typename K>
 void MultiplyBlock(const BlockProduct& block) {
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
     rows = RowsOfNextTile(block.rows - row);
-    if constexpr (kIsTuned<K> || K::kGroup > 1) {
+    if constexpr (kIsTuned<K> || kIsTunedNarrow<K>) {
       if (rows == 4) MultiplyStrip<K, 4>(block, row);
     } else if (rows == 4) {
       rows = 2;
@@ -524,12 +538,60 @@ void MultiplyLine(const LineProduct& line, const void* a_data, const void* b_dat
   }
 }
 
+// Leaves the first `done` lanes as they are.
+template <typename T, int kVectors>
+XLA_INLINE void MultiplySharedVectors(const SharedLines& lines, int64_t first, int64_t done) {
+  const T* a[kSharedLines];
+  Vector<T> sums[kSharedLines][kVectors];
+  XLA_UNROLL for (int i = 0; i < kSharedLines; ++i) {
+    a[i] = static_cast<const T*>(lines.a) + lines.a_lines[HWY_MIN(i, lines.lines - 1)] + first;
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(kTag<T>);
+  }
+  const T* b = static_cast<const T*>(lines.b) + first;
+  for (int64_t k = 0; k < lines.depth; ++k) {
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+      const Vector<T> factor = hn::LoadU(kTag<T>, b + lines.b_depth[k] + j * kLanes<T>);
+      XLA_UNROLL for (int i = 0; i < kSharedLines; ++i)
+          AddProduct(sums[i][j], hn::LoadU(kTag<T>, a[i] + lines.a_depth[k] + j * kLanes<T>), factor);
+    }
+  }
+  XLA_UNROLL for (int i = 0; i < kSharedLines; ++i) {
+    if (i == lines.lines) break;
+    XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+      T* c = static_cast<T*>(lines.c) + lines.c_lines[i] + first + j * kLanes<T>;
+      if (lines.accumulate) {
+        const Vector<T> old = hn::LoadU(kTag<T>, c);
+        sums[i][j] = hn::IfThenElse(hn::FirstN(kTag<T>, done), old, old + sums[i][j]);
+      }
+      hn::StoreU(sums[i][j], kTag<T>, c);
+    }
+  }
+}
+
+template <typename T>
+void MultiplySharedLines(const SharedLines& lines) {
+  int64_t i = 0;
+  for (; i + 2 * kLanes<T> <= lines.count; i += 2 * kLanes<T>) MultiplySharedVectors<T, 2>(lines, i, 0);
+  for (; i < lines.count; i += kLanes<T>) {
+    const int64_t first = HWY_MIN(i, lines.count - kLanes<T>);
+    MultiplySharedVectors<T, 1>(lines, first, i - first);
+  }
+}
+
 template <typename K>
 constexpr Microkernel MicrokernelOf() {
   using T = typename K::Word;
-  Microkernel kernel = {kLanes<T>,        kPanelColumns<T>, K::kGroup, kPackers<typename K::Words>.from,
-                        MultiplyBlock<K>, MergeParts<K>,    {},        nullptr,
-                        nullptr,          kIsFinelyTuned<K>};
+  Microkernel kernel = {kLanes<T>,
+                        kPanelColumns<T>,
+                        K::kGroup,
+                        kPackers<typename K::Words>.from,
+                        MultiplyBlock<K>,
+                        MergeParts<K>,
+                        {},
+                        nullptr,
+                        nullptr,
+                        nullptr,
+                        kIsFinelyTuned<K>};
   if constexpr (kIsTuned<K> || hwy::IsSame<K, S16Pairs>() || (hwy::IsSame<K, Bf16Pairs>() && HWY_MAX_BYTES == 64) ||
                 hwy::IsSame<K, PlusTimes<int32_t>>()) {
     ForEachSource<typename K::Unit>(
@@ -538,6 +600,7 @@ constexpr Microkernel MicrokernelOf() {
   if constexpr (kIsTuned<K>) {
     kernel.multiply_along_depth = MultiplyAlongDepth<T>;
     kernel.multiply_line = MultiplyLine<T>;
+    if constexpr (kIsFinelyTuned<K>) kernel.multiply_shared_lines = MultiplySharedLines<T>;
   } else if constexpr (hwy::IsSame<K, PlusTimes<T>>()) {
     kernel.multiply_line = MultiplyLine<hwy::MakeUnsigned<T>>;
   }

@@ -60,6 +60,19 @@ struct LineProduct {
   bool accumulate;
 };
 
+// The same for several lines that share b, with steps of 1 and a `count` of at least one vector. Line j starts at
+// a_lines[j] and c_lines[j].
+inline constexpr int kSharedLines = 5;
+struct SharedLines {
+  int64_t lines, count, depth;
+  const void *a, *b;
+  void* c;
+  int64_t a_lines[kSharedLines], c_lines[kSharedLines];
+  const int64_t* a_depth;
+  const int64_t* b_depth;
+  bool accumulate;
+};
+
 // The elements data[lines[i] + depths[k]], where a line is a row of a or a column of b.
 struct Block {
   const void* data;
@@ -120,6 +133,7 @@ struct Microkernel {
   // j * b_step, which is the depth in whole vectors, and its incomplete last vector has zeros in front.
   void (*multiply_along_depth)(const BlockProduct& block);
   void (*multiply_line)(const LineProduct& line, const void* a, const void* b, void* c);
+  void (*multiply_shared_lines)(const SharedLines& lines);
   bool packs_in_passing;
 };
 
