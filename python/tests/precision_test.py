@@ -116,6 +116,22 @@ def test_product_behind_a_barrier_is_rounded(platform, function, size):
     assert not run(platform, function, a, b, a * b).any()
 
 
+@pytest.mark.parametrize("operation", [np.add, np.subtract, np.multiply, np.divide])
+def test_bf16_arithmetic_rounds_to_even_and_keeps_nans(platform, operation):
+    every = np.arange(1 << 16, dtype=np.uint16).view(jnp.bfloat16)
+    other = RANDOM.permutation(every)
+    with np.errstate(all="ignore"):
+        want = operation(every.astype(np.float32), other.astype(np.float32)).astype(jnp.bfloat16)
+    got = run(platform, getattr(jnp, operation.__name__), every, other)
+    np.testing.assert_array_equal(got.astype(np.float32), want.astype(np.float32))
+
+
+def test_a_nan_with_only_low_bits_stays_one_in_bf16(platform):
+    nans = np.array([0x7F800001, 0x7FFFFFFF, 0xFFFFFFFF, 0xFF80FFFF] * 8, np.uint32).view(np.float32)
+    for function in (lambda x: x, lambda x: x + 1, lambda x: x * x):
+        assert np.isnan(run(platform, lambda x, f=function: f(x).astype(jnp.bfloat16), nans)).all()
+
+
 def test_barrier_in_a_map_holds(platform):
     a, b = RANDOM.standard_normal((2, 99), np.float32)
     text = """f { p = multiply(f32[] parameter(0), f32[] parameter(1))

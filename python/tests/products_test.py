@@ -1,5 +1,7 @@
 """Programs around large products, which are done a tile at a time."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -89,3 +91,54 @@ def test_a_transposed_convolution_of_a_long_stride_stores_no_zeros():
 
     assert scratch(decode, x, kernel) < x.nbytes * 4
     np.testing.assert_allclose(on("ferrule", decode, x, kernel), on("cpu", decode, x, kernel), atol=1e-4)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_padded_convolution_of_bf16_is_not_widened(stride):
+    x, kernel = (rng.integers(-2, 3, shape).astype(jnp.bfloat16) for shape in [(4, 64, 64, 64), (3, 3, 64, 8)])
+
+    def convolve(x, kernel):
+        numbers = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(jax.nn.relu(x), kernel, (stride, stride), "SAME", None, None, numbers)
+
+    assert scratch(convolve, x, kernel) < 1.5 * x.nbytes
+    assert np.array_equal(on("ferrule", convolve, x, kernel), on("cpu", convolve, x, kernel))
+
+
+def spd(x):
+    return x @ x.mT / x.shape[-1] + jnp.eye(x.shape[-2])
+
+
+# Each takes and gives batches of square matrices, and is continuous and well conditioned.
+MATRIX_STEPS = [
+    lambda x, y: x @ y / x.shape[-1],
+    lambda x, y: jnp.tanh(x.mT + y),
+    lambda x, y: jax.nn.softmax(x) @ y,
+    lambda x, y: x - y.mean(0),
+    lambda x, y: jnp.linalg.cholesky(spd(x)),
+    lambda x, y: jnp.linalg.solve(spd(x), y),
+    lambda x, y: jax.scipy.linalg.solve_triangular(spd(x), y, lower=True),
+    lambda x, y: y * jnp.tanh(jnp.linalg.slogdet(spd(x))[1])[:, None, None],
+    lambda x, y: y + jnp.linalg.eigvalsh(spd(x))[:, None],
+    lambda x, y: y / jnp.linalg.svd(spd(x), compute_uv=False)[..., None],
+    lambda x, y: jnp.abs(jnp.linalg.qr(spd(x), "r")),
+    lambda x, y: lax.fori_loop(0, 3, lambda _, z: jnp.linalg.cholesky(spd(z + y)), x),
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FERRULE_TEST_MATRIX_PROGRAMS", "12"))))
+def test_random_programs_of_products_and_matrix_routines(seed):
+    dice = np.random.default_rng(seed)
+    side = dice.choice([2, 3, 5, 8, 16, 31, 70])
+    batch = max(1, dice.choice([200, 20_000, 300_000]) // side**2)
+    steps = [(dice.choice(MATRIX_STEPS), *dice.integers(0, 2 + i, 2)) for i in range(dice.integers(2, 7))]
+
+    def program(*values):
+        for step, first, second in steps:
+            values += (jnp.clip(step(values[first], values[second]), -2, 2),)
+        return values[-1], [value.sum((1, 2)) / side for value in values[2:-1]]
+
+    inputs = dice.uniform(-1, 1, (2, batch, side, side)).astype(np.float32)
+    got, expected = (jax.tree.leaves(on(platform, program, *inputs)) for platform in ("ferrule", "cpu"))
+    for result, want in zip(got, expected, strict=True):
+        np.testing.assert_allclose(result, want, rtol=2e-3, atol=2e-3)

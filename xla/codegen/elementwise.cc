@@ -60,11 +60,15 @@ math::Value Bfloat16Bits(math::Value x, const Machine& target) {
   constexpr int kQuietBit = 0x400000;
   const math::Value bits = Bits(x);
   llvm::IRBuilderBase& b = x.emitter->builder;
-  const math::Value rounded = target.has_float_fields ? Select(math::Value{x.emitter, b.CreateIsNull((bits & 0x10000).ir)}, bits + 0x7fff, bits + 0x8000)
-                                                      : bits + 0x7fff + ((bits >> 16) & 1);
+  const math::Value rounded =
+      target.has_float_fields
+          ? Select(math::Value{x.emitter, b.CreateIsNull((bits & 0x10000).ir)}, bits + 0x7fff, bits + 0x8000)
+          : bits + 0x7fff + ((bits >> 16) & 1);
   // A CPU's arithmetic passes on an operand's NaN or makes an empty one. Rounding keeps either as it is.
   const auto* arithmetic = llvm::dyn_cast<llvm::BinaryOperator>(x.ir);
-  if (!target.is_gpu && arithmetic && HasNoLowPayload(arithmetic->getOperand(0)) && HasNoLowPayload(arithmetic->getOperand(1))) return rounded >> 16;
+  if (!target.is_gpu && arithmetic && HasNoLowPayload(arithmetic->getOperand(0)) &&
+      HasNoLowPayload(arithmetic->getOperand(1)))
+    return rounded >> 16;
   return Select(x != x, bits | kQuietBit, rounded) >> 16;
 }
 

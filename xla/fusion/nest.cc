@@ -77,7 +77,9 @@ void LoopNest::Trace() {
     int operations = 0;
     for (; counted < builder_->op_count(); ++counted) {
       const Op& op = builder_->op(counted);
-      if (op.kind == OpKind::kElementwise) operations += op.type.element == BF16 ? kBf16RoundingCost : OperationCost(op.opcode);
+      if (op.kind == OpKind::kElementwise)
+        operations +=
+            op.opcode == HloOpcode::kConvert && op.type.element == BF16 ? kBf16RoundingCost : OperationCost(op.opcode);
       if (op.kind != OpKind::kConstant && op.type.element != PRED)
         work_by_width[ByteWidth(op.type.element)] += OperationCost(op.opcode);
     }

@@ -141,10 +141,20 @@ class Widener {
     return x.Is(HloOpcode::kSort) || x.Is(HloOpcode::kTopK) || x.integer(Attr::kTotalOrder);
   }
 
+  // A product's kernel reads bf16 as it is, if it sees the conversion.
+  static bool IsProduct(const HloInstruction& x) { return x.Is(HloOpcode::kDot) || x.Is(HloOpcode::kConvolution); }
+  static bool IsWidened(const HloInstruction& x) {
+    return x.Is(HloOpcode::kConvert) || x.Is(HloOpcode::kBitcastConvert) || x.Is(HloOpcode::kBroadcast);
+  }
+
   Terms Operands(const HloInstruction& x, Form form) {
     Terms operands;
     for (int64_t i = 0; i < x.operand_count(); ++i) {
       const HloInstruction& operand = *x.operand(i);
+      if (IsProduct(x) && operand.type() == BF16 && form == Form::kWide && !IsWidened(*Get(operand, form).get())) {
+        operands.push_back(Decode(Get(operand, Form::kStored), BF16));
+        continue;
+      }
       const bool keeps_nans = Orders(x) && LosesNans(operand.type()) && Has(operand, Form::kStored);
       operands.push_back(keeps_nans ? Decode(Get(operand, Form::kStored), F16)
                                     : Get(operand, IsIndex(x, i) ? Form::kWide : form));
@@ -207,8 +217,10 @@ class Widener {
 
   // Moves whichever forms the operand has. A broadcast makes both, since its operand is the smaller to convert.
   Value Movement(const HloInstruction& x) {
-    if (const Term product = values_[x.operand(0)->id()].unrounded; product.get() && (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kReshape)))
-      return RoundedProduct({e_, e_.Make(x.opcode(), InForm(Form::kWide, x.shape()), {product.get()}, x.attributes())}, x.type());
+    if (const Term product = values_[x.operand(0)->id()].unrounded;
+        product.get() && (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kReshape)))
+      return RoundedProduct({e_, e_.Make(x.opcode(), InForm(Form::kWide, x.shape()), {product.get()}, x.attributes())},
+                            x.type());
     Value value;
     const bool both = x.Is(HloOpcode::kBroadcast);
     if (both || Has(*x.operand(0), Form::kWide)) value.wide = Remake(x, Form::kWide);

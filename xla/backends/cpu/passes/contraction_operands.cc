@@ -59,6 +59,8 @@ void Rearrange(const HloInstruction& x, Ints& strides, int64_t& offset) {
 
 bool IsByte(PrimitiveType type) { return type == S8 || type == U8 || type == PRED; }
 
+bool IsZeroBits(const HloInstruction& x) { return x.Is(kConstant) && x.literal().GetBits(0) == 0; }
+
 class SourceFinder {
  public:
   SourceFinder(Emitter& e, const InstructionSet& overwritten) : e_(e), overwritten_(overwritten) {}
@@ -66,7 +68,7 @@ class SourceFinder {
   Source Find(HloInstruction* x, bool narrows, int depth = kMaxViewDepth) {
     if (depth == 0 || IsScrambling(*x)) return Whole(x);
     if (narrows && NarrowOperandOf(*x)) return FindNarrow(*x, depth - 1);
-    if (narrows && x->Is(kPad) && IsInteger(x->type()) && SplatInteger(*x->operand(1)) == 0) return PadNarrow(x);
+    if (narrows && x->Is(kPad) && IsZeroBits(*x->operand(1))) return PadNarrow(x);
     if (!IsRearrangement(*x) && !x->Is(kReshape) && !x->Is(kDynamicSlice)) return Whole(x);
     Source source = Find(x->operand(0), narrows, depth - 1);
     if (IsRearrangement(*x)) {
@@ -100,22 +102,31 @@ class SourceFinder {
     }
   }
 
+  static ElementFormat FormatOfNarrow(const HloInstruction& wide) {
+    const PrimitiveType type = NarrowOperandOf(wide)->type();
+    return type == F16                          ? ElementFormat::kF16
+           : type == BF16 || !wide.Is(kConvert) ? ElementFormat::kBf16
+                                                : ElementFormat::kPlain;
+  }
+
   Source FindNarrow(const HloInstruction& wide, int depth) {
     auto* narrow = const_cast<HloInstruction*>(NarrowOperandOf(wide));
-    const ElementFormat format = narrow->type() == F16                          ? ElementFormat::kF16
-                                 : narrow->type() == BF16 || !wide.Is(kConvert) ? ElementFormat::kBf16
-                                                                                : ElementFormat::kPlain;
     if (IsNarrowFloat(narrow->type()) && narrow->Is(kBitcastConvert)) narrow = narrow->operand(0);
     Source source = Find(narrow, false, depth);
-    source.format = format;
+    source.format = FormatOfNarrow(wide);
     return source;
   }
 
+  // Of floats, only bf16 has instructions that repay widening each element once for every tap.
   Source PadNarrow(HloInstruction* pad) {
-    auto* narrow = const_cast<HloInstruction*>(NarrowOperandOf(*pad->operand(0)));
-    if (!narrow) return Whole(pad);
-    return Whole(e_.Make(kPad, pad->shape().WithType(narrow->type()),
-                         {narrow, MakeSplat(e_, Shape(narrow->type(), {}), 0)}, pad->attributes()));
+    const HloInstruction& wide = *pad->operand(0);
+    Term narrow(e_, const_cast<HloInstruction*>(NarrowOperandOf(wide)));
+    if (!narrow.get() || (IsFloat(wide.type()) && FormatOfNarrow(wide) != ElementFormat::kBf16)) return Whole(pad);
+    if (narrow.type() == BF16) narrow = Bitcast(narrow, U16);
+    Source source = Whole(e_.Make(kPad, pad->shape().WithType(narrow.type()),
+                                  {narrow.get(), MakeSplat(e_, Shape(narrow.type(), {}), 0)}, pad->attributes()));
+    source.format = FormatOfNarrow(wide);
+    return source;
   }
 
   Emitter& e_;

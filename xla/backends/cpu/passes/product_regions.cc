@@ -42,10 +42,7 @@ class RegionFinder {
       floor_ = region->last_id + 1;
       for (const Node& node : region->nodes) {
         if (node.is_member) facts_.is_claimed[node.x->id()] = true;
-        const bool is_repeated =
-            node.x->Is(kDot) ? node.is_rematerialized : node.x->Is(kMultiply) && facts_.users[node.x->id()].size() > 1;
-        if (is_repeated && !node.is_input && IsFloat(node.x->type()))
-          node.x->mutable_attributes().SetInt(Attr::kIsRepeated, true);
+        if (node.is_repeated) node.x->mutable_attributes().SetInt(Attr::kIsRepeated, true);
       }
       regions.push_back(*std::move(region));
     }
@@ -133,6 +130,7 @@ class RegionFinder {
   int64_t MinBlock(const Region& region, const Node& anchor, int64_t dim, const std::vector<Region::Cut>& cuts) const {
     int64_t repeated_bytes = 0, most = kRowsForPanels;
     for (const Node& node : region.nodes) {
+      if (region.IsNarrowProduct(node)) most = std::max<int64_t>(most, kRowsForMatrix / 2);
       if (Contains(node.labels, dim) || node.is_formula || !(node.is_input || node.is_member)) continue;
       repeated_bytes += TileBytes(node, cuts);
       if (node.is_member && TileBytes(node, cuts) > 2 * machine_.level2_bytes) most = kRowsForMatrix;

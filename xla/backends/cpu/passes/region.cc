@@ -222,7 +222,25 @@ class RegionGrower {
       if (node.is_member) region.last_id = std::max(region.last_id, node.x->id());
       region.nodes.push_back(std::move(node));
     }
+    NoteRepeats(region);
     return region;
+  }
+
+  void NoteRepeats(Region& region) const {
+    InstructionSet inside;
+    for (const Node& node : region.nodes) {
+      if (!node.is_input) inside.insert(node.x);
+    }
+    const bool is_needed_again = std::ranges::any_of(region.nodes, [&](const Node& node) {
+      return node.is_rematerialized && !node.is_input && !node.is_formula &&
+             !std::ranges::all_of(facts_.users[node.x->id()], [&](auto* user) { return inside.contains(user); });
+    });
+    for (Node& node : region.nodes) {
+      if (node.is_input || !IsFloat(node.x->type())) continue;
+      node.is_repeated = node.x->integer(Attr::kIsRepeated) ||
+                         (node.x->Is(kDot) ? node.is_rematerialized && (is_needed_again || !node.is_member)
+                                           : node.x->Is(kMultiply) && facts_.users[node.x->id()].size() > 1);
+    }
   }
 
   const RegionFacts& facts_;
@@ -245,6 +263,16 @@ bool IsRearranged(const HloInstruction& x) { return loops::IsView(x) && x.operan
 bool Region::IsMadeOutside(const Node& node) const {
   if (node.is_rematerialized) return true;
   return IsRearranged(*node.x) && !(node.x->Is(kTranspose) && !node.is_wide && nodes[node.operands[0]].x->Is(kDot));
+}
+
+bool Region::IsNarrowProduct(const Node& node) const {
+  if (node.is_input || !node.x->Is(kDot) || node.is_repeated) return false;
+  return std::ranges::all_of(node.operands, [&](int operand) {
+    const Node* source = &nodes[operand];
+    while (!source->is_input && IsRearranged(*source->x)) source = &nodes[source->operands[0]];
+    const HloInstruction* narrow = NarrowOperandOf(*source->x);
+    return narrow && (narrow->type() == BF16 || narrow->type() == U16);
+  });
 }
 
 RegionFacts::RegionFacts(const HloComputation& computation, const Surroundings& where)

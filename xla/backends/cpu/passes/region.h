@@ -30,6 +30,7 @@ struct Region {
     bool is_member = false;  // Whether it follows from the anchor, so that the rest can have it only from the region.
     bool is_wide = false;
     bool is_rematerialized = false;  // Whether whoever needs it had better compute it again than have it stored.
+    bool is_repeated = false;        // Whether it may be computed twice, and so must round alike in any tile.
     bool is_formula = false;         // Whether it is made of small arrays and positions, by a few cheap operations.
   };
   struct Cut {
@@ -39,6 +40,8 @@ struct Region {
   // Whether the rest of the computation, if it needs a member, makes it of the member's operand. A view costs nothing
   // there, unless a product can write it. What is rematerialized becomes part of another region.
   bool IsMadeOutside(const Node& node) const;
+  // Whether it is a dot that the kernel may take with its instructions for bf16.
+  bool IsNarrowProduct(const Node& node) const;
 
   std::vector<Node> nodes;        // Operands first.
   std::vector<Cut> cuts;          // Only the last has blocks of more than one.

@@ -12,6 +12,8 @@ namespace {
 using enum HloOpcode;
 using Node = Region::Node;
 
+constexpr int64_t kMinRowsWithoutPanels = 64;
+
 int64_t CutsOn(const Labels& labels) { return std::ssize(labels) - std::ranges::count(labels, kUncut); }
 
 // The longest dimension that is not cut.
@@ -59,6 +61,8 @@ int64_t TilePlan::AddInput(TileInput input) {
 
 void TilePlan::PlanPanels(int number, const Machine& machine) {
   const Node& node = region.nodes[number];
+  // Panels are wide. Narrow operands may have faster instructions, and many rows repay packing them in each tile.
+  if (region.cuts.back().block >= kMinRowsWithoutPanels && region.IsNarrowProduct(node)) return;
   for (const int side : {0, 1}) {
     // The panels give the last dimensions of the result, and transposing a wide one back would cost too much.
     const Node& operand = region.nodes[node.operands[side]];
