@@ -58,6 +58,7 @@ PROGRAMS = {
     "weights": traced(lambda x: x @ WEIGHTS, floats(70, 96)),
     "doubles": traced(lambda x: x @ x.T, floats(90, 70, dtype=np.float64)),
     "tiles": traced(lambda x, y: softmax(x @ y.T) @ y, floats(600, 16), floats(700, 16)),
+    "concurrent": traced(lambda x, y: (x @ y, y @ x, fb.tanh(x), fb.sort(y, lambda a, b: a < b)), *floats(2, 160, 160)),
     "tasks": traced(softmax, floats(300, 500)),
     "math_functions": traced(
         lambda x: (fb.tan(x), fb.atan2(x, x * x), fb.remainder(x, 0.3), fb.floor(x), fb.sin(x * 1e9)), floats(33)

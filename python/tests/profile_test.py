@@ -97,6 +97,17 @@ def test_a_loop_that_threads_share_is_one_kernel_with_all_its_trips():
     assert loop.tasks > 1 and loop.calls == 1 and loop.transcendentals == 50 * 2048 and "sine" in loop.operations
 
 
+def test_kernels_that_run_at_once_have_their_own_rows():
+    text = """ENTRY main {
+      x = f32[160,160] parameter(0)  y = f32[160,160] parameter(1)
+      a = f32[160,160] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      b = f32[160,160] dot(y, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      ROOT r = tuple(a, b) }"""
+    rows = rows_by_name(record(text, runs=3))
+    for row in (rows["a"], rows["b"]):
+        assert (row.calls, row.flops) == (1, 2 * 160**3) and row.time > 0
+
+
 def test_a_loop_that_threads_share_is_compared_with_the_cache():
     rows = rows_by_name(record(MIXED.replace("sine(turned)", "negate(v)").replace("2048", "65536")))
     (loop,) = (row for row in rows.values() if row.source == "model.py:30")

@@ -42,6 +42,7 @@ struct Call : CallContext {
   uint64_t seed = 0;
   uint64_t seeds_drawn = 0;
   std::byte* locals = nullptr;
+  kernels::Part part = {};
   absl::Status error = absl::OkStatus();
 };
 
@@ -60,13 +61,17 @@ CallStatus Take(Call& call, const cpu::Step& step) {
     call.error = cpu::RunParallelLoop(*loop, loop->body.In(block), step.buffers.In(block)[0].index, call, &RunStep);
     return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
   }
+  if (const auto* concurrent = std::get_if<cpu::step::Concurrent>(&step.action)) {
+    call.error = cpu::RunConcurrently(concurrent->members.In(block), call, &RunStep);
+    return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
+  }
   absl::InlinedVector<void*, 32> buffers;
   for (const cpu::BufferAddress address : step.buffers.In(block)) buffers.push_back(Resolve(call, address));
   const auto call_function = [&](int function, auto... arguments) {
     return call.functions[function](&call, arguments...);
   };
   if (const auto* function = std::get_if<cpu::step::CallFunction>(&step.action)) {
-    return cpu::RunTasks(*function, call, call.pool, [&](int64_t begin, int64_t end) {
+    return cpu::RunTasks(*function, call, call.pool, call.part, [&](int64_t begin, int64_t end) {
       return call_function(function->function, buffers.data(), begin, end);
     });
   }
@@ -78,7 +83,7 @@ CallStatus Take(Call& call, const cpu::Step& step) {
     call.error = absl::InternalError("");
   } else {
     call.error = call.kernels[step.library_kernel()](
-        step.action, {block, buffers, call.pool, call.header.flush_subnormals != 0, call_function});
+        step.action, {block, buffers, call.pool, call.part, call.header.flush_subnormals != 0, call_function});
   }
   return call.error.ok() ? CallStatus::kOk : CallStatus::kFailed;
 }

@@ -56,13 +56,13 @@ class Recorder final : public RunObserver {
     frame.start = clock_.Now();
   }
 
-  void EndStep() override {
+  void EndStep(absl::Span<const Member> members) override {
     const Frame frame = frames_.back();
     const int64_t duration = clock_.Now() - frame.start;
     frames_.pop_back();
     SetMark(frames_.empty() ? kNowhere : ~frames_.back().step);
     ++steps[frame.step].calls;
-    steps[frame.step].time += duration - frame.nested_time;
+    steps[frame.step].time += duration - frame.nested_time - Apportion(members, {frame.start, duration});
     if (!frames_.empty()) frames_.back().nested_time += duration;
     if (frame.event < run.events.size()) run.events[frame.event].span = {frame.start, duration};
   }
@@ -89,6 +89,23 @@ class Recorder final : public RunObserver {
     int64_t start = 0;
     int64_t nested_time = 0;
   };
+
+  // Shares the time of a concurrent step among its members, as if they had run in turn. Returns how much they got.
+  int64_t Apportion(absl::Span<const Member> members, ProfileData::Span span) {
+    double busy_time = 1;
+    for (const Member& member : members) busy_time += static_cast<double>(member.busy_time);
+    int64_t given = 0;
+    for (const auto [step, own_time] : members) {
+      const auto time =
+          static_cast<int64_t>(static_cast<double>(span.duration) * static_cast<double>(own_time) / busy_time);
+      ++steps[step].calls;
+      steps[step].time += time;
+      if (run.has_all_events)
+        run.events.push_back({step, static_cast<int>(frames_.size()) + 1, {span.start + given, time}});
+      given += time;
+    }
+    return given;
+  }
 
   void SetMark(int64_t mark) { std::atomic_ref(marks_[0]).store(mark, std::memory_order_relaxed); }
 

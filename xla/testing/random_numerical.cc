@@ -73,7 +73,7 @@ void AddDot(Scope& s) {
 // A wide product, some work on its rows and columns, and what uses it up: the form of an attention and its gradient.
 void AddProductChain(Scope& s) {
   Dice& dice = s.dice;
-  const PrimitiveType type = dice.Percent(70) ? dice.OneOf({F32, F64}) : dice.Type(IsSummable);
+  const PrimitiveType type = dice.Percent(70) ? dice.OneOf({F32, F32, F64, F64, BF16}) : dice.Type(IsSummable);
   const bool outgrows_cache = s.depth() == 0 && dice.Percent(15);
   const int64_t batch = dice.OneOf({1, 1, 2, 5}), m = outgrows_cache ? dice.Between(100, 400) : dice.Between(20, 70);
   const int64_t n = outgrows_cache ? (type == F64 ? 70'000 : 140'000) / (batch * m) + 1 : dice.Between(20, 70);
@@ -137,6 +137,34 @@ void AddProductChain(Scope& s) {
   }
 }
 
+// A small graph of steps that are each worth a thread, and of which many do not depend on each other.
+void AddSiblings(Scope& s) {
+  Dice& dice = s.dice;
+  if (s.depth() > 0 && dice.Percent(80)) return;
+  const PrimitiveType type = dice.OneOf({F32, F32, F64, S32, BF16});
+  const int64_t n = dice.Between(40, 90), m = dice.Between(400'000, 700'000) / (n * n);
+  Values values = {s.Operand(type, {m, n}, Need::kWhole)};
+  for (int64_t steps = dice.Between(2, 6); steps > 0; --steps) {
+    const Value x = s.As(values[dice.Between(0, std::ssize(values) - 1)], type, Need::kWhole);
+    const int64_t kind = dice.Between(0, 9);
+    if (kind < 6) {
+      const Value w = s.Operand(type, {n, n}, Need::kWhole);
+      const Attributes attributes =
+          Attributes().SetInts(Attr::kLhsContractingDims, {1}).SetInts(Attr::kRhsContractingDims, {dice.Between(0, 1)});
+      values.push_back(
+          {s.Emit(kDot, {x.hlo, w.hlo}, attributes, {}, Shape(type, {})), SumOf(ProductOf(x.facts, w.facts), n, type)});
+    } else if (kind < 8) {
+      const Value row = s.Operand(type, {1, n}, Need::kWhole);
+      HloInstruction *start = s.Indices(S32, {}, m - 1), *zero = s.Splat(S32, {}, 0).hlo;
+      values.push_back({s.Emit(kDynamicUpdateSlice, {x.hlo, row.hlo, start, zero}), Either(x.facts, row.facts)});
+    } else {
+      values.push_back(s.Arithmetic(kSubtract, x, values[0]));
+    }
+    s.Keep(values.back());
+    if (values.back().facts.error > 0) values.pop_back();
+  }
+}
+
 void AddConvolution(Scope& s) {
   Dice& dice = s.dice;
   const int64_t spatial = dice.OneOf({0, 1, 1, 2, 2, 2, 2, 3});
@@ -170,7 +198,7 @@ void AddConvolution(Scope& s) {
                      : Joined({0, spatial + 1}, Complement(spatial + 1, {0}));
   };
   const Ints input_dims = placement(false), kernel_dims = placement(true), output_dims = placement(false);
-  const PrimitiveType type = dice.Type(IsSummable);
+  const PrimitiveType type = dice.Percent(15) ? BF16 : dice.Type(IsSummable);
   const Value x = s.Operand(type, Pick(input, InversePermutation(input_dims)), Need::kWhole);
   const Value w = s.Operand(type, Pick(kernel, InversePermutation(kernel_dims)), Need::kWhole);
   s.Keep(SumsOfProducts(s, kConvolution, x, w,

@@ -228,6 +228,7 @@ constexpr Family kFamilies[] = {
     {AddTopK, 1},
     {AddDot, 7},
     {AddProductChain, 2},
+    {AddSiblings, 1},
     {AddConvolution, 2},
     {AddFft, 1},
     {AddLinearAlgebra, 2},

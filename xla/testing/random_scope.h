@@ -204,6 +204,7 @@ void AddTopK(Scope& s);
 // random_numerical.cc
 void AddDot(Scope& s);
 void AddProductChain(Scope& s);
+void AddSiblings(Scope& s);
 void AddConvolution(Scope& s);
 void AddFft(Scope& s);
 void AddLinearAlgebra(Scope& s);

@@ -30,6 +30,7 @@ xla_cc_test(
     name = "cpu_test",
     srcs = [
         "code_test.cc",
+        "concurrent_test.cc",
         "sequential_test.cc",
     ],
     deps = [

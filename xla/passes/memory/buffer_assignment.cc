@@ -141,7 +141,9 @@ class Planner {
     for (const HloInstruction* instruction : computation.instructions()) {
       if (instruction->Is(HloOpcode::kParameter)) continue;
       StopIfInterrupted();
+      const int first_time = time_;
       std::vector<int> leaves = Visit(*instruction);
+      times_[instruction] = {first_time, time_ + 1};
       leaves_[instruction] = std::move(leaves);
     }
     return leaves_.at(computation.root());
@@ -387,6 +389,7 @@ class Planner {
       for (int& leaf : leaves) leaf = numbers[values_[leaf].group];
     }
     plan.leaves = std::move(leaves_);
+    plan.times = std::move(times_);
     return plan;
   }
 
@@ -397,6 +400,7 @@ class Planner {
   std::deque<MoveSet> move_sets_;
   std::vector<Move> same_buffer_;
   absl::flat_hash_map<const HloInstruction*, std::vector<int>> leaves_;
+  absl::flat_hash_map<const HloInstruction*, std::pair<int, int>> times_;
   int time_ = 0;
   int loop_depth_ = 0;
   const HloInstruction* visited_ = nullptr;

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -50,6 +51,8 @@ struct BufferAssignment {
   std::vector<AssignedBuffer> buffers;
   // The buffer of each leaf of an instruction's value.
   absl::flat_hash_map<const HloInstruction*, std::vector<int>> leaves;
+  // The first and last time of each instruction but the parameters, with its copies and its callees.
+  absl::flat_hash_map<const HloInstruction*, std::pair<int, int>> times;
   // To be made in order, before an instruction runs and after the last instruction of a computation.
   absl::flat_hash_map<const HloInstruction*, std::vector<BufferCopy>> copies_before;
   absl::flat_hash_map<const HloComputation*, std::vector<BufferCopy>> copies_after;

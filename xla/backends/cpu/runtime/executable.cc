@@ -1,6 +1,9 @@
 #include "xla/backends/cpu/runtime/executable.h"
 
+#include <algorithm>
+#include <atomic>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
@@ -68,6 +71,8 @@ class CpuExecutable : public Executable {
     absl::Span<void* const> results;
     ThreadPool* pool;
     std::byte* locals = nullptr;
+    kernels::Part part = {};
+    absl::Span<RunObserver::Member> members = {};  // Of the concurrent step at hand, if it is observed.
     absl::Status error = absl::OkStatus();
     uint64_t seeds_drawn = 0;
   };
@@ -87,6 +92,10 @@ class CpuExecutable : public Executable {
     }
   }
 
+  static CallStatus Outcome(const Call& call) {
+    return !call.error.ok() ? CallStatus::kFailed : call.cancelled->load() ? CallStatus::kCancelled : CallStatus::kOk;
+  }
+
   // Generated code has no unwind tables, so no exception may leave this.
   static CallStatus RunStep(CallContext* context, int64_t number) noexcept {
     Call& call = *static_cast<Call*>(context);
@@ -96,14 +105,17 @@ class CpuExecutable : public Executable {
       const absl::Span<const BufferAddress> addresses = self.plan_[step.buffers];
       if (const auto* loop = std::get_if<step::ParallelLoop>(&step.action)) {
         call.error = RunParallelLoop(*loop, self.plan_[loop->body], addresses[0].index, call, &RunStep);
-        return !call.error.ok()         ? CallStatus::kFailed
-               : call.cancelled->load() ? CallStatus::kCancelled
-                                        : CallStatus::kOk;
+        return Outcome(call);
+      }
+      if (const auto* concurrent = std::get_if<step::Concurrent>(&step.action)) {
+        call.error = RunConcurrently(self.plan_[concurrent->members], call,
+                                     call.members.empty() ? &RunStep : &RunObservedMember);
+        return Outcome(call);
       }
       absl::InlinedVector<void*, 32> buffers(addresses.size());
       for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = self.Resolve(call, addresses[i]);
       if (const auto* function = std::get_if<step::CallFunction>(&step.action)) {
-        return RunTasks(*function, call, call.pool, [&](int64_t begin, int64_t end) {
+        return RunTasks(*function, call, call.pool, call.part, [&](int64_t begin, int64_t end) {
           return self.functions_->Call(function->function, &call, buffers.data(), begin, end);
         });
       }
@@ -117,12 +129,30 @@ class CpuExecutable : public Executable {
   }
 
   static CallStatus RunObservedStep(CallContext* context, int64_t number) noexcept {
-    const Call& call = *static_cast<Call*>(context);
+    Call& call = *static_cast<Call*>(context);
+    const Plan& plan = call.executable->plan_;
+    std::vector<RunObserver::Member> members;
+    if (const auto* concurrent = std::get_if<step::Concurrent>(&plan[plan.steps][number].action)) {
+      for (const step::Concurrent::Member& member : plan[concurrent->members]) members.push_back({member.step, 0});
+    }
+    call.members = absl::MakeSpan(members);
     const int64_t start = Trace::IsOn() ? Trace::Now() : 0;
     if (call.run.observer) call.run.observer->BeginStep(number);
     const CallStatus status = RunStep(context, number);
-    if (call.run.observer) call.run.observer->EndStep();
-    if (start) Trace::Record(call.executable->info().name, call.executable->plan_.labels[number], start);
+    if (call.run.observer) call.run.observer->EndStep(members);
+    if (start && members.empty()) Trace::Record(call.executable->info().name, plan.labels[number], start);
+    return status;
+  }
+
+  // On any thread.
+  static CallStatus RunObservedMember(CallContext* context, int64_t number) noexcept {
+    Call& call = *static_cast<Call*>(context);
+    RunObserver::Member& member = *std::ranges::find(call.members, number, &RunObserver::Member::step);
+    call.run_step = &RunStep;
+    const int64_t start = Trace::Now();
+    const CallStatus status = RunStep(context, number);
+    std::atomic_ref(member.busy_time).fetch_add(Trace::Now() - start, std::memory_order_relaxed);
+    if (Trace::IsOn()) Trace::Record(call.executable->info().name, call.executable->plan_.labels[number], start);
     return status;
   }
 
@@ -149,7 +179,8 @@ class CpuExecutable : public Executable {
       const auto call_function = [&](int function, auto... arguments) {
         return functions_->Call(function, &call, arguments...);
       };
-      const LibraryCall arguments = {plan_.block.data(), buffers, call.pool, plan_.flush_subnormals, call_function};
+      const LibraryCall arguments = {plan_.block.data(),     buffers,      call.pool, call.part,
+                                     plan_.flush_subnormals, call_function};
       const auto run_kernel = [&](const auto& step) {
         if constexpr (requires { RunKernel(step, arguments); }) return RunKernel(step, arguments);
         return absl::InternalError("no kernel takes this step");

@@ -14,7 +14,8 @@ namespace {
 class Kernels {
  public:
   explicit Kernels(const LibraryCall& call)
-      : call_(call), context_{.thread_pool = call.thread_pool, .flushes_subnormals = call.flushes_subnormals} {}
+      : call_(call),
+        context_{.thread_pool = call.thread_pool, .flushes_subnormals = call.flushes_subnormals, .part = call.part} {}
 
   absl::Status operator()(const step::Contract& contract) const {
     const kernels::Arithmetic arithmetic = contract.arithmetic;

@@ -17,6 +17,7 @@ struct LibraryCall {
   const char* block;  // Of the plan.
   absl::Span<void* const> buffers;
   ThreadPool* thread_pool;
+  kernels::Part part;
   bool flushes_subnormals;
   // Runs a function of the plan: a sort's comparator.
   absl::FunctionRef<CallStatus(int function, void* const* buffers, int64_t begin, int64_t end)> call_function;

@@ -58,6 +58,15 @@ struct ParallelLoop {
   List<int> body = {};
   int64_t local_bytes = 0;
 };
+// Steps that do not depend on each other, as one job. It has no buffers of its own.
+struct Concurrent {
+  struct Member {
+    int step = -1;
+    int64_t most_parts = 1;  // That can be taken apart, by different threads.
+    double cycles = 0;       // An estimate.
+  };
+  List<Member> members;
+};
 struct Seed {};
 struct DeviceId {};
 // A custom call or a feed.
@@ -122,9 +131,9 @@ struct TopK {
 
 // One thing that the runtime does, when the plan or generated code asks for it.
 struct Step {
-  using Action = std::variant<step::CallFunction, step::Copy, step::ParallelLoop, step::Seed, step::DeviceId,
-                              step::HostCall, step::Communicate, step::Matrices, step::SparseProduct, step::Contract,
-                              step::Scan, step::Fft, step::Sort, step::TopK>;
+  using Action = std::variant<step::CallFunction, step::Copy, step::ParallelLoop, step::Concurrent, step::Seed,
+                              step::DeviceId, step::HostCall, step::Communicate, step::Matrices, step::SparseProduct,
+                              step::Contract, step::Scan, step::Fft, step::Sort, step::TopK>;
   Action action;
   List<BufferAddress> buffers;
 

@@ -14,8 +14,10 @@ xla_library(
         "loop_scheduler.cc",
         "lower_nest.cc",
         "lower_program.cc",
+        "program_schedule.cc",
         "schedule.cc",
         "task_scheduler.cc",
+        "waves.cc",
     ],
     hdrs = [
         "heat.h",
@@ -23,8 +25,10 @@ xla_library(
         "library_steps.h",
         "lower_nest.h",
         "lower_program.h",
+        "program_schedule.h",
         "schedule.h",
         "scheduler.h",
+        "waves.h",
     ],
     deps = [
         "//xla/backends/cpu/runtime:plan",

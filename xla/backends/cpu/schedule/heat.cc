@@ -23,7 +23,8 @@ constexpr double kSpeedUp = 4;
 // An upper bound on the share of a run that each fusion takes.
 class Shares {
  public:
-  Shares(const HloModule& module, const Kernels& kernels, const Machine& machine) : kernels_(kernels), machine_(machine) {
+  Shares(const HloModule& module, const Kernels& kernels, const Machine& machine)
+      : kernels_(kernels), machine_(machine) {
     const std::vector<HloComputation*> computations = ControlFlowComputations(module);
     for (const HloComputation* computation : std::views::reverse(computations)) {
       double cycles = 1;
@@ -96,15 +97,26 @@ absl::flat_hash_set<const HloComputation*> HotComputations(const HloModule& modu
 }
 
 Instructions ColdFusions(const HloModule& module, const Kernels& kernels, const Machine& machine) {
+  // Equal kernels share their code, so they are cold or not together. Their size and their time tell them.
   struct Candidate {
-    HloInstruction* fusion;
+    Instructions fusions;
     double share, size;
   };
   const Shares shares(module, kernels, machine);
   std::vector<Candidate> candidates;
+  absl::flat_hash_map<std::pair<double, double>, size_t> places;
   for (const HloComputation* computation : ControlFlowComputations(module)) {
     for (HloInstruction* x : computation->instructions()) {
-      if (x->Is(HloOpcode::kFusion)) candidates.push_back({x, shares.Of(*x, *computation), kernels.at(x)->size()});
+      if (!x->Is(HloOpcode::kFusion)) continue;
+      const Kernel& kernel = *kernels.at(x);
+      // Inlined code is not shared.
+      const size_t place =
+          !kernel.needs_own_function()
+              ? candidates.size()
+              : places.try_emplace({kernel.size(), kernel.schedule().cycles}, candidates.size()).first->second;
+      if (place == candidates.size()) candidates.push_back({{}, 0, kernel.size()});
+      candidates[place].fusions.push_back(x);
+      candidates[place].share += shares.Of(*x, *computation);
     }
   }
   std::ranges::stable_sort(candidates, {}, [](const Candidate& c) { return c.share / c.size; });
@@ -113,7 +125,7 @@ Instructions ColdFusions(const HloModule& module, const Kernels& kernels, const 
   for (const Candidate& candidate : candidates) {
     if (candidate.share > left) continue;
     left -= candidate.share;
-    cold.push_back(candidate.fusion);
+    cold.insert(cold.end(), candidate.fusions.begin(), candidate.fusions.end());
   }
   return cold;
 }

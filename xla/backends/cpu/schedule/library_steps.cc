@@ -207,6 +207,16 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& x, Plan& plan) {
   }
 }
 
+// Those are the last kinds of action.
+bool OnlyComputes(const Step::Action& action) { return action.index() >= Step::Action(step::Matrices()).index(); }
+
+bool CanRunInParts(const Step::Action& action, const Plan& plan) {
+  const auto* contract = std::get_if<step::Contract>(&action);
+  return contract && contract->masked.size == 0 && (contract->parts.size == 1 || !contract->arithmetic.accumulates) &&
+         std::ranges::all_of(plan[contract->parts],
+                             [&](const auto& part) { return kernels::CanContractInParts(plan[part.axes]); });
+}
+
 double CyclesOfStep(const HloInstruction& x, const Machine& machine) {
   constexpr int64_t kMinLanes = 2;
   if (x.Is(kContract)) {
@@ -218,7 +228,8 @@ double CyclesOfStep(const HloInstruction& x, const Machine& machine) {
     for (size_t first = 0; first < sizes.size(); first += loops)
       products += std::accumulate(&sizes[first], &sizes[first] + loops, 1.0, std::multiplies());
     // Its operands may be parts of far larger arrays.
-    const double moved = std::min(products, static_cast<double>(x.shape().elements() + x.operand(1)->shape().elements()));
+    const double moved =
+        std::min(products, static_cast<double>(x.shape().elements() + x.operand(1)->shape().elements()));
     return (products / machine.instructions_per_cycle + kCyclesPerMovedVector * moved) / lanes;
   }
   if (x.Is(kCsrProduct)) return kernels::CyclesOf(SparseProduct(x));

@@ -17,4 +17,12 @@ absl::StatusOr<Step::Action> ActionFor(const HloInstruction& instruction, Plan& 
 // An estimate; infinite if the step may block.
 double CyclesOfStep(const HloInstruction& instruction, const Machine& machine);
 
+// A product is shared among threads if it takes as long as this many forks.
+inline constexpr double kMinForksForThreadedProduct = 2;
+
+// Whether it is a precompiled kernel, which touches nothing but its buffers.
+bool OnlyComputes(const Step::Action& action);
+// Whether that kernel takes a kernels::Part.
+bool CanRunInParts(const Step::Action& action, const Plan& plan);
+
 }  // namespace xla::cpu

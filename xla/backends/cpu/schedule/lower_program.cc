@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,13 +9,13 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "xla/analysis/match.h"
-#include "xla/backends/cpu/schedule/heat.h"
 #include "xla/backends/cpu/schedule/kernel.h"
 #include "xla/backends/cpu/schedule/library_steps.h"
+#include "xla/backends/cpu/schedule/program_schedule.h"
+#include "xla/backends/cpu/schedule/waves.h"
 #include "xla/base/interruption.h"
 #include "xla/base/status.h"
 #include "xla/fusion/elements.h"
@@ -30,15 +29,11 @@ namespace {
 
 // LLVM's time for a function grows faster than its size.
 constexpr int kMaxFunctionOps = 1200;
-constexpr int64_t kMaxInlineBodySize = 2500;  // In HLO instructions.
 constexpr int64_t kMaxStackBufferBytes = 4 << 10;
 constexpr int64_t kMaxStackBytes = 64 << 10;
 constexpr int kMaxFramesWithBuffers = 8;  // Nested bodies call each other, so their frames add up.
 constexpr int64_t kMaxInlineCopyBytes = 256 << 10;
-constexpr double kMinThreadedShare = 0.25;  // Of a computation's cycles, for its smaller kernels to use threads too.
-constexpr double kMinForksForThreadedProduct = 2;
 constexpr double kComparisonsPerElement = 10;
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // A function in the making.
 struct FunctionBuilder {
@@ -87,20 +82,7 @@ std::string FunctionName(std::string_view hint, size_t number) {
   return absl::StrCat("f", number, "_", name);
 }
 
-// With the last test of the condition.
-double TripsOf(const HloInstruction& loop) {
-  return loop.integer(Attr::kTripCount) == 0 ? kUnbounded : static_cast<double>(loop.integer(Attr::kTripCount)) + 1;
-}
-
-// State passes from trip to trip as bytes.
-absl::Status CheckLayoutsOfState(const HloInstruction& loop) {
-  const InstructionSpan next = loop.callee(1)->root()->operands();
-  const auto shape_of = [](const HloInstruction* x) -> const Shape& { return x->shape(); };
-  if (std::ranges::equal(loop.operand(0)->operands(), next, {}, shape_of, shape_of)) return absl::OkStatus();
-  return Internal(loop.Where(), ": the state changes its layout from trip to trip");
-}
-
-class ProgramLowering : public InPlaceRules {
+class ProgramLowering {
  public:
   ProgramLowering(const HloModule& module, const Machine& machine, const LoweringOptions& options)
       : module_(module),
@@ -110,135 +92,17 @@ class ProgramLowering : public InPlaceRules {
         profiler_(options.profiler) {}
 
   absl::StatusOr<LoweredProgram> Run() {
-    const std::vector<HloComputation*> computations = ControlFlowComputations(module_);
-    hot_ = HotComputations(module_);
-    for (const HloComputation* computation : computations) ScheduleFusions(*computation);
-    for (const HloInstruction* fusion : ColdFusions(module_, kernels_, machine_)) kernels_[fusion]->MakeCompact();
-    for (const HloComputation* computation : computations) KeepFillsNearTheirUpdates(*computation);
-    buffers_ = AssignBuffers(module_, *this);
-    for (auto computation = computations.rbegin(); computation != computations.rend(); ++computation) {
-      RETURN_IF_ERROR(Survey(**computation));
-    }
+    RETURN_IF_ERROR(schedule_.Make(module_));
     Sink sink;
     Lower(*module_.entry_computation(), sink);
     Close(sink);
     program_.plan.main = program_.plan.Append<int>(sink.steps);
-    program_.cycles = totals_[module_.entry_computation()].cycles;
+    program_.cycles = schedule_.TotalsOf(*module_.entry_computation()).cycles;
     Link();
     return std::move(program_);
   }
 
  private:
-  struct Totals {
-    int64_t size = 0;  // Of the code that would be inline.
-    double cycles = 0;
-  };
-
-  int UpdatedOperand(const HloInstruction& fusion, int output) const override {
-    return kernels_.at(&fusion)->UpdatedOperand(output);
-  }
-  bool CanOverwrite(const HloInstruction& fusion, int output, int operand) const override {
-    return kernels_.at(&fusion)->CanOverwrite(output, operand);
-  }
-
-  int64_t MaxBytesInRegisters() const override { return 2 * int64_t{machine_.vector_bytes}; }
-
-  // Callers come first, since a branch runs among the steps of its conditional's computation.
-  void ScheduleFusions(const HloComputation& computation) {
-    Site site = {hot_.contains(&computation) ? Heat::kHot : Heat::kWarm, among_threaded_.contains(&computation)};
-    double cycles = 0, threaded_cycles = 0;
-    for (const HloInstruction* x : computation.instructions()) {
-      if (x->Is(HloOpcode::kFusion)) {
-        const Kernel& kernel = *(kernels_[x] = std::make_unique<Kernel>(*x, machine_, site));
-        (kernel.task_count() > 1 ? threaded_cycles : cycles) += kernel.schedule().cycles;
-      } else if (x->Is(HloOpcode::kContract)) {
-        (CyclesOfStep(*x, machine_) >= kMinForksForThreadedProduct * machine_.fork_cycles ? threaded_cycles : cycles) +=
-            CyclesOfStep(*x, machine_);
-      }
-    }
-    const bool was_known = site.is_among_threaded;
-    if (!was_known && threaded_cycles <= kMinThreadedShare * (cycles + threaded_cycles)) return;
-    site.is_among_threaded = true;
-    for (const HloInstruction* x : computation.instructions()) {
-      if (x->Is(HloOpcode::kConditional)) among_threaded_.insert(x->callees().begin(), x->callees().end());
-      const Kernel* kernel = x->Is(HloOpcode::kFusion) && !was_known ? kernels_[x].get() : nullptr;
-      if (kernel && kernel->task_count() == 1 && kernel->schedule().cycles >= machine_.fork_cycles)
-        kernels_[x] = std::make_unique<Kernel>(*x, machine_, site);
-    }
-  }
-
-  // Whether one thread does all of a loop, or of an update that is long enough to touch much of its array.
-  bool IsSerialUpdate(const HloInstruction& x) const {
-    if (x.Is(HloOpcode::kFusion)) {
-      const Kernel& kernel = *kernels_.at(&x);
-      return kernel.UpdatedOperand(0) >= 0 && kernel.task_count() == 1 &&
-             kernel.schedule().cycles * machine_.cache_line_bytes >=
-                 static_cast<double>(x.shape().tuple_shapes(0).bytes()) / 4;
-    }
-    return x.Is(HloOpcode::kWhile) && !x.integer(Attr::kIndependentTrips) &&
-           std::ranges::all_of(x.callee(1)->instructions(), [&](const HloInstruction* inner) {
-             return !inner->Is(HloOpcode::kContract) &&
-                    (!inner->Is(HloOpcode::kFusion) || kernels_.at(inner)->task_count() == 1);
-           });
-  }
-
-  // An array that fits one core's cache is best written by the thread that goes on to update it here and there.
-  void KeepFillsNearTheirUpdates(const HloComputation& computation) {
-    for (const HloInstruction* x : computation.instructions()) {
-      if (!IsSerialUpdate(*x)) continue;
-      for (const HloInstruction* array : x->Is(HloOpcode::kWhile)
-                                             ? x->operand(0)->operands()
-                                             : x->operands().subspan(kernels_.at(x)->UpdatedOperand(0), 1)) {
-        const auto fill = array->Is(HloOpcode::kGetTupleElement) ? kernels_.find(array->operand(0)) : kernels_.end();
-        const auto bytes = static_cast<double>(array->shape().bytes());
-        if (fill != kernels_.end() && array->shape().bytes() <= machine_.level2_bytes &&
-            fill->second->schedule().cycles <= bytes / machine_.written_bytes_per_cycle) {
-          fill->second->MakeSerial();
-        }
-      }
-    }
-  }
-
-  template <typename Key>
-  static absl::Span<const BufferCopy> CopiesAt(const absl::flat_hash_map<Key, std::vector<BufferCopy>>& copies,
-                                               Key key) {
-    const auto found = copies.find(key);
-    return found == copies.end() ? absl::Span<const BufferCopy>() : found->second;
-  }
-
-  double CyclesOf(absl::Span<const BufferCopy> copies) const {
-    double bytes = 0;
-    for (const BufferCopy& copy : copies) bytes += static_cast<double>(buffers_.buffers[copy.to].bytes);
-    return bytes / machine_.vector_bytes;
-  }
-
-  absl::Status Survey(const HloComputation& computation) {
-    Totals totals = {.cycles = CyclesOf(CopiesAt(buffers_.copies_after, &computation))};
-    for (const HloInstruction* instruction : computation.instructions()) {
-      totals.cycles += CyclesOf(CopiesAt(buffers_.copies_before, instruction));
-      if (instruction->Is(HloOpcode::kFusion)) {
-        const Kernel& kernel = *kernels_.at(instruction);
-        totals.size += kernel.needs_own_function() ? 1 : instruction->callee()->size();
-        totals.cycles += kernel.schedule().cycles;
-      } else if (IsStep(*instruction)) {
-        ASSIGN_OR_RETURN(actions_[instruction], ActionFor(*instruction, program_.plan));
-        ++totals.size;
-        totals.cycles += CyclesOfStep(*instruction, machine_);
-      } else if (!instruction->callees().empty()) {
-        const bool is_loop = instruction->Is(HloOpcode::kWhile);
-        if (is_loop) RETURN_IF_ERROR(CheckLayoutsOfState(*instruction));
-        double cycles = 0;
-        for (const HloComputation* callee : instruction->callees()) {
-          totals.size += std::min(totals_[callee].size, kMaxInlineBodySize);
-          cycles = is_loop ? cycles + totals_[callee].cycles : std::max(cycles, totals_[callee].cycles);
-        }
-        totals.cycles += (is_loop ? TripsOf(*instruction) : 1) * (cycles + 2);
-      }
-    }
-    totals_[&computation] = totals;
-    return absl::OkStatus();
-  }
-
   FunctionBuilder& Inline(Sink& sink) {
     if (sink.enclosing) return *sink.enclosing;
     if (sink.open && sink.open->builder.op_count() > kMaxFunctionOps) Close(sink);
@@ -265,20 +129,23 @@ class ProgramLowering : public InPlaceRules {
     AddStep(sink, std::move(pending));
   }
 
+  // Whether the code at hand is within a loop that any thread may run.
+  bool IsOnWorker() const { return parallel_loop_ >= 0 || is_in_concurrent_loop_; }
+
   // For a profiler: the kernel is the latest step.
   void NoteStep(const HloInstruction& kernel, int64_t copied_bytes = -1) {
     steps_.back().label = TraceLabel::Of(kernel);
     if (copied_bytes >= 0) steps_.back().label.name = "copy";
     const auto* call = std::get_if<step::CallFunction>(&steps_.back().action);
     const auto* loop = std::get_if<step::ParallelLoop>(&steps_.back().action);
-    if (profiler_ && parallel_loop_ < 0)
+    if (profiler_ && !IsOnWorker())
       profiled_.push_back({&kernel, copied_bytes, call ? call->tasks : loop ? loop->trips : 1, std::ssize(steps_) - 1});
   }
 
   // For a profiler: the kernel comes next in the function. Copies in a row count as one.
   FunctionBuilder& Mark(FunctionBuilder& function, const HloInstruction& kernel, int64_t copied_bytes = -1) {
     if (!function.first) function.first = &kernel;
-    if (!profiler_ || parallel_loop_ >= 0) return function;
+    if (!profiler_ || IsOnWorker()) return function;
     if (PlannedKernel* last = function.marked.empty() ? nullptr : &profiled_[function.marked.back()];
         last && last->instruction == &kernel && last->copied_bytes >= 0 && copied_bytes >= 0) {
       last->copied_bytes += copied_bytes;
@@ -321,7 +188,7 @@ class ProgramLowering : public InPlaceRules {
     });
     for (const auto [to, from] : ordered) {
       const int64_t bytes = buffers_.buffers[to].bytes;
-      if (bytes > kMaxInlineCopyBytes && (bytes > machine_.level2_bytes || !IsSerialUpdate(beside))) {
+      if (bytes > kMaxInlineCopyBytes && (bytes > machine_.level2_bytes || !schedule_.IsSerialUpdate(beside))) {
         AddStep(sink, {.action = step::Copy{bytes}, .buffers = {to, from}});
         NoteStep(beside, bytes);
       } else if (const HloInstruction* constant = buffers_.buffers[from].constant;
@@ -337,22 +204,47 @@ class ProgramLowering : public InPlaceRules {
   }
 
   void Lower(const HloComputation& computation, Sink& sink) {
-    for (const HloInstruction* instruction : computation.instructions()) {
+    for (const Wave& wave : IsOnWorker() ? InProgramOrder(computation) : FormWaves(computation, schedule_)) {
       StopIfInterrupted();
-      Copy(CopiesAt(buffers_.copies_before, instruction), *instruction, sink);
-      if (instruction->Is(HloOpcode::kFusion)) LowerFusion(*instruction, sink);
-      if (instruction->Is(HloOpcode::kWhile) && !LowerAsTasks(*instruction, sink))
-        LowerWhile(*instruction, Inline(sink));
-      if (instruction->Is(HloOpcode::kConditional)) LowerConditional(*instruction, Inline(sink));
-      if (const auto found = actions_.find(instruction); found != actions_.end())
-        LowerToStep(*instruction, found->second, sink);
+      wave.size() == 1 ? Lower(wave[0], sink) : LowerTogether(wave, sink);
     }
-    Copy(CopiesAt(buffers_.copies_after, &computation), *computation.root(), sink);
+    Copy(schedule_.CopiesAfter(computation), *computation.root(), sink);
+  }
+
+  void Lower(const Work& work, Sink& sink) {
+    const HloInstruction& x = *work.instruction;
+    if (work.has_copies) Copy(schedule_.CopiesBefore(x), x, sink);
+    if (!work.has_instruction) return;
+    if (x.Is(HloOpcode::kFusion)) LowerFusion(x, sink);
+    if (x.Is(HloOpcode::kWhile) && !LowerAsTasks(x, sink)) LowerWhile(x, Inline(sink));
+    if (x.Is(HloOpcode::kConditional)) LowerConditional(x, Inline(sink));
+    if (const Step::Action* action = schedule_.ActionOf(x)) LowerToStep(x, *action, sink);
+  }
+
+  void LowerTogether(const Wave& wave, Sink& sink) {
+    Sink own;
+    std::vector<step::Concurrent::Member> members;
+    for (const Work& work : wave) {
+      work.instruction->Is(HloOpcode::kWhile) ? LowerConcurrentLoop(work, own) : Lower(work, own);
+      members.emplace_back(work.member).step = own.steps.back();
+    }
+    AddStep(sink, {.action = step::Concurrent{program_.plan.Append<step::Concurrent::Member>(members)},
+                   .label = {"concurrent kernels"}});
+  }
+
+  // With its copies, as one step.
+  void LowerConcurrentLoop(const Work& work, Sink& sink) {
+    is_in_concurrent_loop_ = true;
+    Sink inside = {&Inline(sink)};
+    Lower(work, inside);
+    Close(sink);
+    is_in_concurrent_loop_ = false;
+    NoteStep(*work.instruction);
   }
 
   void LowerInside(const HloComputation& computation, FunctionBuilder& function) {
-    const bool fits =
-        totals_[&computation].size < kMaxInlineBodySize && function.builder.op_count() < 8 * kMaxFunctionOps;
+    const bool fits = schedule_.TotalsOf(computation).size < ProgramSchedule::kMaxInlineSize &&
+                      function.builder.op_count() < 8 * kMaxFunctionOps;
     Sink sink = {fits ? &function : nullptr};
     callers_ += !fits;
     Lower(computation, sink);
@@ -363,7 +255,7 @@ class ProgramLowering : public InPlaceRules {
 
   Value LoadScalar(const HloInstruction& scalar, FunctionBuilder& function) {
     function.builder.Fence();
-    return function.builder.Load(function.Buffer(buffers_.leaves.at(&scalar)[0]), scalar.type(), Index::kZero);
+    return function.builder.Load(function.Buffer(schedule_.BuffersOf(scalar)[0]), scalar.type(), Index::kZero);
   }
 
   void LowerWhile(const HloInstruction& loop, FunctionBuilder& function) {
@@ -379,31 +271,13 @@ class ProgramLowering : public InPlaceRules {
     --loop_depth_;
   }
 
-  struct Writes {
-    std::set<int> computed;
-    std::set<int> copied;
-  };
-
-  // The buffers that a computation and its callees write. False if it does more than compute.
-  bool CollectWrites(const HloComputation& computation, Writes& written) const {
-    for (const BufferCopy& copy : CopiesAt(buffers_.copies_after, &computation)) written.copied.insert(copy.to);
-    return std::ranges::all_of(computation.instructions(), [&](const HloInstruction* x) {
-      for (const BufferCopy& copy : CopiesAt(buffers_.copies_before, x)) written.copied.insert(copy.to);
-      if (IsControlFlow(*x))
-        return std::ranges::all_of(x->callees(), [&](auto* callee) { return CollectWrites(*callee, written); });
-      if (x->HasSideEffect() || x->Is(HloOpcode::kCustomCall)) return false;
-      if (!x->Is(HloOpcode::kFusion) && !x->Is(HloOpcode::kUninitialized) && !actions_.contains(x)) return true;
-      written.computed.insert(buffers_.leaves.at(x).begin(), buffers_.leaves.at(x).end());
-      return true;
-    });
-  }
-
   // Makes each of a loop's trips a task, to which all that it writes, but for the loop's results, is local.
   bool LowerAsTasks(const HloInstruction& loop, Sink& sink) {
     const HloComputation& body = *loop.callee(1);
-    Writes writes;
-    if (!loop.integer(Attr::kIndependentTrips) || parallel_loop_ >= 0 || !CollectWrites(body, writes)) return false;
-    const std::vector<int>& state = buffers_.leaves.at(&loop);
+    if (!loop.integer(Attr::kIndependentTrips) || IsOnWorker() || !schedule_.TotalsOf(body).is_pure) return false;
+    ProgramSchedule::Writes writes;
+    schedule_.CollectWrites(body, writes);
+    const std::vector<int>& state = schedule_.BuffersOf(loop);
     const InstructionSpan test = loop.callee(0)->instructions();
     const auto count = std::ranges::find_if(test, [](auto* x) { return SlotRead(*x) >= 0; });
     if (count == test.end() || loop.integer(Attr::kTripCount) == 0) return false;
@@ -427,7 +301,7 @@ class ProgramLowering : public InPlaceRules {
     loop_depth_ = outer_depth;
 
     const int64_t trips = loop.integer(Attr::kTripCount);
-    const step::ParallelLoop action = {trips, static_cast<double>(trips) * totals_[&body].cycles,
+    const step::ParallelLoop action = {trips, static_cast<double>(trips) * schedule_.TotalsOf(body).cycles,
                                        program_.plan.Append<int>(trip.steps)};
     AddStep(sink, {.action = action, .buffers = {state[counter]}});
     parallel_loop_ = -1;
@@ -460,21 +334,13 @@ class ProgramLowering : public InPlaceRules {
     }
   }
 
-  std::vector<int> OperandBuffers(const HloInstruction& instruction) const {
-    std::vector<int> all;
-    for (const HloInstruction* operand : instruction.operands()) {
-      all.insert(all.end(), buffers_.leaves.at(operand).begin(), buffers_.leaves.at(operand).end());
-    }
-    return all;
-  }
-
   void LowerFusion(const HloInstruction& fusion, Sink& sink) {
-    const Kernel& kernel = *kernels_.at(&fusion);
+    const Kernel& kernel = schedule_.KernelOf(fusion);
     const auto lower = [&](FunctionBuilder& function) {
       std::vector<Value> operands;
       std::vector<Value> outputs;
-      for (int buffer : OperandBuffers(fusion)) operands.push_back(function.Buffer(buffer));
-      for (int buffer : buffers_.leaves.at(&fusion)) outputs.push_back(function.Buffer(buffer));
+      for (int buffer : schedule_.OperandBuffers(fusion)) operands.push_back(function.Buffer(buffer));
+      for (int buffer : schedule_.BuffersOf(fusion)) outputs.push_back(function.Buffer(buffer));
       const int before = function.builder.op_count();
       kernel.Lower(function.builder, operands, outputs);
       function.cycles += repeats_ * (kernel.schedule().cycles + function.builder.op_count() - before);
@@ -506,10 +372,10 @@ class ProgramLowering : public InPlaceRules {
 
   void LowerToStep(const HloInstruction& x, const Step::Action& action, Sink& sink) {
     PendingStep pending = {.action = action,
-                           .buffers = OperandBuffers(x),
+                           .buffers = schedule_.OperandBuffers(x),
                            .name = "less",
                            .cycles = repeats_ * CyclesOfStep(x, machine_) * kComparisonsPerElement};
-    pending.buffers.insert(pending.buffers.end(), buffers_.leaves.at(&x).begin(), buffers_.leaves.at(&x).end());
+    pending.buffers.insert(pending.buffers.end(), schedule_.BuffersOf(x).begin(), schedule_.BuffersOf(x).end());
     if (x.Is(HloOpcode::kSort)) pending.function = Comparator(*x.callee());
     AddStep(sink, std::move(pending));
     NoteStep(x);
@@ -618,20 +484,17 @@ class ProgramLowering : public InPlaceRules {
   bool prints_schedules_;
   CompileObserver* profiler_;  // May be null.
   std::vector<PlannedKernel> profiled_;
-  Kernels kernels_;
-  absl::flat_hash_map<const HloInstruction*, Step::Action> actions_;
-  absl::flat_hash_map<const HloComputation*, Totals> totals_;
-  absl::flat_hash_set<const HloComputation*> hot_;
-  absl::flat_hash_set<const HloComputation*> among_threaded_;
-  BufferAssignment buffers_;
   std::vector<PendingStep> steps_;
   absl::flat_hash_map<size_t, std::vector<int>> functions_by_hash_;
   std::vector<std::set<int>> locals_;  // By parallel loop.
   int parallel_loop_ = -1;
+  bool is_in_concurrent_loop_ = false;
   int loop_depth_ = 0;
   int callers_ = 0;
   double repeats_ = 1;  // How often the code at hand runs.
   LoweredProgram program_;
+  ProgramSchedule schedule_{machine_, program_.plan};
+  BufferAssignment& buffers_ = schedule_.buffers();
 };
 
 }  // namespace
