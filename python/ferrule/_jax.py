@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from jax.interpreters import mlir
 from jaxlib import _jax as jaxlib_core
 from jaxlib import xla_client
 
-from ferrule import _comparison, _core, _jax_gpu, _mlir, _shardy, _transforms, mpi
+from ferrule import _comparison, _core, _handover, _jax_gpu, _shardy, _transforms, mpi
 
 _CALLBACK_TARGETS = ["xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"]
 # Handlers that jaxlib registers directly with XLA, and whether each calls Python.
@@ -31,37 +30,6 @@ _TYPED_FFI = 1
 _DROPPED_FLAGS = "xla_gpu_(deterministic_reductions|max_kernel_unroll_factor)"
 _FLAGS_UNKNOWN_TO_JAXLIB = re.compile(rf"(?<!\S)--{_DROPPED_FLAGS}\b\S*")
 _OWN_OPTIONS = re.compile(f"{_DROPPED_FLAGS}|xla_cpu_ftz|xla_dump_.*|xla_disable_hlo_passes")
-
-
-class _BytecodePrinter:
-    """Turns MLIR bytecode into text. A context takes milliseconds to make and never frees what it has read."""
-
-    _BYTES_PER_CONTEXT = 1 << 18
-
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)  # Another thread may have held the lock.
-
-    def _reset(self) -> None:
-        self._lock = threading.RLock()
-        self._context: Any = None
-        self._bytes_read = 0
-
-    def __call__(self, bytecode: bytes) -> bytes:
-        with self._lock:
-            context = self._context or mlir.make_ir_context()
-            self._bytes_read += len(bytecode)
-            self._context = context
-            if self._bytes_read > self._BYTES_PER_CONTEXT:
-                self._context, self._bytes_read = None, 0
-            module = jax.extend.mlir.deserialize_portable_artifact(bytecode, context)
-            if transformed := _transforms.apply(bytecode, _shardy.is_sharded(module)):
-                return transformed
-            if b"async_collective_config" in bytecode:
-                _mlir.finish_collectives_at_once(module)
-            _shardy.propagate(module)
-            text: bytes = module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
-            return text
 
 
 def _hide_complex_function(primitive: Any, name: str, operation: Callable[[Any], Any]) -> None:
@@ -174,11 +142,12 @@ def connect(name: str, stands_in_for_cpu: bool) -> Callable[[str], Any]:
     Callbacks and DLPack look for a backend registered as "cpu". With `stands_in_for_cpu`, that is ours too.
     """
     _hide_unknown_flags()
-    plugin = _core.start_pjrt(_BytecodePrinter(), _CALLBACK_TARGETS)
+    plugin = _core.start_pjrt(_handover.BytecodePrinter(), _CALLBACK_TARGETS)
     xla_client.load_pjrt_plugin_with_c_api(name, plugin)
     _profiler.register_plugin_profiler(plugin)
     _core.set_option_checker(_check_options)
     _estimate_costs_before_compiling()
+    _handover.go_around_jaxlib()
     _comparison.attach(_xla_client)
     _core.set_hlo_encoder(_encode_hlo)
     _shardy.watch_for_inspections()

@@ -31,6 +31,10 @@ def watch() -> None:
     module._normalize_platforms = lambda given: {"cpu" if x.startswith("ferrule") else x for x in platforms(given)}
 
 
+def are_registered() -> bool:
+    return bool(_registered)
+
+
 def apply(stablehlo: bytes, is_sharded: bool) -> bytes | None:
     """HLO text, or None if no pass changes the program."""
     if not _registered:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.extend.backend
+import jax.extend.mlir
 import jax.numpy as jnp
 import jax.scipy as jsp
 import numpy as np
@@ -286,6 +287,23 @@ def test_a_transfer_server_moves_arrays_in_pieces():
         np.testing.assert_array_equal(-got, -sent)
     with pytest.raises(jax.errors.JaxRuntimeError, match="never came"):
         (-transfer.make_error_array(wanted[0], "never came")).block_until_ready()
+
+
+def test_only_programs_that_need_it_go_through_jaxlibs_portable_form(monkeypatch):
+    read, deserialize = [], jax.extend.mlir.deserialize_portable_artifact
+    monkeypatch.setattr(jax.extend.mlir, "deserialize_portable_artifact", lambda *a: read.append(a) or deserialize(*a))
+    x, table = RANDOM.uniform(1, 2, 8), RANDOM.normal(size=(300, 1000))
+    check(lambda x: (jsp.special.erf(jnp.square(x)), lax.top_k(x, 2), table[:, :8] @ x, x[0] * (table > 0)), x)
+    assert not read
+    check(lambda x: jsp.special.zeta(x + 1, x), x)
+    assert len(read) == 1
+
+
+def test_a_fingerprint_follows_the_program():
+    first, again, other = (
+        jax.jit(lambda x, n=n: x + n).lower(1.0).compile().runtime_executable().fingerprint for n in (1, 1, 2)
+    )
+    assert first == again != other
 
 
 def test_a_serialized_executable_runs_again():

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/crc/crc32c.h"
+#include "absl/strings/str_join.h"
 #include "xla/base/status.h"
 #include "xla/inspect/profile.h"
 #include "xla/passes/sharding/partition.h"
@@ -91,9 +92,7 @@ absl::StatusOr<std::vector<Shape>> NotePlacement(const HloModule& module, Compil
 // Adds what the C API lends out.
 PJRT_Executable Describe(Compilation compilation) {
   const LoadedProgram& program = *compilation.program;
-  const std::hash<std::string> hash;
-  compilation.fingerprint = absl::StrCat(absl::Hex(hash(compilation.source), absl::kZeroPad16),
-                                         absl::Hex(hash(compilation.options), absl::kZeroPad16));
+  compilation.fingerprint = absl::StrCat(absl::Hex(std::hash<std::string>()(compilation.source), absl::kZeroPad16));
   for (const auto* leaves : {&program.parameter_leaves(), &program.result_leaves()}) {
     for (const LoadedProgram::Leaf& leaf : *leaves) {
       const size_t number = compilation.shapes.size();
@@ -126,12 +125,17 @@ ExecutableBuildOptions BuildOptions(const CompileRequest& request, const Platfor
   return options.set_flush_subnormals(request.flush_subnormals && platform.has_host_memory());
 }
 
-absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source, const Platform& platform) {
+absl::StatusOr<std::unique_ptr<HloModule>> ReadProgram(std::string_view source, const Platform& platform,
+                                                       Compilation& compilation) {
   // As JAX documents its precisions.
   const auto precision = platform.has_host_memory() ? DefaultPrecision::kExact : DefaultPrecision::kTf32;
-  if (!source.starts_with(kBytecodeMagic)) return ParseProgram(source, precision);
-  ASSIGN_OR_RETURN(const std::string text, (*print_bytecode)(source));
-  return ParseProgram(text, precision);
+  std::string text;
+  if (source.starts_with(kBytecodeMagic)) {
+    ASSIGN_OR_RETURN(text, (*print_bytecode)(source));
+    source = text;
+  }
+  compilation.source = absl::StrCat(std::hash<std::string_view>()(source));
+  return ParseProgram(source, precision);
 }
 
 absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& program, std::string_view options) {
@@ -139,10 +143,14 @@ absl::StatusOr<PJRT_Executable> Compile(Platform& platform, const PJRT_Program& 
     return Unimplemented("ferrule takes programs in the format \"", kMlirFormat, "\", not \"", format, "\"");
   }
   const ScopedReading reading;
-  Compilation compilation{.source = {program.code, program.code_size}, .options = std::string(options)};
+  Compilation compilation{.options = std::string(options)};
   ASSIGN_OR_RETURN(const CompileRequest request, ReadCompileRequest(compilation.options));
   if (check_options && !request.flags.empty()) RETURN_IF_ERROR((*check_options)(compilation.options).status());
-  ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module, ReadProgram(compilation.source, platform));
+  ASSIGN_OR_RETURN(std::unique_ptr<HloModule> module,
+                   ReadProgram({program.code, program.code_size}, platform, compilation));
+  // The serialised options are not the same from one time to the next.
+  absl::StrAppend(&compilation.source, " ", platform.Name(), " ", request.flush_subnormals, " ",
+                  absl::StrJoin(request.flags, " ", absl::PairFormatter("=")));
   ASSIGN_OR_RETURN(const std::vector<Shape> leaves, NotePlacement(*module, compilation));
   ASSIGN_OR_RETURN(const std::vector<Sharding> shardings, Partition(*module));
   StoreInLayouts(*module, leaves);

@@ -16,7 +16,7 @@ namespace xla::pjrt {
 // Never changes once it is made. The front end sees one argument or output for each leaf.
 struct Compilation {
   std::shared_ptr<const LoadedProgram> program;
-  std::string source;                  // MLIR, as it came.
+  std::string source;                  // Tells programs apart: a hash of the text, and the options that count.
   std::string options;                 // A CompileOptionsProto.
   std::vector<std::string> shardings;  // An OpSharding for each argument and then each output, if it has partitions.
   // For each of those too, unless all have the default: a byte for each dimension, from minor to major; and a byte
