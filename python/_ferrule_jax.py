@@ -10,8 +10,7 @@ import jax.extend.backend
 
 # The names in `jax_platforms`, and ferrule's platform for each.
 BACKENDS = {"ferrule": "cpu", "ferrule_cuda": "cuda", "ferrule_cuda_sim": "cuda_sim"}
-OLDEST_JAX = (0, 10)
-TESTED_JAX = [(0, 10), (0, 12)]
+OLDEST_JAX, NEWEST_JAX = (0, 10), (0, 12)
 
 
 def initialize() -> None:
@@ -37,7 +36,7 @@ def initialize() -> None:
 
 def _connect(stands_in_for_cpu: bool) -> Any:
     version = tuple(map(int, re.findall(r"\d+", jax.__version__)[:2]))
-    advice = "ferrule is tested with jax " + " and ".join(f"{major}.{minor}" for major, minor in TESTED_JAX)
+    advice = "ferrule is tested with jax " + " to ".join(f"{major}.{minor}" for major, minor in [OLDEST_JAX, NEWEST_JAX])
     if version < OLDEST_JAX:
         raise RuntimeError(f"jax {jax.__version__} is too old: {advice}")
     try:
@@ -46,6 +45,6 @@ def _connect(stands_in_for_cpu: bool) -> Any:
         factory = _jax.connect("ferrule", stands_in_for_cpu)
     except (ImportError, AttributeError, TypeError) as error:
         raise RuntimeError(f"ferrule cannot connect to jax {jax.__version__} ({error}): {advice}") from error
-    if version not in TESTED_JAX:
+    if version > NEWEST_JAX:
         warnings.warn(f"{advice}, not with {jax.__version__}", stacklevel=1)
     return factory

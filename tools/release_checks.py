@@ -27,12 +27,14 @@ WHEEL_FILES = [
     "licenses/pybind11/LICENSE",
 ]
 OLDEST_JAX = ("3.11", "jax==0.10.*")
+# JAX's private names move even in a patch release.
+JAX_RELEASES = ["0.10.0", "0.10.1", "0.10.2", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.1", "0.12.2"]
 # With the environments that python/tests/BUILD gives them.
 JAX_TESTS = {
     "jax_test": {"JAX_PLATFORMS": "ferrule,cpu", "JAX_NUM_CPU_DEVICES": "2"},
     "jax_sharding_test": {"JAX_PLATFORMS": "ferrule,cpu", "JAX_NUM_CPU_DEVICES": "8"},
     "jax_process_test": {},
-    "lapack_test": {},
+    "lapack_test": {"NPROC": "8"},  # On two threads, jaxlib 0.10's own backend deadlocks in a batch of solves.
 }
 OLD_LIBSTDCXX = "libstdcxx-ng 8.*"  # What the oldest systems of manylinux_2_28 have.
 MAIN_JOB = ROOT / "tools" / "main_job.py"
@@ -117,6 +119,13 @@ def check_jax(version: str, dist: Path, folder: Path) -> None:
         environment.run("python", "-m", "pytest", "--quiet", "--tb=short", f"tests/{test}.py", **variables)
 
 
+def check_jax_releases(version: str, dist: Path, folder: Path) -> None:
+    environment = Environment(version, folder)
+    for release in JAX_RELEASES:
+        environment.install(_find(dist, wheel_pattern(version)), f"jax=={release}", f"jaxlib=={release}")
+        environment.run("python", ROOT / "examples" / "jax_spiral_classifier.py", JAX_PLATFORMS="ferrule")
+
+
 def check_cuda_extra(version: str, dist: Path, folder: Path) -> None:
     """NVIDIA's libraries are where xla/backends/cuda/driver/loader.cc looks, and load. That needs no GPU."""
     environment = Environment(version, folder)
@@ -158,6 +167,8 @@ def plan(versions: list[str], dist: Path) -> dict[str, Callable[[Path], None]]:
         checks[f"wheel-{version}"] = functools.partial(check_wheel, version, dist)
     for version in sorted({versions[0], versions[-1]}):
         checks[f"jax-{version}"] = functools.partial(check_jax, version, dist)
+    if "3.12" in versions:  # All of them have wheels for it.
+        checks["jax-releases"] = functools.partial(check_jax_releases, "3.12", dist)
     checks["cuda-extra"] = functools.partial(check_cuda_extra, versions[0], dist)
     checks["sdist"] = functools.partial(check_sdist, versions[0], dist)
     checks["git"] = functools.partial(check_git, versions[-1])

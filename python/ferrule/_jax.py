@@ -13,7 +13,7 @@ from jax._src import distributed, xla_bridge
 from jax._src.buffer_callback import ExecutionContext
 from jax._src.interpreters import mlir as mlir_internals
 from jax._src.interpreters import pxla
-from jax._src.lib import _profiler, hlo  # type: ignore[attr-defined]
+from jax._src.lib import _profiler  # type: ignore[attr-defined]
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import chlo, func, stablehlo
 from jax.interpreters import mlir
@@ -58,6 +58,7 @@ def _hide_complex_function(primitive: Any, name: str, operation: Callable[[Any],
 
 
 def _encode_hlo(text: bytes) -> bytes:
+    hlo = getattr(xla_client, "hlo", jaxlib_core)  # It moved in jaxlib 0.10.2.
     proto: bytes = hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
     return proto
 

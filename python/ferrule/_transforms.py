@@ -16,7 +16,7 @@ def watch() -> None:
     if not importlib.util.find_spec("jax._src.xla_transform"):
         return
     module: Any = importlib.import_module("jax._src.xla_transform")
-    xla, platforms = module._xla, module._normalize_platforms
+    xla = module._xla
     register_with_xla, clear_with_xla = xla.register_xla_transform, xla.clear_xla_transform
 
     def register(name: str, stage: int, callback: Callable[..., Any], **options: bool) -> None:
@@ -28,7 +28,8 @@ def watch() -> None:
         return clear_with_xla(name, stage)
 
     xla.register_xla_transform, xla.clear_xla_transform = register, clear
-    module._normalize_platforms = lambda given: {"cpu" if x.startswith("ferrule") else x for x in platforms(given)}
+    if platforms := getattr(module, "_normalize_platforms", None):  # From jax 0.11.
+        module._normalize_platforms = lambda given: {"cpu" if x.startswith("ferrule") else x for x in platforms(given)}
 
 
 def are_registered() -> bool:

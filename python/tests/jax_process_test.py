@@ -214,7 +214,7 @@ def test_a_caller_stays_at_most_64_runs_ahead():
 def test_an_untested_jax_gets_one_warning():
     ended = run("jax.__version__ = '0.99.0'; print(jax.numpy.arange(3).sum())")
     assert ended.stdout == "3\n"
-    assert ended.stderr.count("ferrule is tested with jax 0.10 and 0.12, not with 0.99.0") == 1
+    assert ended.stderr.count("ferrule is tested with jax 0.10 to 0.12, not with 0.99.0") == 1
 
 
 def test_an_incompatible_jax_gets_an_error():
