@@ -213,6 +213,7 @@ def test_svd_has_the_same_values_and_spaces(dtype, shape):
     check(invariants, normal(shape, dtype))
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="XLA's Cholesky factor then spread a NaN less far")
 def test_a_nan_spoils_only_its_own_matrix():
     a = dominant((3, 4, 4), np.float32)
     a[1, 2, 0] = np.nan

@@ -332,12 +332,54 @@ template <typename K, typename T>
 }
 
 // Each cache line of b is used up at once, since the rows often share a set of the cache and evict each other.
+template <typename S, typename T>
+constexpr int kStreamedWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>);
+
+template <typename K, typename S>
+XLA_INLINE auto WordsAt(const S* const* rows, int64_t column) {
+  return Words<K>([&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, rows[g] + column); });
+}
+
+// Adds a slab to rows so few that all their sums fit in registers, where each vector of b is used as it is loaded.
+// Returns false if they do not.
+template <typename K, int kRows, typename S, typename T>
+bool AddToFewRows(const StreamProduct& product, const T* a, const S* const* b_rows, int64_t slab_step,
+                  int64_t columns_ahead) {
+  constexpr int kWidth = kStreamedWidth<S, T>, kVectors = kWidth / kLanes<T>, kLines = kWidth / kLineElements<S>;
+  constexpr int kMaxSums = HWY_TARGET <= HWY_AVX3 ? 16 : 8;
+  if constexpr (!HWY_NATIVE_FMA || kRows * kVectors > kMaxSums) {
+    return false;
+  } else {
+    if (product.rows > kRows) return false;
+    const int64_t columns = product.columns, a_step = product.a_step, c_step = product.sums_step;
+    const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
+    T* c = static_cast<T*>(product.sums);
+    for (int64_t j = 0; j < padded; j += kWidth, c += kWidth) {
+      const int64_t at = j < whole ? j : j - (padded - columns);
+      const int64_t ahead = j + columns_ahead < padded ? j + columns_ahead : j + columns_ahead - padded + slab_step;
+      const auto place = [&](int n) XLA_INLINE_LAMBDA { return c + n / kVectors * c_step + n % kVectors * kLanes<T>; };
+      Vector<T> sums[kRows * kVectors];
+      Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
+      XLA_UNROLL for (int i = 0; i < kStreamDepth; i += K::kGroup) {
+        XLA_UNROLL for (int line = 0; line < K::kGroup * kLines; ++line)
+            __builtin_prefetch(b_rows[i + line / kLines] + ahead + line % kLines * kLineElements<S>, 0, 2);
+        Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
+          const Vector<T> words = WordsAt<K>(b_rows + i, at + n * kLanes<T>);
+          XLA_UNROLL for (int row = 0; row < kRows; ++row)
+              K::Add(sums[row * kVectors + n], hn::Set(kTag<T>, a[row * a_step + i / K::kGroup]), words);
+        });
+      }
+      Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(sums[n], kTag<T>, place(n)); });
+    }
+    return true;
+  }
+}
+
 template <typename K, typename S>
 void Stream(const StreamProduct& product) {
   using T = typename K::Word;
-  constexpr int kWidth = HWY_MAX(kLineElements<S>, kPanelColumns<T>), kVectors = kWidth / kLanes<T>;
+  constexpr int kWidth = kStreamedWidth<S, T>, kVectors = kWidth / kLanes<T>;
   constexpr int kLines = kWidth / kLineElements<S>, kPanels = kWidth / kPanelColumns<T>;
-  constexpr int kMaxSumsOfOneRow = 8;
   constexpr int64_t kBytesAhead = 32 << 10;
   const auto [rows, columns, depth, slab_depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
   const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
@@ -359,26 +401,13 @@ void Stream(const StreamProduct& product) {
     for (int i = 0; i < taken; ++i)
       b_rows[i] = k + i < depth ? static_cast<const S*>(b) + b_depth[k + i] : static_cast<const S*>(zeros);
     const T* factors = static_cast<const T*>(a) + k / K::kGroup;
+    if (taken == kStreamDepth && (AddToFewRows<K, 1>(product, factors, b_rows, slab_step, padded) ||
+                                  AddToFewRows<K, 2>(product, factors, b_rows, slab_step, columns_ahead) ||
+                                  AddToFewRows<K, 4>(product, factors, b_rows, slab_step, columns_ahead)))
+      continue;
     for (int64_t j = 0; j < padded; j += kWidth) {
       const int64_t at = j < whole ? j : j - (padded - columns);
-      const auto words_at = [&](int i, int n) XLA_INLINE_LAMBDA {
-        return Words<K>(
-            [&](int g) XLA_INLINE_LAMBDA { return LoadWidened(kTag<Wide<K>>, b_rows[i + g] + at + n * kLanes<T>); });
-      };
       T* c = static_cast<T*>(sums) + j;
-      if (HWY_NATIVE_FMA && kVectors <= kMaxSumsOfOneRow && rows == 1 && taken == kStreamDepth) {
-        Vector<T> totals[kVectors];
-        Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { totals[n] = hn::LoadU(kTag<T>, c + n * kLanes<T>); });
-        XLA_UNROLL for (int i = 0; i < kStreamDepth; i += K::kGroup) {
-          XLA_UNROLL for (int line = 0; line < K::kGroup * kLines; ++line)
-              __builtin_prefetch(b_rows[i + line / kLines] + at + slab_step + line % kLines * kLineElements<S>, 0, 2);
-          Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-            K::Add(totals[n], hn::Set(kTag<T>, factors[i / K::kGroup]), words_at(i, n));
-          });
-        }
-        Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA { hn::StoreU(totals[n], kTag<T>, c + n * kLanes<T>); });
-        continue;
-      }
       const int64_t ahead = j + columns_ahead < padded ? j + columns_ahead : j + columns_ahead - padded + slab_step;
       Slab<T> slab = {.words = nullptr,
                       .depth = taken / K::kGroup,
@@ -393,7 +422,7 @@ void Stream(const StreamProduct& product) {
       } else {
         for (int i = 0; i < taken; i += K::kGroup) {
           Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-            hn::Store(words_at(i, n), kTag<T>, words[n / kTileVectors][i / K::kGroup] + n % kTileVectors * kLanes<T>);
+            hn::Store(WordsAt<K>(b_rows + i, at + n * kLanes<T>), kTag<T>, words[n / kTileVectors][i / K::kGroup] + n % kTileVectors * kLanes<T>);
           });
         }
       }
