@@ -19,7 +19,7 @@ from ferrule import _mlir, _shardy, _transforms
 
 _ASYNC_COLLECTIVE = b"async_collective_config"
 # The core lacks some of the others. The rest should round as they do on XLA, and so in a sharded program.
-_EXPANDED_BY_JAXLIB = re.compile(rb'"chlo\.(?!(?:a?cosh?|a?sinh?|atanh?|conj|erf|mulhi|next_after|square|top_k)")')
+_EXPANDED_BY_JAXLIB = re.compile(rb'"chlo\.(?!(?:a?cosh?|a?sinh?|atanh?|conj|erf|mulhi|square|top_k)")')
 
 _texts: dict[str, bytes] = {}  # By the target of the stand-in that is being compiled.
 
