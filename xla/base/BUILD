@@ -2,8 +2,12 @@ load("//tools:rules.bzl", "xla_cc_test", "xla_library")
 
 xla_library(
     name = "base",
-    srcs = ["integers.cc"],
+    srcs = [
+        "huge_pages.cc",
+        "integers.cc",
+    ],
     hdrs = [
+        "huge_pages.h",
         "integers.h",
         "status.h",
     ],

@@ -1,7 +1,5 @@
 #include "xla/kernels/context.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "xla/base/huge_pages.h"
 #include "xla/base/integers.h"
 #include "xla/runtime/thread_pool.h"
 
@@ -22,7 +21,6 @@ constexpr double kDiscount = 0.5;
 constexpr int64_t kEvenJobsPerThread = 4;
 
 constexpr int64_t kPageBytes = 4096;
-constexpr int64_t kHugePageBytes = 2 << 20;
 // Smaller blocks are not worth a huge page. In larger ones it saves faults and spreads the lines evenly over the
 // sets of the level 2 cache, which a product's packed block needs in order to stay there.
 constexpr int64_t kMinBytesForHugePages = 128 << 10;
@@ -46,9 +44,7 @@ Block Allocate(int64_t bytes) {
   const int64_t alignment = huge ? kHugePageBytes : kPageBytes;
   const int64_t capacity = RoundUp(bytes, alignment);
   void* memory = std::aligned_alloc(alignment, capacity);
-#ifdef MADV_HUGEPAGE
-  if (memory && huge) madvise(memory, capacity, MADV_HUGEPAGE);
-#endif
+  if (memory && huge) PreferHugePages(memory, capacity);
   return {static_cast<std::byte*>(memory), capacity};
 }
 

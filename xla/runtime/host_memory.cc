@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "xla/base/huge_pages.h"
 #include "xla/base/integers.h"
 #include "xla/runtime/cgroup.h"
 #include "xla/runtime/thread_pool.h"
@@ -15,7 +16,6 @@
 namespace xla {
 namespace {
 
-constexpr int64_t kHugePageBytes = 2 << 20;
 // A copy of this size takes about 100 microseconds, twice what it takes to wake a worker.
 constexpr int64_t kParallelCopyBytes = 1 << 20;
 
@@ -38,7 +38,7 @@ class HostMemorySource final : public MemorySource {
     char* block = static_cast<char*>(mapping) + head;
     if (head > 0) munmap(mapping, head);
     munmap(block + bytes, kHugePageBytes - head);
-    madvise(block, bytes, MADV_HUGEPAGE);
+    PreferHugePages(block, bytes);
     return block;
   }
 
