@@ -36,7 +36,9 @@ def initialize() -> None:
 
 def _connect(stands_in_for_cpu: bool) -> Any:
     version = tuple(map(int, re.findall(r"\d+", jax.__version__)[:2]))
-    advice = "ferrule is tested with jax " + " to ".join(f"{major}.{minor}" for major, minor in [OLDEST_JAX, NEWEST_JAX])
+    advice = "ferrule is tested with jax " + " to ".join(
+        f"{major}.{minor}" for major, minor in [OLDEST_JAX, NEWEST_JAX]
+    )
     if version < OLDEST_JAX:
         raise RuntimeError(f"jax {jax.__version__} is too old: {advice}")
     try:

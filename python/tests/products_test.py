@@ -1,6 +1,7 @@
 """Programs around large products, which are done a tile at a time."""
 
 import os
+import re
 
 import jax
 import jax.numpy as jnp
@@ -142,3 +143,33 @@ def test_random_programs_of_products_and_matrix_routines(seed):
     got, expected = (jax.tree.leaves(on(platform, program, *inputs)) for platform in ("ferrule", "cpu"))
     for result, want in zip(got, expected, strict=True):
         np.testing.assert_allclose(result, want, rtol=2e-3, atol=2e-3)
+
+
+def test_the_gradient_of_a_cross_entropy_stores_no_one_hot_array():
+    logits, labels = normal(256, 4096), rng.integers(-9, 4200, (256, 1))
+
+    def gradient(logits, labels):
+        return jax.grad(lambda x: jnp.nansum(jax.nn.logsumexp(x, 1) - jnp.take_along_axis(x, labels, 1)[:, 0]))(logits)
+
+    assert scratch(gradient, logits, labels) < logits.nbytes / 8
+    np.testing.assert_allclose(on("ferrule", gradient, logits, labels), on("cpu", gradient, logits, labels), atol=1e-6)
+
+
+@pytest.mark.parametrize("formula", ["ikc,jkc->ijc", "kic,ckj->cij", "cik,cjk->ijc"])
+def test_a_batch_that_comes_last_is_moved_to_the_front(formula, tmp_path):
+    x, y = rng.integers(-3, 4, (2, 32, 32, 32)).astype(np.float32)
+    product = jax.jit(lambda x, y: jnp.einsum(formula, x, y), compiler_options={"xla_dump_to": str(tmp_path)})
+    assert np.array_equal(product(*jax.device_put((x, y), jax.devices("ferrule")[0])), np.einsum(formula, x, y))
+    dumped = "".join(path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file())
+    assert re.search(r"lhs_strides={1024,.*rhs_strides={1024,.*result_strides={1024,", dumped)
+
+
+@pytest.mark.parametrize("method", ["linear", "lanczos3"])
+def test_resampling_agrees_with_xla(method):
+    images = normal(4, 300, 260, 3)
+    images[1, 150, 7, 0] = np.inf if method == "linear" else 0
+
+    def resize(x):
+        return jax.image.resize(x, (4, 170, 333, 3), method)
+
+    np.testing.assert_allclose(on("ferrule", resize, images), on("cpu", resize, images), atol=2e-4)

@@ -50,6 +50,7 @@ xla_library(
     name = "contraction",
     srcs = [
         "contraction.cc",
+        "contraction_band.cc",
         "contraction_blocks.cc",
         "contraction_lines.cc",
         "contraction_mask.cc",

@@ -241,9 +241,8 @@ bool CanContractInParts(absl::Span<const Axis> axes) {
   return depth > 0 && depth < 2 * contraction::kMinPartDepth;
 }
 
-absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a, const void* b,
-                      void* c) {
-  using namespace contraction;  // NOLINT(google-build-using-namespace)
+absl::Status contraction::ContractDense(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a,
+                                        const void* b, void* c) {
   Product product = {MicrokernelFor(context, arithmetic, axes),
                      {static_cast<const std::byte*>(a), arithmetic.a},
                      {static_cast<const std::byte*>(b), arithmetic.b},

@@ -20,7 +20,7 @@ int64_t PanelColumns(const Machine& machine, int64_t element_bytes);
 
 // Sets c[sum of i * axis.c] to the sum of a[sum of i * axis.a] * b[sum of i * axis.b], where each i runs over its
 // axis. Different results must not share an element of c. Only summed axes may be empty, and only in a kPlusTimes.
-// The axes must be Simplified.
+// The axes must be Simplified. Where a large operand is zero outside a band, the zeros are not multiplied.
 absl::Status Contract(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a, const void* b,
                       void* c);
 

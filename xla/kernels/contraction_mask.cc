@@ -7,14 +7,8 @@
 #include "xla/machine/machine.h"
 
 namespace xla::kernels {
+namespace contraction {
 namespace {
-
-using contraction::Count, contraction::ForPositions, contraction::kDepthUnit, contraction::Offsets,
-    contraction::Operand;
-
-struct Range {
-  int64_t begin, end;
-};
 
 // The whole steps of `unit` at both ends for which `is_idle(begin, end)` holds are taken off. A first try takes all
 // that lies outside `known`, which is usually all that there is.
@@ -30,7 +24,9 @@ Range Trimmed(int64_t size, int64_t unit, Range known, auto is_idle) {
   return range;
 }
 
-Range NonzeroRange(const Machine& machine, Axes others, Axis masked, Operand a) {
+}  // namespace
+
+Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t unit, Operand a) {
   // All but the signs.
   constexpr uint64_t kMagnitudes[] = {~uint64_t{0}, 0x7fff7fff7fff7fff, 0x7fffffff7fffffff, 0, ~uint64_t{0} >> 1};
   const auto is_zero = [&, is_clear = TableFor<Microkernels>(machine).is_clear](int64_t first, int64_t count) {
@@ -41,9 +37,9 @@ Range NonzeroRange(const Machine& machine, Axes others, Axis masked, Operand a) 
   Range range = {0, 0};
   if (masked.a == 1) {
     // Under a causal mask the last line is the longest.
-    for (int64_t line = Count(others) - 1; line >= 0; --line) {
+    for (int64_t line = Count(others) - 1; line >= 0 && range.end - range.begin < masked.size; --line) {
       ForPositions(others, line, 1, [&](int64_t, Offsets at) {
-        range = Trimmed(masked.size, kDepthUnit, range,
+        range = Trimmed(masked.size, unit, range,
                         [&](int64_t begin, int64_t end) { return is_zero(at.a + begin, end - begin); });
       });
     }
@@ -52,41 +48,45 @@ Range NonzeroRange(const Machine& machine, Axes others, Axis masked, Operand a) 
   const auto run = std::ranges::find(others, 1, &Axis::a);
   const int64_t length = run == others.end() ? 1 : std::exchange(run->size, 1);
   others.push_back(masked);
-  return Trimmed(masked.size, kDepthUnit, range, [&](int64_t begin, int64_t end) {
+  return Trimmed(masked.size, unit, range, [&](int64_t begin, int64_t end) {
     bool is_idle = true;
     others.back().size = end - begin;
-    ForPositions(others, 0, Count(others),
-                 [&](int64_t, Offsets at) { is_idle = is_idle && is_zero(at.a + begin * masked.a, length); });
+    // In growing pieces, so that a dense operand is soon given up on.
+    for (int64_t first = 0, count = Count(others); is_idle && first < count; first = 4 * first + 1) {
+      ForPositions(others, first, std::min(3 * first + 1, count - first),
+                   [&](int64_t, Offsets at) { is_idle = is_idle && is_zero(at.a + begin * masked.a, length); });
+    }
     return is_idle;
   });
 }
 
-}  // namespace
+}  // namespace contraction
 
 absl::Status ContractMasked(const Context& context, Arithmetic arithmetic, Axes axes, MaskedAxis masked, const void* a,
                             const void* b, void* c) {
+  using namespace contraction;  // NOLINT(google-build-using-namespace)
   const Operand lhs = {static_cast<const std::byte*>(a), arithmetic.a},
                 rhs = {static_cast<const std::byte*>(b), arithmetic.b};
-  const contraction::Array<std::byte> result = {static_cast<std::byte*>(c), arithmetic.c};
+  const Array<std::byte> result = {static_cast<std::byte*>(c), arithmetic.c};
   const Axis axis = masked.axis;
   const auto is_unwanted = [&](int64_t begin, int64_t end) {
     return std::count(masked.is_wanted + begin, masked.is_wanted + end, true) == 0;
   };
   // Whole vectors and groups of steps are the faster. A position of any other axis of results already covers some.
   const auto [begin, end] = masked.is_wanted ? Trimmed(axis.size, axis.c == 1 ? kDepthUnit : 1, {0, 0}, is_unwanted)
-                                             : NonzeroRange(*context.machine, axes, axis, lhs);
+                                             : NonzeroRange(*context.machine, axes, axis, kDepthUnit, lhs);
   axes.push_back(axis);
   const auto part = [&](int64_t size) {
     axes.back().size = size;
     return Simplified(axes);
   };
   if (axis.c != 0 && !masked.is_wanted && !arithmetic.accumulates) {
-    contraction::ClearResults(part(begin), result);
-    contraction::ClearResults(part(axis.size - end), {result.At(end * axis.c), arithmetic.c});
+    ClearResults(part(begin), result);
+    ClearResults(part(axis.size - end), {result.At(end * axis.c), arithmetic.c});
   }
   if (axis.c != 0 && begin == end) return absl::OkStatus();
-  return Contract(context, arithmetic, part(end - begin), lhs.At(begin * axis.a), rhs.At(begin * axis.b),
-                  result.At(begin * axis.c));
+  return ContractDense(context, arithmetic, part(end - begin), lhs.At(begin * axis.a), rhs.At(begin * axis.b),
+                       result.At(begin * axis.c));
 }
 
 }  // namespace xla::kernels

@@ -116,6 +116,17 @@ struct Product {
 // Sets the results to zero. For Simplified axes, which may be empty.
 void ClearResults(Axes axes, Array<std::byte> c);
 
+struct Range {
+  int64_t begin, end;
+};
+
+// The positions of `masked` outside which a is all zeros, to whole steps of `unit`.
+Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t unit, Operand a);
+
+// Contract, with every term multiplied.
+absl::Status ContractDense(const Context& context, Arithmetic arithmetic, const Axes& axes, const void* a,
+                           const void* b, void* c);
+
 // Multiplies one line of the result at a time. This suits what has no matrix to reuse, such as a filter for each
 // channel, or a single one.
 absl::Status MultiplyByLines(const Context& context, Product product, double cycles);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -100,7 +101,8 @@ int64_t Extent(const Axes& axes, int64_t Axis::* stride) {
 }
 
 // With whole numbers every order of summing is exact. With any others, threads may still change no bit.
-void Check(Arithmetic arithmetic, const Axes& axes) {
+// An operand is zero wherever `is_zero` holds of its side and the offset in it.
+void Check(Arithmetic arithmetic, const Axes& axes, const std::function<bool(int, int64_t)>& is_zero = {}) {
   Dice dice;
   TestArray a(arithmetic.a, Extent(axes, &Axis::a)), b(arithmetic.b, Extent(axes, &Axis::b)),
       c(arithmetic.c, Extent(axes, &Axis::c));
@@ -109,6 +111,12 @@ void Check(Arithmetic arithmetic, const Axes& axes) {
     for (double& x : array.values) x = static_cast<double>(dice.Between(lowest, lowest == -3 ? 3 : lowest + 255));
   };
   fill(a, arithmetic.a), fill(b, arithmetic.b), fill(c, arithmetic.c);
+  const auto clear = [&] {
+    for (int side = 0; is_zero && side < 2; ++side) {
+      for (int64_t i = 0; double& x : (side ? b : a).values) x = is_zero(side, i++) ? 0 : x;
+    }
+  };
+  clear();
   const auto run = [&](const Context& context) {
     EXPECT_TRUE(Contract(context, arithmetic, Simplified(axes), a.Data(), b.Data(), c.Data()).ok());
     return c.Read();
@@ -138,6 +146,7 @@ void Check(Arithmetic arithmetic, const Axes& axes) {
   EXPECT_TRUE(!has_parts || run_in_parts(alone, dice.Between(2, 9)) == expected);
   if (arithmetic.a != kF32 && arithmetic.a != kF64) return;
   for (double& x : a.values) x += dice.Real();
+  clear();
   EXPECT_TRUE(!has_parts || run_in_parts(alone, dice.Between(2, 9)) == run(alone));
   for (const Context& context : TestContexts()) {
     if (context.thread_pool && arithmetic.b != kF16) {
@@ -387,6 +396,45 @@ TEST(Contraction, MaskedResultsAreZeroOrLeftAlone) {
   for (int i = 0; i < 70 * 3; ++i) EXPECT_EQ(c[i], i / 3 == 39 ? 0 : i / 3 == 40 ? 2 : 7);
   ASSERT_TRUE(ContractMasked({}, {kF32, kF32, kF32}, axes, {rows, nullptr}, a.data(), b.data(), c.data()).ok());
   for (int i = 0; i < 70 * 3; ++i) EXPECT_EQ(c[i], i / 3 == 40 ? 2 : 0);
+}
+
+TEST(Contraction, AnOperandMayBeZeroOutsideABand) {
+  const Arithmetic kinds[] = {{kF32, kF32, kF32},
+                              {kF64, kF64, kF64},
+                              {kBf16, kBf16, kF32},
+                              {kS8, kS8, kS32},
+                              {kF32, kU8, kF32, Semiring::kPlusTimes, /*accumulates=*/true}};
+  Dice dice;
+  for (int test = 0; test < 20; ++test) {
+    SCOPED_TRACE(test);
+    const int banded = test / 5 % 2;
+    const int64_t lines = dice.Between(250, 300), depth = dice.Between(250, 300), shape = dice.Between(0, 3);
+    const Axes axes = MatrixProduct(dice.Between(1, 2), banded ? 70 : lines, banded ? lines : 70, depth, test % 8);
+    Check(kinds[test % 5], axes, [&](int side, int64_t offset) {
+      const auto stride = side ? &Axis::b : &Axis::a;
+      const int64_t i = offset / (axes[1 + side].*stride) % lines, k = offset / (axes[3].*stride) % depth;
+      const bool patterns[] = {k > i, std::abs(i - k) > 5, i >= 100, (lines - i) / 70 != k / 70};
+      return side == banded && patterns[shape];
+    });
+  }
+  // Rows that are sorted by group, each with a matrix of its own.
+  Check({kF32, kF32, kF32}, {{200, 90, 0, 64}, {64, 0, 1, 1}, {4, 200 * 90, 90 * 64, 0}, {90, 1, 64, 0}},
+        [](int side, int64_t offset) { return side == 0 && offset / 90 % 200 / 60 != offset / 90 / 200; });
+}
+
+TEST(Contraction, ZerosOutsideABandStillMeetWhatIsNotFinite) {
+  constexpr int64_t kSide = 256;
+  std::vector<float> a(kSide * kSide), b(kSide * kSide, 2), c(kSide * kSide);
+  for (int64_t i = 0; i < kSide; ++i) a[i * kSide + i] = 3;
+  b[200 * kSide + 7] = INFINITY;
+  const Axes axes = Simplified(MatrixProduct(1, kSide, kSide, kSide, 0));
+  for (const Context& context : TestContexts()) {
+    ASSERT_TRUE(Contract(context, {kF32, kF32, kF32}, axes, a.data(), b.data(), c.data()).ok());
+    for (int64_t i = 0; i < kSide; ++i) {
+      EXPECT_EQ(std::isnan(c[i * kSide + 7]), i != 200);
+      EXPECT_EQ(c[i * kSide + 8], 6);
+    }
+  }
 }
 
 TEST(Contraction, AnEmptySumIsZero) { Check<float>({{40, 1, 0, 40}, {40, 0, 1, 1}, {0, 1, 1, 0}, {3, 7, 7, 0}}); }

@@ -422,7 +422,8 @@ void Stream(const StreamProduct& product) {
       } else {
         for (int i = 0; i < taken; i += K::kGroup) {
           Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
-            hn::Store(WordsAt<K>(b_rows + i, at + n * kLanes<T>), kTag<T>, words[n / kTileVectors][i / K::kGroup] + n % kTileVectors * kLanes<T>);
+            hn::Store(WordsAt<K>(b_rows + i, at + n * kLanes<T>), kTag<T>,
+                      words[n / kTileVectors][i / K::kGroup] + n % kTileVectors * kLanes<T>);
           });
         }
       }

@@ -94,8 +94,11 @@ struct Indexing {
   int64_t starts;  // How many windows there are.
 };
 
+enum class Windows : uint8_t { kAny, kSparse, kOneForEachMember };
+
 // For an operand that is not empty.
-Indexing RandomIndexing(Scope& s, IntSpan dims, bool is_sparse = false) {
+Indexing RandomIndexing(Scope& s, IntSpan dims, Windows kind = Windows::kAny) {
+  const bool is_sparse = kind == Windows::kSparse, is_single = kind == Windows::kOneForEachMember;
   Dice& dice = s.dice;
   const int64_t rank = std::ssize(dims);
   Indexing result{.slice_sizes = is_sparse ? SmallWindow(dice, dims) : WindowWithin(dice, dims)};
@@ -103,12 +106,14 @@ Indexing RandomIndexing(Scope& s, IntSpan dims, bool is_sparse = false) {
   Ints batching, collapsed, index_map, spanned;
   int64_t last_start = 0;
   for (int64_t d = 0; d < rank; ++d) {
-    Ints& role = d != indexed && dice.Percent(20)       ? batching
-                 : dice.Percent(d == indexed ? 75 : 15) ? collapsed
-                                                        : spanned;
+    Ints& role = d != indexed && dice.Percent(is_single ? 60 : 20) ? batching
+                 : dice.Percent(d == indexed ? 75 : 15)            ? collapsed
+                                                                   : spanned;
     role.push_back(d);
     if (&role != &spanned) result.slice_sizes[d] = 1;
-    if (&role == &batching || (d != indexed && dice.Percent(70))) continue;
+    const bool is_indexed = &role != &batching && (d == indexed || dice.Percent(30));
+    if (is_single && &role == &spanned) result.slice_sizes[d] = is_indexed ? 1 : dims[d];
+    if (!is_indexed) continue;
     const int64_t last = dims[d] - result.slice_sizes[d];
     last_start = index_map.empty() ? last : std::min(last_start, last);
     index_map.push_back(d);
@@ -119,7 +124,9 @@ Indexing RandomIndexing(Scope& s, IntSpan dims, bool is_sparse = false) {
   const Ints window = Pick(result.slice_sizes, spanned);
   for (int64_t more = dice.OneOf({0, 1, 1, 1, 1, 2}); more > 0; --more) {
     const int64_t room =
-        is_sparse ? 3 : std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
+        is_single   ? 1
+        : is_sparse ? 3
+                    : std::max<int64_t>(2, dice.budget() / std::max<int64_t>(1, Product(sizes) * Product(window)));
     sizes.push_back(dice.Percent(50) ? std::min(room, dice.Size()) : dice.Between(1, room));
   }
   const Ints order = dice.Shuffled(Sequence(sizes.size()));
@@ -165,7 +172,7 @@ Value SparselyUpdated(Scope& s, Value x, int64_t count, bool only_adds) {
       operands.insert(operands.begin() + 1, adds ? s.Emit(kAdd, {old, values.hlo}) : values.hlo);
       x.hlo = s.Emit(kDynamicUpdateSlice, operands);
     } else {
-      const Indexing indexing = RandomIndexing(s, x.dims(), /*is_sparse=*/true);
+      const Indexing indexing = RandomIndexing(s, x.dims(), Windows::kSparse);
       values = s.Operand(x.type(), indexing.windows, Need::kWhole);
       windows = indexing.starts;
       Scope combiner(s, "combine");
@@ -357,7 +364,10 @@ void AddScatter(Scope& s) {
   Values arrays = {s.Subject(need, accepts, 1)}, updates;
   if (arrays[0].elements() == 0 || arrays[0].rank() > 5) return;
   if (s.dice.Percent(15)) arrays.push_back(s.Operand(s.dice.Type(accepts), arrays[0].dims(), need));
-  const Indexing indexing = RandomIndexing(s, arrays[0].dims());
+  const bool is_one_hot = IsSummable(arrays[0].type()) && s.dice.Percent(25);
+  if (is_one_hot) arrays[0] = s.Splat(arrays[0].type(), arrays[0].dims(), s.dice.OneOf({0, 0, 1}));
+  const Indexing indexing =
+      RandomIndexing(s, arrays[0].dims(), is_one_hot ? Windows::kOneForEachMember : Windows::kAny);
 
   Scope combiner(s, "combine");
   Instructions operands, combined;

@@ -70,6 +70,33 @@ void AddDot(Scope& s) {
   s.Keep(result);
 }
 
+// A batch of products whose dimensions lie in any order. A large one has an operand that is zero outside a band.
+void AddMatrixStack(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.OneOf({F32, F32, F64, BF16, S32, S8, C64});
+  const bool is_banded = s.depth() == 0 && dice.Percent(20);
+  const int64_t batch = dice.Between(2, is_banded ? 2 : 5), least = is_banded ? 130 : 24;
+  const int64_t depth = dice.Between(least, least + 20), banded_side = is_banded ? dice.Between(0, 1) : -1;
+  Values operands;
+  Attributes attributes;
+  for (const int side : {0, 1}) {
+    const Ints place = dice.Shuffled(Sequence(3));
+    const Ints dims = Pick(Ints{batch, dice.Between(least, least + 20), depth}, InversePermutation(place));
+    Value& x = operands.emplace_back(s.Operand(type, dims, Need::kWhole));
+    attributes.SetInts(side == 0 ? Attr::kLhsBatchDims : Attr::kRhsBatchDims, {place[0]});
+    attributes.SetInts(side == 0 ? Attr::kLhsContractingDims : Attr::kRhsContractingDims, {place[2]});
+    if (side != banded_side) continue;
+    const Instructions positions = {s.Iota(S32, dims, place[1]), s.Iota(S32, dims, place[2])};
+    HloInstruction* distance = s.Emit(kAbs, {s.Emit(kSubtract, positions)});
+    HloInstruction* is_near =
+        s.Compare(ComparisonDirection::kLt, distance, s.Splat(S32, dims, dice.Between(0, 16)).hlo);
+    x.hlo = s.Emit(kSelect, {is_near, x.hlo, s.Splat(type, dims, 0).hlo});
+  }
+  Value result = SumsOfProducts(s, kDot, operands[0], operands[1], attributes, depth);
+  result.hlo = s.Emit(kTranspose, {result.hlo}, Attributes().SetInts(Attr::kDimensions, dice.Shuffled(Sequence(3))));
+  s.Keep(result);
+}
+
 // A wide product, some work on its rows and columns, and what uses it up: the form of an attention and its gradient.
 void AddProductChain(Scope& s) {
   Dice& dice = s.dice;

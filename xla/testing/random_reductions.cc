@@ -137,6 +137,31 @@ void AddReduce(Scope& s) {
   s.Keep(Reduced(s, opcode, x, RandomExtent(s.dice, x.dims())));
 }
 
+// As in the gradient of an average pool.
+void AddSumOverHoles(Scope& s) {
+  const Value x = s.Subject(Need::kWhole, IsSummable, 1);
+  if (x.elements() == 0) return;
+  const Ints none(x.rank()), ones(x.rank(), 1);
+  Ints low = none, high = none, holes = none, sizes = ones, strides = ones, dilations = ones;
+  for (const int64_t d : s.dice.Subset(x.rank(), 50)) {
+    if (Product(sizes) > 4) continue;
+    holes[d] = s.dice.Between(1, 2);
+    sizes[d] = s.dice.OneOf({holes[d] + 1, holes[d] + 1, 2 * holes[d] + 2, int64_t{3}});
+    low[d] = s.dice.Percent(60) ? sizes[d] - 1 : s.dice.Between(-1, 4);
+    high[d] = s.dice.Percent(60) ? sizes[d] - 1 : s.dice.Between(0, 4);
+    if (s.dice.Percent(15)) strides[d] = s.dice.Between(2, 3);
+    if (s.dice.Percent(10)) dilations[d] = 2;
+  }
+  HloInstruction* zero = s.Splat(x.type(), {}, 0).hlo;
+  Attributes padding, window;
+  padding.SetInts(Attr::kPadLow, low).SetInts(Attr::kPadHigh, high).SetInts(Attr::kPadInterior, holes);
+  window.SetInts(Attr::kWindowSizes, sizes).SetInts(Attr::kWindowStrides, strides).SetInts(Attr::kPadLow, none);
+  window.SetInts(Attr::kPadHigh, none).SetInts(Attr::kBaseDilations, ones).SetInts(Attr::kWindowDilations, dilations);
+  HloInstruction* spread = s.Emit(kPad, {x.hlo, zero}, padding);
+  s.Keep({s.Emit(kReduceWindow, {spread, zero}, window, {s.Binary(kAdd, x.type())}),
+          SumOf(x.facts, Product(sizes), x.type())});
+}
+
 void AddVariadicReduce(Scope& s) {
   if (s.dice.Percent(50)) return AddArgReduce(s);
   const auto accepts = +[](PrimitiveType type) { return IsInteger(type) || type == F32 || type == F64; };

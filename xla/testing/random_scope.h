@@ -196,6 +196,7 @@ void AddRecords(Scope& s);
 void AddEnsemble(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
+void AddSumOverHoles(Scope& s);
 void AddVariadicReduce(Scope& s);
 void AddRowPattern(Scope& s);
 void AddSelectAndScatter(Scope& s);
@@ -203,6 +204,7 @@ void AddSort(Scope& s);
 void AddTopK(Scope& s);
 // random_numerical.cc
 void AddDot(Scope& s);
+void AddMatrixStack(Scope& s);
 void AddProductChain(Scope& s);
 void AddSiblings(Scope& s);
 void AddConvolution(Scope& s);

@@ -6,11 +6,13 @@ xla_library(
     name = "memory",
     srcs = [
         "buffer_assignment.cc",
+        "one_hot.cc",
         "pieces_in_place.cc",
         "sparse_updates.cc",
     ],
     hdrs = [
         "buffer_assignment.h",
+        "one_hot.h",
         "pieces_in_place.h",
         "sparse_updates.h",
     ],

@@ -1,6 +1,7 @@
-// Rules for reduce and dot.
+// Rules for reduce, reduce-window and dot.
 #include <algorithm>
 
+#include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/emit/make.h"
 #include "xla/emit/scalar_callee.h"
@@ -48,6 +49,43 @@ HloInstruction* ReduceBeforeTransposing(const HloInstruction& reduce, Simplifier
   return MakeTranspose(s, MakeReduce(s, {transpose.operand(0), reduce.operand(1)}, reduced, reduce.callee()), order);
 }
 
+// A sum over windows of an array with zeros between its elements, as in the gradient of an average pool. A window of
+// whole periods covers equally many elements wherever it lies, so it can step over them in a copy that repeats each.
+HloInstruction* SkipHolesInWindows(const HloInstruction& sum, Simplifier& s) {
+  const HloInstruction& pad = *sum.operand(0);
+  if (!pad.Is(HloOpcode::kPad) || sum.operand_count() != 2 || PlainReducer(*sum.callee()) != HloOpcode::kAdd ||
+      pad.operand(1) != sum.operand(1) || SplatFloat(*sum.operand(1)) != 0.0) {
+    return nullptr;
+  }
+  Ints low = ToInts(pad.ints(Attr::kPadLow)), high = ToInts(pad.ints(Attr::kPadHigh));
+  Ints holes = ToInts(pad.ints(Attr::kPadInterior));
+  Ints sizes = ToInts(sum.ints(Attr::kWindowSizes)), dilations = ToInts(sum.ints(Attr::kWindowDilations));
+  Ints spread, places, repeated;
+  for (int64_t d = 0; d < pad.shape().rank(); ++d) {
+    if (sum.ints(Attr::kPadLow)[d] != 0 || sum.ints(Attr::kPadHigh)[d] != 0 || sum.ints(Attr::kBaseDilations)[d] != 1)
+      return nullptr;
+    const int64_t period = dilations[d] == 1 && sizes[d] % (holes[d] + 1) == 0 ? holes[d] + 1 : 1;
+    places.push_back(std::ssize(spread));
+    spread.push_back(pad.operand(0)->dims()[d]);
+    repeated.push_back(spread.back() * period);
+    if (period == 1) continue;
+    spread.push_back(period);
+    low[d] -= holes[d];
+    high[d] -= holes[d];
+    holes[d] = 0;
+    sizes[d] /= period;
+    dilations[d] = period;
+  }
+  if (spread.size() == places.size()) return nullptr;
+  HloInstruction* x = MakeReshape(s, MakeBroadcast(s, pad.operand(0), spread, places), repeated);
+  x = MakePad(s, x, pad.operand(1), low, high, holes);
+  if (Product(sizes) == 1 && x->dims() == sum.dims())
+    return MakeElementwise(s, HloOpcode::kAdd, {x, MakeBroadcast(s, sum.operand(1), sum.dims())});
+  Attributes window = sum.attributes();
+  window.SetInts(Attr::kWindowSizes, sizes).SetInts(Attr::kWindowDilations, dilations);
+  return s.Make(HloOpcode::kReduceWindow, sum.shape(), {x, sum.operand(1)}, std::move(window), sum.callees());
+}
+
 constexpr Attr kBatchDims[] = {Attr::kLhsBatchDims, Attr::kRhsBatchDims};
 constexpr Attr kContractingDims[] = {Attr::kLhsContractingDims, Attr::kRhsContractingDims};
 
@@ -92,9 +130,8 @@ HloInstruction* AbsorbTransposedResult(const HloInstruction& transpose, Simplifi
 }
 
 constexpr OpcodeRule kReductionRules[] = {
-    {HloOpcode::kDot, AbsorbTransposedOperand},
-    {HloOpcode::kReduce, DropReducedUnitDims},
-    {HloOpcode::kReduce, ReduceBeforeTransposing},
+    {HloOpcode::kDot, AbsorbTransposedOperand},      {HloOpcode::kReduce, DropReducedUnitDims},
+    {HloOpcode::kReduce, ReduceBeforeTransposing},   {HloOpcode::kReduceWindow, SkipHolesInWindows},
     {HloOpcode::kTranspose, AbsorbTransposedResult},
 };
 

@@ -108,6 +108,19 @@ TEST(SimplifyReductions, DropsUnitDimensionsButNotTheInitialValue) {
       "add(reshape(x), 0)");
 }
 
+TEST(SimplifyReductions, ASumOverWindowsSkipsTheHolesOfAPad) {
+  const auto sum = [](std::string_view padding, std::string_view window, std::string_view value = "zero") {
+    return Simplified(
+        absl::StrCat("x = f32[99] parameter(0)  zero = f32[] constant(0)  p = pad(x, ", value, "), padding=", padding,
+                     " r = reduce-window(p, zero), window={", window, "}, to_apply=add_f32"),
+        {.values = RandomValues::kSmallWhole});
+  };
+  EXPECT_EQ(sum("2_2_2", "size=3"), "add(reshape(broadcast(x)), 0)");
+  EXPECT_EQ(sum("3_4_1", "size=4 stride=3"), "reduce-window(pad(reshape(broadcast(x)), 0), 0)");
+  EXPECT_EQ(sum("2_2_1", "size=3"), "reduce-window(pad(x, 0), 0)");
+  EXPECT_EQ(sum("1_1_1", "size=2", "f32[] constant(1)"), "reduce-window(pad(x, 1), 0)");
+}
+
 TEST(SimplifyReductions, DotsAbsorbTransposes) {
   const std::string product = "s32[4,5] dot(m, n), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
   const std::string inputs = "m = s32[4,6] parameter(0)  n = s32[6,5] parameter(1)  d = " + product;

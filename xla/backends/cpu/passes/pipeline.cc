@@ -8,6 +8,7 @@
 #include "xla/backends/cpu/passes/fusible_pieces.h"
 #include "xla/backends/cpu/passes/library_calls.h"
 #include "xla/backends/cpu/passes/library_rewriter.h"
+#include "xla/backends/cpu/passes/minor_batches.h"
 #include "xla/backends/cpu/passes/panels.h"
 #include "xla/backends/cpu/passes/split_reductions.h"
 #include "xla/backends/cpu/passes/tile_products.h"
@@ -17,6 +18,7 @@
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/lapack.h"
 #include "xla/passes/expand/tridiagonal.h"
+#include "xla/passes/memory/one_hot.h"
 #include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/simplify/flatten_tuples.h"
@@ -40,7 +42,8 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           {TileBatches(target, flush_subnormals), KeepUpdatesSparse(), PointwiseConvolutionsToDots()},
+           {TileBatches(target, flush_subnormals), KeepUpdatesSparse(), OneHotScattersToSelects(),
+            PointwiseConvolutionsToDots(), TransposeMinorBatches()},
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,

@@ -1,0 +1,69 @@
+#include "xla/backends/cpu/passes/minor_batches.h"
+
+#include <algorithm>
+
+#include "xla/analysis/match.h"
+#include "xla/backends/cpu/passes/contractions.h"
+#include "xla/emit/make.h"
+#include "xla/passes/rewriter.h"
+
+namespace xla::cpu {
+namespace {
+
+using enum HloOpcode;
+
+// Smaller matrices do better with the vectors along the batch.
+constexpr int64_t kMinExtent = 24;
+
+bool IsLargeBatchedDot(const HloInstruction& x) {
+  if (!x.Is(kDot) || x.ints(Attr::kLhsBatchDims).empty()) return false;
+  const auto free = [&](int side) { return Product(Pick(x.operand(side)->dims(), FreeDims(x, side))); };
+  return std::min({free(0), free(1), DepthOf(x)}) >= kMinExtent;
+}
+
+// The last of `dims`, taken in `order`, that has more than one element.
+int64_t MinorDim(IntSpan dims, Ints order) {
+  while (order.size() > 1 && dims[order.back()] == 1) order.pop_back();
+  return order.back();
+}
+
+HloInstruction* Barrier(Emitter& e, HloInstruction* x) { return e.Make(kOptimizationBarrier, x->shape(), {x}); }
+
+HloInstruction* TransposeOperands(const HloInstruction& dot, Emitter& e) {
+  Instructions operands = {dot.operand(0), dot.operand(1)};
+  Attributes attributes = dot.attributes();
+  for (const int side : {0, 1}) {
+    const Attr batch = side == 0 ? Attr::kLhsBatchDims : Attr::kRhsBatchDims;
+    const Attr summed = side == 0 ? Attr::kLhsContractingDims : Attr::kRhsContractingDims;
+    HloInstruction* x = operands[side];
+    const Ints stored =
+        x->Is(kTranspose) ? InversePermutation(x->ints(Attr::kDimensions)) : Sequence(x->shape().rank());
+    if (x->Is(kBroadcast) || !Contains(dot.ints(batch), MinorDim(x->dims(), stored))) continue;
+    const Ints order = Joined(dot.ints(batch), Complement(x->shape().rank(), dot.ints(batch)));
+    operands[side] = Barrier(e, MakeTranspose(e, x, order));
+    for (const Attr list : {batch, summed}) attributes.SetInts(list, Pick(InversePermutation(order), dot.ints(list)));
+  }
+  return InstructionSpan(operands) == dot.operands() ? nullptr : e.Make(kDot, dot.shape(), operands, attributes);
+}
+
+HloInstruction* Transposed(HloInstruction& x, Emitter& e) {
+  if (IsLargeBatchedDot(x)) return TransposeOperands(x, e);
+  if (!x.Is(kTranspose) || !IsLargeBatchedDot(*x.operand(0))) return nullptr;
+  HloInstruction* dot = x.operand(0);
+  const IntSpan permutation = x.ints(Attr::kDimensions);
+  if (MinorDim(dot->dims(), ToInts(permutation)) >= std::ssize(dot->ints(Attr::kLhsBatchDims))) return nullptr;
+  return MakeTranspose(e, Barrier(e, dot), permutation);
+}
+
+}  // namespace
+
+Pass TransposeMinorBatches() {
+  return {"transpose-minor-batches", [](HloModule& module) {
+            bool changed = false;
+            for (HloComputation* computation : ControlFlowComputations(module))
+              changed |= Rewrite(module, *computation, Transposed);
+            return changed;
+          }};
+}
+
+}  // namespace xla::cpu
