@@ -10,15 +10,19 @@ _COMMAND = """
 set -eu
 bin=$1/bin tool=$2 output=$3 marker=HASHOFTHERUNTIME kernels= rest=
 shift 3
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
 for object; do
   case $object in
     */context.pic.o) rest="$rest $object" ;;
+    *_ukernel.pic.o)  # Like generated code, they throw nothing and need no unwind tables.
+      lean=$(mktemp -p "$work")
+      "$bin/llvm-objcopy" --remove-section=.eh_frame --remove-section=.rela.eh_frame "$object" "$lean"
+      kernels="$kernels $lean" ;;
     */xla/kernels/* | *kernels.pic.o) kernels="$kernels $object" ;;
     *) rest="$rest $object" ;;
   esac
 done
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
 link() {
   "${tool}ld" -r --gc-sections --force-group-allocation --wrap=__cxa_guard_acquire "$@"
 }

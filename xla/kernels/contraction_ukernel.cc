@@ -360,7 +360,7 @@ bool AddToFewRows(const StreamProduct& product, const T* a, const S* const* b_ro
       const auto place = [&](int n) XLA_INLINE_LAMBDA { return c + n / kVectors * c_step + n % kVectors * kLanes<T>; };
       Vector<T> sums[kRows * kVectors];
       Unrolled<kRows * kVectors>([&](auto n) XLA_INLINE_LAMBDA { sums[n] = hn::LoadU(kTag<T>, place(n)); });
-      XLA_UNROLL for (int i = 0; i < kStreamDepth; i += K::kGroup) {
+      HWY_UNROLL(1) for (int i = 0; i < kStreamDepth; i += K::kGroup) {
         XLA_UNROLL for (int line = 0; line < K::kGroup * kLines; ++line)
             __builtin_prefetch(b_rows[i + line / kLines] + ahead + line % kLines * kLineElements<S>, 0, 2);
         Unrolled<kVectors>([&](auto n) XLA_INLINE_LAMBDA {
