@@ -121,8 +121,10 @@ Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, 
     case HloOpcode::kPad:
       for (size_t i = 0; i < from.size(); ++i) {
         const int64_t step = from[i] == 1 ? 1 : view.ints(Attr::kPadInterior)[i] + 1;
-        const Index shifted = pool.Affine(at[i], 1, -view.ints(Attr::kPadLow)[i]);
-        source[i] = pool.Div(pool.Clamp(shifted, 0, (from[i] - 1) * step), step);
+        // Each element stands for a whole period around it, so that edges no wider than the holes need no clamp.
+        const int64_t low = view.ints(Attr::kPadLow)[i];
+        const Index shifted = pool.Affine(at[i], 1, std::clamp<int64_t>(low, 0, step - 1) - low);
+        source[i] = pool.Div(pool.Clamp(shifted, 0, from[i] * step - 1), step);
       }
       return source;
     case HloOpcode::kReshape:

@@ -29,8 +29,8 @@ constexpr int64_t kMinIntegerExtent = 12;  // Of the columns and of the depth.
 // A matrix that a vector multiplies is streamed if its rows are this long; and in a loop, if it is this large.
 constexpr int64_t kMinStreamedColumns = 256;
 constexpr int64_t kCachesInStreamedMatrix = 8;
-constexpr int64_t kMaxExpandedTaps = 25;            // Of a depthwise convolution. Each has code of its own.
 constexpr int64_t kMaxExpandedTapsOfOneFilter = 9;  // The kernel does well on its long lines.
+constexpr int64_t kMaxExpandedFilters = 4;  // For each channel.
 // Along each side of a reduce. Generated code does as well on less, and fuses with what is around it.
 constexpr int64_t kMinExtentOfReduce = 32;
 // A dilated input is split into no more parts than this, after a search of no more taps. Beyond that, the holes are
@@ -183,6 +183,15 @@ Phases SplitIntoPhases(Emitter& e, const HloInstruction& convolution, HloInstruc
   }
   phases.input = MakePad(e, input, MakeSplat(e, Shape(input->type(), {}), 0), low, high, interior);
   return phases;
+}
+
+// With each element along `dim` so many times in a row.
+HloInstruction* Repeated(Emitter& e, HloInstruction* x, int64_t dim, int64_t times) {
+  if (times == 1) return x;
+  Ints spread = ToInts(x->dims()), joined = spread;
+  spread.insert(spread.begin() + dim + 1, times);
+  joined[dim] *= times;
+  return MakeReshape(e, MakeBroadcast(e, x, spread, Complement(std::ssize(spread), {dim + 1})), joined);
 }
 
 // A filter for each channel has no matrix to reuse. As a sum of shifted inputs it fuses with what follows it.
@@ -353,12 +362,13 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
   const int64_t feature_groups = convolution.integer(Attr::kFeatureGroupCount);
   const int64_t groups = feature_groups * convolution.integer(Attr::kBatchGroupCount);
   const int64_t group_outputs = kernel_dims[0] / groups;
-  const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
-  if (groups == feature_groups && group_outputs == 1 && kernel_dims[1] == 1 &&
+  if (groups == feature_groups && group_outputs <= (groups > 1 ? kMaxExpandedFilters : 1) && kernel_dims[1] == 1 &&
       Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
-      Product(kernel_dims) <= (groups > 1 ? kMaxExpandedTaps * groups : kMaxExpandedTapsOfOneFilter)) {
-    return ExpandDepthwise(e, convolution, phases, permutation);
+      Product(convolution.ints(Attr::kWindowSizes)) <= (groups > 1 ? kMaxExpandedTaps : kMaxExpandedTapsOfOneFilter)) {
+    HloInstruction* input = Repeated(e, convolution.operand(0), convolution.ints(Attr::kInputDims)[1], group_outputs);
+    return ExpandDepthwise(e, convolution, SplitIntoPhases(e, convolution, input), permutation);
   }
+  const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
   // Widening is part of packing, which one filter does not repay.
   const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, Product(IntSpan(kernel_dims).subspan(1)),
                                     group_outputs > 1, where.overwritten);

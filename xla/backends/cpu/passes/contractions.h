@@ -8,6 +8,9 @@
 
 namespace xla::cpu {
 
+// A depthwise convolution with no more taps becomes generated code. Each has code of its own.
+inline constexpr int64_t kMaxExpandedTaps = 25;
+
 // Of the computation that holds the operation.
 struct Surroundings {
   const Machine& machine;

@@ -17,6 +17,7 @@ constexpr int64_t kMaxAlongMemory =
     16384;  // For one that does not round, which is split only to be shared among threads.
 constexpr int64_t kMaxAcrossRows = 256;
 constexpr int64_t kMinMinorRun = 16;
+constexpr int kMaxSourceDepth = 7;
 
 // The divisor of `extent` that is nearest to `wanted` within a factor of two, preferring whole vectors; or `wanted`.
 int64_t ChunkSize(int64_t extent, int64_t wanted) {
@@ -30,6 +31,28 @@ int64_t ChunkSize(int64_t extent, int64_t wanted) {
   return wanted;
 }
 
+// The innermost dimension of the largest stored array that `x` is computed from.
+struct MinorDim {
+  int64_t dim = -1;  // Of `x`.
+  int64_t elements = 0;
+};
+MinorDim MinorDimInMemory(const HloInstruction& x, int depth = kMaxSourceDepth) {
+  MinorDim found;
+  if (depth > 0 && x.IsElementwise()) {
+    for (const HloInstruction* operand : x.operands()) {
+      if (const MinorDim own = MinorDimInMemory(*operand, depth - 1); own.elements > found.elements) found = own;
+    }
+  } else if (depth > 0 && (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kBroadcast))) {
+    found = MinorDimInMemory(*x.operand(0), depth - 1);
+    const IntSpan dims = x.ints(Attr::kDimensions);
+    if (found.dim >= 0) found.dim = x.Is(HloOpcode::kBroadcast) ? dims[found.dim] : PositionOf(dims, found.dim);
+  } else {
+    found = {x.shape().rank() - 1, x.shape().elements()};
+    while (found.dim >= 0 && x.dims()[found.dim] == 1) --found.dim;
+  }
+  return found;
+}
+
 // Returns null if the reduction is short enough as it is.
 HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init, Ints reduced,
                             HloComputation* reducer) {
@@ -38,7 +61,9 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   int64_t minor_run = 1;
   for (int64_t dim = x->shape().rank() - 1; dim >= 0 && (dims[dim] == 1 || Contains(reduced, dim)); --dim)
     minor_run *= dims[dim];
-  const bool along_memory = minor_run >= kMinMinorRun;
+  const int64_t stored = Product(Pick(dims, reduced)) > kMaxAcrossRows ? MinorDimInMemory(*x).dim : -1;
+  const bool is_transposed = stored >= 0 && !Contains(reduced, stored) && dims[stored] >= kMinMinorRun;
+  const bool along_memory = minor_run >= kMinMinorRun && !is_transposed;
   const int64_t chunk = along_memory ? kTermsPerLane * std::min(minor_run, kLanesAlongMemory) : kChunkAcrossRows;
   const bool rounds = IsFloat(x->type()) && PlainReducer(*reducer) == HloOpcode::kAdd;
   if (Product(Pick(dims, reduced)) <= (!along_memory ? kMaxAcrossRows : rounds ? chunk : kMaxAlongMemory))
