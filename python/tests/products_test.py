@@ -173,3 +173,18 @@ def test_resampling_agrees_with_xla(method):
         return jax.image.resize(x, (4, 170, 333, 3), method)
 
     np.testing.assert_allclose(on("ferrule", resize, images), on("cpu", resize, images), atol=2e-4)
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize(("channels", "filters", "side"), [(3, 1, 7), (2, 1, 17), (3, 2, 3), (16, 4, 5), (4, 3, 6)])
+def test_depthwise_convolutions_and_their_gradients(layout, channels, filters, side):
+    shape = [{"N": 2, "H": 21, "W": 37, "C": channels}[letter] for letter in layout]
+    x, kernel = (rng.integers(-2, 3, s).astype(np.float32) for s in [shape, (side, side, 1, channels * filters)])
+
+    def both_ways(x, kernel):
+        numbers = (layout, "HWIO", layout)
+        y, back = jax.vjp(lambda *xs: lax.conv_general_dilated(*xs, (1, 1), "SAME", None, None, numbers, channels), x, kernel)
+        return y, *back(jnp.sign(y))
+
+    for result, want in zip(on("ferrule", both_ways, x, kernel), on("cpu", both_ways, x, kernel), strict=True):
+        assert np.array_equal(result, want)

@@ -115,7 +115,7 @@ double LineCycles(const Product& product) {
   if (!product.kernel.multiply_line || !product.HoldsWords(product.a) || !product.HoldsWords(product.b)) return kNever;
   double loads_per_product = 2;
   for (const Axis& axis : {Innermost(product.batch), Innermost(product.rows), Innermost(product.columns)}) {
-    const int64_t steps = axis.size / product.kernel.lanes + axis.size % product.kernel.lanes;
+    const int64_t steps = axis.size < product.kernel.lanes ? axis.size : CeilDiv(axis.size, product.kernel.lanes);
     if (axis.c == 1 && (axis.a | axis.b) == 1) loads_per_product = 2.0 * steps / axis.size;
   }
   return loads_per_product * Count(product.rows) * Count(product.columns) * (product.depth_count + 2);

@@ -7,7 +7,7 @@
 namespace xla::kernels::contraction {
 namespace {
 
-// Keeps a task's part of a within the cache. A multiple of every group of vectors, as the tail rounds differently.
+// Keeps a task's part of a within the cache. A multiple of every group of vectors.
 constexpr int64_t kTaskElements = 2048;
 
 // The outermost first.

@@ -513,49 +513,55 @@ void MultiplyAlongDepth(const BlockProduct& block) {
   }
 }
 
-// Does groups of kVectors vectors from element `i` on, and returns the first element that is left.
-template <typename T, int kVectors, bool kSplatB>
-XLA_INLINE int64_t MultiplyLineVectors(const LineProduct& line, const T* a, const T* b, T* c, int64_t i) {
+// Does kVectors vectors from element `first` on. With kMayPassEnd, those that would are moved back to end with the line.
+template <typename T, int kVectors, bool kSplatB, bool kMayPassEnd>
+XLA_INLINE void MultiplyLineVectors(const LineProduct& line, const T* a, const T* b, T* c, int64_t first) {
   using V = Vector<T>;
-  for (; i + kVectors * kLanes<T> <= line.count; i += kVectors * kLanes<T>) {
-    V sums[kVectors];
-    XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[j] = hn::Zero(kTag<T>);
-    for (int64_t k = 0; k < line.depth; ++k) {
-      const T* a_line = a + line.a_depth[k] + i;
-      const T* b_line = b + line.b_depth[k];
-      XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
-        const V factor = kSplatB ? hn::Set(kTag<T>, *b_line) : hn::LoadU(kTag<T>, b_line + i + j * kLanes<T>);
-        AddProduct(sums[j], hn::LoadU(kTag<T>, a_line + j * kLanes<T>), factor);
-      }
-    }
+  const int64_t last = line.count - kLanes<T>;
+  const auto start = [&](int j) XLA_INLINE_LAMBDA {
+    return kMayPassEnd ? HWY_MIN(first + j * kLanes<T>, last) : first + j * kLanes<T>;
+  };
+  V sums[kVectors];
+  XLA_UNROLL for (int j = 0; j < kVectors; ++j) sums[j] = hn::Zero(kTag<T>);
+  for (int64_t k = 0; k < line.depth; ++k) {
+    const T *a_line = a + line.a_depth[k], *b_line = b + line.b_depth[k];
     XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
-      T* to = c + i + j * kLanes<T>;
-      hn::StoreU(line.accumulate ? hn::LoadU(kTag<T>, to) + sums[j] : sums[j], kTag<T>, to);
+      const V factor = kSplatB ? hn::Set(kTag<T>, *b_line) : hn::LoadU(kTag<T>, b_line + start(j));
+      AddProduct(sums[j], hn::LoadU(kTag<T>, a_line + start(j)), factor);
     }
   }
-  return i;
+  XLA_UNROLL for (int j = 0; j < kVectors; ++j) {
+    if (line.accumulate) {
+      const V old = hn::LoadU(kTag<T>, c + start(j));
+      sums[j] = hn::IfThenElse(hn::FirstN(kTag<T>, first + j * kLanes<T> - start(j)), old, old + sums[j]);
+    }
+    hn::StoreU(sums[j], kTag<T>, c + start(j));
+  }
 }
 
+// For a line of at least one vector.
 template <typename T, bool kSplatB>
-int64_t MultiplyContiguousLine(const LineProduct& line, const T* a, const T* b, T* c) {
+void MultiplyContiguousLine(const LineProduct& line, const T* a, const T* b, T* c) {
+  constexpr int kMany = 8, kFew = 4;
   int64_t i = 0;
   if constexpr (hwy::IsFloat<T>()) {
-    i = MultiplyLineVectors<T, 8, kSplatB>(line, a, b, c, i);
-    i = MultiplyLineVectors<T, 4, kSplatB>(line, a, b, c, i);
+    for (; i + kMany * kLanes<T> <= line.count; i += kMany * kLanes<T>)
+      MultiplyLineVectors<T, kMany, kSplatB, false>(line, a, b, c, i);
+    for (; i + kLanes<T> < line.count; i += kFew * kLanes<T>)
+      MultiplyLineVectors<T, kFew, kSplatB, true>(line, a, b, c, i);
   }
-  return MultiplyLineVectors<T, 1, kSplatB>(line, a, b, c, i);
+  for (; i < line.count; i += kLanes<T>) MultiplyLineVectors<T, 1, kSplatB, true>(line, a, b, c, i);
 }
 
 template <typename T>
 void MultiplyLine(const LineProduct& line, const void* a_data, const void* b_data, void* c_data) {
   const T *a = static_cast<const T*>(a_data), *b = static_cast<const T*>(b_data);
   T* c = static_cast<T*>(c_data);
-  int64_t i = 0;
-  if (line.a_step == 1 && line.c_step == 1) {
-    if (line.b_step == 0) i = MultiplyContiguousLine<T, true>(line, a, b, c);
-    if (line.b_step == 1) i = MultiplyContiguousLine<T, false>(line, a, b, c);
+  if (line.a_step == 1 && line.c_step == 1 && line.count >= kLanes<T>) {
+    if (line.b_step == 0) return MultiplyContiguousLine<T, true>(line, a, b, c);
+    if (line.b_step == 1) return MultiplyContiguousLine<T, false>(line, a, b, c);
   }
-  for (; i < line.count; ++i) {
+  for (int64_t i = 0; i < line.count; ++i) {
     auto term = [&](int64_t k) { return a[i * line.a_step + line.a_depth[k]] * b[i * line.b_step + line.b_depth[k]]; };
     T even = 0, odd = 0;  // Two sums hide the latency of an addition.
     for (int64_t k = 0; k + 1 < line.depth; k += 2) {
