@@ -183,7 +183,9 @@ def test_depthwise_convolutions_and_their_gradients(layout, channels, filters, s
 
     def both_ways(x, kernel):
         numbers = (layout, "HWIO", layout)
-        y, back = jax.vjp(lambda *xs: lax.conv_general_dilated(*xs, (1, 1), "SAME", None, None, numbers, channels), x, kernel)
+        y, back = jax.vjp(
+            lambda *xs: lax.conv_general_dilated(*xs, (1, 1), "SAME", None, None, numbers, channels), x, kernel
+        )
         return y, *back(jnp.sign(y))
 
     for result, want in zip(on("ferrule", both_ways, x, kernel), on("cpu", both_ways, x, kernel), strict=True):

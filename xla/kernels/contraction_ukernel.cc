@@ -513,7 +513,8 @@ void MultiplyAlongDepth(const BlockProduct& block) {
   }
 }
 
-// Does kVectors vectors from element `first` on. With kMayPassEnd, those that would are moved back to end with the line.
+// Does kVectors vectors from element `first` on. With kMayPassEnd, those that would are moved back to end with the
+// line.
 template <typename T, int kVectors, bool kSplatB, bool kMayPassEnd>
 XLA_INLINE void MultiplyLineVectors(const LineProduct& line, const T* a, const T* b, T* c, int64_t first) {
   using V = Vector<T>;

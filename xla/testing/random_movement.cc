@@ -1,6 +1,7 @@
 // Random operations that move elements.
 #include <algorithm>
 
+#include "xla/analysis/reducers.h"
 #include "xla/testing/random_scope.h"
 
 namespace xla::random_programs {
@@ -272,6 +273,48 @@ void AddLargePieces(Scope& s) {
   Instructions operands = {s.dice.Percent(80) ? x.hlo : s.Splat(type, dims, 1).hlo, inner.hlo};
   while (operands.size() < 4) operands.push_back(s.Constant(Literal::FromInteger(S32, s.dice.Between(-1, 4))));
   s.Keep({s.Emit(kDynamicUpdateSlice, operands), Either(Either(x.facts, inner.facts), {1.01, 0, true})});
+}
+
+// Shifted parts of an array, stacked and reduced again as by a filter. A large stack is not stored.
+void AddReducedStack(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.OneOf({F32, F64, F64, S64, S32});
+  const int64_t layers = dice.Between(2, 20), rows = dice.Between(3, 90), dim = dice.Between(0, 2);
+  const int64_t columns = s.depth() == 0 && dice.Percent(50) ? 280'000 / (ByteWidth(type) * layers * rows) + 1 : 5;
+  const Value x = s.Operand(type, {rows + 2, columns + 2}, Need::kWhole);
+  Ints dims = {rows, columns};
+  dims.insert(dims.begin() + dim, 1);
+  const Attributes along = Attributes().SetInt(Attr::kDimension, dim);
+  Instructions pieces;
+  for (int64_t i = 0; i < layers; ++i) {
+    const int64_t row = dice.Between(0, 2), column = dice.Between(0, 2);
+    pieces.push_back(s.Reshape(s.Slice(x.hlo, {row, column}, {row + rows, column + columns}, {1, 1}), dims));
+    if (i + 1 == layers || dice.Percent(10)) pieces = {s.Emit(kConcatenate, pieces, along)};
+  }
+  Value stack = {pieces[0], x.facts};
+  const auto reduce = [&](HloOpcode opcode, const Ints& over) -> Value {
+    const Instructions operands = {stack.hlo, s.Constant(IdentityOf(opcode, type))};
+    Facts facts = opcode == kAdd ? SumOf(stack.facts, Product(Pick(stack.dims(), over)), type) : stack.facts;
+    facts.same_zeros = false;
+    return {s.Emit(kReduce, operands, Attributes().SetInts(Attr::kDimensions, over), {s.Binary(opcode, type)}), facts};
+  };
+  int64_t layer_dim = dim;
+  const auto spread = [&](const Value& y, IntSpan places) {
+    return Value{s.Broadcast(y.hlo, stack.dims(), places), y.facts};
+  };
+  for (int64_t steps = dice.Between(0, 3); steps > 0; --steps) {
+    const int64_t kind = dice.Between(0, 3);
+    if (kind == 0)
+      stack = s.Arithmetic(kSubtract, stack, spread(reduce(kMaximum, {layer_dim}), Complement(3, {layer_dim})));
+    if (kind == 1) stack = s.Arithmetic(kMultiply, stack, spread(s.Operand(type, {layers}, Need::kWhole), {layer_dim}));
+    if (kind == 2) stack = s.Arithmetic(kAdd, stack, s.Operand(type, stack.dims(), Need::kWhole));
+    if (kind < 3) continue;
+    const Ints order = dice.Shuffled(Sequence(3));
+    stack.hlo = s.Emit(kTranspose, {stack.hlo}, Attributes().SetInts(Attr::kDimensions, order));
+    layer_dim = PositionOf(order, layer_dim);
+  }
+  const HloOpcode opcode = dice.OneOf({kAdd, kAdd, kMinimum});
+  s.Keep(reduce(opcode, dice.Percent(75) ? Ints{layer_dim} : dice.Subset(3, 70)));
 }
 
 void AddRearrangement(Scope& s) {

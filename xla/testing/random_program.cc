@@ -218,6 +218,7 @@ constexpr Family kFamilies[] = {
     {AddSparseChange, 4},
     {AddPieces, 5},
     {AddLargePieces, 1},
+    {AddReducedStack, 1},
     {AddRecords, 3},
     {AddEnsemble, 2},
     {AddReduce, 10},

@@ -191,6 +191,7 @@ void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);
 void AddPieces(Scope& s);
 void AddLargePieces(Scope& s);
+void AddReducedStack(Scope& s);
 // random_records.cc
 void AddRecords(Scope& s);
 void AddEnsemble(Scope& s);

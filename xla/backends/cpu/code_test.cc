@@ -211,6 +211,12 @@ TEST(Schedule, AColumnSumKeepsItsVectorsAlongTheRows) {
               testing::HasSubstr("loops=i1:64,r0:100 vector=i1/"));
 }
 
+TEST(Schedule, ArraysThatArePaddedIntoEachOthersHolesKeepTheirVectorsAlongTheRows) {
+  EXPECT_THAT(Scheduled(R"(x = f32[64,128] parameter(0)  y = f32[64,128] parameter(1)  zero = f32[] constant(0)
+    even = pad(x, zero), padding=0_0x0_1_1  odd = pad(y, zero), padding=0_0x1_0_1  z = add(even, odd))"),
+              testing::HasSubstr("vector=i1/"));
+}
+
 constexpr std::string_view kRollAndAdd = R"(x = f32[20,500] parameter(0)
   head = slice(x), slice={[0:20], [498:500]}  rest = slice(x), slice={[0:20], [0:498]}
   rolled = concatenate(head, rest), dimensions={1}  y = add(x, rolled))";

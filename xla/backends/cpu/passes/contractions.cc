@@ -30,7 +30,7 @@ constexpr int64_t kMinIntegerExtent = 12;  // Of the columns and of the depth.
 constexpr int64_t kMinStreamedColumns = 256;
 constexpr int64_t kCachesInStreamedMatrix = 8;
 constexpr int64_t kMaxExpandedTapsOfOneFilter = 9;  // The kernel does well on its long lines.
-constexpr int64_t kMaxExpandedFilters = 4;  // For each channel.
+constexpr int64_t kMaxExpandedFilters = 4;          // For each channel.
 // Along each side of a reduce. Generated code does as well on less, and fuses with what is around it.
 constexpr int64_t kMinExtentOfReduce = 32;
 // A dilated input is split into no more parts than this, after a search of no more taps. Beyond that, the holes are

@@ -12,6 +12,7 @@
 #include "xla/fusion/fuse_loops.h"
 #include "xla/ir/printer.h"
 #include "xla/passes/expand/dots.h"
+#include "xla/passes/memory/unstack.h"
 #include "xla/passes/simplify/multiply_adds.h"
 #include "xla/testing/filecheck.h"
 #include "xla/testing/hlo_test_base.h"
@@ -41,6 +42,29 @@ TEST(FuseLoops, JoinsSiblingReductionsWithTheirProducerAndEpilogue) {
     m = reduce(e, zero), dimensions={1}, to_apply=most
     q = divide(s, m)  ROOT r = tuple(q, e))"),
             1);
+}
+
+TEST(UnstackReductions, StoresAStackOnlyIfSomethingElseNeedsIt) {
+  const std::string_view program = R"(x = f32[9,1] parameter(0)  w = f32[3] parameter(1)  zero = f32[] constant(0)
+    pair = concatenate(x, negate(x)), dimensions={1}
+    stack = concatenate(pair, abs(x)), dimensions={1}
+    top = reduce(stack, zero), dimensions={1}, to_apply=most
+    below = subtract(stack, f32[9,3] broadcast(top), dimensions={0})
+    turned = transpose(below), dimensions={1,0}
+    total = reduce(multiply(turned, f32[3,9] broadcast(w), dimensions={0}), zero), dimensions={0,1}, to_apply=sum
+    ROOT r = tuple(total, OTHER))";
+  const auto largest = [&](std::string_view other) {
+    return LargestArray(*After({UnstackReductions(0)}, absl::StrReplaceAll(program, {{"OTHER", other}})));
+  };
+  EXPECT_EQ(largest("top"), 9);
+  EXPECT_EQ(largest("below"), 27);
+}
+
+TEST(SplitLongReductions, CutsASumAcrossTheRowsOfATransposedArrayShort) {
+  const auto module = After({SplitLongReductions()}, R"(x = f32[2048,16] parameter(0)  zero = f32[] constant(0)
+    turned = transpose(abs(x)), dimensions={1,0}
+    ROOT r = reduce(negate(turned), zero), dimensions={1}, to_apply=sum)");
+  EXPECT_EQ(CountInstructions(*module, HloOpcode::kReduce), 2);
 }
 
 TEST(FuseLoops, KeepsReductionsOverOtherDimensionsApart) {

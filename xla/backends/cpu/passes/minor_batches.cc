@@ -21,7 +21,8 @@ bool IsLargeBatchedDot(const HloInstruction& x) {
   const auto free = [&](int side) { return Product(Pick(x.operand(side)->dims(), FreeDims(x, side))); };
   Ints extents = {free(0), free(1), DepthOf(x)};
   std::ranges::sort(extents);
-  return extents[0] >= kMinExtent / 3 && extents[1] >= kMinExtent && Product(extents) >= kMinExtent * kMinExtent * kMinExtent;
+  return extents[0] >= kMinExtent / 3 && extents[1] >= kMinExtent &&
+         Product(extents) >= kMinExtent * kMinExtent * kMinExtent;
 }
 
 // The last of `dims`, taken in `order`, that has more than one element.

@@ -21,6 +21,7 @@
 #include "xla/passes/memory/one_hot.h"
 #include "xla/passes/memory/pieces_in_place.h"
 #include "xla/passes/memory/sparse_updates.h"
+#include "xla/passes/memory/unstack.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
 #include "xla/passes/simplify/multiply_adds.h"
@@ -49,7 +50,7 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target, flush_subnormals),
             TileProducts(target), PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), SplitLongReductions(), JoinPieces(target),
+            ExpandDots(), UnstackReductions(target.level2_bytes / 4), SplitLongReductions(), JoinPieces(target),
             WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
