@@ -38,7 +38,7 @@ def _stand_in(module: Any, target: str) -> Any:
         made = ir.Module.create()
         for name in module.operation.attributes:
             made.operation.attributes[name] = module.operation.attributes[name]
-        main = ir.SymbolTable(module.operation)["main"]
+        main: Any = ir.SymbolTable(module.operation)["main"]
         with ir.InsertionPoint(made.body):
             for op in module.body.operations:
                 if op.operation.name == "sdy.mesh":

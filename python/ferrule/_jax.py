@@ -13,7 +13,7 @@ from jax._src import distributed, xla_bridge
 from jax._src.buffer_callback import ExecutionContext
 from jax._src.interpreters import mlir as mlir_internals
 from jax._src.interpreters import pxla
-from jax._src.lib import _profiler  # type: ignore[attr-defined]
+from jax._src.lib import _profiler
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import chlo, func, stablehlo
 from jax.interpreters import mlir

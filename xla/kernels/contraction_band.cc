@@ -15,7 +15,9 @@ namespace {
 // Looking takes a fraction of a microsecond for a dense operand, and otherwise up to a pass over it.
 constexpr double kMinTerms = 1 << 22;
 constexpr int64_t kMinColumns = 32;
+constexpr int64_t kMinTermsPerRun = 4096;  // Of a's elements that one call tests.
 constexpr int64_t kStripRows = 32;
+constexpr int64_t kMaxStrips = 64;
 constexpr int64_t kPackingRows = 12;  // What a pass over b costs, in rows of the product.
 constexpr double kMaxShareOfCost = 0.8;
 
@@ -52,7 +54,9 @@ class BandedProduct {
   // None, unless they repay. They depend on the values, but not on the threads.
   std::vector<Strip> FindStrips() const {
     if (depth_ < 0 || row_count_ < 2 * kStripRows || column_count_ < kMinColumns) return {};
-    const int64_t size = axes_[rows_].size, depth = axes_[depth_].size, step = CeilDiv(kStripRows * size, row_count_);
+    const int64_t size = axes_[rows_].size, depth = axes_[depth_].size,
+                  step = std::max(CeilDiv(kStripRows * size, row_count_), size / kMaxStrips);
+    if (RunLength(step) * column_count_ < kMinTermsPerRun) return {};
     const int64_t count = CeilDiv(size, step);
     const auto strip_at = [&](int64_t i) { return StripOf({i * step, std::min((i + 1) * step, size)}); };
     const auto is_wide = [&](int64_t i) { return 2 * Length(strip_at(i).depth) > depth; };
@@ -112,6 +116,14 @@ class BandedProduct {
   }
 
  private:
+  // In a strip of so many positions. A line along the depth takes about four calls.
+  int64_t RunLength(int64_t step) const {
+    if (axes_[depth_].a == 1) return axes_[depth_].size / 4;
+    if (axes_[rows_].a == 1) return step;
+    const auto run = std::ranges::find(axes_, 1, &Axis::a);
+    return run == axes_.end() ? 1 : run->size;
+  }
+
   Strip StripOf(Range rows) const {
     Axes others = axes_;
     others[rows_].size = Length(rows);
@@ -131,8 +143,8 @@ class BandedProduct {
 
   // In rows times positions of the depth.
   double Cost(const Strip& strip) const {
-    return static_cast<double>((Length(strip.rows) * (row_count_ / axes_[rows_].size) + kPackingRows) *
-                               Length(strip.depth));
+    const int64_t rows = Length(strip.rows) * (row_count_ / axes_[rows_].size);
+    return static_cast<double>((rows + kPackingRows) * Length(strip.depth));
   }
   double Cost(const std::vector<Strip>& strips) const {
     double cost = 0;

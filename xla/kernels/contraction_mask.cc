@@ -27,10 +27,13 @@ Range Trimmed(int64_t size, int64_t unit, Range known, auto is_idle) {
 }  // namespace
 
 Range NonzeroRange(const Machine& machine, Axes others, Axis masked, int64_t unit, Operand a) {
-  // All but the signs.
-  constexpr uint64_t kMagnitudes[] = {~uint64_t{0}, 0x7fff7fff7fff7fff, 0x7fffffff7fffffff, 0, ~uint64_t{0} >> 1};
+  // All bits but the signs of floats.
+  const uint64_t magnitudes = a.element == Element::kF64                                  ? ~uint64_t{0} >> 1
+                              : a.element == Element::kF32                                ? 0x7fffffff7fffffff
+                              : a.element == Element::kBf16 || a.element == Element::kF16 ? 0x7fff7fff7fff7fff
+                                                                                          : ~uint64_t{0};
   const auto is_zero = [&, is_clear = TableFor<Microkernels>(machine).is_clear](int64_t first, int64_t count) {
-    return is_clear(a.At(first), count * a.element_bytes(), kMagnitudes[a.element_bytes() / 2]);
+    return is_clear(a.At(first), count * a.element_bytes(), magnitudes);
   };
   others.erase(std::remove_if(others.begin(), others.end(), [](const Axis& axis) { return axis.a == 0; }),
                others.end());

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -409,7 +410,7 @@ TEST(Contraction, AnOperandMayBeZeroOutsideABand) {
     SCOPED_TRACE(test);
     const int banded = test / 5 % 2;
     const int64_t lines = dice.Between(250, 300), depth = dice.Between(250, 300), shape = dice.Between(0, 3);
-    const Axes axes = MatrixProduct(dice.Between(1, 2), banded ? 70 : lines, banded ? lines : 70, depth, test % 8);
+    const Axes axes = MatrixProduct(dice.Between(1, 2), banded ? 130 : lines, banded ? lines : 130, depth, test % 8);
     Check(kinds[test % 5], axes, [&](int side, int64_t offset) {
       const auto stride = side ? &Axis::b : &Axis::a;
       const int64_t i = offset / (axes[1 + side].*stride) % lines, k = offset / (axes[3].*stride) % depth;
@@ -420,6 +421,22 @@ TEST(Contraction, AnOperandMayBeZeroOutsideABand) {
   // Rows that are sorted by group, each with a matrix of its own.
   Check({kF32, kF32, kF32}, {{200, 90, 0, 64}, {64, 0, 1, 1}, {4, 200 * 90, 90 * 64, 0}, {90, 1, 64, 0}},
         [](int side, int64_t offset) { return side == 0 && offset / 90 % 200 / 60 != offset / 90 / 200; });
+}
+
+TEST(Contraction, TheLeastIntegerIsNotAZero) {
+  const auto check = [&]<typename T, typename Sum>(Element element, T, Element sum, Sum) {
+    constexpr int64_t kSide = 256;
+    std::vector<T> a(kSide * kSide), b(kSide * kSide, 1);
+    std::vector<Sum> c(kSide * kSide);
+    a[3 * kSide + 200] = std::numeric_limits<T>::min();
+    const Axes axes = Simplified(MatrixProduct(1, kSide, kSide, kSide, 0));
+    ASSERT_TRUE(Contract({}, {element, element, sum}, axes, a.data(), b.data(), c.data()).ok());
+    EXPECT_EQ(c[3 * kSide], std::numeric_limits<T>::min());
+  };
+  check(kS8, int8_t(), kS32, int32_t());
+  check(kS16, int16_t(), kS32, int32_t());
+  check(kS32, int32_t(), kS32, int32_t());
+  check(kS64, int64_t(), kS64, int64_t());
 }
 
 TEST(Contraction, ZerosOutsideABandStillMeetWhatIsNotFinite) {

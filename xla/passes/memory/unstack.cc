@@ -16,6 +16,7 @@ namespace {
 
 constexpr int64_t kMaxLayers = 64;
 constexpr int64_t kMaxUnstackedOperations = 400;
+constexpr int64_t kMaxShuffledLayers = 4;
 
 // The instructions that follow from a stack, and which of the dimensions of each is the stack's. For a reduce, which
 // of its operand's.
@@ -48,10 +49,21 @@ LayerDims Follow(const HloInstruction& stack, const HloComputation& computation,
     if (x == computation.root() || std::ssize(found) * layers > kMaxUnstackedOperations) return {};
     for (const HloInstruction* user : users[x->id()]) {
       const std::optional<int64_t> dim = LayerDimOf(*user, found[x]);
-      if (!dim) return {};
+      // Storing a stack costs little beside work on larger arrays.
+      if (!dim || user->shape().elements() > stack.shape().elements()) return {};
       const auto [place, is_new] = found.emplace(user, *dim);
       if (place->second != *dim) return {};
       if (is_new && !user->Is(HloOpcode::kReduce)) open.push_back(user);
+    }
+  }
+  for (const auto& [x, dim] : found) {
+    // The layers of another array would have to be gathered, if they share its cache lines.
+    const auto is_other = [&](const HloInstruction* operand) {
+      return !found.contains(operand) && !operand->Is(HloOpcode::kBroadcast) && !IsStack(*operand, dim);
+    };
+    if (x->IsElementwise() && layers > kMaxShuffledLayers && Product(x->dims().subspan(dim + 1)) == 1 &&
+        std::ranges::any_of(x->operands(), is_other)) {
+      return {};
     }
   }
   return found;

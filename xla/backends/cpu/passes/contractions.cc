@@ -31,6 +31,7 @@ constexpr int64_t kMinStreamedColumns = 256;
 constexpr int64_t kCachesInStreamedMatrix = 8;
 constexpr int64_t kMaxExpandedTapsOfOneFilter = 9;  // The kernel does well on its long lines.
 constexpr int64_t kMaxExpandedFilters = 4;          // For each channel.
+constexpr int64_t kMaxStrideForFilters = 4;         // With a longer one, each of them would gather its inputs again.
 // Along each side of a reduce. Generated code does as well on less, and fuses with what is around it.
 constexpr int64_t kMinExtentOfReduce = 32;
 // A dilated input is split into no more parts than this, after a search of no more taps. Beyond that, the holes are
@@ -195,7 +196,7 @@ HloInstruction* Repeated(Emitter& e, HloInstruction* x, int64_t dim, int64_t tim
 }
 
 // A filter for each channel has no matrix to reuse. As a sum of shifted inputs it fuses with what follows it.
-HloInstruction* ExpandDepthwise(Emitter& e, const HloInstruction& convolution, const Phases& phases,
+HloInstruction* ExpandDepthwise(Emitter& e, const HloInstruction& convolution, const Phases& phases, int64_t filters,
                                 IntSpan permutation) {
   const IntSpan input_dims = convolution.ints(Attr::kInputDims), kernel_dims = convolution.ints(Attr::kKernelDims);
   const IntSpan output_dims = convolution.ints(Attr::kOutputDims), window = convolution.ints(Attr::kWindowSizes);
@@ -214,7 +215,8 @@ HloInstruction* ExpandDepthwise(Emitter& e, const HloInstruction& convolution, c
       const int64_t own = convolution.ints(Attr::kWindowReversals)[i] ? window[i] - 1 - position : position;
       weights = Slice(weights, kernel_dims[i + 2], own, own + 1);
     }
-    const Term inputs(e, MakeTranspose(e, MakeSlice(e, phases.input, starts, limits, strides), order));
+    HloInstruction* shifted = MakeSlice(e, phases.input, starts, limits, strides);
+    const Term inputs(e, MakeTranspose(e, Repeated(e, shifted, input_dims[1], filters), order));
     sum = inputs * Broadcast(Flatten(weights), inputs.dims(), {PositionOf(order, input_dims[1])}) +
           (tap == 0 ? Term(0) : sum);
   }
@@ -362,13 +364,14 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
   const int64_t feature_groups = convolution.integer(Attr::kFeatureGroupCount);
   const int64_t groups = feature_groups * convolution.integer(Attr::kBatchGroupCount);
   const int64_t group_outputs = kernel_dims[0] / groups;
-  if (groups == feature_groups && group_outputs <= (groups > 1 ? kMaxExpandedFilters : 1) && kernel_dims[1] == 1 &&
+  const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
+  const auto is_short = [](int64_t stride) { return stride <= kMaxStrideForFilters; };
+  const bool may_repeat = groups > 1 && std::ranges::all_of(convolution.ints(Attr::kWindowStrides), is_short);
+  if (groups == feature_groups && group_outputs <= (may_repeat ? kMaxExpandedFilters : 1) && kernel_dims[1] == 1 &&
       Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
       Product(convolution.ints(Attr::kWindowSizes)) <= (groups > 1 ? kMaxExpandedTaps : kMaxExpandedTapsOfOneFilter)) {
-    HloInstruction* input = Repeated(e, convolution.operand(0), convolution.ints(Attr::kInputDims)[1], group_outputs);
-    return ExpandDepthwise(e, convolution, SplitIntoPhases(e, convolution, input), permutation);
+    return ExpandDepthwise(e, convolution, phases, group_outputs, permutation);
   }
-  const Phases phases = SplitIntoPhases(e, convolution, convolution.operand(0));
   // Widening is part of packing, which one filter does not repay.
   const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, Product(IntSpan(kernel_dims).subspan(1)),
                                     group_outputs > 1, where.overwritten);

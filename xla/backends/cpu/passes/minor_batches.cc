@@ -15,6 +15,7 @@ using enum HloOpcode;
 // Smaller matrices do better with the vectors along the batch.
 constexpr int64_t kMinExtent = 24;
 constexpr int64_t kMaxFewChannels = 7;
+constexpr int64_t kMinUsesOfPixel = 4;
 
 bool IsLargeBatchedDot(const HloInstruction& x) {
   if (!x.Is(kDot) || x.ints(Attr::kLhsBatchDims).empty()) return false;
@@ -53,6 +54,7 @@ HloInstruction* TransposeOperands(const HloInstruction& dot, Emitter& e) {
 // The channels of an image do not fill the vectors of a depthwise convolution or of its filters' gradient, as rows do.
 bool HasFewMinorChannels(const HloInstruction& x) {
   if (!x.Is(kConvolution) || Product(x.ints(Attr::kWindowSizes)) <= kMaxExpandedTaps) return false;
+  if (Product(x.ints(Attr::kWindowSizes)) < kMinUsesOfPixel * Product(x.ints(Attr::kWindowStrides))) return false;
   const IntSpan dims = x.operand(0)->dims();
   const int64_t groups = x.integer(Attr::kFeatureGroupCount) * x.integer(Attr::kBatchGroupCount);
   const int64_t channel = x.ints(Attr::kInputDims)[x.integer(Attr::kBatchGroupCount) > 1 ? 0 : 1];

@@ -1,6 +1,7 @@
 #include "xla/backends/cpu/passes/split_reductions.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "xla/analysis/reducers.h"
 #include "xla/emit/make.h"
@@ -18,6 +19,7 @@ constexpr int64_t kMaxAlongMemory =
 constexpr int64_t kMaxAcrossRows = 256;
 constexpr int64_t kMinMinorRun = 16;
 constexpr int kMaxSourceDepth = 7;
+constexpr int64_t kMaxReadsOfSource = 16;  // A smaller one is in the cache, or is a vector.
 
 // The divisor of `extent` that is nearest to `wanted` within a factor of two, preferring whole vectors; or `wanted`.
 int64_t ChunkSize(int64_t extent, int64_t wanted) {
@@ -31,7 +33,7 @@ int64_t ChunkSize(int64_t extent, int64_t wanted) {
   return wanted;
 }
 
-// The innermost dimension of the largest stored array that `x` is computed from.
+// The innermost dimension of the largest stored array that `x` is computed from. Of equals, the last dimension.
 struct MinorDim {
   int64_t dim = -1;  // Of `x`.
   int64_t elements = 0;
@@ -40,7 +42,8 @@ MinorDim MinorDimInMemory(const HloInstruction& x, int depth = kMaxSourceDepth) 
   MinorDim found;
   if (depth > 0 && x.IsElementwise()) {
     for (const HloInstruction* operand : x.operands()) {
-      if (const MinorDim own = MinorDimInMemory(*operand, depth - 1); own.elements > found.elements) found = own;
+      const MinorDim own = MinorDimInMemory(*operand, depth - 1);
+      if (std::tie(own.elements, own.dim) > std::tie(found.elements, found.dim)) found = own;
     }
   } else if (depth > 0 && (x.Is(HloOpcode::kTranspose) || x.Is(HloOpcode::kBroadcast))) {
     found = MinorDimInMemory(*x.operand(0), depth - 1);
@@ -61,8 +64,9 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   int64_t minor_run = 1;
   for (int64_t dim = x->shape().rank() - 1; dim >= 0 && (dims[dim] == 1 || Contains(reduced, dim)); --dim)
     minor_run *= dims[dim];
-  const int64_t stored = Product(Pick(dims, reduced)) > kMaxAcrossRows ? MinorDimInMemory(*x).dim : -1;
-  const bool is_transposed = stored >= 0 && !Contains(reduced, stored) && dims[stored] >= kMinMinorRun;
+  const MinorDim stored = Product(Pick(dims, reduced)) > kMaxAcrossRows ? MinorDimInMemory(*x) : MinorDim();
+  const bool is_transposed = stored.dim >= 0 && !Contains(reduced, stored.dim) && dims[stored.dim] >= kMinMinorRun &&
+                             stored.elements * kMaxReadsOfSource >= x->shape().elements();
   const bool along_memory = minor_run >= kMinMinorRun && !is_transposed;
   const int64_t chunk = along_memory ? kTermsPerLane * std::min(minor_run, kLanesAlongMemory) : kChunkAcrossRows;
   const bool rounds = IsFloat(x->type()) && PlainReducer(*reducer) == HloOpcode::kAdd;
