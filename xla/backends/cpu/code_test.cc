@@ -256,6 +256,35 @@ TEST(Schedule, AScatterIsSharedAmongThreadsByColumns) {
               testing::HasSubstr(" cut={1}/"));
 }
 
+bool SharesTrips(const LoweredProgram& program) {
+  const auto is_loop = [](const Step& each) { return std::holds_alternative<step::ParallelLoop>(each.action); };
+  return std::ranges::any_of(program.plan[program.plan.steps], is_loop);
+}
+
+TEST(Schedule, TripsThatWriteAllOfAResultAreNotShared) {
+  EXPECT_FALSE(SharesTrips(Lowered(R"(x = f32[9000] parameter(0)
+    r = while(tuple(x, s32[] constant(0))), condition=more, body=trip, trip_count=50, independent_trips=true
+    y = get-tuple-element(r), index=0)",
+                                   R"(
+    more { s = (f32[9000], s32[]) parameter(0)  i = get-tuple-element(s), index=1
+      c = compare(i, s32[] constant(50)), direction=LT }
+    trip { s = (f32[9000], s32[]) parameter(0)  x = get-tuple-element(s), index=0  i = get-tuple-element(s), index=1
+      r = tuple(tanh(x), add(i, s32[] constant(1))) })")));
+}
+
+// The inner loop over tiles would like `across` in another layout, but may not copy what other threads are writing.
+TEST(Schedule, TilesThatAddUpInTurnAreStillShared) {
+  constexpr std::string_view kProducts = R"(
+    q = f32[2,344,12] parameter(0)  k = f32[2,12,204] parameter(1)
+    u = f32[2,204,35] parameter(2)  v = f32[2,344,35] parameter(3)
+    scores = f32[2,344,204] dot(q, k), lhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_batch_dims={0}, rhs_contracting_dims={1}
+    wide = abs(scores)
+    across = f32[2,35,344] dot(u, wide), lhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_batch_dims={0}, rhs_contracting_dims={2}
+    down = f32[2,204,35] dot(wide, v), lhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_batch_dims={0}, rhs_contracting_dims={1}
+    r = tuple(across, down))";
+  EXPECT_TRUE(SharesTrips(Lowered(kProducts, "", *CpuMachine("baseline"))));
+}
+
 TEST(Schedule, ASortedScatterIsSharedAmongThreadsByRows) {
   EXPECT_THAT(Scheduled(R"(x = f32[500] parameter(0)  i = s32[90000] parameter(1)  u = f32[90000] parameter(2)
     y = scatter(x, i, u), update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},

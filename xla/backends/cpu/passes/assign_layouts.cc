@@ -262,7 +262,16 @@ class LayoutAssigner {
   // Whether it is state that is worth a copy into another layout before its loop, and one back. A stack is passed over
   // only once, and so is all that independent trips have.
   bool RepaysCopies(Key key) const {
-    return key.first->Is(HloOpcode::kWhile) && !key.first->integer(Attr::kIndependentTrips) && !stacks_.contains(key);
+    return key.first->Is(HloOpcode::kWhile) && !key.first->integer(Attr::kIndependentTrips) && !stacks_.contains(key) &&
+           !IsSharedResult(key);
+  }
+
+  // Whether an inner loop's state is a result of the independent trips around it, each of which writes only its block.
+  bool IsSharedResult(Key state) const {
+    const auto outer = loop_of_.find(state.first);
+    if (outer == loop_of_.end() || !outer->second->integer(Attr::kIndependentTrips) || state.second < 0) return false;
+    const int64_t slot = SlotRead(*state.first->operand(0)->operand(state.second));
+    return slot >= 0 && !IsInvariant(*outer->second, slot);
   }
 
   void Constrain(const HloComputation& computation) {

@@ -286,7 +286,8 @@ class ProgramLowering {
     owned.insert(writes.copied.begin(), writes.copied.end());
     for (size_t slot = 0; slot < state.size(); ++slot) {
       if (slot == counter) continue;
-      if (writes.copied.contains(state[slot])) return false;
+      // A trip that wrote all of a result would undo the work of the others.
+      if (writes.copied.contains(state[slot]) || writes.replaced.contains(state[slot])) return false;
       owned.erase(state[slot]);
     }
     Close(sink);

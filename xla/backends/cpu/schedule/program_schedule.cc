@@ -178,6 +178,9 @@ void ProgramSchedule::CollectWrites(const HloComputation& computation, Writes& w
       for (const HloComputation* callee : x->callees()) CollectWrites(*callee, written);
     } else if (x->Is(HloOpcode::kFusion) || x->Is(HloOpcode::kUninitialized) || ActionOf(*x)) {
       written.computed.insert(BuffersOf(*x).begin(), BuffersOf(*x).end());
+      for (int i = 0; i < std::ssize(BuffersOf(*x)) && !x->Is(HloOpcode::kUninitialized); ++i) {
+        if (!x->Is(HloOpcode::kFusion) || UpdatedOperand(*x, i) < 0) written.replaced.insert(BuffersOf(*x)[i]);
+      }
     }
   }
 }

@@ -26,6 +26,7 @@ class ProgramSchedule : private InPlaceRules {
   struct Writes {
     std::set<int> computed;
     std::set<int> copied;
+    std::set<int> replaced;  // Those that are computed whole, and not updated in place.
   };
   static constexpr int64_t kMaxInlineSize = 2500;  // Of a body, in HLO instructions.
 
