@@ -32,11 +32,15 @@ constexpr double kOperationLatency = 0.5;
 constexpr double kCallCycles = 300;
 constexpr double kPassesOfCall = 16;       // Of a sort, a scan or an FFT.
 constexpr double kTripsForSlowest = 0.15;  // The share that each doubling of the members adds to a masked loop.
+constexpr int kMaxNestedSelects = 4;
 
-// The update, if `x` is one or chooses between one and what was there. Either touches only what changes.
-const HloInstruction* UpdateIn(const HloInstruction& x) {
-  const HloInstruction& chosen = x.Is(kSelect) ? *x.operand(IsUpdate(*x.operand(1)) ? 1 : 2) : x;
-  return IsUpdate(chosen) ? &chosen : nullptr;
+// The update, if `x` is one or chooses between one and what was there, as each level of vmapped control flow does. Either
+// touches only what changes.
+const HloInstruction* UpdateIn(const HloInstruction& x, int selects = kMaxNestedSelects) {
+  if (IsUpdate(x)) return &x;
+  if (!x.Is(kSelect) || selects == 0) return nullptr;
+  const HloInstruction* update = UpdateIn(*x.operand(1), selects - 1);
+  return update ? update : UpdateIn(*x.operand(2), selects - 1);
 }
 
 bool Holds(const Instructions& in_order, const HloInstruction& x) {
