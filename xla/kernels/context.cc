@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -51,7 +52,7 @@ Block Allocate(int64_t bytes) {
 }  // namespace
 
 int64_t Context::ThreadsFor(double cycles) const {
-  return thread_pool ? thread_pool->WidthFor(cycles * kDiscount) : part.count;
+  return thread_pool ? std::min<int64_t>(thread_pool->WidthFor(cycles * kDiscount), most_threads) : part.count;
 }
 
 void Context::ForEachRange(int64_t count, double cycles, absl::FunctionRef<void(int64_t, int64_t)> body) const {
@@ -77,7 +78,9 @@ absl::Status Context::TryEachJob(int64_t count, double cycles,
                                  absl::FunctionRef<absl::Status(const Context&, int64_t, int64_t)> body) const {
   const int64_t threads = ThreadsFor(cycles);
   const bool is_even = count % threads == 0 || count >= kEvenJobsPerThread * threads;
-  const Context share = is_even ? OneThread() : *this;
+  Context share = is_even ? OneThread() : *this;
+  // Work is repeated in each piece, so the jobs get the fewest that come out even.
+  share.most_threads = threads / std::gcd(threads, count);
   return TryEachRange(count, cycles, [&](int64_t begin, int64_t end) { return body(share, begin, end); });
 }
 

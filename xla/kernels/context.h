@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -30,6 +31,8 @@ struct Context {
   bool flushes_subnormals = false;    // Whether the threads do.
   // Instead of a pool, for a kernel that says so. The calls then stand for its threads.
   Part part = {};
+  // The threads to cut work for, where other jobs occupy the rest of the pool.
+  int64_t most_threads = std::numeric_limits<int64_t>::max();
 
   // How many threads are repaid by work that takes one thread about `cycles`.
   int64_t ThreadsFor(double cycles) const;

@@ -20,9 +20,6 @@ namespace {
 
 constexpr int64_t kMaxInnerProductColumns = 24;
 constexpr int64_t kMaxStreamedRows = 16;
-// Up to here, tiles are too few to hide the fetching of a matrix that is not in the cache.
-constexpr int64_t kMaxRowsForLargeStream = 64;
-constexpr int64_t kMinLongRowBytes = 1024;
 // A result of up to this many elements is too small to share among threads, so its sums are cut into parts.
 constexpr int64_t kMaxElementsForSplitSums = 4096;
 // So are those of a larger one, if its parts together are this many times smaller than the larger operand. Each thread
@@ -58,7 +55,7 @@ double WideningCycles(const Product& product) {
 }
 
 // With the vectors along the columns.
-double TileCycles(const Product& product) {
+double TileCycles(const Product& product, const Machine& machine) {
   const int64_t lanes = product.kernel.lanes, group = product.kernel.group;
   const double m = Count(product.rows), k = product.depth_count, vectors = CeilDiv(Count(product.columns), lanes),
                n = vectors * lanes;
@@ -68,10 +65,10 @@ double TileCycles(const Product& product) {
   const double pack_b = k * (column.b == 1 && (column.size >= lanes || product.columns.size() == 1) ? 2 * vectors
                              : step.b == 1 ? std::max(4.0, 0.5 * lanes) * vectors
                                            : n);
-  const double packed_per_cycle = product.HoldsWords(product.a) && vectors < kMinVectorsForStrips ? 16
-                                  : group == 2 && Innermost(product.rows).a == 1                  ? 6
-                                  : group == 1                                                    ? 3
-                                                                                                  : 1;
+  const double packed_per_cycle = product.ReadsRowsInPlace(vectors, machine)     ? 16
+                                  : group == 2 && Innermost(product.rows).a == 1 ? 6
+                                  : group == 1                                   ? 3
+                                                                                 : 1;
   const double pack_a = step.a == 1 ? WideningCycles(product) : m * k / packed_per_cycle;
   const double store = m * CeilDiv(product.depth_count, kMaxBlockDepth) * (column.c == 1 ? vectors : 2 * n);
   return multiply + pack_a + pack_b + store;
@@ -99,7 +96,7 @@ double StreamCycles(const Product& product, const Machine& machine) {
   const int64_t rows = Count(product.rows), row_bytes = column.size * product.b.element_bytes();
   const bool is_large =
       product.depth_count * row_bytes >= machine.level2_bytes && row_bytes >= kMinLongRowBytes && column.c == 1;
-  const int64_t most = is_large ? kMaxRowsForLargeStream : kMaxStreamedRows;
+  const int64_t most = is_large ? machine.streamed_rows : kMaxStreamedRows;
   if (!kernel.stream[static_cast<int>(product.b.element)] || rows > most || product.columns.size() != 1 ||
       column.b != 1 || column.size < 2 * kStreamColumns || product.depth_count * row_bytes <= machine.level1_bytes) {
     return kNever;
@@ -132,9 +129,9 @@ Method ChooseMethod(Product& product, const Machine& machine, bool only_tiles) {
   bool swaps = false;
   for (const bool swapped : {false, true}) {
     if (swapped) product.SwapOperands();
-    for (const Method method :
-         {Method{Method::kTiles, TileCycles(product)}, Method{Method::kInnerProducts, InnerProductCycles(product)},
-          Method{Method::kStream, StreamCycles(product, machine)}}) {
+    for (const Method method : {Method{Method::kTiles, TileCycles(product, machine)},
+                                Method{Method::kInnerProducts, InnerProductCycles(product)},
+                                Method{Method::kStream, StreamCycles(product, machine)}}) {
       if (method.cycles >= best.cycles || (only_tiles && method.kind != Method::kTiles)) continue;
       best = method;
       swaps = swapped;
@@ -189,9 +186,16 @@ absl::Status MultiplyInParts(const Context& context, const Product& product, Met
   }));
   const Axis run = Innermost(copy);
   if (!copy.empty()) copy.pop_back();
-  ForPositions(copy, 0, elements / run.size, [&](int64_t, Offsets offsets) {
-    product.kernel.merge(
-        {results + offsets.a * bytes, parts, elements, run.size, product.c.At(offsets.c), run.c, product.accumulates});
+  const double cycles = static_cast<double>(parts * elements * bytes) / context.machine->written_bytes_per_cycle;
+  const int64_t pieces = CeilDiv(run.size, kMergedTogether);
+  context.ForEachRange(Count(copy) * pieces, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Offsets offsets = OffsetsAt(copy, i / pieces);
+      const int64_t first = i % pieces * kMergedTogether;
+      product.kernel.merge({results + (offsets.a + first) * bytes, parts, elements,
+                            std::min(kMergedTogether, run.size - first), product.c.At(offsets.c + first * run.c), run.c,
+                            product.accumulates});
+    }
   });
   return absl::OkStatus();
 }

@@ -140,8 +140,9 @@ class TiledProduct {
     if (!product_.HoldsWords(product_.a))
       return step == 1 || kernel_.group > 1 ? RowsLayout::kLines : RowsLayout::kStrips;
     const bool is_crowded = step * word_bytes_ > context_.machine->cache_line_bytes;
-    return is_crowded && block_columns_ >= kMinVectorsForStrips * kernel_.lanes ? RowsLayout::kStrips
-                                                                                : RowsLayout::kInPlace;
+    return is_crowded && !product_.ReadsRowsInPlace(block_columns_ / kernel_.lanes, *context_.machine)
+               ? RowsLayout::kStrips
+               : RowsLayout::kInPlace;
   }
 
   bool PacksRows() const { return rows_layout_ != RowsLayout::kInPlace && rows_layout_ != RowsLayout::kPairsInPlace; }

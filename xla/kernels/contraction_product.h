@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 
 #include "xla/base/integers.h"
 #include "xla/kernels/contraction.h"
@@ -18,8 +19,10 @@ static_assert(kMinBlockDepth >= kMaxRepeatableDepth);
 inline constexpr int64_t kMaxBlockDepth = 768;
 // A transposed a is packed for this many vectors of columns.
 inline constexpr int64_t kMinVectorsForStrips = 12;
+inline constexpr int64_t kMinLongRowBytes = 1024;
 // A block's depth and the start of a part are multiples of this, the most lanes that a vector has.
 inline constexpr int64_t kDepthUnit = 16;
+inline constexpr int64_t kMergedTogether = 1024;  // The results of a task that adds up partial sums.
 
 inline int64_t Count(const Axes& axes) {
   int64_t count = 1;
@@ -103,6 +106,13 @@ struct Product {
 
   // Whether the operand's elements are the microkernel's words.
   bool HoldsWords(const Operand& operand) const { return operand.element == c.element; }
+  // Whether a transposed a is better left where it is than packed, for so many vectors of columns. From memory, the
+  // hardware does not prefetch the steps of a strip that lie far apart.
+  bool ReadsRowsInPlace(int64_t vectors, const Machine& machine) const {
+    const int64_t step_bytes = std::abs(Innermost(depth).a) * a.element_bytes();
+    const bool is_far = step_bytes >= kMinLongRowBytes && Count(depth) * step_bytes > 2 * machine.level2_bytes;
+    return HoldsWords(a) && vectors < kMinVectorsForStrips && !is_far;
+  }
 
   void SwapOperands() {
     std::swap(a, b);

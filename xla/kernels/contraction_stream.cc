@@ -16,7 +16,8 @@ constexpr int64_t kBytesPerSum = 768;
 constexpr int64_t kMinBytesPerSum = 192;
 constexpr int64_t kFewTasks = 8;
 constexpr int64_t kMinTaskBytes = 64 << 10;
-constexpr int64_t kMergedTogether = 1024;
+// Of a task. Fewer would not repay reading the matrix again, and four or fewer add up in another order.
+constexpr int64_t kMinRangeRows = 2 * kTileRows;
 
 // With more rows, arithmetic takes over from memory as the limit.
 int64_t SlabDepth(int64_t rows) {
@@ -48,6 +49,8 @@ class StreamedProduct {
     const int64_t for_cache = CeilDiv(rows_ * column_.size * word_bytes_, context.machine->level2_bytes / 4);
     const int64_t tasks = Count(product.batch) * (context.part.count > 1 ? 1 : parts_);
     CutColumns(RoundUp(std::max(blocks_, for_cache), std::max<int64_t>(1, context.ThreadsFor(cycles) / tasks)));
+    // So can the rows, for the threads that are still without a task.
+    ranges_ = std::max<int64_t>(1, std::min(context.ThreadsFor(cycles) / (tasks * blocks_), rows_ / kMinRangeRows));
     // Rows of sums that are a multiple of a page apart would crowd one set of the cache.
     sums_step_ = block_columns_ + kDepthUnit;
   }
@@ -60,8 +63,8 @@ class StreamedProduct {
     // A part cannot wait for the others, so it takes all the depth of its units.
     const int64_t first = context.part.Begin(units), own = context.part.End(units) - first;
     const Context threads = {context.machine, context.thread_pool};
-    RETURN_IF_ERROR(threads.TryEachRange(own * parts_, cycles, [&](int64_t begin, int64_t end) {
-      return Multiply(first * parts_ + begin, first * parts_ + end, sums);
+    RETURN_IF_ERROR(threads.TryEachRange(own * parts_ * ranges_, cycles, [&](int64_t begin, int64_t end) {
+      return Multiply(first * parts_ * ranges_ + begin, first * parts_ * ranges_ + end, sums);
     }));
     if (parts_ == 1) return absl::OkStatus();
     const int64_t pieces = CeilDiv(block_columns_, kMergedTogether);
@@ -105,11 +108,15 @@ class StreamedProduct {
     ForPositions(product_.rows, 0, rows_, [&](int64_t i, Offsets offsets) { a_rows[i] = offsets.a; });
     std::memset(a + rows_ * a_step * word_bytes_, 0, (even_rows_ - rows_) * a_step * word_bytes_);
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t unit = task / parts_, first = task % parts_ * part_depth_,
+      const int64_t part = task / ranges_, unit = part / parts_, first = part % parts_ * part_depth_,
                     last = std::min(first + part_depth_, product_.depth_count);
+      const Part range = {task % ranges_, ranges_};
+      const int64_t first_row = 2 * range.Begin(even_rows_ / 2), end_row = 2 * range.End(even_rows_ / 2);
+      const int64_t rows = std::min(end_row, rows_) - first_row, sums_offset = first_row * sums_step_ * word_bytes_;
       const Offsets batch = OffsetsAt(product_.batch, unit / blocks_);
-      std::byte* sums = parts_ == 1 ? own_sums : shared_sums + task * SumsBytes();
-      std::memset(sums, 0, SumsBytes());
+      std::byte* sums = parts_ == 1 ? own_sums : shared_sums + part * SumsBytes();
+      std::memset(sums + sums_offset, 0, (end_row - first_row) * sums_step_ * word_bytes_);
+      std::byte* own_a = a + first_row * a_step * word_bytes_;
       for (int64_t k = first; k < last; k += block_depth) {
         const int64_t depth = std::min(block_depth, last - k);
         ForPositions(product_.depth, k, depth, [&](int64_t i, Offsets offsets) {
@@ -121,12 +128,13 @@ class StreamedProduct {
           std::memset(zeros, 0, row_bytes);
         }
         kernel_.packers[static_cast<int>(product_.a.element)].lines(
-            {product_.a.At(batch.a), a_rows, rows_, a_depth, depth}, a, a_step);
+            {product_.a.At(batch.a), a_rows + first_row, rows, a_depth, depth}, own_a, a_step);
         kernel_.stream[static_cast<int>(product_.b.element)](
-            {rows_, ColumnsOf(unit), depth, SlabDepth(rows_), a, a_step,
-             product_.b.At(batch.b + unit % blocks_ * block_columns_), b_depth, zeros, sums, sums_step_});
+            {rows, ColumnsOf(unit), depth, SlabDepth(rows_), own_a, a_step,
+             product_.b.At(batch.b + unit % blocks_ * block_columns_), b_depth, zeros, sums + sums_offset, sums_step_});
       }
-      for (int64_t row = 0; row < rows_ && parts_ == 1; ++row) Merge(unit, row, 0, block_columns_, sums);
+      for (int64_t row = first_row; row < first_row + rows && parts_ == 1; ++row)
+        Merge(unit, row, 0, block_columns_, sums);
     }
     return absl::OkStatus();
   }
@@ -151,7 +159,7 @@ class StreamedProduct {
   const Product& product_;
   const int64_t word_bytes_, rows_, even_rows_;
   const Axis column_;
-  int64_t blocks_, block_columns_, parts_, part_depth_, sums_step_;
+  int64_t blocks_, block_columns_, parts_, part_depth_, ranges_, sums_step_;
 };
 
 }  // namespace

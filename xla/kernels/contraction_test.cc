@@ -325,6 +325,26 @@ TEST(Contraction, FewRowsAreStreamed) {
   for (const int64_t rows : {2, 5, 8, 13, 49, 64}) Check<float>(MatrixProduct(1, rows, 1100, 141, 0));
 }
 
+TEST(Contraction, ManyThreadsChangeNoBit) {
+  Machine machine = HostMachine();
+  machine.streamed_rows = 64;
+  machine.level2_bytes = 64 << 10;
+  Context many = ManyThreads();
+  many.machine = &machine;
+  Dice dice;
+  // Streams that are cut into ranges of rows, and sums that are cut into parts.
+  for (const Axes& axes : {MatrixProduct(1, 25, 270, 968, 0), MatrixProduct(1, 49, 320, 72, 0),
+                           MatrixProduct(2, 63, 256, 1603, 1), MatrixProduct(1, 70, 1100, 4500, 2)}) {
+    TestArray a(kF32, Extent(axes, &Axis::a)), b(kF32, Extent(axes, &Axis::b)), c(kF32, Extent(axes, &Axis::c));
+    for (TestArray* array : {&a, &b, &c}) std::ranges::generate(array->values, [&] { return dice.Real(); });
+    const auto run = [&](const Context& context) {
+      EXPECT_TRUE(Contract(context, {kF32, kF32, kF32}, Simplified(axes), a.Data(), b.Data(), c.Data()).ok());
+      return c.Read();
+    };
+    EXPECT_TRUE(run(many) == run(many.OneThread())) << axes[1].size << " rows";
+  }
+}
+
 TEST(Contraction, ARepeatableResultIsTheSameInAnyPartOfTheProduct) {
   constexpr int64_t kRows = 40, kColumns = 300, kDepth = 250;
   constexpr Arithmetic kRepeatable = {.a = kF32, .b = kF32, .c = kF32, .is_repeatable = true};

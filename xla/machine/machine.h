@@ -46,7 +46,9 @@ struct Machine {
   int64_t level2_bytes = 512 << 10;
   int cache_line_bytes = 64;
   int prefetched_rows = 12;  // How many streams of reads the hardware follows at once.
-  int cores = 64;            // Work is cut for this many, whatever the host has.
+  // Up to so many rows, the tiles of a product are over too soon to hide the fetching of a matrix from memory.
+  int streamed_rows = 16;
+  int cores = 64;  // Work is cut for this many, whatever the host has.
 
   double instructions_per_cycle = 2;   // Of vector instructions.
   double written_bytes_per_cycle = 6;  // Of a copy beyond the first-level cache.

@@ -52,6 +52,7 @@ constexpr Machine kMachines[] = {
                      "llvm.x86.avx512.permvar.di.512"},
         .max_shuffled_stride = 8,
         .level2_bytes = 1 << 20,
+        .streamed_rows = 64,
     },
 };
 

@@ -223,6 +223,7 @@ constexpr Family kFamilies[] = {
     {AddEnsemble, 2},
     {AddReduce, 10},
     {AddSumOverHoles, 1},
+    {AddColumnStatistics, 3},
     {AddVariadicReduce, 4},
     {AddRowPattern, 4},
     {AddSelectAndScatter, 1},

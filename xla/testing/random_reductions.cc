@@ -137,6 +137,20 @@ void AddReduce(Scope& s) {
   s.Keep(Reduced(s, opcode, x, RandomExtent(s.dice, x.dims())));
 }
 
+// As in the gradient of a bias, over rows that lie whole pages apart.
+void AddColumnStatistics(Scope& s) {
+  const PrimitiveType type = s.dice.OneOf({F32, F32, F64, S32, S64});
+  const int64_t rows = s.dice.Between(45, 110), columns = 4096 / ByteWidth(type);
+  if (s.depth() > 0 || rows * columns > s.dice.budget()) return;
+  const Ints dims = s.dice.Percent(70) ? Ints{rows, columns} : Ints{2, rows / 2, columns};
+  const Value a = s.Operand(type, dims, Need::kWhole), b = s.Operand(type, dims, Need::kWhole);
+  const Value terms = s.Arithmetic(s.dice.OneOf({kAdd, kMultiply}), a, b);
+  const Extent extent = AlongDimensions(dims, Sequence(std::ssize(dims) - 1));
+  s.Keep(Reduced(s, s.dice.OneOf({kAdd, kAdd, kMaximum}), terms, extent));
+  if (s.dice.Percent(50)) s.Keep(Reduced(s, kAdd, a, extent));
+  if (s.dice.Percent(70)) s.Keep(terms);
+}
+
 // As in the gradient of an average pool.
 void AddSumOverHoles(Scope& s) {
   const Value x = s.Subject(Need::kWhole, IsSummable, 1);

@@ -198,6 +198,7 @@ void AddEnsemble(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddSumOverHoles(Scope& s);
+void AddColumnStatistics(Scope& s);
 void AddVariadicReduce(Scope& s);
 void AddRowPattern(Scope& s);
 void AddSelectAndScatter(Scope& s);

@@ -299,6 +299,16 @@ std::string TakeColumns(std::string_view type, int rows, int columns) {
                           type, rows, columns);
 }
 
+TEST(Schedule, ColumnsWhoseRowsCrowdTheCacheAreSummedRowByRow) {
+  const auto column_sums = [](int columns) {
+    return Scheduled(absl::Substitute(R"(x = f32[100,$0] parameter(0)  y = f32[100,$0] parameter(1)
+      zero = f32[] constant(0)  p = multiply(x, y)  s = reduce(p, zero), dimensions={0}, to_apply=sum)",
+                                      columns));
+  };
+  EXPECT_THAT(column_sums(2048), testing::HasSubstr(" sweep"));
+  EXPECT_THAT(column_sums(2080), testing::Not(testing::HasSubstr(" sweep")));
+}
+
 TEST(Schedule, AGatherWithinRowsPrefetchesTheNextOne) {
   EXPECT_THAT(Scheduled(TakeColumns("f32", 3000, 600)), testing::HasSubstr(" prefetch={"));
   EXPECT_THAT(Scheduled(TakeColumns("f32", 30, 600)), testing::Not(testing::HasSubstr(" prefetch={")));

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "xla/analysis/match.h"
@@ -58,6 +59,9 @@ constexpr int kRegistersPerShortSum = 2;
 constexpr int kMaxPackedRegisters = 5;
 constexpr int64_t kMinIterationsForPacking = 512;
 constexpr double kMaxShareWhenPacked = 0.8;  // Of the cost. Its shuffles all need one port of the core.
+
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kMaxSweptBytes = 32 << 10;  // Of the running values.
 
 using Stride = std::optional<int64_t>;
 
@@ -202,6 +206,11 @@ class LoopScheduler {
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks = !vector && axes_.size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
     schedule.first_unrolled = FirstUnrolled(schedule);
+    schedule.sweeps_rows = vector && ShouldSweepRows(schedule);
+    if (schedule.sweeps_rows) {
+      schedule.prefetched.clear();
+      schedule.first_unrolled = static_cast<int>(schedule.axes.size());
+    }
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
     return schedule;
@@ -233,6 +242,29 @@ class LoopScheduler {
         operands.push_back(access.array);
     }
     return operands;
+  }
+
+  // Whether a vector that went down its rows would crowd the second-level cache, where lines that lie a whole number of
+  // pages apart compete for a few sets.
+  bool ShouldSweepRows(const LoopSchedule& schedule) const {
+    const Axis &vector = schedule.axes[schedule.vector_axis], &rows = schedule.axes.back();
+    if (vector.is_reduced || !rows.is_reduced || !schedule.axes[schedule.vector_axis + 1].is_reduced) return false;
+    if (vector.is_dynamic || is_packed() || vector.extent % schedule.lanes != 0 || vector.extent == schedule.lanes ||
+        !schedule.partitions.empty() || !schedule.interior.empty() || schedule.accumulators > 1)
+      return false;
+    int64_t running_values = 0;
+    for (const HloInstruction* reduction : nest_.reductions()) running_values += ArrayCount(*reduction);
+    if (running_values * vector.extent * nest_.element_bytes() > kMaxSweptBytes) return false;
+    double crowded_bytes = 0;
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const Access& access = nest_.accesses()[i];
+      if (access.kind == Access::kNumber || pool_.Stride(offsets_[i], VariableOf(vector)) != 1) continue;
+      const int64_t step =
+          pool_.Stride(offsets_[i], VariableOf(rows)).value_or(0) * ByteWidth(nest_.ShapeOf(access).element_type());
+      if (std::abs(step) >= kMinSweptBytes)
+        crowded_bytes += reduced_size_ * static_cast<double>(std::gcd(step, kPageBytes));
+    }
+    return 2 * crowded_bytes > static_cast<double>(machine_.level2_bytes);
   }
 
   // The large operands that are read row after row, but in no order within a row, which the hardware cannot foresee.

@@ -292,6 +292,8 @@ class NestLowering {
       nest_.is_scatter() ? IfScattered(Coordinates(), [&] { WriteInterleaved(axis); }) : WriteInterleaved(axis);
     } else if (axis == schedule_.vector_axis && specialized_.size() < schedule_.interior.size()) {
       InsideAndAtEdge([&] { ParallelLoops(axis); });
+    } else if (axis == schedule_.vector_axis && schedule_.sweeps_rows) {
+      SweepRows(axis);
     } else if (axis < AxisCount() && !schedule_.axes[axis].is_reduced) {
       Loop(axis, {}, [&](const Values&) {
         ParallelLoops(axis + 1);
@@ -319,6 +321,42 @@ class NestLowering {
     } else {
       WriteOutputs(/*inner=*/true, Coordinates());
     }
+  }
+
+  // Runs `body` within the loops from `axis` on.
+  void InnerLoops(int axis, absl::FunctionRef<void()> body) {
+    if (axis == AxisCount()) return body();
+    Loop(axis, {}, [&](const Values&) {
+      InnerLoops(axis + 1, body);
+      return Values();
+    });
+  }
+
+  void SweepRows(int axis) {
+    const Values initial = accumulators_.Initial(lanes_);
+    Values buffers;
+    for (const Value value : initial)
+      buffers.push_back(b_.AddBuffer(schedule_.axes[axis].extent * ByteWidth(b_.type(value).element)));
+    // Each vector of running values becomes what `update` returns.
+    const auto sweep = [&](bool reads, Body update) {
+      b_.Fence();
+      Loop(axis, {}, [&](const Values&) {
+        Values running = initial;
+        for (size_t i = 0; reads && i < buffers.size(); ++i)
+          running[i] = b_.Load(buffers[i], b_.type(initial[i]).element, positions_[axis]);
+        running = update(running);
+        for (size_t i = 0; i < running.size(); ++i) b_.Store(buffers[i], positions_[axis], running[i]);
+        return Values();
+      });
+    };
+    sweep(false, [](const Values& running) { return running; });
+    InnerLoops(axis + 1,
+               [&] { sweep(true, [&](const Values& running) { return ReducedLoops(AxisCount(), running); }); });
+    sweep(true, [&](const Values& running) {
+      accumulators_.Publish(running);
+      WriteOutputs(/*inner=*/false, nest_.space().ParallelCoordinates(Coordinates()));
+      return Values();
+    });
   }
 
   void WriteSquare() {

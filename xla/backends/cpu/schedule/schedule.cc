@@ -35,6 +35,7 @@ std::string ToString(const LoopSchedule& loops) {
   if (!loops.prefetched.empty()) StrAppend(&text, " prefetch={", absl::StrJoin(loops.prefetched, ","), "}");
   if (loops.first_unrolled < std::ssize(loops.axes))
     StrAppend(&text, " unroll=", NameOf(loops.axes[loops.first_unrolled]));
+  if (loops.sweeps_rows) text += " sweep";
   if (loops.holds_runs) text += " runs";
   if (loops.accumulators > 1) StrAppend(&text, " accumulators=", loops.accumulators);
   return text + "\n";

@@ -37,6 +37,9 @@ enum class Tail : uint8_t {
 // A row is prefetched if it has no more than this many elements for each that is gathered from it.
 inline constexpr int64_t kMaxElementsPerGathered = 4;
 
+// A sweep takes so much of each row, for the hardware to prefetch.
+inline constexpr int64_t kMinSweptBytes = 1 << 10;
+
 // Whether an array is read as a transposed square, if the lanes and the rows of that take these steps in it.
 inline bool IsReadAsSquare(int64_t lane_step, int64_t row_step) {
   return std::abs(lane_step) > 4 && (row_step == 1 || row_step == 2);
@@ -67,6 +70,9 @@ struct LoopSchedule {
   bool skips_blocks = false;
   // The operands of which each read also asks for the next vector; or each gather, for its share of the next row.
   Ints prefetched;
+  // Whether the vector loop runs inside the reduced ones, with its running values on the stack. The arrays are then
+  // read in the order of memory, and the sums are the same.
+  bool sweeps_rows = false;
   int first_unrolled = 0;  // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
   int accumulators = 1;

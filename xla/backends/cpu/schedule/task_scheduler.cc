@@ -73,7 +73,8 @@ class TaskCutter {
           const int64_t block = extent * tasks / wanted;
           CutLastDim(block >= kMinRowsInBlock ? block : 1, 1);
         } else {
-          CutLastDim(extent * tasks / wanted,
+          const int64_t run = schedule.sweeps_rows ? kMinSweptBytes / nest.element_bytes() / inner : 0;
+          CutLastDim(std::max(extent * tasks / wanted, run),
                      inner >= 32 * int64_t{schedule.lanes} ? 1 : schedule.lanes / std::gcd(inner, schedule.lanes));
         }
         tasks *= extent;
