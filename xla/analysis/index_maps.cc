@@ -161,10 +161,17 @@ int64_t PiecewiseDim(const HloInstruction& x) {
   return widens ? minor : -1;
 }
 
-int UnrolledDim(const IndexPool& pool, Index index, const Point& variables, IntSpan extents) {
+int64_t MaxUnrolledExtent(const HloInstruction& whole) {
+  constexpr int64_t kMaxStackedPieces = 36;
+  if (!whole.Is(HloOpcode::kConcatenate)) return kMaxUnrolledPieces;
+  return std::clamp(2 * whole.operand_count(), kMaxUnrolledPieces, kMaxStackedPieces);
+}
+
+int UnrolledDim(const IndexPool& pool, const HloInstruction& whole, Index index, const Point& variables,
+                IntSpan extents) {
   if (pool[index].variables.size() != 1) return -1;
   const auto dim = std::ranges::find(variables, pool[index].variables[0]) - variables.begin();
-  return dim < std::ssize(extents) && extents[dim] <= kMaxUnrolledPieces ? static_cast<int>(dim) : -1;
+  return dim < std::ssize(extents) && extents[dim] <= MaxUnrolledExtent(whole) ? static_cast<int>(dim) : -1;
 }
 
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start) {

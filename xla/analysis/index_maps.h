@@ -31,8 +31,11 @@ inline constexpr int64_t kMinExtentForRareEdges = 256;  // From here on, the vec
 inline constexpr double kMinDominantShare = 0.75;       // Such a piece may as well be computed everywhere.
 // The dimension of a concatenate, or the minor one of a pad that widens it at its ends. Otherwise -1.
 int64_t PiecewiseDim(const HloInstruction& instruction);
-// The one short loop on which `index` depends, or -1.
-int UnrolledDim(const IndexPool& pool, Index index, const Point& variables, IntSpan extents);
+// The longest loop that is written out for a pad or concatenate. It is longer for a stack of many thin pieces.
+int64_t MaxUnrolledExtent(const HloInstruction& whole);
+// The one short loop on which `index`, a position in `whole`, depends; or -1.
+int UnrolledDim(const IndexPool& pool, const HloInstruction& whole, Index index, const Point& variables,
+                IntSpan extents);
 
 // Where a dynamic-update-slice or a scatter puts the element `at` of its update, with the window's start clamped.
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start);

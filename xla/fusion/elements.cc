@@ -98,7 +98,7 @@ Value ElementEmitter::Pad(const HloInstruction& pad, const Point& at, Value insi
   const auto require_at_most = [&](Index index, int64_t limit) {
     const Range range = pool[index].range;
     if (range.min >= 0 && range.max <= limit) return;
-    NoteChoice(index);
+    NoteChoice(pad, index);
     // A negative index is a huge unsigned one.
     const PrimitiveType type = std::max({-range.min, range.max, limit}) > Largest(S32) ? U64 : U32;
     const Value holds = b_.Compare(ComparisonDirection::kLe, Number(index, type), b_.Constant({type}, limit));
@@ -129,7 +129,7 @@ Value ElementEmitter::Concatenate(const HloInstruction& concatenate, const Point
     if (chosen == kNoValue) {
       chosen = piece;
     } else {
-      NoteChoice(at[dim]);
+      NoteChoice(concatenate, at[dim]);
       const Value has_begun = b_.Compare(ComparisonDirection::kGe, Number(at[dim], type), b_.Constant({type}, start));
       chosen = b_.Select(has_begun, piece, chosen);
     }

@@ -44,7 +44,7 @@ class ElementEmitter {
   // An index that is used as a number.
   virtual Value Number(Index index, PrimitiveType type) { return b_.Materialize(index, type); }
   // Is told of each index that chooses among the pieces of a pad or concatenate.
-  virtual void NoteChoice(Index /*index*/) {}
+  virtual void NoteChoice(const HloInstruction& /*whole*/, Index /*index*/) {}
 
   Builder& b_;
   absl::Span<const Array> parameters_;

@@ -22,10 +22,10 @@ class Tracer : public ElementEmitter {
   Value Unknown(PrimitiveType type) { return b_.Append({OpKind::kCarried, {type}}); }
 
   bool is_inner = true;
-  Point choices;
+  std::vector<std::pair<const HloInstruction*, Index>> choices;
 
  private:
-  void NoteChoice(Index index) override { choices.push_back(index); }
+  void NoteChoice(const HloInstruction& whole, Index index) override { choices.emplace_back(&whole, index); }
   Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
     Note(Access::kRead, parameter, at);
     return Unknown(type);
@@ -99,8 +99,8 @@ void LoopNest::Trace() {
   inner_operations_ = trace_outputs(variables_);
   tracer.is_inner = false;
   outer_operations_ = trace_outputs(space_.ParallelCoordinates(variables_));
-  for (const Index choice : tracer.choices) {
-    const int dim = UnrolledDim(pool(), choice, variables_, space_.extents);
+  for (const auto& [whole, choice] : tracer.choices) {
+    const int dim = UnrolledDim(pool(), *whole, choice, variables_, space_.extents);
     if (dim >= 0 && !Contains(record_dims_, dim)) record_dims_.push_back(dim);
   }
   element_bytes_ = std::max(1, static_cast<int>(std::ranges::max_element(work_by_width) - work_by_width.begin()));

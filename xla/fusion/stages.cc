@@ -192,15 +192,16 @@ class StageFinder {
     return varies ? std::round(use.share * static_cast<double>(Product(stage.space.extents))) : 1;
   }
 
-  // Whether the index changes only along one short loop, each trip of which has code of its own.
-  bool IsUnrolled(int stage, Index index) const {
-    const Stage& own = found_.stages[stage];
-    return UnrolledDim(pool_, index, own.variables, own.space.extents) >= 0;
+  // Whether the piece changes only along one short loop, each trip of which has code of its own.
+  bool IsUnrolled(const HloInstruction& whole, const Use& use) const {
+    const Stage& own = found_.stages[use.stage];
+    return UnrolledDim(pool_, whole, use.at[PiecewiseDim(whole)], own.variables, own.space.extents) >= 0;
   }
 
   // Whether the pieces lie side by side in the stage's loops, and not scattered over them.
-  bool KeepsPiecesWhole(const Use& use, int64_t dim) {
-    return IsUnrolled(use.stage, use.at[dim]) || std::ranges::all_of(found_.stages[use.stage].variables, [&](Index v) {
+  bool KeepsPiecesWhole(const HloInstruction& whole, const Use& use) {
+    const int64_t dim = PiecewiseDim(whole);
+    return IsUnrolled(whole, use) || std::ranges::all_of(found_.stages[use.stage].variables, [&](Index v) {
              return pool_.Stride(pool_.WithoutClamps(use.at[dim], v), v).has_value();
            });
   }
@@ -210,7 +211,7 @@ class StageFinder {
     if (!rules_.PartitionsLoops()) return use.share;
     const double share = static_cast<double>(piece.shape().elements()) / static_cast<double>(whole.shape().elements());
     const int64_t dim = PiecewiseDim(whole);
-    const bool is_skipped = share >= kMinDominantShare || (dim >= 0 && IsUnrolled(use.stage, use.at[dim]));
+    const bool is_skipped = share >= kMinDominantShare || (dim >= 0 && IsUnrolled(whole, use));
     return use.share * (is_skipped ? std::min(share, 1.0) : 1);
   }
 
@@ -239,7 +240,7 @@ class StageFinder {
     };
     if (!std::ranges::all_of(uses, can_take)) return false;
     const int64_t dim = DimOfPieces(instruction);
-    if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(use, dim); }))
+    if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(instruction, use); }))
       return false;
     if (IsRepeatedGather(instruction) || (uses.size() > 1 && IsScrambling(instruction))) return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;

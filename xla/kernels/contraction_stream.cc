@@ -131,7 +131,8 @@ class StreamedProduct {
             {product_.a.At(batch.a), a_rows + first_row, rows, a_depth, depth}, own_a, a_step);
         kernel_.stream[static_cast<int>(product_.b.element)](
             {rows, ColumnsOf(unit), depth, SlabDepth(rows_), own_a, a_step,
-             product_.b.At(batch.b + unit % blocks_ * block_columns_), b_depth, zeros, sums + sums_offset, sums_step_});
+             product_.b.At(batch.b + unit % blocks_ * block_columns_), b_depth, zeros, sums + sums_offset, sums_step_,
+             k + depth == product_.depth_count});
       }
       for (int64_t row = first_row; row < first_row + rows && parts_ == 1; ++row)
         Merge(unit, row, 0, block_columns_, sums);

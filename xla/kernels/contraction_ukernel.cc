@@ -381,12 +381,12 @@ void Stream(const StreamProduct& product) {
   constexpr int kWidth = kStreamedWidth<S, T>, kVectors = kWidth / kLanes<T>;
   constexpr int kLines = kWidth / kLineElements<S>, kPanels = kWidth / kPanelColumns<T>;
   constexpr int64_t kBytesAhead = 32 << 10;
-  const auto [rows, columns, depth, slab_depth, a, a_step, b, b_depth, zeros, sums, sums_step] = product;
+  const auto [rows, columns, depth, slab_depth, a, a_step, b, b_depth, zeros, sums, sums_step, ends_b] = product;
   const int64_t whole = columns - columns % kStreamColumns, padded = whole < columns ? whole + kStreamColumns : whole;
 
   // Prefetching takes every slab to have the form of the first. A wrong guess only wastes it.
   const int64_t fetched_rows = HWY_MIN(slab_depth, depth),
-                slab_step = slab_depth < depth ? b_depth[slab_depth] - b_depth[0] : 0;
+                usual_step = slab_depth < depth ? b_depth[slab_depth] - b_depth[0] : 0;
   int64_t lines[kMaxSlabDepth * kLines];
   for (int64_t i = 0; i < fetched_rows * kLines; ++i)
     lines[i] = (b_depth[i / kLines] - b_depth[0] + i % kLines * kLineElements<S>)*sizeof(S);
@@ -401,6 +401,7 @@ void Stream(const StreamProduct& product) {
     for (int i = 0; i < taken; ++i)
       b_rows[i] = k + i < depth ? static_cast<const S*>(b) + b_depth[k + i] : static_cast<const S*>(zeros);
     const T* factors = static_cast<const T*>(a) + k / K::kGroup;
+    const int64_t slab_step = ends_b && k + slab_depth >= depth ? 0 : usual_step;
     if (taken == kStreamDepth && (AddToFewRows<K, 1>(product, factors, b_rows, slab_step, padded) ||
                                   AddToFewRows<K, 2>(product, factors, b_rows, slab_step, columns_ahead) ||
                                   AddToFewRows<K, 4>(product, factors, b_rows, slab_step, columns_ahead)))

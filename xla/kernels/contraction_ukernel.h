@@ -100,6 +100,7 @@ struct StreamProduct {
   // In whole steps of kStreamColumns. The last step is moved back to end with the columns.
   void* sums;
   int64_t sums_step;
+  bool ends_b;  // Then nothing is prefetched past the last slab, where each request may walk the page tables.
 };
 
 // c[i * c_step] = the sum over p of parts[p * part_step + i], for i below `count`.

@@ -183,6 +183,24 @@ HloInstruction* DropTrivialConcatenate(const HloInstruction& concatenate, Simpli
   return MakeBroadcast(s, first->operand(0), concatenate.dims());
 }
 
+// Otherwise the inner one would be stored and then copied. The bound keeps a long chain linear.
+HloInstruction* FlattenConcatenate(const HloInstruction& concatenate, Simplifier& s) {
+  constexpr int64_t kMaxPieces = 64;
+  const int64_t dim = concatenate.integer(Attr::kDimension);
+  int64_t count = concatenate.operand_count();
+  Instructions pieces;
+  for (HloInstruction* x : concatenate.operands()) {
+    if (x->Is(HloOpcode::kConcatenate) && x->integer(Attr::kDimension) == dim && s.HasOneUser(*x) &&
+        count + x->operand_count() <= kMaxPieces) {
+      pieces.insert(pieces.end(), x->operands().begin(), x->operands().end());
+      count += x->operand_count() - 1;
+    } else {
+      pieces.push_back(x);
+    }
+  }
+  return InstructionSpan(pieces) == concatenate.operands() ? nullptr : MakeConcatenate(s, pieces, dim);
+}
+
 // A pad that adds nothing is a slice, and one that adds more of the same is a broadcast.
 HloInstruction* DropTrivialPad(const HloInstruction& pad, Simplifier& s) {
   HloInstruction* x = pad.operand(0);
@@ -203,6 +221,7 @@ constexpr OpcodeRule kShapeRules[] = {
     {HloOpcode::kBroadcast, NormalizeBroadcast},
     {HloOpcode::kBroadcast, ComposeBroadcast},
     {HloOpcode::kConcatenate, DropTrivialConcatenate},
+    {HloOpcode::kConcatenate, FlattenConcatenate},
     {HloOpcode::kCopy, DropCopy},
     {HloOpcode::kGetTupleElement, LookThroughTuple},
     {HloOpcode::kIota, DropUnitIota},

@@ -120,6 +120,8 @@ bool IsWrittenInPieces(const Machine& machine, const HloInstruction& x, Instruct
   const int64_t run = Product(x.dims().subspan(dim + 1));
   // An array of short records, such as complex numbers or 3-vectors, is best written a record at a time.
   if (extent <= loops::kMaxUnrolledPieces && extent * run <= kMaxWrittenOutElements) return false;
+  // Each of many thin pieces would make its own pass over all cache lines of the result.
+  if (run == 1 && extent <= loops::MaxUnrolledExtent(x) && x.shape().bytes() > machine.level2_bytes / 4) return false;
   if (extent == x.operand_count() && HasSiblingPieces(machine, x)) return false;
 
   const bool has_cheap_edges = extent >= loops::kMinExtentForRareEdges || run >= kMinVectorRun ||

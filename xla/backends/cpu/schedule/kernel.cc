@@ -142,13 +142,22 @@ Array Kernel::ScratchArray(Builder& b, const Shape& shape, const TaskPlace& rows
 }
 
 // The busiest nest of a tile hides the time that the others would spend waiting for memory.
-std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest& nest, const NestArrays& outer) const {
+std::vector<std::pair<Array, Shape>> Kernel::Upcoming(Builder& b, const LoopNest& nest, const TaskPlace& rows,
+                                                      const NestArrays& outer) const {
+  // The last block asks for itself. Past an array's end, each prefetch may walk the page tables.
+  IndexPool& pool = b.pool();
+  const Shape all(PRED, Pick(cut_.extents, cut_.dims));
+  const Index first = pool.Dot(absl::MakeConstSpan(rows.begins).first(all.rank()), all.strides());
+  const int64_t longest = cut_.block + all.dimensions().back() % cut_.block;
+  const Index ahead = pool.Clamp(pool.Affine(first, -1, all.elements() - longest), 0, cut_.block);
   std::vector<std::pair<Array, Shape>> upcoming;
   const auto add = [&](Array array, const Shape& shape) {
     // Smaller arrays may be in the second-level cache already.
     if (WithoutOnes(shape.dimensions()) != nest.space().extents || shape.bytes() < 2 * machine_.level2_bytes) return;
     const int64_t row = Product(IntSpan(nest.space().extents).subspan(cut_.dims.size()));
-    array.origin = b.pool().Constant(-cut_.block * row);
+    // A large block would be evicted again.
+    if (cut_.block * row * ByteWidth(shape.element_type()) > machine_.level2_bytes / 4) return;
+    array.origin = pool.Affine(ahead, -row);
     if (upcoming.size() < kMaxPrefetchedArrays) upcoming.emplace_back(std::move(array), shape);
   };
   for (int64_t i = 0; i < outer.operands.size(); ++i) {
@@ -170,7 +179,7 @@ void Kernel::LowerTile(Builder& b, const TaskPlace& rows, const NestArrays& oute
       nests_, {}, [](const auto& nest) { return nest->iterations() * nest->inner_operations(); });
   for (const auto& nest : nests_) {
     NestArrays inner;
-    if (nest == *busiest) inner.upcoming = Upcoming(b, *nest, outer);
+    if (nest == *busiest) inner.upcoming = Upcoming(b, *nest, rows, outer);
     inner.operands = nest->fusion().OperandsIn(arrays);
     inner.outputs.resize(nest->outputs().size());
     for (const HloInstruction* value : users[nest->fusion().id()]) {

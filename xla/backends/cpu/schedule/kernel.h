@@ -36,7 +36,8 @@ class Kernel {
  private:
   TaskPlace PlaceOf(Builder& builder, Value task) const;
   Array ScratchArray(Builder& builder, const Shape& shape, const TaskPlace& rows) const;
-  std::vector<std::pair<Array, Shape>> Upcoming(Builder& builder, const LoopNest& nest, const NestArrays& outer) const;
+  std::vector<std::pair<Array, Shape>> Upcoming(Builder& builder, const LoopNest& nest, const TaskPlace& rows,
+                                                const NestArrays& outer) const;
   void LowerTile(Builder& builder, const TaskPlace& rows, const NestArrays& outer) const;
 
   const HloInstruction& fusion_;

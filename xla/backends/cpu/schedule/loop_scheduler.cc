@@ -488,10 +488,10 @@ class LoopScheduler {
     if (!nest_.reductions().empty() || vector.extent < width_ || is_packed()) return nullptr;
     for (const Axis& other : axes_) {
       if (!CanVectorize(other) || Slides(other)) continue;
-      bool lies_between =
-          &other != &vector && !other.is_dynamic &&
-          (other.is_record || (other.extent <= std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1) &&
-                               other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
+      bool lies_between = &other != &vector && !other.is_dynamic &&
+                          ((other.is_record && other.extent <= loops::kMaxUnrolledPieces) ||
+                           (other.extent <= std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1) &&
+                            other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
                        (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&

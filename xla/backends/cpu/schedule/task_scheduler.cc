@@ -22,6 +22,7 @@ constexpr int64_t kMinRowsInBlock = 32;
 constexpr int64_t kTileIterations = 16 << 10;
 // A tile whose vectors lie across its rows has this many, if its stack allows.
 constexpr int64_t kVectorsInBlock = 4;
+constexpr double kMinShareForLanes = 0.1;  // Of the tile's time, that such a nest would take without vectors.
 constexpr int64_t kMaxTileStackBytes = 128 << 10;
 constexpr int kTransposedBlockLines = 4;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
@@ -118,6 +119,8 @@ class TaskCutter {
     }
     for (const auto& nest : nests_) iterations = std::max(iterations, nest->iterations());
     const int64_t width = machine_.vector_bytes / nests_[0]->element_bytes();
+    double cycles = 0;
+    for (const LoopSchedule& loops : schedules) cycles += loops.cycles;
     int64_t chunk = 1;
     for (const auto& nest : nests_) chunk = std::lcm(chunk, cut_.extents[0] / nest->space().extents[0]);
     for (int64_t dim = 0; dim < cut_.extents.size(); ++dim) {
@@ -128,7 +131,8 @@ class TaskCutter {
       rows = std::min(rows, CeilDiv(cut_.extents[dim], wanted));
       wanted = CeilDiv(wanted, cut_.extents[dim]);
       const auto has_lanes_here = [&](const LoopSchedule& loops) {
-        return loops.vector_axis >= 0 && loops.axes[loops.vector_axis].dims.back() == dim;
+        return loops.vector_axis >= 0 && loops.axes[loops.vector_axis].dims.back() == dim &&
+               loops.cycles * loops.lanes >= kMinShareForLanes * cycles;
       };
       if (std::ranges::any_of(schedules, has_lanes_here))
         rows = std::max<int64_t>(rows, std::min<int64_t>(kVectorsInBlock * width, kMaxTileStackBytes / scratch));
