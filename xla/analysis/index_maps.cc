@@ -86,6 +86,12 @@ Point ShiftedPoint(IndexPool& pool, const HloInstruction& instruction, IntSpan w
   return point;
 }
 
+Point PointOfSlice(IndexPool& pool, const HloInstruction& slice, Point at) {
+  for (size_t i = 0; i < at.size(); ++i)
+    at[i] = pool.Affine(at[i], slice.ints(Attr::kSliceStrides)[i], slice.ints(Attr::kSliceStarts)[i]);
+  return at;
+}
+
 IntSpan FirstResultDims(const HloInstruction& instruction) {
   return instruction.shape().IsTuple() ? instruction.shape().tuple_shapes(0).dimensions() : instruction.dims();
 }
@@ -114,10 +120,7 @@ Point SourcePoint(IndexPool& pool, const HloInstruction& view, const Point& at, 
       for (int64_t dim : dimensions) source[dim] = pool.Affine(at[dim], -1, from[dim] - 1);
       return source;
     case HloOpcode::kSlice:
-      for (size_t i = 0; i < from.size(); ++i) {
-        source[i] = pool.Affine(at[i], view.ints(Attr::kSliceStrides)[i], view.ints(Attr::kSliceStarts)[i]);
-      }
-      return source;
+      return PointOfSlice(pool, view, at);
     case HloOpcode::kPad:
       for (size_t i = 0; i < from.size(); ++i) {
         const int64_t step = from[i] == 1 ? 1 : view.ints(Attr::kPadInterior)[i] + 1;
@@ -175,6 +178,7 @@ int UnrolledDim(const IndexPool& pool, const HloInstruction& whole, Index index,
 }
 
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start) {
+  if (update.Is(HloOpcode::kUpdateSlice)) return PointOfSlice(pool, update, at);
   if (update.Is(HloOpcode::kDynamicUpdateSlice))
     return ShiftedPoint(pool, update, update.operand(1)->dims(), at, read_start);
   return WindowedPoint(pool, update, *update.operand(ArrayCount(update)), update.operands().back()->dims(), at,
@@ -190,10 +194,8 @@ IterationSpace IterationSpace::Of(const HloInstruction& instruction) {
   } else if (instruction.Is(HloOpcode::kReduceWindow)) {
     reduced = Complement(2 * std::ssize(dims), Sequence(std::ssize(dims)));
     dims = Joined(dims, instruction.ints(Attr::kWindowSizes));
-  } else if (instruction.Is(HloOpcode::kDynamicUpdateSlice)) {
-    dims = ToInts(instruction.operand(1)->dims());
-  } else if (instruction.Is(HloOpcode::kScatter)) {
-    dims = ToInts(instruction.operands().back()->dims());
+  } else if (IsUpdate(instruction)) {
+    dims = ToInts(UpdateValues(instruction, 0).dims());
   }
   IterationSpace space;
   for (int64_t dim = 0; dim < dims.size(); ++dim) {

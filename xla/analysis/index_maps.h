@@ -37,7 +37,7 @@ int64_t MaxUnrolledExtent(const HloInstruction& whole);
 int UnrolledDim(const IndexPool& pool, const HloInstruction& whole, Index index, const Point& variables,
                 IntSpan extents);
 
-// Where a dynamic-update-slice or a scatter puts the element `at` of its update, with the window's start clamped.
+// Where an update puts the element `at` of its values, with the window's start clamped.
 Point DestinationPoint(IndexPool& pool, const HloInstruction& update, const Point& at, ReadStart read_start);
 
 // The loops of one operation: those of a reduce's operand, of a reduce-window's result and then its window, of an

@@ -72,7 +72,8 @@ bool IsReduction(const HloInstruction& instruction) {
 }
 
 bool IsUpdate(const HloInstruction& instruction) {
-  return instruction.Is(HloOpcode::kDynamicUpdateSlice) || instruction.Is(HloOpcode::kScatter);
+  return instruction.Is(HloOpcode::kDynamicUpdateSlice) || instruction.Is(HloOpcode::kUpdateSlice) ||
+         instruction.Is(HloOpcode::kScatter);
 }
 
 const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i) {

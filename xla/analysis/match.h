@@ -15,7 +15,7 @@ using WideInt = __int128;
 bool IsControlFlow(const HloInstruction& instruction);
 bool IsReduction(const HloInstruction& instruction);
 bool IsUpdate(const HloInstruction& instruction);
-// Of a dynamic-update-slice or scatter: the values that it writes into its `i`th array.
+// Of an update: the values that it writes into its `i`th array.
 const HloInstruction& UpdateValues(const HloInstruction& update, int64_t i);
 // The size of each of a scatter's windows, in the dimensions of its arrays.
 Ints WindowOfScatter(const HloInstruction& scatter);

@@ -138,6 +138,8 @@ Literal WideSum(const HloInstruction& hlo, Operands operands, int64_t i) {
       return PrefixScan(hlo, operands[0]);
     case kSortByKeys:
       return SortByKeys(hlo, operands);
+    case kUpdateSlice:
+      return UpdateSlice(hlo, std::move(operands[0]), operands[1]);
     default:
       return hlo.Is(kBitcastConvert) && !hlo.IsElementwise() ? BitcastConvert(hlo, operands[0])
                                                              : Elementwise(hlo, operands);

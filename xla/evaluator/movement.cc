@@ -17,6 +17,15 @@ Placement ClampedPlacement(const Literal& array, IntSpan dims, Operands starts) 
   return placement;
 }
 
+Placement PlacementOfSlice(const HloInstruction& hlo, const Literal& array, IntSpan dims) {
+  Placement placement{0, StridesOf(array)};
+  placement.start = OffsetOf(hlo.ints(Attr::kSliceStarts), placement.strides);
+  for (size_t d = 0; d < dims.size(); ++d) {
+    if (dims[d] > 1) placement.strides[d] *= hlo.ints(Attr::kSliceStrides)[d];
+  }
+  return placement;
+}
+
 }  // namespace
 
 Literal Bitcast(const HloInstruction& hlo, const Literal& operand) {
@@ -112,12 +121,13 @@ Literal Reverse(const HloInstruction& hlo, const Literal& operand) {
 }
 
 Literal Slice(const HloInstruction& hlo, const Literal& operand) {
-  Placement source{0, StridesOf(operand)};
-  source.start = OffsetOf(hlo.ints(Attr::kSliceStarts), source.strides);
-  for (int64_t d = 0; d < hlo.shape().rank(); ++d) {
-    if (hlo.dims()[d] > 1) source.strides[d] *= hlo.ints(Attr::kSliceStrides)[d];
-  }
-  return ReadBox(hlo.dims(), operand, source);
+  return ReadBox(hlo.dims(), operand, PlacementOfSlice(hlo, operand, hlo.dims()));
+}
+
+Literal UpdateSlice(const HloInstruction& hlo, Literal array, const Literal& update) {
+  const IntSpan dims = update.shape().dimensions();
+  CopyBox(dims, update, {0, StridesOf(update)}, array, PlacementOfSlice(hlo, array, dims));
+  return array;
 }
 
 }  // namespace xla::evaluator

@@ -30,6 +30,7 @@ Literal Iota(const HloInstruction& hlo);
 Literal Pad(const HloInstruction& hlo, const Literal& operand, const Literal& padding);
 Literal Reverse(const HloInstruction& hlo, const Literal& operand);
 Literal Slice(const HloInstruction& hlo, const Literal& operand);
+Literal UpdateSlice(const HloInstruction& hlo, Literal array, const Literal& update);
 
 // gather_scatter.cc
 Literal Gather(const HloInstruction& hlo, const Literal& operand, const Literal& indices);

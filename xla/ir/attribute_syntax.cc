@@ -202,6 +202,7 @@ absl::Span<const AttributeSyntax> SyntaxOf(HloOpcode opcode) {
     case HloOpcode::kSelectAndScatter:
       RETURN_ROWS(kAnyWindow, Callee("select", 0), Callee("scatter", 1))
     case HloOpcode::kSlice:
+    case HloOpcode::kUpdateSlice:
       RETURN_ROWS({"slice", kSlice})
     case HloOpcode::kSort:
       RETURN_ROWS({"dimensions", kSingleton, kDimension}, Flag("is_stable", kIsStable), kToApply)

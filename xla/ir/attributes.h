@@ -28,7 +28,7 @@ enum class Attr : uint8_t {
 
   kSliceStarts,
   kSliceLimits,
-  kSliceStrides,  // Lists: slice.
+  kSliceStrides,  // Lists: slice, update-slice.
   kSliceSizes,    // List: dynamic-slice, gather.
   kPadLow,
   kPadHigh,      // Lists: pad, and windows.

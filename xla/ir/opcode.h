@@ -153,7 +153,8 @@ inline constexpr int kVariadic = -1;
   V(kReshard, "reshard", 1, kInternal | kTakesTuples)                         \
   V(kSeed, "seed", 0, kInternal | kSideEffect)                                \
   V(kShardedEntry, "sharded-entry", kVariadic, kInternal | kTakesTuples)      \
-  V(kSortByKeys, "sort-by-keys", kVariadic, kInternal)
+  V(kSortByKeys, "sort-by-keys", kVariadic, kInternal)                        \
+  V(kUpdateSlice, "update-slice", 2, kInternal)
 
 enum class HloOpcode : uint8_t {
 #define XLA_ENUMERATOR(opcode, ...) opcode,

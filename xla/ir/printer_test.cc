@@ -64,6 +64,7 @@ ENTRY main {
   any = f32[] conditional(i, x, x), branch_computations={zero, same}
   tile = f32[] fusion(x), kind=kTile, calls=same, shared_loops={8,2}
   scanned = f32[3] prefix-scan(v), dimensions={0}, combiner=maximum, reverse=true
+  updated = f32[3] update-slice(v, scanned), slice={[0:3]}
   contracted = f32[2] contract(m, v), sizes={2,3}, lhs_strides={3,1}, rhs_strides={0,1}, result_strides={1,0}, lhs_offsets={0}, rhs_offsets={0}, result_offsets={0}
   ranked = (s32[3], f32[3]) sort-by-keys(v), dimensions={0}, keys={0}, descending={1}, total_order={0}, payloads={-1,0}
   packed = f32[2,2] packed-fft(v), fft_type=RFFT, fft_length={3}

@@ -459,6 +459,8 @@ Result ApplyRule(const HloInstruction& op) {
       return Shape(U64, {});
     case kSortByKeys:
       return SortByKeys(op);
+    case kUpdateSlice:
+      return UpdateSlice(op);
     default:
       if (HasTrait(op.opcode(), kCollective)) return AnyCollective(op);
       if (!HasTrait(op.opcode(), kElementwise)) return Internal("the operation has no shape rule");

@@ -64,6 +64,7 @@ Result Communicate(const HloInstruction& op);
 Result Contract(const HloInstruction& op);
 Result PackedFft(const HloInstruction& op);
 Result PrefixScan(const HloInstruction& op);
+Result UpdateSlice(const HloInstruction& op);
 Result CsrProduct(const HloInstruction& op);
 Result RoutineOnMatrices(const HloInstruction& op);
 Result SortByKeys(const HloInstruction& op);

@@ -155,6 +155,15 @@ Result PackedFft(const HloInstruction& op) {
   return IsComplex(result.element_type()) ? Shape(real, Joined(result.dimensions(), {2})) : result;
 }
 
+// The first operand, with the second in place of the elements that a slice would take.
+Result UpdateSlice(const HloInstruction& op) {
+  ASSIGN_OR_RETURN(const Shape part, Slice(op));
+  const Shape& update = op.operand(1)->shape();
+  REQUIRE(update.element_type() == part.element_type() && update.dimensions() == part.dimensions(), "the update, ",
+          update, ", differs from the slice, ", part);
+  return op.operand(0)->shape();
+}
+
 // Combines each element with all before it along a dimension, or with all after it. A sum starts from +0.
 Result PrefixScan(const HloInstruction& op) {
   using enum HloOpcode;

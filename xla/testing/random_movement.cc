@@ -55,12 +55,13 @@ Value RandomPad(Scope& s, const Value& x) {
 
 Value RandomConcatenate(Scope& s, const Value& x) {
   const int64_t dimension = s.dice.Between(0, x.rank() - 1);
+  const bool repeats = s.dice.Percent(15);
   Instructions pieces = {x.hlo};
   Facts facts = x.facts;
   for (int64_t more = s.dice.OneOf({1, 1, 1, 2, 4}); more > 0; --more) {
     Ints dims = ToInts(x.dims());
     if (s.dice.Percent(60)) dims[dimension] = s.dice.Between(0, std::min<int64_t>(dims[dimension] + 1, 20));
-    const Value piece = s.Operand(x.type(), dims, x.facts.whole ? Need::kWhole : Need::kAnything);
+    const Value piece = repeats ? x : s.Operand(x.type(), dims, x.facts.whole ? Need::kWhole : Need::kAnything);
     pieces.insert(pieces.begin() + s.dice.Between(0, std::ssize(pieces)), piece.hlo);
     facts = Either(facts, piece.facts);
   }
@@ -435,6 +436,77 @@ void AddScatter(Scope& s) {
     }
     s.Keep({s.Element(scatter, i), facts});
   }
+}
+
+// As JAX writes x.at[1::2, :, 3:7], with its dimensions in any order. Now and then it leaves the array, or repeats.
+void AddStridedScatter(Scope& s) {
+  Dice& dice = s.dice;
+  const HloOpcode opcode = dice.OneOf({kCopy, kAdd});
+  const Need need = opcode == kAdd ? Need::kWhole : Need::kAnything;
+  const Value x = s.Subject(need, opcode == kAdd ? IsSummable : AnyType, 1);
+  if (x.elements() == 0) return;
+  const Ints indexed = dice.Shuffled(Joined(dice.Subset(x.rank() - 1, 60), {x.rank() - 1}));
+  Ints sizes = ToInts(x.dims()), starts(x.rank()), steps(x.rank()), collapsed, counts;
+  for (const int64_t d : indexed) {
+    starts[d] = dice.Between(dice.Percent(3) ? -1 : 0, std::min<int64_t>(sizes[d] - 1, 2));
+    steps[d] = dice.OneOf({0, 1, 2, 2, 2, 3, 5});  // 0 for a window.
+    sizes[d] = CeilDiv(sizes[d] - std::max<int64_t>(starts[d], 0), std::max<int64_t>(steps[d], 1));
+    if (steps[d] == 0) continue;
+    collapsed.push_back(d);
+    counts.push_back(sizes[d] + dice.Percent(3));
+  }
+  if (opcode == kAdd && dice.Percent(5)) counts.push_back(2);
+  const Ints column = Joined(counts, {1});
+  Instructions components;
+  for (const int64_t d : indexed) {
+    HloInstruction* index = s.Splat(S32, column, static_cast<double>(starts[d])).hlo;
+    if (steps[d] > 0) {
+      HloInstruction* step = s.Splat(S32, column, static_cast<double>(steps[d])).hlo;
+      index = s.Emit(kAdd, {s.Emit(kMultiply, {s.Iota(S32, column, PositionOf(collapsed, d)), step}), index});
+    }
+    components.push_back(index);
+  }
+  const Ints window = Pick(sizes, Complement(x.rank(), collapsed));
+  Ints dims = Joined(counts, window), window_dims = dice.Shuffled(Sequence(std::ssize(dims)));
+  window_dims.resize(window.size());
+  std::ranges::sort(window_dims);
+  dims = Pick(dims, InversePermutation(Joined(Complement(std::ssize(dims), window_dims), window_dims)));
+  std::ranges::sort(collapsed);
+  Attributes attributes;
+  attributes.SetInts(Attr::kWindowDims, window_dims).SetInts(Attr::kCollapsedDims, collapsed);
+  attributes.SetInts(Attr::kIndexMap, indexed).SetInt(Attr::kIndexVectorDim, std::ssize(counts));
+  HloInstruction* indices = s.Emit(kConcatenate, components, Attributes().SetInt(Attr::kDimension, std::ssize(counts)));
+  const Value updates = s.Operand(x.type(), dims, need);
+  Scope combiner(s, "combiner");
+  HloInstruction* old = combiner.Parameter(Shape(x.type(), {}));
+  HloInstruction* update = combiner.Parameter(Shape(x.type(), {}));
+  HloComputation* callee = combiner.FinishScalars({opcode == kAdd ? combiner.Emit(kAdd, {old, update}) : update});
+  Facts facts = Either(x.facts, updates.facts);
+  if (opcode == kAdd) {
+    facts.bound *= 3;
+    facts = Rounded(facts, x.type(), 2);
+  }
+  s.Keep({s.Emit(kScatter, {x.hlo, indices, updates.hlo}, attributes, {callee}), facts});
+}
+
+// Many thin pieces side by side, which are written in one pass if they are large.
+void AddWideStack(Scope& s) {
+  const PrimitiveType type = s.dice.OneOf({F32, F64, F64, S64, S16});
+  const int64_t count = s.dice.Between(5, 24), rows = 280'000 / (ByteWidth(type) * count) + s.dice.Between(0, 20);
+  if (s.depth() > 0 || rows * count > 2 * s.dice.budget()) return;
+  const Value x = s.Operand(type, {rows, 3}, Need::kWhole);
+  const Attributes along = Attributes().SetInt(Attr::kDimension, 1);
+  Instructions pieces;
+  Facts facts = x.facts;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t first = s.dice.Between(0, 2), end = s.dice.Percent(85) ? first + 1 : 3;
+    Value piece = {s.Slice(x.hlo, {0, first}, {rows, end}, {1, 1}), x.facts};
+    if (s.dice.Percent(60)) piece = s.Arithmetic(kAdd, piece, s.Splat(type, piece.dims(), static_cast<double>(i)));
+    facts = Either(facts, piece.facts);
+    pieces.push_back(piece.hlo);
+    if (i + 1 == count || s.dice.Percent(8)) pieces = {s.Emit(kConcatenate, pieces, along)};
+  }
+  s.Keep({pieces[0], facts});
 }
 
 // Sorted indices in long runs, which start and end out of range.

@@ -214,6 +214,8 @@ constexpr Family kFamilies[] = {
     {AddGather, 4},
     {AddLookUp, 2},
     {AddScatter, 4},
+    {AddStridedScatter, 2},
+    {AddWideStack, 1},
     {AddSegments, 1},
     {AddSparseChange, 4},
     {AddPieces, 5},

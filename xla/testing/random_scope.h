@@ -187,6 +187,8 @@ void AddDynamicUpdate(Scope& s);
 void AddGather(Scope& s);
 void AddLookUp(Scope& s);
 void AddScatter(Scope& s);
+void AddStridedScatter(Scope& s);
+void AddWideStack(Scope& s);
 void AddSegments(Scope& s);
 void AddSparseChange(Scope& s);
 void AddPieces(Scope& s);

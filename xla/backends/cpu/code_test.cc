@@ -249,6 +249,23 @@ TEST(Schedule, ComplexNumbersAreWrittenAsRecords) {
   EXPECT_THAT(Scheduled(kSquare), testing::HasSubstr("interleave=i1 record=i1"));
 }
 
+TEST(Schedule, AWideStackIsWrittenInOnePass) {
+  std::string body = "x = f32[9000,1] parameter(0)  p0 = negate(x)\n", pieces = "p0";
+  for (int i = 1; i < 12; ++i) {
+    absl::StrAppend(&body, "p", i, " = add(p", i - 1, ", x)\n");
+    absl::StrAppend(&pieces, ", p", i);
+  }
+  EXPECT_THAT(Lowered(absl::StrCat(body, "y = concatenate(", pieces, "), dimensions={1}"), "").schedules,
+              testing::HasSubstr(" record=i1"));
+}
+
+TEST(Schedule, ASmallNestDoesNotSizeTheBlocksOfATile) {
+  EXPECT_THAT(Scheduled(R"(x = f32[256,3072] parameter(0)  u = f32[256] parameter(1)
+    flags = pred[256,3072] broadcast(compare(u, negate(u)), direction=GT), dimensions={0}
+    y = select(flags, x, negate(x)))"),
+              testing::Not(testing::StartsWith("tasks=2 ")));
+}
+
 TEST(Schedule, AScatterIsSharedAmongThreadsByColumns) {
   EXPECT_THAT(Scheduled(R"(x = f32[4,65536] parameter(0)  i = s32[8] parameter(1)  u = f32[8,65536] parameter(2)
     y = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},

@@ -6,15 +6,15 @@ xla_library(
     name = "memory",
     srcs = [
         "buffer_assignment.cc",
-        "one_hot.cc",
         "pieces_in_place.cc",
+        "regular_scatters.cc",
         "sparse_updates.cc",
         "unstack.cc",
     ],
     hdrs = [
         "buffer_assignment.h",
-        "one_hot.h",
         "pieces_in_place.h",
+        "regular_scatters.h",
         "sparse_updates.h",
         "unstack.h",
     ],

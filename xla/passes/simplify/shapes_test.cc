@@ -41,6 +41,22 @@ TEST(SimplifyShapes, ComputesBeforeBroadcasting) {
   EXPECT_EQ(Shapes("clamp(i, v, j)"), "clamp(broadcast(i), v, broadcast(j))");
 }
 
+TEST(SimplifyShapes, JoinsNestedConcatenates) {
+  EXPECT_EQ(Shapes("concatenate(concatenate(negate(v), v), dimensions={0}, abs(v)), dimensions={0}"),
+            "concatenate(negate(v), v, abs(v))");
+  EXPECT_EQ(
+      Shapes(
+          "concatenate(concatenate(negate(m), m), dimensions={1}, s32[4,12] iota(), iota_dimension=0), dimensions={0}"),
+      "concatenate(concatenate(negate(m), m), iota())");
+}
+
+TEST(SimplifyShapes, ARepeatOfLongRunsIsABroadcast) {
+  const std::string wide = "s32[4,16] iota(), iota_dimension=1";
+  EXPECT_THAT(Shapes(absl::StrCat("concatenate(", wide, ", ", wide, "), dimensions={0}")),
+              testing::Not(testing::HasSubstr("concatenate")));
+  EXPECT_EQ(Shapes("concatenate(m, m), dimensions={0}"), "concatenate(m, m)");
+}
+
 TEST(SimplifyIndexing, MovesSlicesToTheirSource) {
   EXPECT_EQ(Shapes("slice(concatenate(negate(v), v), dimensions={0}), slice={[6:12]}"), "v");
   EXPECT_EQ(Shapes("slice(concatenate(negate(v), v), dimensions={0}), slice={[5:12]}"),

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "gtest/gtest.h"
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/passes/assign_layouts.h"
@@ -12,6 +13,7 @@
 #include "xla/fusion/fuse_loops.h"
 #include "xla/ir/printer.h"
 #include "xla/passes/expand/dots.h"
+#include "xla/passes/memory/regular_scatters.h"
 #include "xla/passes/memory/unstack.h"
 #include "xla/passes/simplify/multiply_adds.h"
 #include "xla/testing/filecheck.h"
@@ -58,6 +60,25 @@ TEST(UnstackReductions, StoresAStackOnlyIfSomethingElseNeedsIt) {
   };
   EXPECT_EQ(largest("top"), 9);
   EXPECT_EQ(largest("below"), 27);
+}
+
+TEST(StridedScattersToUpdates, TakesEvenlySpacedPositionsWithinTheArray) {
+  const auto scatters_left = [](std::string_view type, int first, int step) {
+    const std::string program = absl::Substitute(R"(x = f32[5,200] parameter(0)  u = f32[40,5] parameter(1)
+      steps = multiply($0[40] iota(), iota_dimension=0, $0[40] broadcast($0[] constant($2)), dimensions={})
+      i = add(steps, $0[40] broadcast($0[] constant($1)), dimensions={})
+      ROOT r = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={1}, scatter_dims_to_operand_dims={1},
+        index_vector_dim=1, to_apply=sum)",
+                                                 type, first, step);
+    return CountInstructions(*After({StridedScattersToUpdates()}, program), HloOpcode::kScatter);
+  };
+  EXPECT_EQ(scatters_left("s32", 4, 5), 0);
+  EXPECT_EQ(scatters_left("s8", 10, 3), 0);
+  EXPECT_EQ(scatters_left("s8", 11, 3), 1);  // The last index wraps.
+  EXPECT_EQ(scatters_left("s32", 5, 5), 1);
+  EXPECT_EQ(scatters_left("s32", -1, 2), 1);
+  EXPECT_EQ(scatters_left("s32", 7, 0), 1);
+  EXPECT_EQ(scatters_left("s32", 90, -2), 1);
 }
 
 TEST(SplitLongReductions, CutsASumAcrossTheRowsOfATransposedArrayShort) {

@@ -18,8 +18,8 @@
 #include "xla/passes/expand/expand.h"
 #include "xla/passes/expand/lapack.h"
 #include "xla/passes/expand/tridiagonal.h"
-#include "xla/passes/memory/one_hot.h"
 #include "xla/passes/memory/pieces_in_place.h"
+#include "xla/passes/memory/regular_scatters.h"
 #include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/memory/unstack.h"
 #include "xla/passes/simplify/flatten_tuples.h"
@@ -50,8 +50,8 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            simplify,
            {DistributeLoops(target.vector_bytes, flush_subnormals), PackInvariantMatrices(target, flush_subnormals),
             TileProducts(target), PackConstantMatrices(target), NoteTripCounts(), RewriteLibraryCalls(target),
-            ExpandDots(), UnstackReductions(target.level2_bytes / 4), SplitLongReductions(), JoinPieces(target),
-            WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
+            ExpandDots(), UnstackReductions(target.level2_bytes / 4), SplitLongReductions(), StridedScattersToUpdates(),
+            JoinPieces(target), WritePiecesInPlace(std::bind_front(IsWrittenInPieces, target))},
            target.has_fma ? PassList{FormMultiplyAdds()} : PassList{},
            {RemoveBarriers()},
            // Layouts are chosen for whole loop nests, and tiles then give their scratch arrays the same ones.
