@@ -217,7 +217,7 @@ TEST(ShapeInference, InternalOperations) {
        {"matrix-routine(m), routine=eigh", "is not square"},
        {"csr-product(v, s32[2] constant({0, 3}), s32[1] constant({0}), m)", "a column of their type"},
        {"prefix-scan(z), dimensions={0}, combiner=maximum", "no scan by maximum"},
-       {"update-slice(z, z), slice={[0:1]}", "differs from the slice"},
+       {"update-slice(z, z), slice={[0:1], [0:1]}", "differs from the slice"},
        {"f32[3] sort-by-keys(v), dimensions={0}, keys={1}, descending={0}, total_order={0}, payloads={0}", "no key"},
        {"f32[3] communicate(v), pattern=exchange, groups={{0,1}}, tag=1", "a piece for each member"}});
 }

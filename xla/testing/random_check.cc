@@ -104,6 +104,12 @@ class Shrinker {
   std::optional<RandomFailure> Run() {
     if (!Fails(program_.results, inputs_)) return std::nullopt;
     ShrinkResults();
+    // A crash may need only a value that is no result, and so has no tolerance.
+    const std::vector<bool> is_needed = NeededFor(entry_, results_, inputs_);
+    for (HloInstruction* hlo : entry_.instructions()) {
+      const bool is_inner = hlo->shape().IsArray() && !hlo->operands().empty() && !program_.tolerances.contains(hlo);
+      if (is_needed[hlo->id()] && is_inner && Fails({hlo}, inputs_)) break;
+    }
     for (int id = entry_.size() - 1; id >= 0; --id) {
       const HloInstruction* hlo = entry_.instructions()[id];
       if (!hlo->shape().IsArray() || hlo->operands().empty() || !NeededFor(entry_, results_, inputs_)[id]) continue;
@@ -205,6 +211,7 @@ class Shrinker {
     const absl::StatusOr<Literal> actual = CompileAndRun(compiler_, *excerpt.module, excerpt.arguments, options_);
     if (!actual.ok()) return actual.status().ToString();
     for (size_t i = 0; i < results.size(); ++i) {
+      if (!program_.tolerances.contains(results[i])) continue;
       const Literal& want = wanted.empty() ? values_[results[i]->id()] : wanted[i];
       const Literal& got = results.size() == 1 ? *actual : actual->tuple_elements()[i];
       const Tolerance& tolerance = program_.tolerances.at(results[i]);

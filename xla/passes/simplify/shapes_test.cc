@@ -68,8 +68,9 @@ TEST(SimplifyIndexing, MovesSlicesToTheirSource) {
 }
 
 TEST(SimplifyIndexing, FollowsOnlySoMuchOfALongChain) {
-  std::string body = "c0 = s32[2] parameter(0)\n";
-  for (int i = 0; i < 200; ++i) absl::StrAppend(&body, "c", i + 1, " = concatenate(c", i, ", c0), dimensions={0}\n");
+  std::string body = "c0 = s32[2] parameter(0)  z = s32[] constant(0)\n";
+  for (int i = 0; i < 200; ++i)
+    absl::StrAppend(&body, "c", i + 1, " = concatenate(pad(c", i, ", z), padding=0_1, c0), dimensions={0}\n");
   const auto module = ParseEntryOrDie(body + "r = tuple(slice(c200), slice={[1:3]})");
   RunAndCompare({Simplify(/*flush_subnormals=*/false)}, *module);
   EXPECT_THAT(CountInstructions(*module, HloOpcode::kConcatenate), testing::AllOf(testing::Gt(100), testing::Lt(200)));
