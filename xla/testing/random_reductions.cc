@@ -147,8 +147,10 @@ void AddColumnStatistics(Scope& s) {
   const Value terms = s.Arithmetic(s.dice.OneOf({kAdd, kMultiply}), a, b);
   const Extent extent = AlongDimensions(dims, Sequence(std::ssize(dims) - 1));
   s.Keep(Reduced(s, s.dice.OneOf({kAdd, kAdd, kMaximum}), terms, extent));
-  if (s.dice.Percent(50)) s.Keep(Reduced(s, kAdd, a, extent));
-  if (s.dice.Percent(70)) s.Keep(terms);
+  s.Keep(terms);
+  if (s.dice.Percent(50)) return;
+  s.Keep(s.Arithmetic(kSubtract, a, b));
+  s.Keep(Reduced(s, kAdd, a, extent));
 }
 
 // As in the gradient of an average pool.

@@ -319,7 +319,8 @@ std::string TakeColumns(std::string_view type, int rows, int columns) {
 TEST(Schedule, ColumnsWhoseRowsCrowdTheCacheAreSummedRowByRow) {
   const auto column_sums = [](int columns) {
     return Scheduled(absl::Substitute(R"(x = f32[100,$0] parameter(0)  y = f32[100,$0] parameter(1)
-      zero = f32[] constant(0)  p = multiply(x, y)  s = reduce(p, zero), dimensions={0}, to_apply=sum)",
+      zero = f32[] constant(0)  p = multiply(x, y)  s = reduce(p, zero), dimensions={0}, to_apply=sum
+      r = tuple(p, s))",
                                       columns));
   };
   EXPECT_THAT(column_sums(2048), testing::HasSubstr(" sweep"));

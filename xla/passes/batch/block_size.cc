@@ -34,8 +34,8 @@ constexpr double kPassesOfCall = 16;       // Of a sort, a scan or an FFT.
 constexpr double kTripsForSlowest = 0.15;  // The share that each doubling of the members adds to a masked loop.
 constexpr int kMaxNestedSelects = 4;
 
-// The update, if `x` is one or chooses between one and what was there, as each level of vmapped control flow does. Either
-// touches only what changes.
+// The update, if `x` is one or chooses between one and what was there, as each level of vmapped control flow does.
+// Either touches only what changes.
 const HloInstruction* UpdateIn(const HloInstruction& x, int selects = kMaxNestedSelects) {
   if (IsUpdate(x)) return &x;
   if (!x.Is(kSelect) || selects == 0) return nullptr;

@@ -183,21 +183,6 @@ HloInstruction* DropTrivialConcatenate(const HloInstruction& concatenate, Simpli
   return MakeBroadcast(s, first->operand(0), concatenate.dims());
 }
 
-// A roll by a computed shift slices two copies of its array, which as a view need not be stored. Within short runs, the
-// remainder in its index would cost more than that saves.
-HloInstruction* RepeatAsBroadcast(const HloInstruction& concatenate, Simplifier& s) {
-  constexpr int64_t kMinRun = 16;
-  HloInstruction* x = concatenate.operand(0);
-  const int64_t dim = concatenate.integer(Attr::kDimension);
-  if (std::ranges::count(concatenate.operands(), x) < concatenate.operand_count() ||
-      (x->dims()[dim] > 1 && Product(x->dims().subspan(dim + 1)) < kMinRun)) {
-    return nullptr;
-  }
-  Ints dims = ToInts(x->dims());
-  dims.insert(dims.begin() + dim, concatenate.operand_count());
-  return MakeReshape(s, MakeBroadcast(s, x, dims, Complement(std::ssize(dims), {dim})), concatenate.dims());
-}
-
 // Otherwise the inner one would be stored and then copied. The bound keeps a long chain linear.
 HloInstruction* FlattenConcatenate(const HloInstruction& concatenate, Simplifier& s) {
   constexpr int64_t kMaxPieces = 64;
@@ -237,7 +222,6 @@ constexpr OpcodeRule kShapeRules[] = {
     {HloOpcode::kBroadcast, ComposeBroadcast},
     {HloOpcode::kConcatenate, DropTrivialConcatenate},
     {HloOpcode::kConcatenate, FlattenConcatenate},
-    {HloOpcode::kConcatenate, RepeatAsBroadcast},
     {HloOpcode::kCopy, DropCopy},
     {HloOpcode::kGetTupleElement, LookThroughTuple},
     {HloOpcode::kIota, DropUnitIota},

@@ -50,13 +50,6 @@ TEST(SimplifyShapes, JoinsNestedConcatenates) {
       "concatenate(concatenate(negate(m), m), iota())");
 }
 
-TEST(SimplifyShapes, ARepeatOfLongRunsIsABroadcast) {
-  const std::string wide = "s32[4,16] iota(), iota_dimension=1";
-  EXPECT_THAT(Shapes(absl::StrCat("concatenate(", wide, ", ", wide, "), dimensions={0}")),
-              testing::Not(testing::HasSubstr("concatenate")));
-  EXPECT_EQ(Shapes("concatenate(m, m), dimensions={0}"), "concatenate(m, m)");
-}
-
 TEST(SimplifyIndexing, MovesSlicesToTheirSource) {
   EXPECT_EQ(Shapes("slice(concatenate(negate(v), v), dimensions={0}), slice={[6:12]}"), "v");
   EXPECT_EQ(Shapes("slice(concatenate(negate(v), v), dimensions={0}), slice={[5:12]}"),

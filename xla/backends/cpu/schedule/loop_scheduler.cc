@@ -255,16 +255,19 @@ class LoopScheduler {
     int64_t running_values = 0;
     for (const HloInstruction* reduction : nest_.reductions()) running_values += ArrayCount(*reduction);
     if (running_values * vector.extent * nest_.element_bytes() > kMaxSweptBytes) return false;
+    int64_t arrays = 0;
     double crowded_bytes = 0;
     for (size_t i = 0; i < offsets_.size(); ++i) {
       const Access& access = nest_.accesses()[i];
       if (access.kind == Access::kNumber || pool_.Stride(offsets_[i], VariableOf(vector)) != 1) continue;
       const int64_t step =
           pool_.Stride(offsets_[i], VariableOf(rows)).value_or(0) * ByteWidth(nest_.ShapeOf(access).element_type());
-      if (std::abs(step) >= kMinSweptBytes)
-        crowded_bytes += reduced_size_ * static_cast<double>(std::gcd(step, kPageBytes));
+      if (std::abs(step) < kMinSweptBytes) continue;
+      ++arrays;
+      crowded_bytes += reduced_size_ * static_cast<double>(std::gcd(step, kPageBytes));
     }
-    return 2 * crowded_bytes > static_cast<double>(machine_.level2_bytes);
+    // Each running value costs a load and a store more, which only several arrays repay.
+    return arrays >= running_values + 2 && 2 * crowded_bytes > static_cast<double>(machine_.level2_bytes);
   }
 
   // The large operands that are read row after row, but in no order within a row, which the hardware cannot foresee.
