@@ -263,7 +263,7 @@ TEST(Schedule, ASmallNestDoesNotSizeTheBlocksOfATile) {
   EXPECT_THAT(Scheduled(R"(x = f32[256,3072] parameter(0)  u = f32[256] parameter(1)
     flags = pred[256,3072] broadcast(compare(u, negate(u)), direction=GT), dimensions={0}
     y = select(flags, x, negate(x)))"),
-              testing::Not(testing::StartsWith("tasks=2 ")));
+              testing::StartsWith("tasks=64 cut={0}/4 "));
 }
 
 TEST(Schedule, AScatterIsSharedAmongThreadsByColumns) {
