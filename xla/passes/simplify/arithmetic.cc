@@ -99,6 +99,13 @@ HloInstruction* CancelInvolution(const HloInstruction& outer, Simplifier&) {
   return outer.operand(0)->Is(outer.opcode()) ? outer.operand(0)->operand(0) : nullptr;
 }
 
+// An even function ignores its operand's sign. So softplus(x) and softplus(-x) share their exponential and logarithm.
+HloInstruction* DropSignOfOperand(const HloInstruction& even, Simplifier& s) {
+  const HloInstruction& x = *even.operand(0);
+  const bool sets_sign = (x.Is(kNegate) || x.Is(kAbs)) && IsFloat(x.operand(0)->type());
+  return sets_sign ? s.Copy(even, {x.operand(0)}) : nullptr;
+}
+
 // Only for a power of two whose reciprocal is a normal number too: then both round the same exact value.
 HloInstruction* MultiplyByExactReciprocal(const HloInstruction& divide, Simplifier& s) {
   const std::optional<double> divisor = SplatFloat(*divide.operand(1));
@@ -233,6 +240,7 @@ HloInstruction* ExpandConstantPower(const HloInstruction& power, Simplifier& s) 
 }
 
 constexpr OpcodeRule kArithmeticRules[] = {
+    {kAbs, DropSignOfOperand},
     {kAdd, PutConstantSecond},
     {kAdd, DropZeroOperand},
     {kAdd, DropFloatZero},
@@ -247,6 +255,7 @@ constexpr OpcodeRule kArithmeticRules[] = {
     {kCompare, CompareIntegerWithItself},
     {kCompare, CompareConvertedPredicate},
     {kConvert, ComposeConvert},
+    {kCos, DropSignOfOperand},
     {kDivide, DropFactorOfOne},
     {kDivide, MultiplyByExactReciprocal},
     {kDivide, DivideByShifting},

@@ -43,6 +43,8 @@ constexpr int kMaxUnrolledOuterOperations = 400;
 constexpr int64_t kMinIterationsForPartitions = 1024;
 constexpr int64_t kMinIterationsForInterior = 8192;
 constexpr double kMinShareOfInterior = 0.5;
+constexpr int64_t kMinIterationsForPeeling = 8192;
+constexpr int kMaxOperationsPerMask = 32;  // Beside more, masking a running value costs too little to repay peeling.
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
 constexpr int kMaxEpilogueOperations = 320;  // Bounds the copies of what follows a product.
@@ -178,8 +180,7 @@ class LoopScheduler {
       if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
       schedule.axes.emplace_back(*axis).is_record &= axis != vector && axis != transposed;
     }
-    const bool peels = is_hot_ && vector && !transposed && !is_packed() && !vector->is_dynamic && !nest_.is_scatter() &&
-                       nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
+    const bool peels = vector && !transposed && Peels(*vector);
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
     schedule.rolls_squares = transposed && RollsSquares();
     schedule.prefetches_outputs = transposed && nest_.iterations() * nest_.element_bytes() > machine_.level2_bytes;
@@ -226,6 +227,20 @@ class LoopScheduler {
     return std::ranges::any_of(axis.dims, [&](int64_t dim) { return nest_.WindowsSlideAlong(static_cast<int>(dim)); });
   }
 
+  // Whether the last vector has code of its own. Otherwise every vector of a reduced axis is masked.
+  bool Peels(const Axis& vector) const {
+    if (is_packed() || vector.is_dynamic || nest_.is_scatter()) return false;
+    if (is_hot_) return nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
+    return vector.is_reduced && !is_compact_ && nest_.iterations() >= kMinIterationsForPeeling &&
+           nest_.inner_operations() <= kMaxOperationsPerMask * RunningValues();
+  }
+
+  int RunningValues() const {
+    int64_t count = 0;
+    for (const HloInstruction* reduction : nest_.reductions()) count += ArrayCount(*reduction);
+    return static_cast<int>(count);
+  }
+
   // Three are left for the operands. Two multiply-adds a cycle need ten running sums, so many more gain nothing.
   int64_t RegistersForSums() const { return std::min(machine_.vector_registers - 3, 16); }
 
@@ -252,8 +267,7 @@ class LoopScheduler {
     if (vector.is_dynamic || is_packed() || vector.extent % schedule.lanes != 0 || vector.extent == schedule.lanes ||
         !schedule.partitions.empty() || !schedule.interior.empty() || schedule.accumulators > 1)
       return false;
-    int64_t running_values = 0;
-    for (const HloInstruction* reduction : nest_.reductions()) running_values += ArrayCount(*reduction);
+    const int64_t running_values = RunningValues();
     if (running_values * vector.extent * nest_.element_bytes() > kMaxSweptBytes) return false;
     int64_t arrays = 0;
     double crowded_bytes = 0;
@@ -301,7 +315,7 @@ class LoopScheduler {
       const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
       operations *= copies;
       const bool is_even =
-          axis.extent % step == 0 || (schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
+          axis.extent % step == 0 || (is_hot_ && schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
       if (axis.is_dynamic || !is_even || operations > kMaxUnrolledOperations) break;
       if (axis.is_reduced || copies == 1) continue;
       outer_operations *= copies;
@@ -591,8 +605,10 @@ class LoopScheduler {
     const int operations = nest_.inner_operations() + nest_.outer_operations() / 2 + static_cast<int>(offsets_.size());
     const int for_math =
         std::min(kMaxMathOperationsPerVector / operations, machine_.vector_registers / kLiveValuesInMath);
-    const int registers = std::clamp(std::max(kMaxOperationsPerVector / operations, HasLongRunOfMath() ? for_math : 1),
-                                     1, kMaxRegistersPerValue);
+    int registers = std::max(kMaxOperationsPerVector / operations, HasLongRunOfMath() ? for_math : 1);
+    // The running values leave half of the registers for their terms.
+    if (RunningValues() > 1) registers = std::min(registers, machine_.vector_registers / 2 / RunningValues());
+    registers = std::clamp(registers, 1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
                                  operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};
     return is_wide_product ? 2 * registers : registers;
