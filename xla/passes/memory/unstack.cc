@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kMaxLayers = 64;
 constexpr int64_t kMaxUnstackedOperations = 400;
 constexpr int64_t kMaxShuffledLayers = 4;
+constexpr int64_t kMaxShortLayers = 4;
 
 // The instructions that follow from a stack, and which of the dimensions of each is the stack's. For a reduce, which
 // of its operand's.
@@ -28,14 +29,16 @@ bool IsStack(const HloInstruction& x, int64_t dim) {
                              [&](auto* piece) { return piece->dims()[dim] == 1 || IsStack(*piece, dim); });
 }
 
+bool IsPlainReduce(const HloInstruction& x) {
+  return x.Is(HloOpcode::kReduce) && x.operand_count() == 2 && PlainReducer(*x.callee());
+}
+
 // What becomes of an operand's dimension, if the instruction can work layer by layer.
 std::optional<int64_t> LayerDimOf(const HloInstruction& user, int64_t dim) {
   if (user.IsElementwise()) return dim;
   if (user.Is(HloOpcode::kTranspose)) return PositionOf(user.ints(Attr::kDimensions), dim);
   if (user.Is(HloOpcode::kBroadcast)) return user.ints(Attr::kDimensions)[dim];
-  const bool is_total = user.Is(HloOpcode::kReduce) && user.operand_count() == 2 && PlainReducer(*user.callee()) &&
-                        Contains(user.ints(Attr::kDimensions), dim);
-  return is_total ? std::optional(dim) : std::nullopt;
+  return IsPlainReduce(user) && Contains(user.ints(Attr::kDimensions), dim) ? std::optional(dim) : std::nullopt;
 }
 
 // None, unless all of it ends in reductions.
@@ -69,6 +72,34 @@ LayerDims Follow(const HloInstruction& stack, const HloComputation& computation,
   return found;
 }
 
+// A short reduction and all that is computed for it. None, unless that starts from broadcasts and serves nothing else.
+LayerDims Trace(const HloInstruction& reduce, const std::vector<Instructions>& users) {
+  const int64_t dim = reduce.ints(Attr::kDimensions)[0];
+  LayerDims found = {{&reduce, dim}};
+  for (std::vector<const HloInstruction*> open = {reduce.operand(0)}; !open.empty();) {
+    const HloInstruction* x = open.back();
+    open.pop_back();
+    if (x->Is(HloOpcode::kBroadcast) || x->dims().empty() || !found.emplace(x, dim).second) continue;
+    if (!x->IsElementwise() || std::ssize(found) * kMaxShortLayers > kMaxUnstackedOperations) return {};
+    open.insert(open.end(), x->operands().begin(), x->operands().end());
+  }
+  const auto is_found = [&](const HloInstruction* x) { return found.contains(x); };
+  for (const auto& [x, unused] : found) {
+    if (x != &reduce && !std::ranges::all_of(users[x->id()], is_found)) return {};
+  }
+  return found;
+}
+
+bool IsLayered(const HloInstruction& x) {
+  if (x.Is(HloOpcode::kConcatenate)) {
+    const int64_t dim = x.integer(Attr::kDimension);
+    return x.dims()[dim] <= kMaxLayers && IsStack(x, dim);
+  }
+  if (!IsPlainReduce(x) || x.ints(Attr::kDimensions).size() != 1) return false;
+  const int64_t terms = x.operand(0)->dims()[x.ints(Attr::kDimensions)[0]];
+  return terms > 1 && terms <= kMaxShortLayers;
+}
+
 class Unstacker {
  public:
   explicit Unstacker(LayerDims dims) : dims_(std::move(dims)) {}
@@ -78,13 +109,13 @@ class Unstacker {
     const int64_t dim = dims_.extract(&reduce).mapped();
     const HloOpcode combiner = *PlainReducer(*reduce.callee());
     HloInstruction* total = Layer(e, reduce.operand(0), dim, 0);
+    // The order is then that of a loop.
+    const bool is_whole = total->shape().elements() == reduce.shape().elements();
+    if (is_whole) total = MakeElementwise(e, combiner, {MakeBroadcast(e, reduce.operand(1), total->dims()), total});
     for (int64_t i = 1; i < reduce.operand(0)->dims()[dim]; ++i)
       total = MakeElementwise(e, combiner, {total, Layer(e, reduce.operand(0), dim, i)});
-    const IntSpan reduced = reduce.ints(Attr::kDimensions);
-    if (Product(Pick(total->dims(), reduced)) > 1)
-      return MakeReduce(e, {total, reduce.operand(1)}, reduced, reduce.callee());
-    return MakeElementwise(e, combiner,
-                           {MakeBroadcast(e, reduce.operand(1), reduce.dims()), MakeReshape(e, total, reduce.dims())});
+    return is_whole ? MakeReshape(e, total, reduce.dims())
+                    : MakeReduce(e, {total, reduce.operand(1)}, reduce.ints(Attr::kDimensions), reduce.callee());
   }
 
  private:
@@ -132,11 +163,9 @@ Pass UnstackReductions(int64_t min_bytes) {
               std::vector<Instructions> users;
               LayerDims dims;
               for (const HloInstruction* x : computation->instructions()) {
-                if (!x->Is(HloOpcode::kConcatenate) || x->shape().bytes() <= min_bytes) continue;
-                const int64_t dim = x->integer(Attr::kDimension);
-                if (x->dims()[dim] > kMaxLayers || !IsStack(*x, dim)) continue;
+                if (!IsLayered(*x) || x->shape().bytes() <= min_bytes) continue;
                 if (users.empty()) users = computation->Users();
-                dims.merge(Follow(*x, *computation, users));
+                dims.merge(x->Is(HloOpcode::kReduce) ? Trace(*x, users) : Follow(*x, *computation, users));
               }
               if (dims.empty()) continue;
               Unstacker unstacker(std::move(dims));
