@@ -68,6 +68,7 @@ llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llv
     places.push_back(place->getSExtValue());
   }
   const auto [length, starts] = loops::CoverWithRuns(places);
+  if (llvm::Value* joined = starts.size() > 1 ? LoadBlocks(type, base, places) : nullptr) return joined;
   if (std::ssize(starts) > target_.max_shuffled_stride) return nullptr;
   llvm::Value* result = llvm::PoisonValue::get(TypeOf(type, /*in_memory=*/true));
   for (const int64_t start : starts) {
@@ -79,6 +80,19 @@ llvm::Value* VectorBuilder::LoadPattern(loops::Type type, llvm::Value* base, llv
     result = CreateShuffleVector(result, Widened(run, type.lanes), taken);
   }
   return result;
+}
+
+// Null, unless each block of the vector holds adjacent elements. Inserting one from memory needs no shuffle.
+llvm::Value* VectorBuilder::LoadBlocks(loops::Type type, llvm::Value* base, IntSpan places) {
+  const int width = ByteWidth(type.element), side = kShuffleBlockBytes / width;
+  if (target_.is_gpu || type.lanes % side != 0) return nullptr;
+  for (int i = 0; i < type.lanes; ++i) {
+    if (places[i] != places[i / side * side] + i % side) return nullptr;
+  }
+  llvm::SmallVector<llvm::Value*> blocks;
+  for (int i = 0; i < type.lanes; i += side)
+    blocks.push_back(Load({type.element, side}, Offset(base, places[i] * width)));
+  return llvm::concatenateVectors(*this, blocks);
 }
 
 llvm::Value* VectorBuilder::MaskedLoad(loops::Type type, llvm::Value* first, llvm::Value* mask) {

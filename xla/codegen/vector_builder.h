@@ -33,6 +33,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
  private:
   // Loads a few runs and shuffles them. Null unless the offsets are constants, and lie that close together.
   llvm::Value* LoadPattern(loops::Type type, llvm::Value* base, llvm::Value* offsets);
+  llvm::Value* LoadBlocks(loops::Type type, llvm::Value* base, IntSpan places);
   llvm::Value* LookUp(loops::Type type, llvm::Value* base, llvm::Value* offsets, int size, const Machine::Table& table);
   llvm::Value* GatherFromWords(loops::Type type, llvm::Value* base, llvm::Value* offsets);
 

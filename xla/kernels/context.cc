@@ -21,7 +21,6 @@ constexpr double kDiscount = 0.5;
 // With so many, the threads that get one job fewer are idle for a small part of the time.
 constexpr int64_t kEvenJobsPerThread = 4;
 
-constexpr int64_t kPageBytes = 4096;
 // Smaller blocks are not worth a huge page. In larger ones it saves faults and spreads the lines evenly over the
 // sets of the level 2 cache, which a product's packed block needs in order to stay there.
 constexpr int64_t kMinBytesForHugePages = 128 << 10;

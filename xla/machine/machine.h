@@ -12,6 +12,9 @@
 
 namespace xla {
 
+inline constexpr int kShuffleBlockBytes = 16;  // Shuffles are cheapest within such parts of a register.
+inline constexpr int64_t kPageBytes = 4096;
+
 // The defaults are those of a modest core. Caches are the nominal ones of the instruction set, not the host's, so that
 // a program gives the same bits wherever it is compiled.
 struct Machine {
@@ -38,6 +41,8 @@ struct Machine {
   std::array<std::string_view, 3> permutes = {};
   // Up to this stride a load reads its whole span and shuffles it. Beyond it, it gathers.
   int max_shuffled_stride = 4;
+  // From this stride on, in bytes, the fields of records are better loaded in blocks and transposed.
+  int min_transposed_bytes = 12;
 
   // Instructions that add several narrow products to each lane. Only microkernels use them, so only HostMachine says.
   bool has_int8_dot = false;
@@ -65,6 +70,11 @@ struct Machine {
   } costs = {};
 
   bool HasMaskedLoads(int element_bytes) const { return min_masked_bytes > 0 && element_bytes >= min_masked_bytes; }
+  // For lanes that each read a field of a record of adjacent elements, and whose records lie `stride` elements apart.
+  bool TransposesRecords(int64_t record, int64_t stride, int element_bytes, int64_t lanes) const {
+    return element_bytes >= 4 && 4 * record * element_bytes >= 3 * kShuffleBlockBytes &&
+           stride * element_bytes >= min_transposed_bytes && lanes * element_bytes % kShuffleBlockBytes == 0;
+  }
 
   // How a table is held in registers for a look-up by `permutes`. It has none if a gather is as fast.
   struct Table {

@@ -51,6 +51,7 @@ constexpr Machine kMachines[] = {
         .permutes = {"llvm.x86.avx512.permvar.hi.512", "llvm.x86.avx512.permvar.si.512",
                      "llvm.x86.avx512.permvar.di.512"},
         .max_shuffled_stride = 8,
+        .min_transposed_bytes = 36,
         .level2_bytes = 1 << 20,
         .streamed_rows = 64,
     },

@@ -62,7 +62,6 @@ constexpr int kMaxPackedRegisters = 5;
 constexpr int64_t kMinIterationsForPacking = 512;
 constexpr double kMaxShareWhenPacked = 0.8;  // Of the cost. Its shuffles all need one port of the core.
 
-constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kMaxSweptBytes = 32 << 10;  // Of the running values.
 
 using Stride = std::optional<int64_t>;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -17,8 +18,8 @@ using loops::ElementEmitter;
 
 constexpr int64_t kSquaresAhead = 2;
 
-// Reads whole vectors where it can: with a mask at the edge of a piece, and as a square tile that is then transposed
-// if the array is contiguous across the tile's rows.
+// Reads whole vectors where it can: with a mask at the edge of a piece, and in blocks that are then transposed if the
+// lanes lie in different records, or in different columns of a square tile.
 class VectorReader : public ElementEmitter {
  public:
   VectorReader(Builder& builder, absl::Span<const Array> parameters, const LoopSchedule& schedule,
@@ -29,7 +30,7 @@ class VectorReader : public ElementEmitter {
   Index position = Index::kZero;  // Of each lane, along the vector axis.
   Index row = Index::kZero;       // A variable for the row of a transposed square.
   std::optional<int> row_number;  // Its value, if each row has code of its own.
-  // Otherwise the buffers that hold the transposed squares, by parameter and by the offset of the first column.
+  // Otherwise the buffers that hold the transposed squares, by parameter and by the offset of the first row.
   absl::flat_hash_map<std::pair<int64_t, Index>, Value> stacked_squares;
 
   Index InRow(Index offset) {
@@ -70,54 +71,64 @@ class VectorReader : public ElementEmitter {
     const Array& array = parameters_[parameter];
     const Index offset = array.Offset(pool, at);
     if (Contains(schedule_.prefetched, parameter)) Prefetch(array.buffer, type, offset);
-    if (row == Index::kZero) return Load(array.buffer, type, offset);
-    const int64_t stride = pool.Stride(offset, lane).value_or(0), step = pool.Stride(offset, row).value_or(0);
-    if (!IsReadAsSquare(stride, step)) return Load(array.buffer, type, InRow(offset));
-    const Index first_column = pool.Add(pool.Add(offset, row, -step), lane, step - stride);
-    if (row_number) return Square(array.buffer, type, first_column, stride)[*row_number];
+    const int64_t stride = pool.Stride(offset, lane).value_or(0);
+    const int64_t step = row == Index::kZero ? 0 : pool.Stride(offset, row).value_or(0);
+    if (!IsReadAsSquare(stride, step)) return LoadField(array, type, InRow(offset));
     const int64_t size = schedule_.lanes;
-    const auto [place, is_new] = stacked_squares.try_emplace({parameter, first_column});
+    const Index first_row = pool.Add(offset, row, -step);
+    const auto square_row = [&](int64_t i) {
+      return Transposed(array.buffer, type, first_row, step * (size - 1) + 1, step * i);
+    };
+    if (row_number) return square_row(*row_number);
+    const auto [place, is_new] = stacked_squares.try_emplace({parameter, first_row});
     if (is_new) {
       place->second = b_.AddBuffer(size * size * ByteWidth(type));
-      for (int64_t i = 0; const Value vector : Square(array.buffer, type, first_column, stride))
-        b_.Store(place->second, pool.Affine(lane, 1, size * i++), vector);
+      for (int64_t i = 0; i < size; ++i) b_.Store(place->second, pool.Affine(lane, 1, size * i), square_row(i));
     }
     return b_.Load(place->second, type, pool.Add(lane, row, size));
   }
 
-  // The rows of a square whose columns lie `stride` apart.
-  std::vector<Value> Square(Value buffer, PrimitiveType type, Index first_column, int64_t stride) {
-    const int64_t size = schedule_.lanes;
-    std::vector<Value> vectors(size);
-    for (int64_t i = 0; i < size; ++i)
-      vectors[i] = b_.Load(buffer, type, b_.pool().Affine(first_column, 1, i * stride));
-    // The builder shares this work among the rows. Swapping the off-diagonal blocks of each size leaves squares of 16
-    // bytes a side, within which every instruction set can interleave two vectors in one step.
-    const int64_t side = std::min<int64_t>(size, 16 / ByteWidth(type));
-    for (int64_t block = size / 2; block >= side; block /= 2) {
-      Ints upper(size);
-      Ints lower(size);
-      for (int64_t j = 0; j < size; ++j) {
-        upper[j] = j & block ? size + j - block : j;
-        lower[j] = upper[j] + block;
-      }
-      for (int64_t i = 0; i < size; ++i) {
-        if (i & block) continue;
-        const Value a = vectors[i];
-        vectors[i] = b_.Shuffle(a, vectors[i + block], upper);
-        vectors[i + block] = b_.Shuffle(a, vectors[i + block], lower);
-      }
+  // If each lane reads the same field of another record, the neighbouring fields share the loads.
+  Value LoadField(const Array& array, PrimitiveType type, Index offset) {
+    IndexPool& pool = b_.pool();
+    const int64_t stride = pool.Stride(offset, lane).value_or(0);
+    int64_t record = array.strides.empty() ? 1 : std::ranges::max(array.strides);
+    for (const auto [atom, factor] : pool[offset].terms) record = std::gcd(record, factor);
+    if (!machine_.TransposesRecords(record, stride, ByteWidth(type), pool[lane].range.max + 1))
+      return Load(array.buffer, type, offset);
+    const int64_t field = FloorMod(pool[offset].constant, record);
+    return Transposed(array.buffer, type, pool.Affine(offset, 1, -field), record, field);
+  }
+
+  // Each lane has `span` adjacent elements from `first` on. Gives those at `position`. They are loaded in blocks,
+  // within which any instruction set interleaves two vectors in one step. The builder shares that among the positions.
+  Value Transposed(Value buffer, PrimitiveType type, Index first, int64_t span, int64_t position) {
+    IndexPool& pool = b_.pool();
+    const int64_t lanes = pool[lane].range.max + 1, stride = *pool.Stride(first, lane);
+    const int64_t side = std::min<int64_t>(lanes, kShuffleBlockBytes / ByteWidth(type));
+    const int64_t start = std::max<int64_t>(std::min(position / side * side, span - side), 0);
+    const Index blocks = pool.Add(pool.Add(first, lane, -stride), pool.Div(lane, side), side * stride);
+    const auto shuffle = [&](Value a, Value b, absl::FunctionRef<int64_t(int64_t)> source) {
+      Ints taken(lanes);
+      for (int64_t j = 0; j < lanes; ++j) taken[j] = j / side * side + source(j % side);
+      return b_.Shuffle(a, b, taken);
+    };
+    std::vector<Value> vectors;
+    for (int64_t i = 0; i < side; ++i) {
+      // A block that is longer than the span must not run past the last lane's.
+      const int64_t back = i == side - 1 ? std::max<int64_t>(side - span, 0) : 0;
+      const Index at = pool.Affine(pool.Add(blocks, pool.Mod(lane, side)), 1, start + i * stride - back);
+      const Value loaded = b_.Load(buffer, type, at);
+      vectors.push_back(shuffle(loaded, loaded, [&](int64_t j) { return (j + back) % side; }));
     }
     for (int64_t round = 1; round < side; round *= 2) {
       const std::vector<Value> before = vectors;
-      for (int64_t i = 0; i < size; ++i) {
-        Ints lanes(size);
-        for (int64_t j = 0; j < size; ++j) lanes[j] = j % 2 * size + j / side * side + i % 2 * side / 2 + j % side / 2;
-        const int64_t first = i / side * side + i % side / 2;
-        vectors[i] = b_.Shuffle(before[first], before[first + side / 2], lanes);
+      for (int64_t i = 0; i < side; ++i) {
+        vectors[i] = shuffle(before[i / 2], before[i / 2 + side / 2],
+                             [&](int64_t j) { return j % 2 * lanes + i % 2 * side / 2 + j / 2; });
       }
     }
-    return vectors;
+    return vectors[position - start];
   }
 
   const LoopSchedule& schedule_;
