@@ -344,8 +344,9 @@ class LayoutAssigner {
       return can_change(access) ? kNewLayoutCost : CostThroughCopy(nest, access, minor);
     };
     Apply(fusion);
-    const auto [axis, cost] = BestVectorAxis(nest, machine_, relayout_cost);
-    for (const Access& access : nest.accesses()) {
+    const auto [axis, cost, access_costs] = BestVectorAxis(nest, machine_, relayout_cost);
+    for (size_t i = 0; i < access_costs.size(); ++i) {
+      const Access& access = nest.accesses()[i];
       if (access.kind == Access::kNumber) continue;
       const Ints minor = MinorFor(nest, access, axis);
       // An array that is read element by element should at least be read line by line.
@@ -353,7 +354,8 @@ class LayoutAssigner {
       const bool is_walked = shape.bytes() > machine_.level1_bytes && !TouchesLittle(nest, access) &&
                              shape.elements() >= nest.iterations() / kMinReuseForCopy;
       if (minor.empty() && !is_walked) continue;
-      const std::optional<double> relaid = axis.empty() ? std::nullopt : relayout_cost(access, axis);
+      std::optional<double> relaid = axis.empty() ? std::nullopt : relayout_cost(access, axis);
+      if (relaid > std::max(access_costs[i], kNewLayoutCost)) relaid.reset();
       if (relaid && can_change(access)) {
         class_of(access).minor = minor;
       } else if (relaid) {

@@ -22,6 +22,7 @@ using loops::LoopNest;
 // Costs are in vector instructions, as in the machine model.
 constexpr double kWideProductShare = 0.5;  // Its registers share the loop and one operand, and fuse two operations.
 constexpr double kCostPerTableRegister = 3;
+constexpr double kMendingCost = 2;  // Of a float's maximum or minimum, for NaNs and zeros.
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
@@ -35,6 +36,9 @@ constexpr int kMaxRolledSquares = 4;
 constexpr int kMinTransposedLanes = 8;
 constexpr int kMaxTransposedLanes = 16;         // The code grows with their square.
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
+constexpr int64_t kMaxFields = 16;
+constexpr int kMaxFieldOperations = 200;
+constexpr int64_t kMinRecords = 64;
 // A loop is written out if that takes no more operations than this. Its offsets are then constants, which lets small
 // arrays live in registers.
 constexpr int kMaxUnrolledOperations = 40;
@@ -156,6 +160,7 @@ class LoopScheduler {
     const Axis* vector = chosen < 0 ? nullptr : &axes_[chosen];
     const Axis* interleaved = vector ? InterleavedAxis(*vector) : nullptr;
     const Axis* transposed = vector && !interleaved ? TransposedAxis(*vector) : nullptr;
+    const Axis* fields = vector ? FieldAxis(*vector) : nullptr;
     std::vector<const Axis*> order;
     for (const Axis& axis : axes_) order.push_back(&axis);
     // A short transposed axis goes innermost: it is a block that was cut to use whole cache lines.
@@ -177,7 +182,8 @@ class LoopScheduler {
     for (const Axis* axis : order) {
       if (axis == vector) schedule.vector_axis = static_cast<int>(schedule.axes.size());
       if (axis == transposed) schedule.transposed_axis = static_cast<int>(schedule.axes.size());
-      schedule.axes.emplace_back(*axis).is_record &= axis != vector && axis != transposed;
+      schedule.axes.emplace_back(*axis).is_record =
+          axis == fields || (axis->is_record && axis != vector && axis != transposed);
     }
     const bool peels = vector && !transposed && Peels(*vector);
     schedule.tail = peels ? Tail::kPeel : Tail::kShift;
@@ -214,6 +220,19 @@ class LoopScheduler {
     schedule.cycles = cost_ / machine_.instructions_per_cycle;
     if (IsProduct() && schedule.lanes >= kMaxRegistersPerValue * width_) schedule.cycles *= kWideProductShare;
     return schedule;
+  }
+
+  std::vector<double> AccessCosts(const Axis* vector) const {
+    std::vector<double> costs(offsets_.size(), 1);
+    if (!vector) return costs;
+    const bool interleaves = InterleavedAxis(*vector);
+    const Axis *transposed = interleaves ? nullptr : TransposedAxis(*vector), *fields = FieldAxis(*vector);
+    for (size_t i = 0; i < costs.size(); ++i) {
+      if (vector->is_reduced && !nest_.accesses()[i].is_inner) continue;
+      costs[i] = AccessCost(i, *vector, transposed, interleaves);
+      if (costs[i] > 1 && ReadsFields(i, *vector, fields)) costs[i] = std::min(costs[i], FieldCost(i, fields));
+    }
+    return costs;
   }
 
  private:
@@ -518,6 +537,43 @@ class LoopScheduler {
     return nullptr;
   }
 
+  // Whether a read takes its fields from transposed blocks, if `fields` is written out. It may be null.
+  bool ReadsFields(size_t i, const Axis& vector, const Axis* fields) const {
+    const Access& access = nest_.accesses()[i];
+    const Stride stride = pool_.Stride(offsets_[i], VariableOf(vector));
+    if (access.kind != Access::kRead || stride <= 1 || is_packed()) return false;
+    Index offset = offsets_[i];
+    for (const int64_t dim : fields ? fields->dims : Ints())
+      offset = pool_.Substitute(offset, nest_.variables()[dim], Index::kZero);
+    const Shape& shape = nest_.ShapeOf(access);
+    return machine_.TransposesRecords(RecordLength(pool_, offset, shape.strides()), *stride,
+                                      ByteWidth(shape.element_type()), std::min<int64_t>(width_, vector.extent));
+  }
+
+  // A short reduced axis that goes through the fields of each lane's record.
+  const Axis* FieldAxis(const Axis& vector) const {
+    for (const Axis& axis : axes_) {
+      if (!axis.is_reduced || vector.is_reduced || axis.is_dynamic || axis.extent > kMaxFields ||
+          axis.extent * nest_.inner_operations() > kMaxFieldOperations || parallel_size_ < kMinRecords)
+        continue;
+      for (size_t i = 0; i < offsets_.size(); ++i) {
+        if (pool_.Stride(offsets_[i], VariableOf(axis)) == 1 && ReadsFields(i, vector, &axis)) return &axis;
+      }
+    }
+    return nullptr;
+  }
+
+  // The fields that are read from one block share its cost.
+  double FieldCost(size_t i, const Axis* fields) const {
+    const Access& access = nest_.accesses()[i];
+    int64_t count = std::ranges::count_if(nest_.accesses(), [&](const Access& other) {
+      return other.kind == Access::kRead && other.array == access.array;
+    });
+    if (fields && pool_.Stride(offsets_[i], VariableOf(*fields)) == 1) count = fields->extent;
+    const int64_t side = kShuffleBlockBytes / ByteWidth(nest_.ShapeOf(access).element_type());
+    return machine_.costs.transposed_load * static_cast<double>(RoundUp(count, side)) / static_cast<double>(count);
+  }
+
   double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves) const {
     const Access& access = nest_.accesses()[i];
     const int64_t lanes = std::min<int64_t>(width_, vector.extent);
@@ -548,21 +604,30 @@ class LoopScheduler {
                             : 2.0 * static_cast<double>(std::abs(*stride));
   }
 
+  // Each halving of the lanes shuffles the running values and applies the reducers.
+  double MergeCost() const {
+    double operations = 0;
+    for (const HloInstruction* reduction : nest_.reductions()) {
+      const std::optional<HloOpcode> plain = PlainReducer(*reduction->callee());
+      const bool is_extreme = plain == HloOpcode::kMaximum || plain == HloOpcode::kMinimum;
+      operations += static_cast<double>(reduction->callee()->size() - ArrayCount(*reduction));
+      if (is_extreme && IsFloat(reduction->type()) && !machine_.has_ieee_extremes) operations += kMendingCost;
+    }
+    return 1 + operations * std::countr_zero<unsigned>(width_);
+  }
+
   double Cost(const Axis* vector, RelayoutCost relayout_cost) const {
-    const bool interleaves = vector && InterleavedAxis(*vector);
-    const Axis* transposed = vector && !interleaves ? TransposedAxis(*vector) : nullptr;
+    const std::vector<double> access_costs = AccessCosts(vector);
     const bool across_lanes = vector && vector->is_reduced;
     double inner = nest_.inner_operations() + machine_.costs.loop;
-    double outer = nest_.outer_operations() +
-                   (across_lanes ? machine_.costs.cross_lane * static_cast<double>(nest_.reductions().size()) : 0);
+    double outer = nest_.outer_operations() + (across_lanes ? MergeCost() : 0);
     // The nest's counts are of all pieces, of which an iteration along a record computes one.
     double pieces = 1;
     for (const Axis& axis : axes_) pieces *= axis.is_record && &axis != vector ? static_cast<double>(axis.extent) : 1;
     inner /= pieces;
     for (size_t i = 0; i < offsets_.size(); ++i) {
       const Access& access = nest_.accesses()[i];
-      const bool is_vector = vector && (access.is_inner || !across_lanes);
-      double cost = is_vector ? AccessCost(i, *vector, transposed, interleaves) : 1;
+      double cost = access_costs[i];
       if (cost > 1 && access.kind != Access::kNumber)
         cost = std::min(cost, relayout_cost(access, vector->dims).value_or(cost));
       (access.is_inner ? inner : outer) += access.kind == Access::kWrite ? cost : cost / pieces;
@@ -632,6 +697,7 @@ class LoopScheduler {
   int Lanes(const Axis& axis, bool peels_tail) const {
     if (is_compact_ && !KeepsWideVectors(axis))
       return static_cast<int>(axis.extent < 2 * int64_t{width_} ? axis.extent : width_);
+    if (FieldAxis(axis)) return static_cast<int>(std::min<int64_t>(axis.extent, width_));  // Blocks take the registers.
     const int registers = WantedRegisters(axis);
     if (peels_tail && !axis.is_reduced) {
       const int64_t lanes = LanesBeforeTail(axis, registers);
@@ -688,7 +754,9 @@ VectorChoice BestVectorAxis(const LoopNest& nest, const Machine& machine, Relayo
   for (const bool merges : {true, false}) {
     LoopScheduler scheduler(nest, {nest.space().extents}, machine, Heat::kWarm, merges);
     const int axis = scheduler.ChooseVectorAxis(relayout_cost);
-    if (scheduler.cost() < best.cost) best = {axis < 0 ? Ints() : scheduler.axes()[axis].dims, scheduler.cost()};
+    const Axis* vector = axis < 0 ? nullptr : &scheduler.axes()[axis];
+    if (scheduler.cost() < best.cost)
+      best = {vector ? vector->dims : Ints(), scheduler.cost(), scheduler.AccessCosts(vector)};
     if (std::ssize(scheduler.axes()) == nest.space().rank()) break;
   }
   return best;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -92,8 +91,7 @@ class VectorReader : public ElementEmitter {
   Value LoadField(const Array& array, PrimitiveType type, Index offset) {
     IndexPool& pool = b_.pool();
     const int64_t stride = pool.Stride(offset, lane).value_or(0);
-    int64_t record = array.strides.empty() ? 1 : std::ranges::max(array.strides);
-    for (const auto [atom, factor] : pool[offset].terms) record = std::gcd(record, factor);
+    const int64_t record = RecordLength(pool, offset, array.strides);
     if (!machine_.TransposesRecords(record, stride, ByteWidth(type), pool[lane].range.max + 1))
       return Load(array.buffer, type, offset);
     const int64_t field = FloorMod(pool[offset].constant, record);

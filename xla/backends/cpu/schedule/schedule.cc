@@ -43,6 +43,12 @@ std::string ToString(const LoopSchedule& loops) {
 
 }  // namespace
 
+int64_t RecordLength(const loops::IndexPool& pool, loops::Index offset, IntSpan strides) {
+  int64_t length = strides.empty() ? 1 : std::ranges::max(strides);
+  for (const auto [atom, factor] : pool[offset].terms) length = std::gcd(length, factor);
+  return length;
+}
+
 Domain DomainOfTask(const TaskCut& tasks, IntSpan space) {
   Domain domain = {ToInts(space)};
   if (tasks.dims.empty()) return domain;

@@ -22,7 +22,7 @@ struct Axis {
   // If above 1, its inner dimensions are packed: they have so many positions, and follow the outer one only in the
   // outputs. A vector holds whole periods, so its lanes read the other arrays in a pattern that never changes.
   int64_t period = 1;
-  bool is_record = false;  // Whether it is short and chooses among pieces, so that it is written out.
+  bool is_record = false;  // Whether it is short and chooses among pieces or fields, so that it is written out.
 
   // Every vector starts at a multiple of this, even a last one that is moved back.
   int64_t Granule(int lanes) const { return is_dynamic ? period : std::gcd(extent, lanes); }
@@ -44,6 +44,9 @@ inline constexpr int64_t kMinSweptBytes = 1 << 10;
 inline bool IsReadAsSquare(int64_t lane_step, int64_t row_step) {
   return std::abs(lane_step) > 4 && (row_step == 1 || row_step == 2);
 }
+
+// The length of the records that an array with these strides is made of, if `offset` always finds the same field of one.
+int64_t RecordLength(const loops::IndexPool& pool, loops::Index offset, IntSpan strides);
 
 // The loops of one nest, within one task.
 struct LoopSchedule {

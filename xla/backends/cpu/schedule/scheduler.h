@@ -24,6 +24,7 @@ using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access
 struct VectorChoice {
   Ints axis;    // Its dimensions, outermost first. None for scalar code.
   double cost;  // Of the whole nest, in vector instructions.
+  std::vector<double> access_costs = {};  // For one vector of each, in the present layouts.
 };
 
 // The best vector axis, if arrays can be given other layouts.
