@@ -66,6 +66,7 @@ struct Machine {
     double scattered_lane = 3;
     double masked_load = 2.5;
     double transposed_load = 4;
+    double transposed_store = 5;
     double cross_lane = 10;  // To reduce a vector to a scalar.
   } costs = {};
 
@@ -74,6 +75,10 @@ struct Machine {
   bool TransposesRecords(int64_t record, int64_t stride, int element_bytes, int64_t lanes) const {
     return element_bytes >= 4 && 4 * record * element_bytes >= 3 * kShuffleBlockBytes &&
            stride * element_bytes >= min_transposed_bytes && lanes * element_bytes % kShuffleBlockBytes == 0;
+  }
+  // The same for lanes that write whole records, one after the other.
+  bool StoresBlocks(int64_t record, int element_bytes, int64_t lanes) const {
+    return record * element_bytes >= kShuffleBlockBytes && TransposesRecords(record, record, element_bytes, lanes);
   }
 
   // How a table is held in registers for a look-up by `permutes`. It has none if a gather is as fast.

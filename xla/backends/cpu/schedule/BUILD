@@ -17,6 +17,7 @@ xla_library(
         "program_schedule.cc",
         "schedule.cc",
         "task_scheduler.cc",
+        "vector_access.cc",
         "waves.cc",
     ],
     hdrs = [
@@ -28,6 +29,7 @@ xla_library(
         "program_schedule.h",
         "schedule.h",
         "scheduler.h",
+        "vector_access.h",
         "waves.h",
     ],
     deps = [

@@ -225,11 +225,12 @@ class LoopScheduler {
   std::vector<double> AccessCosts(const Axis* vector) const {
     std::vector<double> costs(offsets_.size(), 1);
     if (!vector) return costs;
-    const bool interleaves = InterleavedAxis(*vector);
-    const Axis *transposed = interleaves ? nullptr : TransposedAxis(*vector), *fields = FieldAxis(*vector);
+    const Axis* interleaved = InterleavedAxis(*vector);
+    const Axis* transposed = interleaved ? nullptr : TransposedAxis(*vector);
+    const Axis* fields = interleaved ? interleaved : FieldAxis(*vector);
     for (size_t i = 0; i < costs.size(); ++i) {
       if (vector->is_reduced && !nest_.accesses()[i].is_inner) continue;
-      costs[i] = AccessCost(i, *vector, transposed, interleaves);
+      costs[i] = AccessCost(i, *vector, transposed, interleaved != nullptr);
       if (costs[i] > 1 && ReadsFields(i, *vector, fields)) costs[i] = std::min(costs[i], FieldCost(i, fields));
     }
     return costs;
@@ -523,10 +524,13 @@ class LoopScheduler {
     if (!nest_.reductions().empty() || vector.extent < width_ || is_packed()) return nullptr;
     for (const Axis& other : axes_) {
       if (!CanVectorize(other) || Slides(other)) continue;
+      const bool in_blocks = std::ranges::all_of(nest_.outputs(), [&](const HloInstruction* output) {
+        return machine_.StoresBlocks(other.extent, ByteWidth(output->type()), width_);
+      });
+      const int64_t most = in_blocks ? kMaxFields : std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1);
       bool lies_between = &other != &vector && !other.is_dynamic &&
-                          ((other.is_record && other.extent <= loops::kMaxUnrolledPieces) ||
-                           (other.extent <= std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1) &&
-                            other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
+                          ((other.is_record && (in_blocks || other.extent <= loops::kMaxUnrolledPieces)) ||
+                           (other.extent <= most && other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
                        (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&
@@ -591,9 +595,12 @@ class LoopScheduler {
              (1 - edges) * (IsSparse(stride) ? gather : static_cast<double>(2 * std::abs(*stride) - 1));
     }
     if (stride == 1) return 1;
-    if (access.kind == Access::kWrite)
-      return interleaves ? 2.0 * static_cast<double>(*stride)
-                         : machine_.costs.scattered_lane * static_cast<double>(lanes);
+    if (access.kind == Access::kWrite) {
+      if (!interleaves) return machine_.costs.scattered_lane * static_cast<double>(lanes);
+      return machine_.StoresBlocks(*stride, ByteWidth(nest_.ShapeOf(access).element_type()), lanes)
+                 ? machine_.costs.transposed_store
+                 : 2.0 * static_cast<double>(*stride);
+    }
     if (transposed && IsTransposedRead(i, vector, *transposed)) return machine_.costs.transposed_load;
     if (!stride) {
       const int64_t size = loops::TableSize(pool_, offsets_[i], VariableOf(vector), lanes);

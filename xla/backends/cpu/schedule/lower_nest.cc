@@ -1,137 +1,19 @@
 #include "xla/backends/cpu/schedule/lower_nest.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "xla/backends/cpu/schedule/vector_access.h"
 #include "xla/fusion/accumulators.h"
 
 namespace xla::cpu {
 namespace {
 
 using loops::Accumulators;
-using loops::ElementEmitter;
 
 constexpr int64_t kSquaresAhead = 2;
-
-// Reads whole vectors where it can: with a mask at the edge of a piece, and in blocks that are then transposed if the
-// lanes lie in different records, or in different columns of a square tile.
-class VectorReader : public ElementEmitter {
- public:
-  VectorReader(Builder& builder, absl::Span<const Array> parameters, const LoopSchedule& schedule,
-               const Machine& machine)
-      : ElementEmitter(builder, parameters), schedule_(schedule), machine_(machine) {}
-
-  Index lane = Index::kZero;
-  Index position = Index::kZero;  // Of each lane, along the vector axis.
-  Index row = Index::kZero;       // A variable for the row of a transposed square.
-  std::optional<int> row_number;  // Its value, if each row has code of its own.
-  // Otherwise the buffers that hold the transposed squares, by parameter and by the offset of the first row.
-  absl::flat_hash_map<std::pair<int64_t, Index>, Value> stacked_squares;
-
-  Index InRow(Index offset) {
-    return row_number ? b_.pool().Substitute(offset, row, b_.pool().Constant(*row_number)) : offset;
-  }
-
- private:
-  // A lane in which a clamp acts belongs to another piece, so its value does not matter.
-  Value Load(Value buffer, PrimitiveType type, Index offset) {
-    IndexPool& pool = b_.pool();
-    std::vector<IndexPool::Bound> bounds;
-    const Index plain = pool.WithoutClamps(offset, lane, &bounds);
-    if (bounds.empty() || pool.Stride(plain, lane) != 1 || !machine_.HasMaskedLoads(ByteWidth(type)))
-      return b_.Load(buffer, type, offset);
-    Value mask = kNoValue;
-    for (const auto& [index, range] : bounds) {
-      const Index shifted = pool.Affine(index, 1, -range.min);
-      const PrimitiveType counter = loops::IndexType(pool[shifted].range) == S32 ? U32 : U64;
-      const Value inside = b_.Compare(ComparisonDirection::kLe, b_.Materialize(shifted, counter),
-                                      b_.Constant({counter}, range.max - range.min));
-      mask = mask == kNoValue ? inside : b_.Binary(HloOpcode::kAnd, mask, inside);
-    }
-    return b_.Load(buffer, type, plain, mask);
-  }
-
-  void Prefetch(Value buffer, PrimitiveType type, Index offset) {
-    IndexPool& pool = b_.pool();
-    const auto ask = [&](Index at) { b_.Prefetch(buffer, type, at, machine_.cache_line_bytes); };
-    if (pool.Stride(offset, lane)) return ask(pool.Affine(offset, 1, schedule_.lanes));
-    const int64_t size = loops::TableSize(pool, offset, lane, 1), extent = schedule_.axes[schedule_.vector_axis].extent;
-    const Index in_this_row = pool.Add(pool.Add(offset, loops::VaryingPart(pool, offset, lane), -1), position);
-    for (int64_t first = 0; first < std::min(size, kMaxElementsPerGathered * extent); first += extent)
-      ask(pool.Affine(in_this_row, 1, size + first));
-  }
-
-  Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
-    IndexPool& pool = b_.pool();
-    const Array& array = parameters_[parameter];
-    const Index offset = array.Offset(pool, at);
-    if (Contains(schedule_.prefetched, parameter)) Prefetch(array.buffer, type, offset);
-    const int64_t stride = pool.Stride(offset, lane).value_or(0);
-    const int64_t step = row == Index::kZero ? 0 : pool.Stride(offset, row).value_or(0);
-    if (!IsReadAsSquare(stride, step)) return LoadField(array, type, InRow(offset));
-    const int64_t size = schedule_.lanes;
-    const Index first_row = pool.Add(offset, row, -step);
-    const auto square_row = [&](int64_t i) {
-      return Transposed(array.buffer, type, first_row, step * (size - 1) + 1, step * i);
-    };
-    if (row_number) return square_row(*row_number);
-    const auto [place, is_new] = stacked_squares.try_emplace({parameter, first_row});
-    if (is_new) {
-      place->second = b_.AddBuffer(size * size * ByteWidth(type));
-      for (int64_t i = 0; i < size; ++i) b_.Store(place->second, pool.Affine(lane, 1, size * i), square_row(i));
-    }
-    return b_.Load(place->second, type, pool.Add(lane, row, size));
-  }
-
-  // If each lane reads the same field of another record, the neighbouring fields share the loads.
-  Value LoadField(const Array& array, PrimitiveType type, Index offset) {
-    IndexPool& pool = b_.pool();
-    const int64_t stride = pool.Stride(offset, lane).value_or(0);
-    const int64_t record = RecordLength(pool, offset, array.strides);
-    if (!machine_.TransposesRecords(record, stride, ByteWidth(type), pool[lane].range.max + 1))
-      return Load(array.buffer, type, offset);
-    const int64_t field = FloorMod(pool[offset].constant, record);
-    return Transposed(array.buffer, type, pool.Affine(offset, 1, -field), record, field);
-  }
-
-  // Each lane has `span` adjacent elements from `first` on. Gives those at `position`. They are loaded in blocks,
-  // within which any instruction set interleaves two vectors in one step. The builder shares that among the positions.
-  Value Transposed(Value buffer, PrimitiveType type, Index first, int64_t span, int64_t position) {
-    IndexPool& pool = b_.pool();
-    const int64_t lanes = pool[lane].range.max + 1, stride = *pool.Stride(first, lane);
-    const int64_t side = std::min<int64_t>(lanes, kShuffleBlockBytes / ByteWidth(type));
-    const int64_t start = std::max<int64_t>(std::min(position / side * side, span - side), 0);
-    const Index blocks = pool.Add(pool.Add(first, lane, -stride), pool.Div(lane, side), side * stride);
-    const auto shuffle = [&](Value a, Value b, absl::FunctionRef<int64_t(int64_t)> source) {
-      Ints taken(lanes);
-      for (int64_t j = 0; j < lanes; ++j) taken[j] = j / side * side + source(j % side);
-      return b_.Shuffle(a, b, taken);
-    };
-    std::vector<Value> vectors;
-    for (int64_t i = 0; i < side; ++i) {
-      // A block that is longer than the span must not run past the last lane's.
-      const int64_t back = i == side - 1 ? std::max<int64_t>(side - span, 0) : 0;
-      const Index at = pool.Affine(pool.Add(blocks, pool.Mod(lane, side)), 1, start + i * stride - back);
-      const Value loaded = b_.Load(buffer, type, at);
-      vectors.push_back(shuffle(loaded, loaded, [&](int64_t j) { return (j + back) % side; }));
-    }
-    for (int64_t round = 1; round < side; round *= 2) {
-      const std::vector<Value> before = vectors;
-      for (int64_t i = 0; i < side; ++i) {
-        vectors[i] = shuffle(before[i / 2], before[i / 2 + side / 2],
-                             [&](int64_t j) { return j % 2 * lanes + i % 2 * side / 2 + j / 2; });
-      }
-    }
-    return vectors[position - start];
-  }
-
-  const LoopSchedule& schedule_;
-  const Machine& machine_;
-};
 
 class NestLowering {
  public:
@@ -450,27 +332,20 @@ class NestLowering {
 
   void WriteInterleaved(int axis) {
     const int64_t count = schedule_.axes[axis].extent;
-    std::vector<PendingWrite> whole;
+    std::vector<PendingWrite> first;
+    std::vector<Values> fields;
     for (int64_t position = 0; position < count; ++position) {
       positions_[axis] = pool_.Constant(position);
       const std::vector<PendingWrite> writes =
           nest_.is_scatter() ? ComputeScattered(Coordinates()) : ComputeOutputs(/*inner=*/true, Coordinates());
-      if (position == 0) whole = writes;
-      Ints spread(count * lanes_);
-      Ints blend(spread.size());
-      for (int64_t i = 0; i < std::ssize(spread); ++i) {
-        spread[i] = i / count;
-        blend[i] = i % count == position ? std::ssize(spread) + i : i;
-      }
-      for (size_t i = 0; i < writes.size(); ++i) {
-        const Value vector = b_.Splat(Masked(writes[i]), lanes_);
-        const Value wide = b_.Shuffle(vector, vector, spread);
-        whole[i].value = position == 0 ? wide : b_.Shuffle(whole[i].value, wide, blend);
-      }
+      if (position == 0) first = writes;
+      fields.resize(writes.size());
+      for (size_t i = 0; i < writes.size(); ++i) fields[i].push_back(b_.Splat(Masked(writes[i]), lanes_));
     }
-    for (const auto& [buffer, offset, value] : whole) {
-      const Value address = b_.Address(buffer, b_.type(value).element, pool_.Add(offset, elements_.lane, -count));
-      b_.Append({OpKind::kStore, {}, {address, value}, {pool_[offset].constant, 1}});
+    for (size_t i = 0; i < first.size(); ++i) {
+      const int bytes = ByteWidth(b_.type(fields[i][0]).element);
+      StoreRecords(b_, first[i].buffer, pool_.Add(first[i].offset, elements_.lane, -count), fields[i],
+                   machine_.StoresBlocks(count, bytes, lanes_));
     }
   }
 
