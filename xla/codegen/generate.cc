@@ -1,6 +1,7 @@
 #include "xla/codegen/generate.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdlib>
 #include <utility>
@@ -363,28 +364,37 @@ class Translator {
     }
   }
 
+  // LLVM passes a narrow vector of another length from block to block lane by lane.
+  llvm::Value* ToPowerOfTwo(llvm::Value* value) {
+    const auto lanes = static_cast<int64_t>(std::bit_ceil<uint64_t>(LaneCount(value)));
+    return lanes == 1 || target_.is_gpu ? value : b_.Widened(value, lanes);
+  }
+
   void For(const Op& op) {
     const loops::Block& block = source_.blocks[op.body];
     llvm::BasicBlock* before = b_.GetInsertBlock();
     llvm::BasicBlock* body = NewBlock();
-    b_.CreateBr(body);
-    b_.SetInsertPoint(body);
+    std::vector<llvm::PHINode*> phis;
     for (int i = 0; i < block.carried.size(); ++i) {
       for (llvm::Value* initial : values_[op.operands[i == 0 ? 0 : i + 1]]) {
-        llvm::PHINode* phi = b_.CreatePHI(initial->getType(), 2);
-        phi->addIncoming(initial, before);
-        values_[block.carried[i]].push_back(phi);
+        llvm::Value* wide = ToPowerOfTwo(initial);
+        phis.push_back(llvm::PHINode::Create(wide->getType(), 2, "", body));
+        phis.back()->addIncoming(wide, before);
       }
     }
+    b_.CreateBr(body);
+    b_.SetInsertPoint(body);
+    auto phi = phis.begin();
+    for (int i = 0; i < block.carried.size(); ++i) {
+      for (llvm::Value* initial : values_[op.operands[i == 0 ? 0 : i + 1]])
+        values_[block.carried[i]].push_back(b_.FirstLanes(*phi++, LaneCount(initial)));
+    }
     Translate(steps_[op.body]);
-    llvm::Value* counter = values_[block.carried[0]][0];
-    llvm::Value* next = b_.CreateNSWAdd(counter, llvm::ConstantInt::getSigned(counter->getType(), op.numbers[0]));
-    for (size_t i = 0; i < block.carried.size(); ++i) {
-      const Pieces& phis = values_[block.carried[i]];
-      for (size_t j = 0; j < phis.size(); ++j) {
-        llvm::cast<llvm::PHINode>(phis[j])->addIncoming(i == 0 ? next : values_[block.yields[i - 1]][j],
-                                                        b_.GetInsertBlock());
-      }
+    llvm::Value* next = b_.CreateNSWAdd(phis[0], llvm::ConstantInt::getSigned(phis[0]->getType(), op.numbers[0]));
+    phis[0]->addIncoming(next, b_.GetInsertBlock());
+    phi = phis.begin() + 1;
+    for (const loops::Value yield : block.yields) {
+      for (llvm::Value* piece : values_[yield]) (*phi++)->addIncoming(ToPowerOfTwo(piece), b_.GetInsertBlock());
     }
     llvm::BasicBlock* after = NewBlock();
     b_.CreateCondBr(b_.CreateICmpSLT(next, Operand(op, 1)), body, after);

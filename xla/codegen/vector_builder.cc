@@ -51,6 +51,11 @@ llvm::Value* VectorBuilder::Widened(llvm::Value* value, int64_t lanes) {
   return CreateShuffleVector(value, taken);
 }
 
+llvm::Value* VectorBuilder::FirstLanes(llvm::Value* value, int64_t lanes) {
+  if (LaneCount(value) == lanes) return value;
+  return lanes == 1 ? Lane(value, 0) : CreateShuffleVector(value, llvm::createSequentialMask(0, lanes, 0));
+}
+
 llvm::Value* VectorBuilder::Load(loops::Type type, llvm::Value* first, int64_t stride) {
   if (type.lanes == 1 || stride == 1)
     return CreateAlignedLoad(TypeOf(type, /*in_memory=*/true), first, llvm::Align(ByteWidth(type.element)));
@@ -107,8 +112,7 @@ llvm::Value* VectorBuilder::MaskedLoad(loops::Type type, llvm::Value* first, llv
   llvm::Value* all = CreateMaskedLoad(vector, first, llvm::Align(width),
                                       CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), taken),
                                       llvm::Constant::getNullValue(vector));
-  taken.resize(lanes);
-  return lanes == 1 ? Lane(all, 0) : CreateShuffleVector(all, taken);
+  return FirstLanes(all, lanes);
 }
 
 llvm::Value* VectorBuilder::Gather(loops::Type type, llvm::Value* base, llvm::Value* offsets, int64_t table_size) {
@@ -161,8 +165,7 @@ llvm::Value* VectorBuilder::LookUp(loops::Type type, llvm::Value* base, llvm::Va
     }
   }
   llvm::Value* all = parts.size() == 1 ? parts[0] : llvm::concatenateVectors(*this, parts);
-  all = CreateShuffleVector(all, llvm::createSequentialMask(0, type.lanes, 0));
-  return CreateBitCast(CreateTrunc(all, TypeOf({bits, type.lanes})), TypeOf(type, /*in_memory=*/true));
+  return CreateBitCast(CreateTrunc(FirstLanes(all, type.lanes), TypeOf({bits, type.lanes})), TypeOf(type, /*in_memory=*/true));
 }
 
 // Gathers the aligned 32-bit words around narrower elements. Such a word lies in the same page as its element.

@@ -24,6 +24,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   llvm::Value* Lane(llvm::Value* value, int64_t lane);
   // With any values in the new lanes.
   llvm::Value* Widened(llvm::Value* value, int64_t lanes);
+  llvm::Value* FirstLanes(llvm::Value* value, int64_t lanes);
 
   llvm::Value* Load(loops::Type type, llvm::Value* first, int64_t stride = 1);
   llvm::Value* MaskedLoad(loops::Type type, llvm::Value* first, llvm::Value* mask);

@@ -701,10 +701,20 @@ class LoopScheduler {
            (reduced_size_ > kMaxRegistersPerValue * width_ && nest_.inner_operations() <= kMaxProductOperations);
   }
 
+  // Taking them apart needs most of the registers, and LLVM is slow on shuffles.
+  bool ReadsRecords(const Axis& axis) const {
+    constexpr int kMaxCheapOperations = 24;  // With more, a second chain of them matters more.
+    return FieldAxis(axis) || (!axis.is_reduced && nest_.inner_operations() <= kMaxCheapOperations &&
+                               std::ranges::any_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
+                                 return nest_.accesses()[i].kind == Access::kRead && nest_.accesses()[i].is_inner &&
+                                        pool_.Stride(offsets_[i], VariableOf(axis)) > 2;
+                               }));
+  }
+
   int Lanes(const Axis& axis, bool peels_tail) const {
     if (is_compact_ && !KeepsWideVectors(axis))
       return static_cast<int>(axis.extent < 2 * int64_t{width_} ? axis.extent : width_);
-    if (FieldAxis(axis)) return static_cast<int>(std::min<int64_t>(axis.extent, width_));  // Blocks take the registers.
+    if (ReadsRecords(axis)) return static_cast<int>(std::min<int64_t>(axis.extent, width_));
     const int registers = WantedRegisters(axis);
     if (peels_tail && !axis.is_reduced) {
       const int64_t lanes = LanesBeforeTail(axis, registers);
