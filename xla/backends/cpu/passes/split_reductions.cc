@@ -18,6 +18,9 @@ constexpr int64_t kMaxAlongMemory =
     16384;  // For one that does not round, which is split only to be shared among threads.
 constexpr int64_t kMaxAcrossRows = 256;
 constexpr int64_t kMinMinorRun = 16;
+constexpr int64_t kMinRowBytes = 32;
+constexpr int64_t kFoldedRows = 16;
+constexpr int64_t kMinRowsForFolding = 2048;
 constexpr int kMaxSourceDepth = 7;
 constexpr int64_t kMaxReadsOfSource = 16;  // A smaller one is in the cache, or is a vector.
 
@@ -56,6 +59,16 @@ MinorDim MinorDimInMemory(const HloInstruction& x, int depth = kMaxSourceDepth) 
   return found;
 }
 
+// Whether `x` is computed as cheaply with its rows side by side. A factor for each row would have to be shuffled, and
+// costly work is better shared with its other users.
+bool FoldsCheaply(const HloInstruction& x, int64_t rows_dim, int depth = kMaxSourceDepth) {
+  if (x.Is(HloOpcode::kBroadcast)) return !Contains(x.ints(Attr::kDimensions), rows_dim);
+  if (!x.IsElementwise()) return true;
+  return depth > 0 && !HasTrait(x.opcode(), kCostly) && std::ranges::all_of(x.operands(), [&](const HloInstruction* y) {
+    return FoldsCheaply(*y, rows_dim, depth - 1);
+  });
+}
+
 // Returns null if the reduction is short enough as it is.
 HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init, Ints reduced,
                             HloComputation* reducer) {
@@ -78,28 +91,39 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
     return split ? split : MakeReduce(e, {array, start}, over, reducer);
   };
   HloInstruction* identity = MakeConstant(e, IdentityOf(*PlainReducer(*reducer), x->type()));
+  // Cuts `dim` into groups of `size`. `first` reduces those in part, and leaves the dimensions in `second`.
+  const auto in_groups = [&](int64_t dim, int64_t size, absl::FunctionRef<HloInstruction*(HloInstruction*)> first,
+                             const Ints& second) {
+    const int64_t whole = dims[dim] / size * size;
+    Ints grouped = ToInts(dims);
+    grouped[dim] = size;
+    grouped.insert(grouped.begin() + dim, whole / size);
+    HloInstruction* result = reduce(first(MakeReshape(e, MakeSliceInDim(e, x, dim, 0, whole), grouped)), init, second);
+    if (whole == dims[dim]) return result;
+    HloInstruction* rest = reduce(MakeSliceInDim(e, x, dim, whole, dims[dim]), identity, reduced);
+    return MakeElementwise(e, *PlainReducer(*reducer), {result, rest});
+  };
+  // Several short rows side by side fill the vectors.
+  const int64_t last = reduced.back(), row = Product(dims.subspan(last + 1));
+  if (stored.dim > last && row < kMinMinorRun && row * ByteWidth(x->type()) < kMinRowBytes &&
+      Product(Pick(dims, reduced)) >= kMinRowsForFolding &&
+      (dims[last] % kFoldedRows == 0 || dims[last] >= kMaxAcrossRows) && FoldsCheaply(*x, last)) {
+    return in_groups(last, kFoldedRows, [&](HloInstruction* groups) { return reduce(groups, identity, reduced); },
+                     {last + 1 - std::ssize(reduced)});
+  }
+
   // The chunk is the reduced dimensions in `inner`, and a part of the next one out.
-  Ints inner;
-  while (reduced.size() > 1 && Product(Pick(dims, inner)) * dims[reduced.back()] <= 2 * chunk) {
-    inner.insert(inner.begin(), reduced.back());
-    reduced.pop_back();
+  Ints outer = reduced, inner;
+  while (outer.size() > 1 && Product(Pick(dims, inner)) * dims[outer.back()] <= 2 * chunk) {
+    inner.insert(inner.begin(), outer.back());
+    outer.pop_back();
   }
   const int64_t wanted = chunk / Product(Pick(dims, inner));
-  if (wanted <= 2) return reduce(MakeReduce(e, {x, identity}, inner, reducer), init, reduced);
-
-  const int64_t dim = reduced.back();
-  const int64_t size = ChunkSize(dims[dim], wanted);
-  const int64_t whole = dims[dim] / size * size;
-  Ints chunked = ToInts(dims);
-  chunked[dim] = size;
-  chunked.insert(chunked.begin() + dim, whole / size);
-  Ints within = Joined({dim}, inner);
+  if (wanted <= 2) return reduce(MakeReduce(e, {x, identity}, inner, reducer), init, outer);
+  Ints within = Joined({outer.back()}, inner);
   for (int64_t& each : within) ++each;
-  HloInstruction* chunks = MakeReshape(e, MakeSliceInDim(e, x, dim, 0, whole), chunked);
-  HloInstruction* result = reduce(MakeReduce(e, {chunks, identity}, within, reducer), init, reduced);
-  if (whole == dims[dim]) return result;
-  HloInstruction* rest = reduce(MakeSliceInDim(e, x, dim, whole, dims[dim]), identity, Joined(reduced, inner));
-  return MakeElementwise(e, *PlainReducer(*reducer), {result, rest});
+  return in_groups(outer.back(), ChunkSize(dims[outer.back()], wanted),
+                   [&](HloInstruction* chunks) { return MakeReduce(e, {chunks, identity}, within, reducer); }, outer);
 }
 
 }  // namespace
