@@ -18,9 +18,9 @@ namespace {
 using enum HloOpcode;
 using enum ComparisonDirection;
 
-// Columns this short and this many are sorted by generated code, in less time than it takes to transpose them.
+// Lines this short and this many are sorted by generated code, in less time than it takes to transpose them.
 constexpr int64_t kMaxExchangedLength = 4;
-constexpr int64_t kMinExchangedColumns = 8;
+constexpr int64_t kMinExchangedLines = 8;
 // So are rows of narrow integers alone, of which a vector holds far more than the kernels' do.
 constexpr int64_t kMaxExchangedNarrowLength = 8;
 constexpr int64_t kMinCountedLength = 128;  // Of rows of bytes, each of which pays for 256 counts.
@@ -247,9 +247,8 @@ HloInstruction* RewriteSort(Emitter& e, const HloInstruction& sort, std::vector<
 
   const std::vector<Key> keys = KeyFinder(*sort.callee()).Keys();
   const bool is_narrow = keys.size() == 1 && sort.operand_count() == 1 && BitWidth(keys[0].value->type()) < 32;
-  if (is_narrow ? length <= kMaxExchangedNarrowLength && Product(dims) / length >= kMinExchangedColumns
-                : !keys.empty() && length <= kMaxExchangedLength &&
-                      Product(dims.subspan(dimension + 1)) >= kMinExchangedColumns) {
+  if (!keys.empty() && length <= (is_narrow ? kMaxExchangedNarrowLength : kMaxExchangedLength) &&
+      Product(dims) / length >= kMinExchangedLines) {
     results = SortByExchanges(e, sort, dimension);
     return whole();
   }

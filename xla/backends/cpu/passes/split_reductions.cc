@@ -18,7 +18,6 @@ constexpr int64_t kMaxAlongMemory =
     16384;  // For one that does not round, which is split only to be shared among threads.
 constexpr int64_t kMaxAcrossRows = 256;
 constexpr int64_t kMinMinorRun = 16;
-constexpr int64_t kMinRowBytes = 32;
 constexpr int64_t kFoldedRows = 16;
 constexpr int64_t kMinRowsForFolding = 2048;
 constexpr int kMaxSourceDepth = 7;
@@ -58,6 +57,8 @@ MinorDim MinorDimInMemory(const HloInstruction& x, int depth = kMaxSourceDepth) 
   }
   return found;
 }
+
+bool FillsRegister(int64_t bytes) { return bytes == 16 || bytes >= 32; }
 
 // Whether `x` is computed as cheaply with its rows side by side. A factor for each row would have to be shuffled, and
 // costly work is better shared with its other users.
@@ -105,7 +106,7 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   };
   // Several short rows side by side fill the vectors.
   const int64_t last = reduced.back(), row = Product(dims.subspan(last + 1));
-  if (stored.dim > last && row < kMinMinorRun && row * ByteWidth(x->type()) < kMinRowBytes &&
+  if (stored.dim > last && row < kMinMinorRun && !FillsRegister(row * ByteWidth(x->type())) &&
       Product(Pick(dims, reduced)) >= kMinRowsForFolding &&
       (dims[last] % kFoldedRows == 0 || dims[last] >= kMaxAcrossRows) && FoldsCheaply(*x, last)) {
     return in_groups(last, kFoldedRows, [&](HloInstruction* groups) { return reduce(groups, identity, reduced); },

@@ -112,9 +112,9 @@ class LoopScheduler {
 
   // Joins the outputs' innermost axis with those around it, if it is too short to fill a register.
   bool PackShortAxes() {
-    if (nest_.is_scatter() || parallel_size_ < kMinIterationsForPacking ||
-        (reduced_size_ > kMaxSumInOneLane && HasFloatSum()))
-      return false;
+    const bool is_large = parallel_size_ >= kMinIterationsForPacking ||
+                          (reduced_size_ > 1 && nest_.iterations() >= kMinIterationsForPeeling);
+    if (nest_.is_scatter() || !is_large || (reduced_size_ > kMaxSumInOneLane && HasFloatSum())) return false;
     const auto has_step = [&](const Axis& axis, int64_t step) {
       return !axis.is_reduced && std::ranges::all_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {
         return nest_.accesses()[i].kind != Access::kWrite || pool_.Stride(offsets_[i], VariableOf(axis)) == step;
