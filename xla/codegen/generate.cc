@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
@@ -234,7 +235,7 @@ class Translator {
       case OpKind::kTaskBound:
         return function_->getArg(2 + op.numbers[0]);
       case OpKind::kResult:
-        return Operand(op, 0, piece.number);
+        return results_.at(op.operands[0])[piece.number];
       case OpKind::kAddress:
         return Address(Operand(op, 0), Operand(op, 1), op.numbers[0]);
       case OpKind::kElementwise:
@@ -399,6 +400,11 @@ class Translator {
     llvm::BasicBlock* after = NewBlock();
     b_.CreateCondBr(b_.CreateICmpSLT(next, Operand(op, 1)), body, after);
     b_.SetInsertPoint(after);
+    phi = phis.begin() + 1;
+    for (const loops::Value yield : block.yields) {
+      Pieces& result = results_[yield] = values_[yield];
+      for (llvm::Value*& piece : result) piece = b_.FirstLanes((*phi++)->getIncomingValue(1), LaneCount(piece));
+    }
   }
 
   void LeaveUnless(llvm::Value* condition, llvm::BasicBlock* exit) {
@@ -469,6 +475,7 @@ class Translator {
   std::vector<llvm::Value*> buffers_;        // Null for one that is loaded where it is first used, to spare registers.
   std::vector<unsigned> arguments_;
   std::vector<Pieces> values_;
+  absl::flat_hash_map<loops::Value, Pieces> results_;  // Of the last loop that yields the value.
 };
 
 }  // namespace

@@ -103,9 +103,11 @@ class BandedProduct {
     const double cycles = Cycles() * Cost(strips) / Cost(Strip{{0, row.size}, {0, step.size}});
     return context_.TryEachJob(std::ssize(strips), cycles, [&](Context share, int64_t begin, int64_t end) {
       share.part = {};
-      for (const auto [rows, depth] : absl::MakeSpan(strips).subspan(begin, end - begin)) {
+      for (auto [rows, depth] : absl::MakeSpan(strips).subspan(begin, end - begin)) {
         Axes axes = axes_;
         axes[rows_].size = Length(rows);
+        // Even a sum of zeros must be added, since it turns -0 into 0.
+        if (arithmetic_.accumulates && Length(depth) == 0) depth = {0, 1};
         axes[depth_].size = Length(depth);
         RETURN_IF_ERROR(ContractDense(share, arithmetic_, Simplified(axes),
                                       a_.At(rows.begin * row.a + depth.begin * step.a), b_.At(depth.begin * step.b),

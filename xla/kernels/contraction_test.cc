@@ -474,6 +474,19 @@ TEST(Contraction, ZerosOutsideABandStillMeetWhatIsNotFinite) {
   }
 }
 
+TEST(Contraction, RowsOutsideABandStillAddTheirZeros) {
+  constexpr int64_t kSide = 256;
+  std::vector<float> a(kSide * kSide), b(kSide * kSide, 2);
+  for (int64_t i = 0; i < kSide / 4; ++i) a[i * kSide + i] = 3;
+  const Axes axes = Simplified(MatrixProduct(1, kSide, kSide, kSide, 0));
+  for (const Context& context : TestContexts()) {
+    std::vector<float> c(kSide * kSide, -0.0F);
+    const Arithmetic adding = {kF32, kF32, kF32, Semiring::kPlusTimes, /*accumulates=*/true};
+    ASSERT_TRUE(Contract(context, adding, axes, a.data(), b.data(), c.data()).ok());
+    EXPECT_EQ(std::ranges::count_if(c, [](float x) { return std::signbit(x); }), 0);
+  }
+}
+
 TEST(Contraction, AnEmptySumIsZero) { Check<float>({{40, 1, 0, 40}, {40, 0, 1, 1}, {0, 1, 1, 0}, {3, 7, 7, 0}}); }
 
 }  // namespace

@@ -110,6 +110,7 @@ void AddNearIdentity(Scope& s) {
   Literal special(Shape(s.dice.Type(IsRoomyFloat), {std::ssize(values)}));
   for (int64_t i = 0; i < std::ssize(values); ++i) special.SetDouble(i, values.begin()[i]);
   HloInstruction* x = s.Input(special);
+  if (s.dice.Percent(15)) x = s.Emit(s.dice.OneOf({kAbs, kNegate}), {s.Emit(s.dice.OneOf({kAbs, kNegate}), {x})});
   Instructions operands = {x, s.dice.Percent(35) ? x : s.Splat(x->type(), x->dims(), s.dice.OneOf(values)).hlo};
   if (s.dice.Percent(30)) std::swap(operands[0], operands[1]);
   s.Report(s.Emit(s.dice.OneOf({kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum}), operands), std::nullopt);

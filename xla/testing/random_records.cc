@@ -201,6 +201,27 @@ void AddRecords(Scope& s) {
   s.Keep(Steps(s, s.Operand(type, Joined(batch, record), Need::kWhole), 0, false));
 }
 
+// New records from some fields of others, which the caller has laid out.
+void AddFields(Scope& s) {
+  const int64_t length = s.dice.Between(2, 18), members = s.dice.Between(4, 150) * s.dice.OneOf({1, 1, 8});
+  if (members * length > 4 * s.dice.budget()) return;
+  const PrimitiveType type = s.dice.OneOf({F32, F32, F64, S32, S64, S16});
+  Value x = s.Operand(type, {members, length}, Need::kWhole);
+  if (s.dice.Percent(25)) x.hlo = s.Slice(x.hlo, {s.dice.Between(0, 1), 0}, ToInts(x.dims()), {2, 1});
+  const auto field = [&] {
+    const int64_t i = s.dice.Percent(30) ? length - 1 : s.dice.Between(0, length - 1);
+    return Part(s, x, 1, i, i + 1);
+  };
+  Instructions fields;
+  Facts facts = x.facts;
+  for (int64_t count = s.dice.Percent(40) ? length : s.dice.Between(1, 8); count > 0; --count) {
+    const Value first = field(), both = s.Arithmetic(s.dice.OneOf({kAdd, kSubtract}), first, field());
+    facts = Either(facts, both.facts);
+    fields.push_back(both.hlo);
+  }
+  s.Keep({s.Emit(kConcatenate, fields, Attributes().SetInt(Attr::kDimension, 1)), facts});
+}
+
 void AddEnsemble(Scope& s) {
   if (s.depth() > 0) return;
   Ints dims = {s.dice.Percent(50) ? s.dice.Between(2, 9) : s.dice.Between(30, 300)};

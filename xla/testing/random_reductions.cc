@@ -153,6 +153,49 @@ void AddColumnStatistics(Scope& s) {
   s.Keep(Reduced(s, kAdd, a, extent));
 }
 
+// A few terms for each pair of points, as in a distance, and then a reduction over the pairs.
+void AddPairwiseTerms(Scope& s) {
+  const PrimitiveType type = s.dice.OneOf({F32, F64, F64, S32, S64});
+  const int64_t terms = s.dice.Between(2, 4), rows = s.dice.Between(5, 300);
+  const int64_t columns = 132'000 / ByteWidth(type) / rows + 1;
+  if (s.depth() > 0 || rows * columns > s.dice.budget()) return;
+  const int64_t dim = s.dice.Between(0, 2);
+  const Ints kept = Complement(3, {dim});
+  Ints dims = {rows, columns};
+  dims.insert(dims.begin() + dim, terms);
+  const auto points = [&](int64_t missing) {
+    const Ints own = Complement(3, {missing});
+    const Value x = s.Operand(type, Pick(dims, own), Need::kWhole);
+    return Value{s.Broadcast(x.hlo, dims, own), x.facts};
+  };
+  const Value first = points(kept[0]), second = points(kept[1]);
+  Value x = s.Arithmetic(s.dice.OneOf({kSubtract, kMultiply}), first, second);
+  if (s.dice.Percent(15)) s.Keep(x);
+  if (s.dice.Percent(50)) x = s.Arithmetic(kMultiply, x, x);
+  const Value pairs = Reduced(s, s.dice.OneOf({kAdd, kAdd, kMaximum}), x, AlongDimensions(dims, {dim}));
+  if (s.dice.Percent(40)) s.Keep(pairs);
+  s.Keep(Reduced(s, s.dice.OneOf({kAdd, kMinimum}), pairs, AlongDimensions(pairs.dims(), {s.dice.Between(0, 1)})));
+}
+
+// As in the mean of each colour of an image.
+void AddManyShortRows(Scope& s) {
+  const PrimitiveType type = s.dice.OneOf({F32, F32, F64, S32, S16, U8});
+  const int64_t width = s.dice.OneOf({16, 32, 261}), row = s.dice.Between(2, 9);
+  Ints dims = s.dice.Percent(50) ? Ints{s.dice.Between(2048, 2600), row} : Ints{2100 / width + 1, width, row};
+  Ints reduced = Sequence(std::ssize(dims) - 1);
+  if (s.dice.Percent(30)) {  // With a batch, before the rows or among them.
+    dims.insert(dims.end() - 2, 2);
+    ++reduced.back();
+  }
+  if (s.depth() > 0 || Product(dims) > 2 * s.dice.budget()) return;
+  Value x = s.Operand(type, dims, Need::kWhole);
+  if (s.dice.Percent(50)) {
+    const Value centre = s.Operand(type, {row}, Need::kWhole);
+    x = s.Arithmetic(kSubtract, x, {s.Broadcast(centre.hlo, dims, {x.rank() - 1}), centre.facts});
+  }
+  s.Keep(Reduced(s, s.dice.OneOf({kAdd, kAdd, kMaximum, kMinimum}), x, AlongDimensions(dims, reduced)));
+}
+
 // As in the gradient of an average pool.
 void AddSumOverHoles(Scope& s) {
   const Value x = s.Subject(Need::kWhole, IsSummable, 1);

@@ -196,11 +196,14 @@ void AddLargePieces(Scope& s);
 void AddReducedStack(Scope& s);
 // random_records.cc
 void AddRecords(Scope& s);
+void AddFields(Scope& s);
 void AddEnsemble(Scope& s);
 // random_reductions.cc
 void AddReduce(Scope& s);
 void AddSumOverHoles(Scope& s);
 void AddColumnStatistics(Scope& s);
+void AddPairwiseTerms(Scope& s);
+void AddManyShortRows(Scope& s);
 void AddVariadicReduce(Scope& s);
 void AddRowPattern(Scope& s);
 void AddSelectAndScatter(Scope& s);

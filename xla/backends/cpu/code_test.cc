@@ -26,6 +26,7 @@ namespace xla::cpu {
 namespace {
 
 constexpr std::string_view kSum = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }";
+constexpr std::string_view kMost = "most { a = u8[] parameter(0)  b = u8[] parameter(1)  ROOT c = maximum(a, b) }";
 constexpr std::string_view kSoftmax = R"(
   x = f32[512,1024] parameter(0)  zero = f32[] constant(0)  e = exponential(x)
   s = reduce(e, zero), dimensions={1}, to_apply=sum
@@ -42,7 +43,7 @@ LoweredProgram Lowered(std::string_view body, std::string_view computations,
 
 std::string Assembly(std::string_view body, std::string_view instruction_set) {
   const Machine target = *CpuMachine(instruction_set);
-  const LoweredProgram program = Lowered(body, kSum, target);
+  const LoweredProgram program = Lowered(body, absl::StrCat(kSum, kMost), target);
   std::vector<NamedFunction> functions;
   for (size_t i = 0; i < program.functions.size(); ++i)
     functions.push_back({program.plan.function_names[i], &program.functions[i]});
@@ -259,6 +260,20 @@ TEST(Schedule, AWideStackIsWrittenInOnePass) {
               testing::HasSubstr(" record=i1"));
 }
 
+TEST(Schedule, OnlyTheLastVectorOfALongSumIsMasked) {
+  EXPECT_THAT(Scheduled(R"(x = f32[300,1001] parameter(0)
+    y = reduce(x, f32[] constant(0)), dimensions={1}, to_apply=sum)"),
+              testing::HasSubstr("vector=r1/32 tail=peel"));
+}
+
+TEST(Schedule, ManyRunningValuesTakeNarrowerVectors) {
+  EXPECT_THAT(Scheduled(R"(x = f32[300,1024] parameter(0)  zero = f32[] constant(0)
+    a = reduce(x, zero), dimensions={1}, to_apply=sum  b = reduce(abs(x), zero), dimensions={1}, to_apply=sum
+    c = reduce(multiply(x, x), zero), dimensions={1}, to_apply=sum
+    d = reduce(floor(x), zero), dimensions={1}, to_apply=sum  y = tuple(a, b, c, d))"),
+              testing::HasSubstr("vector=r1/16"));
+}
+
 TEST(Schedule, ASmallNestDoesNotSizeTheBlocksOfATile) {
   EXPECT_THAT(Scheduled(R"(x = f32[256,3072] parameter(0)  u = f32[256] parameter(1)
     flags = pred[256,3072] broadcast(compare(u, negate(u)), direction=GT), dimensions={0}
@@ -473,6 +488,31 @@ TEST(Code, ALongChainOfMathFunctionsCallsOneCopy) {
 TEST(Code, InterleavesVectorsThatAreWrittenAlongAShortMinorAxis) {
   EXPECT_TRUE(FileCheck(Assembly("x = f32[3,9000] parameter(0)  y = transpose(x), dimensions={1,0}", "avx2"),
                         "CHECK-NOT: {{vmovss|vextractps}}\n CHECK: vmovups %ymm\n CHECK-NOT: {{vmovss|vextractps}}"));
+}
+
+TEST(Code, ReadsTheFieldsOfRecordsInBlocks) {
+  for (const int fields : {3, 5, 7}) {
+    const std::string sums = absl::Substitute(
+        "x = f32[9000,$0] parameter(0)  y = reduce(x, f32[] constant(0)), dimensions={1}, to_apply=sum", fields);
+    EXPECT_TRUE(FileCheck(Assembly(sums, "avx2"), R"(CHECK-NOT: {{vperm|vinsertps|vaddss}}
+      CHECK: vinsertf128
+      CHECK-NOT: {{vperm|vinsertps|vaddss}})"))
+        << fields;
+  }
+}
+
+TEST(Code, WritesRecordsInBlocks) {
+  EXPECT_TRUE(FileCheck(Assembly("x = f32[6,9000] parameter(0)  y = transpose(x), dimensions={1,0}", "avx2"),
+                        R"(CHECK-NOT: {{vpermps|vmovss|vextractps}}
+      CHECK: vunpcklps
+      CHECK-NOT: {{vpermps|vmovss|vextractps}})"));
+}
+
+TEST(Code, KeepsAShortVectorOfBytesWholeFromTripToTrip) {
+  const std::string assembly = Assembly(R"(x = u8[200,7] parameter(0)
+    y = reduce(x, u8[] constant(0)), dimensions={0}, to_apply=most)",
+                                        "avx2");
+  EXPECT_TRUE(FileCheck(assembly, "CHECK: vpmaxub\n CHECK-NOT: vpextrb\n CHECK: {{jl|jne}}"));
 }
 
 TEST(Code, VectorisesDoublesGathersAndTransposesForAvx512) {

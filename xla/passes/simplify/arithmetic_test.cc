@@ -129,6 +129,12 @@ TEST(SimplifyArithmetic, JoinsConversionsOnlyAfterAnExactOne) {
   EXPECT_EQ(Simplified("r = u32[300] convert(u8[300] iota(), iota_dimension=0)"), "convert(iota())");
 }
 
+TEST(SimplifyArithmetic, EvenFunctionsIgnoreSigns) {
+  EXPECT_EQ(Algebra("f32", "abs(negate(abs(x)))"), "abs(x)");
+  EXPECT_EQ(Algebra("f32", "cosine(negate(x))"), "cosine(x)");
+  EXPECT_EQ(Algebra("f32", "sine(negate(x))"), "sine(negate(x))");
+}
+
 TEST(SimplifyArithmetic, LeavesOtherFunctionsAlone) {
   EXPECT_EQ(Algebra("f32", "divide(#1, add(#1, exponential(negate(x))))"), "divide(1, add(exponential(negate(x)), 1))");
   EXPECT_EQ(Algebra("f32", "log(exponential(x))"), "log(exponential(x))");

@@ -62,6 +62,25 @@ TEST(UnstackReductions, StoresAStackOnlyIfSomethingElseNeedsIt) {
   EXPECT_EQ(largest("below"), 27);
 }
 
+TEST(UnstackReductions, WritesOutAFewTermsThatAreMadeOfBroadcasts) {
+  const std::string_view program = R"(p = f32[9,3] parameter(0)  q = f32[7,3] parameter(1)  one = f32[] constant(1)
+    d = subtract(f32[9,7,3] broadcast(p), dimensions={0,2}, f32[9,7,3] broadcast(q), dimensions={1,2})
+    distances = reduce(multiply(d, d), one), dimensions={2}, to_apply=sum
+    ROOT r = tuple(distances, OTHER))";
+  const auto reductions = [&](std::string_view other) {
+    const auto module = After({UnstackReductions(0)}, absl::StrReplaceAll(program, {{"OTHER", other}}));
+    return CountInstructions(*module, HloOpcode::kReduce);
+  };
+  EXPECT_EQ(reductions("p"), 0);
+  EXPECT_EQ(reductions("d"), 1);
+}
+
+TEST(SplitLongReductions, FoldsShortRowsIntoLongerOnes) {
+  const auto module = After({SplitLongReductions()}, R"(x = f32[2051,3] parameter(0)  one = f32[] constant(1)
+    ROOT r = reduce(x, one), dimensions={0}, to_apply=sum)");
+  EXPECT_THAT(ToString(*module), testing::ContainsRegex(R"(f32\[16,3\] reduce)"));
+}
+
 TEST(StridedScattersToUpdates, TakesEvenlySpacedPositionsWithinTheArray) {
   const auto scatters_left = [](std::string_view type, int first, int step) {
     const std::string program = absl::Substitute(R"(x = f32[5,200] parameter(0)  u = f32[40,5] parameter(1)
