@@ -66,7 +66,8 @@ struct Machine {
     double scattered_lane = 3;
     double masked_load = 2.5;
     double transposed_load = 4;
-    double transposed_store = 5;
+    double field_load = 6;  // This and the next are for one field of records, through transposed blocks.
+    double field_store = 5;
     double cross_lane = 10;  // To reduce a vector to a scalar.
   } costs = {};
 

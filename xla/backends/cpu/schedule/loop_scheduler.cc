@@ -575,7 +575,7 @@ class LoopScheduler {
     });
     if (fields && pool_.Stride(offsets_[i], VariableOf(*fields)) == 1) count = fields->extent;
     const int64_t side = kShuffleBlockBytes / ByteWidth(nest_.ShapeOf(access).element_type());
-    return machine_.costs.transposed_load * static_cast<double>(RoundUp(count, side)) / static_cast<double>(count);
+    return machine_.costs.field_load * static_cast<double>(RoundUp(count, side)) / static_cast<double>(count);
   }
 
   double AccessCost(size_t i, const Axis& vector, const Axis* transposed, bool interleaves) const {
@@ -598,7 +598,7 @@ class LoopScheduler {
     if (access.kind == Access::kWrite) {
       if (!interleaves) return machine_.costs.scattered_lane * static_cast<double>(lanes);
       return machine_.StoresBlocks(*stride, ByteWidth(nest_.ShapeOf(access).element_type()), lanes)
-                 ? machine_.costs.transposed_store
+                 ? machine_.costs.field_store
                  : 2.0 * static_cast<double>(*stride);
     }
     if (transposed && IsTransposedRead(i, vector, *transposed)) return machine_.costs.transposed_load;
@@ -611,16 +611,17 @@ class LoopScheduler {
                             : 2.0 * static_cast<double>(std::abs(*stride));
   }
 
-  // Each halving of the lanes shuffles the running values and applies the reducers.
+  // Each halving of the lanes shuffles the running values and applies the reducer. Even a plain sum waits for that.
   double MergeCost() const {
-    double operations = 0;
+    double cost = 0;
     for (const HloInstruction* reduction : nest_.reductions()) {
       const std::optional<HloOpcode> plain = PlainReducer(*reduction->callee());
       const bool is_extreme = plain == HloOpcode::kMaximum || plain == HloOpcode::kMinimum;
-      operations += static_cast<double>(reduction->callee()->size() - ArrayCount(*reduction));
+      auto operations = static_cast<double>(reduction->callee()->size() - ArrayCount(*reduction));
       if (is_extreme && IsFloat(reduction->type()) && !machine_.has_ieee_extremes) operations += kMendingCost;
+      cost += std::max(machine_.costs.cross_lane, operations * std::countr_zero<unsigned>(width_));
     }
-    return 1 + operations * std::countr_zero<unsigned>(width_);
+    return cost;
   }
 
   double Cost(const Axis* vector, RelayoutCost relayout_cost) const {
