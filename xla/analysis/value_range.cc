@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "xla/analysis/reducers.h"
+
 namespace xla {
 namespace {
 
@@ -87,7 +89,21 @@ std::optional<ValueRange> OfBinary(const HloInstruction& instruction, ValueRange
   }
 }
 
+// Of one result of an operation that only picks among elements or their positions.
+std::optional<ValueRange> OfPicked(const HloInstruction& x, int64_t index, absl::Span<const ValueRange> known) {
+  const auto operand = [&](int64_t i) { return known[x.operand(i)->id()]; };
+  if (x.Is(HloOpcode::kSort)) return operand(index);
+  if (x.Is(HloOpcode::kTopK))
+    return index == 0 ? operand(0) : ValueRange{0, std::max<int64_t>(x.operand(0)->dims().back() - 1, 0)};
+  if (!x.Is(HloOpcode::kReduce)) return std::nullopt;
+  const std::optional<HloOpcode> plain = PlainReducer(*x.callee(), index);
+  if (plain != HloOpcode::kMaximum && plain != HloOpcode::kMinimum && !FindsFirstExtreme(x)) return std::nullopt;
+  return Union(operand(index), operand(x.operand_count() / 2 + index));
+}
+
 std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Span<const ValueRange> known) {
+  if (instruction.Is(HloOpcode::kGetTupleElement))
+    return OfPicked(*instruction.operand(0), instruction.integer(Attr::kIndex), known);
   for (const HloInstruction* operand : instruction.operands()) {
     if (!HasValueRange(operand->type())) return std::nullopt;
   }
@@ -101,6 +117,7 @@ std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Spa
     case HloOpcode::kBroadcast:
     case HloOpcode::kConvert:
     case HloOpcode::kDynamicSlice:
+    case HloOpcode::kGather:
     case HloOpcode::kReshape:
     case HloOpcode::kReverse:
     case HloOpcode::kSlice:
@@ -111,6 +128,11 @@ std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Spa
       for (int64_t i = 1; i < instruction.operand_count(); ++i) range = Union(range, operand(i));
       return range;
     }
+    case HloOpcode::kReduce:
+    case HloOpcode::kSort:
+      return OfPicked(instruction, 0, known);
+    case HloOpcode::kAbs:
+      return ValueRange{0, std::max(-operand(0).low, operand(0).high)};
     case HloOpcode::kNegate:
       return ValueRange{-operand(0).high, -operand(0).low};
     case HloOpcode::kSelect:

@@ -85,6 +85,28 @@ TEST(SimplifyArithmetic, UsesRangesUnlessTheyWrap) {
   EXPECT_EQ(Algebra("s8", "compare(add(maximum(x, #0), #1), #0), direction=GT"), "compare(add(maximum(x, 0), 1), 0)");
 }
 
+TEST(SimplifyArithmetic, KnowsTheRangesOfWhatIsPicked) {
+  const auto comparisons = [](std::string_view picked) {
+    const auto module = SimplifiedModule(
+        absl::StrCat(R"(x = f32[40] parameter(0)  any = s32[40] parameter(1)  i = s32[40] iota(), iota_dimension=0
+          p = )",
+                     picked, R"(
+          r = compare(p, s32[40] broadcast(s32[] constant(0)), dimensions={}), direction=LT)"),
+        R"(less { a = f32[] parameter(0)  b = f32[] parameter(1)  i = s32[] parameter(2)  j = s32[] parameter(3)
+          ROOT c = compare(a, b), direction=LT })");
+    return std::ranges::count_if(module->entry_computation()->instructions(),
+                                 [](const HloInstruction* x) { return x->Is(HloOpcode::kCompare); });
+  };
+  EXPECT_EQ(comparisons("get-tuple-element(sort(x, i), dimensions={0}, is_stable=true, to_apply=less), index=1"), 0);
+  EXPECT_EQ(comparisons("get-tuple-element(sort(x, any), dimensions={0}, is_stable=true, to_apply=less), index=1"), 1);
+  EXPECT_EQ(comparisons("get-tuple-element(topk(x), k=40, largest=true), index=1"), 0);
+  EXPECT_EQ(comparisons("gather(i, any), offset_dims={}, collapsed_slice_dims={0}, start_index_map={0}, "
+                        "index_vector_dim=1, slice_sizes={1}"),
+            0);
+  EXPECT_EQ(comparisons("abs(any)"), 1);  // The least integer stays negative.
+  EXPECT_EQ(comparisons("abs(negate(i))"), 0);
+}
+
 // Every pair of operations on every value, with constants at the edges of the type.
 TEST(SimplifyArithmetic, RangesHoldEveryValue) {
   const std::vector<std::string> operations = {"add",
