@@ -165,7 +165,8 @@ llvm::Value* VectorBuilder::LookUp(loops::Type type, llvm::Value* base, llvm::Va
     }
   }
   llvm::Value* all = parts.size() == 1 ? parts[0] : llvm::concatenateVectors(*this, parts);
-  return CreateBitCast(CreateTrunc(FirstLanes(all, type.lanes), TypeOf({bits, type.lanes})), TypeOf(type, /*in_memory=*/true));
+  return CreateBitCast(CreateTrunc(FirstLanes(all, type.lanes), TypeOf({bits, type.lanes})),
+                       TypeOf(type, /*in_memory=*/true));
 }
 
 // Gathers the aligned 32-bit words around narrower elements. Such a word lies in the same page as its element.

@@ -382,6 +382,18 @@ TEST(Plan, AProductWithATinyMatrixIsGeneratedCode) {
   }
 }
 
+TEST(Plan, AShallowProductWithManyShortRowsIsGeneratedCode) {
+  const auto plan = [](std::string_view shape, int summed) {
+    return ToString(Lowered(absl::Substitute(R"(x = f32[$0] parameter(0)  w = f32[16,3] parameter(1)
+      y = f32[4000,3] dot(x, w), lhs_contracting_dims={$1}, rhs_contracting_dims={0})",
+                                             shape, summed),
+                            "")
+                        .plan);
+  };
+  EXPECT_THAT(plan("4000,16", 1), testing::Not(testing::HasSubstr("contract")));
+  EXPECT_THAT(plan("16,4000", 0), testing::HasSubstr("contract"));
+}
+
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {
   std::string body = "x0 = f32[256,256] parameter(0)\n";
   for (int i = 0; i < 8; ++i) {

@@ -23,8 +23,11 @@ using kernels::Axes;
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
-constexpr int64_t kMaxInlineDepth = 4;     // Storing such a product takes longer than computing it.
-constexpr int64_t kMaxInlineResult = 25;   // Less would leave most of a register tile empty.
+constexpr int64_t kMaxInlineDepth = 4;    // Storing such a product takes longer than computing it.
+constexpr int64_t kMaxInlineResult = 25;  // Less would leave most of a register tile empty.
+constexpr int64_t kMinShortRows = 1024;
+constexpr int64_t kMaxDepthForBlock = 32;  // This and the next are for rows of the result that fill no more.
+constexpr int64_t kMaxDepthForLine = 12;
 constexpr int64_t kMinIntegerExtent = 12;  // Of the columns and of the depth.
 // A matrix that a vector multiplies is streamed if its rows are this long; and in a loop, if it is this large.
 constexpr int64_t kMinStreamedColumns = 256;
@@ -235,6 +238,13 @@ bool FitsRegisters(PrimitiveType type, int64_t depth, int64_t columns, const Mac
   return depth * CeilDiv(columns * ByteWidth(type), machine.vector_bytes) < machine.vector_registers * 3 / 4;
 }
 
+// Whether the kernel would spend longer on storing each short row of the result than generated code on all of it.
+bool HasShortRows(PrimitiveType type, int64_t depth, int64_t columns, const Machine& machine) {
+  const int64_t bytes = columns * ByteWidth(type);
+  return bytes < machine.cache_line_bytes &&
+         depth <= (bytes <= kShuffleBlockBytes ? kMaxDepthForBlock : kMaxDepthForLine);
+}
+
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
 // Generated code does as well on other layouts, and fuses with what computes the matrix.
 bool IsWorthStreaming(const HloInstruction& dot, int side, const Surroundings& where) {
@@ -267,6 +277,8 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (k > 1 && (m == 1) != (n == 1)) return IsWorthStreaming(x, m == 1, where);
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
+  const bool reads_rows = Contains(SummedDims(x, 0), x.operand(0)->shape().rank() - 1);
+  if (reads_rows && m >= kMinShortRows && HasShortRows(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
   return !where.is_in_loop || m > kMaxInlineRows || m > n ||

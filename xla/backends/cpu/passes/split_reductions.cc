@@ -66,8 +66,8 @@ bool FoldsCheaply(const HloInstruction& x, int64_t rows_dim, int depth = kMaxSou
   if (x.Is(HloOpcode::kBroadcast)) return !Contains(x.ints(Attr::kDimensions), rows_dim);
   if (!x.IsElementwise()) return true;
   return depth > 0 && !HasTrait(x.opcode(), kCostly) && std::ranges::all_of(x.operands(), [&](const HloInstruction* y) {
-    return FoldsCheaply(*y, rows_dim, depth - 1);
-  });
+           return FoldsCheaply(*y, rows_dim, depth - 1);
+         });
 }
 
 // Returns null if the reduction is short enough as it is.
@@ -123,8 +123,9 @@ HloInstruction* SplitReduce(Emitter& e, HloInstruction* x, HloInstruction* init,
   if (wanted <= 2) return reduce(MakeReduce(e, {x, identity}, inner, reducer), init, outer);
   Ints within = Joined({outer.back()}, inner);
   for (int64_t& each : within) ++each;
-  return in_groups(outer.back(), ChunkSize(dims[outer.back()], wanted),
-                   [&](HloInstruction* chunks) { return MakeReduce(e, {chunks, identity}, within, reducer); }, outer);
+  return in_groups(
+      outer.back(), ChunkSize(dims[outer.back()], wanted),
+      [&](HloInstruction* chunks) { return MakeReduce(e, {chunks, identity}, within, reducer); }, outer);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ using loops::LoopNest;
 // Costs are in vector instructions, as in the machine model.
 constexpr double kWideProductShare = 0.5;  // Its registers share the loop and one operand, and fuse two operations.
 constexpr double kCostPerTableRegister = 3;
-constexpr double kMendingCost = 2;  // Of a float's maximum or minimum, for NaNs and zeros.
+constexpr double kMendingCost = 2;           // Of a float's maximum or minimum, for NaNs and zeros.
 constexpr int kMaxRegistersPerValue = 4;     // Enough independent work to hide the latency of a multiply-add.
 constexpr int kMaxOperationsPerVector = 96;  // Wider vectors multiply the machine code, and so the compile time.
 constexpr int kMaxProductOperations = 6;  // Such a nest is a product, which has little else to hide that latency with.
@@ -528,9 +528,10 @@ class LoopScheduler {
         return machine_.StoresBlocks(other.extent, ByteWidth(output->type()), width_);
       });
       const int64_t most = in_blocks ? kMaxFields : std::min(machine_.max_shuffled_stride, kMinTransposedLanes - 1);
-      bool lies_between = &other != &vector && !other.is_dynamic &&
-                          ((other.is_record && (in_blocks || other.extent <= loops::kMaxUnrolledPieces)) ||
-                           (other.extent <= most && other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
+      bool lies_between =
+          &other != &vector && !other.is_dynamic &&
+          ((other.is_record && (in_blocks || other.extent <= loops::kMaxUnrolledPieces)) ||
+           (other.extent <= most && other.extent * nest_.inner_operations() <= kMaxInterleavedOperations));
       for (size_t i = 0; lies_between && i < offsets_.size(); ++i) {
         lies_between = nest_.accesses()[i].kind != Access::kWrite ||
                        (pool_.Stride(offsets_[i], VariableOf(other)) == 1 &&

@@ -45,7 +45,8 @@ inline bool IsReadAsSquare(int64_t lane_step, int64_t row_step) {
   return std::abs(lane_step) > 4 && (row_step == 1 || row_step == 2);
 }
 
-// The length of the records that an array with these strides is made of, if `offset` always finds the same field of one.
+// The length of the records that an array with these strides is made of, if `offset` always finds the same field of
+// one.
 int64_t RecordLength(const loops::IndexPool& pool, loops::Index offset, IntSpan strides);
 
 // The loops of one nest, within one task.

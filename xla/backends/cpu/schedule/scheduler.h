@@ -22,8 +22,8 @@ LoopSchedule ChooseLoops(const loops::LoopNest& nest, const Domain& domain, cons
 using RelayoutCost = absl::FunctionRef<std::optional<double>(const loops::Access& access, IntSpan axis)>;
 
 struct VectorChoice {
-  Ints axis;    // Its dimensions, outermost first. None for scalar code.
-  double cost;  // Of the whole nest, in vector instructions.
+  Ints axis;                              // Its dimensions, outermost first. None for scalar code.
+  double cost;                            // Of the whole nest, in vector instructions.
   std::vector<double> access_costs = {};  // For one vector of each, in the present layouts.
 };
 
