@@ -19,6 +19,7 @@ constexpr int kMaxStageMembers = 512;  // Bounds LLVM's blocks, and the emitter'
 constexpr int kMaxRepeatedCost = 3;    // About what a store and a load cost.
 constexpr int kMaxCost = 1 << 16;      // Costs add up over shared operands, so they would overflow.
 constexpr int kCostOfPiece = 4;        // A clamp, a comparison and a select.
+constexpr int kMaxCostOfSeparatePiece = 20;
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
 constexpr int64_t kMinFreeSlice = 16;         // A gather of such rows is as good as a plain load.
@@ -198,6 +199,16 @@ class StageFinder {
     return UnrolledDim(pool_, whole, use.at[PiecewiseDim(whole)], own.variables, own.space.extents) >= 0;
   }
 
+  // Whether each of its costly pieces would have a reduction loop of its own, and so repeat what they have in common.
+  bool SeparatesPieces(const HloInstruction& whole, const Use& use) const {
+    const Stage& own = found_.stages[use.stage];
+    if (own.space.reduced.empty() || !whole.Is(HloOpcode::kConcatenate) || DimOfPieces(whole) < 0 ||
+        costs_[whole.id()] <= kMaxCostOfSeparatePiece * whole.operand_count())
+      return false;
+    const int dim = UnrolledDim(pool_, whole, use.at[PiecewiseDim(whole)], own.variables, own.space.extents);
+    return dim >= 0 && !own.space.IsReduced(dim);
+  }
+
   // Whether the pieces lie side by side in the stage's loops, and not scattered over them.
   bool KeepsPiecesWhole(const HloInstruction& whole, const Use& use) {
     const int64_t dim = PiecewiseDim(whole);
@@ -240,8 +251,10 @@ class StageFinder {
     };
     if (!std::ranges::all_of(uses, can_take)) return false;
     const int64_t dim = DimOfPieces(instruction);
-    if (dim >= 0 && !std::ranges::all_of(uses, [&](const Use& use) { return KeepsPiecesWhole(instruction, use); }))
-      return false;
+    const auto suits_pieces = [&](const Use& use) {
+      return KeepsPiecesWhole(instruction, use) && !SeparatesPieces(instruction, use);
+    };
+    if (dim >= 0 && !std::ranges::all_of(uses, suits_pieces)) return false;
     if (IsRepeatedGather(instruction) || (uses.size() > 1 && IsScrambling(instruction))) return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
@@ -264,10 +277,11 @@ class StageFinder {
     if (ShouldInline(instruction)) {
       for (const Use& use : uses_[id]) Compute(instruction, use);
     } else {
-      for (const auto& [number, at, share] : uses_[id]) {
-        Stage& stage = found_.stages[number];
+      for (const Use& use : uses_[id]) {
+        Stage& stage = found_.stages[use.stage];
         stage.reads.emplace_back(&instruction, WithoutOnes(instruction.dims()) == stage.space.extents &&
-                                                   CoordinatesOf(instruction.dims(), at) == stage.variables);
+                                                   CoordinatesOf(instruction.dims(), use.at) == stage.variables &&
+                                                   !SeparatesPieces(instruction, use));
         found_.is_stored[id] = true;
       }
     }

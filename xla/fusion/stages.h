@@ -17,7 +17,7 @@ struct Stage {
   IterationSpace space;
   Point variables;       // Stages with equal extents have the same ones.
   Instructions members;  // Includes the root.
-  // What it reads from memory, and whether always at its own coordinates.
+  // What it reads from memory, and whether always at its own coordinates, so that the two may share their loops.
   std::vector<std::pair<HloInstruction*, bool>> reads;
 };
 

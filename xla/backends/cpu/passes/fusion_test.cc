@@ -122,6 +122,14 @@ TEST(FuseLoops, StoresCostlyWorkThatABroadcastWouldRepeat) {
   EXPECT_EQ(Nests(absl::StrReplaceAll(program, {{"OPERATION", "reverse(x), dimensions={0}"}})), 1);
 }
 
+TEST(FuseLoops, StoresCostlyPiecesThatAreReducedApart) {
+  const std::string_view program = R"(x = f32[90,1] parameter(0)  zero = f32[] constant(0)  e = OPERATION(x)
+    c = concatenate(negate(e), abs(e), floor(e)), dimensions={1}
+    s = reduce(c, zero), dimensions={0}, to_apply=sum  ROOT r = tuple(s))";
+  EXPECT_EQ(Nests(absl::StrReplaceAll(program, {{"OPERATION", "tanh"}})), 2);
+  EXPECT_EQ(Nests(absl::StrReplaceAll(program, {{"OPERATION", "ceil"}})), 1);
+}
+
 TEST(FuseLoops, NeverRepeatsAChainOfStencilsExponentially) {
   constexpr int kDepth = 30;
   std::string body = absl::StrCat("x0 = s32[", kDepth + 5, "] parameter(0)\n");
