@@ -36,6 +36,7 @@ constexpr int kMaxRolledSquares = 4;
 constexpr int kMinTransposedLanes = 8;
 constexpr int kMaxTransposedLanes = 16;         // The code grows with their square.
 constexpr int kMaxInterleavedOperations = 400;  // The short axis is written out.
+// An axis through the fields of records is written out too, within these bounds.
 constexpr int64_t kMaxFields = 16;
 constexpr int kMaxFieldOperations = 200;
 constexpr int64_t kMinRecords = 64;
@@ -64,7 +65,8 @@ constexpr int kRegistersPerShortSum = 2;
 // Short axes are packed into vectors of up to so many registers. Smaller arrays may live in registers, a row in each.
 constexpr int kMaxPackedRegisters = 5;
 constexpr int64_t kMinIterationsForPacking = 512;
-constexpr double kMaxShareWhenPacked = 0.8;  // Of the cost. Its shuffles all need one port of the core.
+constexpr int64_t kMinTermsForPacking = 8192;  // Of a reduction with fewer results than that.
+constexpr double kMaxShareWhenPacked = 0.8;    // Of the cost. Its shuffles all need one port of the core.
 
 constexpr int64_t kMaxSweptBytes = 32 << 10;  // Of the running values.
 
@@ -112,8 +114,8 @@ class LoopScheduler {
 
   // Joins the outputs' innermost axis with those around it, if it is too short to fill a register.
   bool PackShortAxes() {
-    const bool is_large = parallel_size_ >= kMinIterationsForPacking ||
-                          (reduced_size_ > 1 && nest_.iterations() >= kMinIterationsForPeeling);
+    const bool is_large =
+        parallel_size_ >= kMinIterationsForPacking || (reduced_size_ > 1 && nest_.iterations() >= kMinTermsForPacking);
     if (nest_.is_scatter() || !is_large || (reduced_size_ > kMaxSumInOneLane && HasFloatSum())) return false;
     const auto has_step = [&](const Axis& axis, int64_t step) {
       return !axis.is_reduced && std::ranges::all_of(Sequence(std::ssize(offsets_)), [&](int64_t i) {

@@ -342,11 +342,8 @@ class NestLowering {
       fields.resize(writes.size());
       for (size_t i = 0; i < writes.size(); ++i) fields[i].push_back(b_.Splat(Masked(writes[i]), lanes_));
     }
-    for (size_t i = 0; i < first.size(); ++i) {
-      const int bytes = ByteWidth(b_.type(fields[i][0]).element);
-      StoreRecords(b_, first[i].buffer, pool_.Add(first[i].offset, elements_.lane, -count), fields[i],
-                   machine_.StoresBlocks(count, bytes, lanes_));
-    }
+    for (size_t i = 0; i < first.size(); ++i)
+      StoreRecords(b_, first[i].buffer, pool_.Add(first[i].offset, elements_.lane, -count), fields[i], machine_);
   }
 
   // Every value is computed before any is stored, since an output may overwrite an operand.

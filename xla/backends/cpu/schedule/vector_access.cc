@@ -121,14 +121,14 @@ void VectorReader::Prefetch(Value buffer, PrimitiveType type, Index offset) {
     ask(pool.Affine(in_this_row, 1, size + first));
 }
 
-void StoreRecords(Builder& b, Value buffer, Index first, const Values& fields, bool in_blocks) {
+void StoreRecords(Builder& b, Value buffer, Index first, const Values& fields, const Machine& machine) {
   const auto [type, lanes] = b.type(fields[0]);
   const Value address = b.Address(buffer, type, first);
   const auto store = [&](Value value, int64_t offset) {
     b.Append({OpKind::kStore, {}, {address, value}, {b.pool()[first].constant + offset, 1}});
   };
-  if (!in_blocks) return store(Interleave(b, fields), 0);
   const int64_t count = std::ssize(fields), side = kShuffleBlockBytes / ByteWidth(type);
+  if (!machine.StoresBlocks(count, ByteWidth(type), lanes)) return store(Interleave(b, fields), 0);
   for (int64_t done = 0; done < count; done += side) {
     const int64_t start = std::min(done, count - side);
     const Values blocks = TransposeBlocks(b, Values(fields.begin() + start, fields.begin() + start + side));

@@ -43,8 +43,7 @@ class VectorReader : public loops::ElementEmitter {
   const Machine& machine_;
 };
 
-// Stores a record of adjacent `fields` for each lane, one after the other from `first` on. With `in_blocks` there must
-// be enough fields to fill one.
-void StoreRecords(Builder& builder, Value buffer, Index first, const Values& fields, bool in_blocks);
+// Stores a record of adjacent `fields` for each lane, one after the other from `first` on.
+void StoreRecords(Builder& builder, Value buffer, Index first, const Values& fields, const Machine& machine);
 
 }  // namespace xla::cpu
