@@ -111,6 +111,11 @@ const Shape& LoopNest::ShapeOf(const Access& access) const {
                                        : fusion_.operand(access.array)->shape();
 }
 
+int64_t LoopNest::CountReads(int operand) const {
+  return std::ranges::count_if(
+      accesses_, [&](const Access& access) { return access.kind == Access::kRead && access.array == operand; });
+}
+
 bool LoopNest::CanVectorize(int dim) const {
   if (space_.IsReduced(dim)) return reductions_commute_;
   if (!is_scatter()) return true;

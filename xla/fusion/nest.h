@@ -43,6 +43,7 @@ class LoopNest {
   const Point& variables() const { return variables_; }
   const std::vector<Access>& accesses() const { return accesses_; }
   const Shape& ShapeOf(const Access& access) const;
+  int64_t CountReads(int operand) const;
 
   // Whether iterations along a dimension may run side by side in the lanes of a vector.
   bool CanVectorize(int dim) const;

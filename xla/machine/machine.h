@@ -73,6 +73,7 @@ struct Machine {
 
   bool HasMaskedLoads(int element_bytes) const { return min_masked_bytes > 0 && element_bytes >= min_masked_bytes; }
   // For lanes that each read a field of a record of adjacent elements, and whose records lie `stride` elements apart.
+  // A record fills at least three quarters of a block, as three f32 do.
   bool TransposesRecords(int64_t record, int64_t stride, int element_bytes, int64_t lanes) const {
     return element_bytes >= 4 && 4 * record * element_bytes >= 3 * kShuffleBlockBytes &&
            stride * element_bytes >= min_transposed_bytes && lanes * element_bytes % kShuffleBlockBytes == 0;

@@ -407,9 +407,7 @@ class LayoutAssigner {
     if (stride <= machine_.max_shuffled_stride || stride > kMaxRecordElements ||
         Product(Pick(shape.dimensions(), minor)) < 4 * lanes)
       return std::nullopt;
-    const auto reads = std::ranges::count_if(nest.accesses(), [&](const Access& other) {
-      return other.kind == Access::kRead && other.array == access.array;
-    });
+    const int64_t reads = nest.CountReads(access.array);
     if (reads == 1 && nest.reductions().empty()) return std::nullopt;  // The nest can read squares itself.
     const double share = static_cast<double>(shape.elements()) / static_cast<double>(reads * nest.iterations());
     return kNewLayoutCost + kTransposedVectorCost * share / (is_invariant ? kMinTripsForCopy : 1);

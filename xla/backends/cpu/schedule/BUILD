@@ -8,12 +8,14 @@ package(default_visibility = [
 xla_library(
     name = "schedule",
     srcs = [
+        "access_plan.cc",
         "heat.cc",
         "kernel.cc",
         "library_steps.cc",
         "loop_scheduler.cc",
         "lower_nest.cc",
         "lower_program.cc",
+        "nest_axes.cc",
         "program_schedule.cc",
         "schedule.cc",
         "task_scheduler.cc",
@@ -21,11 +23,13 @@ xla_library(
         "waves.cc",
     ],
     hdrs = [
+        "access_plan.h",
         "heat.h",
         "kernel.h",
         "library_steps.h",
         "lower_nest.h",
         "lower_program.h",
+        "nest_axes.h",
         "program_schedule.h",
         "schedule.h",
         "scheduler.h",
