@@ -31,6 +31,12 @@ HloInstruction* ExpandDot(const HloInstruction& dot, Emitter& e) {
   if (!lhs_summed.empty() && !rhs_free.empty() && rhs_summed[0] < rhs_free.back()) first_summed -= std::ssize(rhs_free);
   if (!lhs_summed.empty() && rhs_free.empty() && !lhs_free.empty() && lhs_summed[0] < lhs_free.back())
     first_summed -= std::ssize(lhs_free);
+  // They also go outside the dimensions that they lie outside of in both, so that a long sum passes over memory once.
+  const auto precedes = [](IntSpan first, IntSpan others) {
+    return !first.empty() && std::ranges::all_of(others, [&](int64_t dim) { return first[0] < dim; });
+  };
+  if (precedes(lhs_summed, lhs_free) && precedes(rhs_summed, rhs_free))
+    first_summed = precedes(lhs_summed, lhs_batch) && precedes(rhs_summed, rhs_batch) ? 0 : std::ssize(lhs_batch);
   Ints summed = Sequence(std::ssize(lhs_summed));
   for (int64_t& dim : summed) dim += first_summed;
   Ints dims = ToInts(dot.dims());

@@ -25,6 +25,9 @@ constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 constexpr int64_t kMaxInlineRows = 16;
 constexpr int64_t kMaxInlineDepth = 4;    // Storing such a product takes longer than computing it.
 constexpr int64_t kMaxInlineResult = 25;  // Less would leave most of a register tile empty.
+constexpr int64_t kMaxDepthOfSmallMatrix = 256;  // A longer sum would be split.
+constexpr int64_t kMaxRowsReadAcross = 64;       // Of a transposed left operand.
+constexpr int64_t kMinWorkToCompile = 1 << 20;
 constexpr int64_t kMinShortRows = 1024;
 constexpr int64_t kMaxDepthForBlock = 32;  // This and the next are for rows of the result that fill no more.
 constexpr int64_t kMaxDepthForLine = 12;
@@ -245,6 +248,15 @@ bool HasShortRows(PrimitiveType type, int64_t depth, int64_t columns, const Mach
          depth <= (bytes <= kShuffleBlockBytes ? kMaxDepthForBlock : kMaxDepthForLine);
 }
 
+// Whether the right operand stays in the first-level cache as it lies. Generated code then has the register tile that
+// suits its shape, and fuses what follows, but needs enough work to repay compiling it.
+bool HasSmallMatrix(const HloInstruction& dot, int64_t depth, int64_t columns, const Surroundings& where) {
+  const auto is_widened = [](const HloInstruction* operand) { return NarrowOperandOf(*operand) != nullptr; };
+  return IsFloat(dot.type()) && std::ranges::none_of(dot.operands(), is_widened) && depth <= kMaxDepthOfSmallMatrix &&
+         depth * columns * ByteWidth(dot.type()) <= where.machine.level1_bytes / 4 &&
+         (where.is_in_loop || dot.shape().elements() * depth >= kMinWorkToCompile);
+}
+
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
 // Generated code does as well on other layouts, and fuses with what computes the matrix.
 bool IsWorthStreaming(const HloInstruction& dot, int side, const Surroundings& where) {
@@ -278,6 +290,7 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
   const bool reads_rows = Contains(SummedDims(x, 0), x.operand(0)->shape().rank() - 1);
+  if ((reads_rows || m <= kMaxRowsReadAcross) && HasSmallMatrix(x, k, n, where)) return false;
   if (reads_rows && m >= kMinShortRows && HasShortRows(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;

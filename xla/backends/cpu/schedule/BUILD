@@ -10,6 +10,7 @@ xla_library(
     srcs = [
         "access_plan.cc",
         "heat.cc",
+        "jam.cc",
         "kernel.cc",
         "library_steps.cc",
         "loop_scheduler.cc",
@@ -25,6 +26,7 @@ xla_library(
     hdrs = [
         "access_plan.h",
         "heat.h",
+        "jam.h",
         "kernel.h",
         "library_steps.h",
         "lower_nest.h",

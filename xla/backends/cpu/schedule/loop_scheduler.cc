@@ -11,6 +11,7 @@
 #include "xla/analysis/match.h"
 #include "xla/analysis/reducers.h"
 #include "xla/backends/cpu/schedule/access_plan.h"
+#include "xla/backends/cpu/schedule/jam.h"
 #include "xla/backends/cpu/schedule/scheduler.h"
 
 namespace xla::cpu {
@@ -53,6 +54,10 @@ constexpr int kRegistersPerShortSum = 2;
 
 constexpr double kMaxShareWhenPacked = 0.8;  // Of the cost. Its shuffles all need one port of the core.
 
+constexpr int64_t kMinIterationsForJam = 1 << 16;
+constexpr int64_t kMaxPlainProduct = 16 * 16 * 16;
+constexpr int64_t kMinReuse = 4;
+
 constexpr int64_t kMaxSweptBytes = 32 << 10;  // Of the running values.
 
 bool IsSortedPointwise(const HloInstruction& scatter) {
@@ -68,7 +73,7 @@ class LoopScheduler {
         pool_(nest_.pool()),
         width_(space.width()),
         is_hot_(heat == Heat::kHot),
-        is_compact_(heat == Heat::kCold) {}
+        is_compact_(heat == Heat::kCold && !IsMatrixProduct()) {}
 
   double cost() const { return cost_; }
 
@@ -134,11 +139,6 @@ class LoopScheduler {
         vector->extent >= 16 * int64_t{width_} &&
         nest_.inner_operations() > kMaxOperationsPerVector / kMaxRegistersPerValue)
       schedule.lanes *= 2;
-    if (is_hot_ && !order.empty() && !(vector && vector->is_reduced))
-      schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
-    if (vector && !vector->is_reduced && !transposed && !space_.is_packed() && !is_compact_ &&
-        (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
-      schedule.partitions = Partitions(space_.VariableOf(*vector), schedule.lanes);
     if (vector && !vector->is_reduced && !transposed && !nest_.is_scatter() && !is_compact_ &&
         nest_.iterations() >= kMinIterationsForInterior)
       schedule.interior = Interior(schedule);
@@ -147,6 +147,12 @@ class LoopScheduler {
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks =
         !vector && space_.axes().size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
+    if (plan && !is_compact_ && (is_hot_ || nest_.iterations() >= kMinIterationsForJam || IsMatrixProduct())) ChooseJam(space_, *plan, schedule);
+    if (vector && !vector->is_reduced && !transposed && !space_.is_packed() && !is_compact_ &&
+        (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
+      schedule.partitions = Partitions(space_.VariableOf(*vector), schedule.lanes);
+    if (is_hot_ && schedule.jam == 1 && !order.empty() && !(vector && vector->is_reduced))
+      schedule.accumulators = Accumulators(*order.back(), schedule.lanes);
     schedule.first_unrolled = FirstUnrolled(schedule);
     schedule.sweeps_rows = vector && ShouldSweepRows(schedule);
     if (schedule.sweeps_rows) {
@@ -164,13 +170,7 @@ class LoopScheduler {
     if (space_.is_packed() || vector.is_dynamic || nest_.is_scatter()) return false;
     if (is_hot_) return nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     return vector.is_reduced && !is_compact_ && nest_.iterations() >= kMinIterationsForPeeling &&
-           nest_.inner_operations() <= kMaxOperationsPerMask * RunningValues();
-  }
-
-  int RunningValues() const {
-    int64_t count = 0;
-    for (const HloInstruction* reduction : nest_.reductions()) count += ArrayCount(*reduction);
-    return static_cast<int>(count);
+           nest_.inner_operations() <= kMaxOperationsPerMask * space_.RunningValues();
   }
 
   // Three are left for the operands. Two multiply-adds a cycle need ten running sums, so many more gain nothing.
@@ -197,9 +197,9 @@ class LoopScheduler {
     if (vector.is_reduced || !rows.is_reduced || !schedule.axes[schedule.vector_axis + 1].is_reduced) return false;
     if (vector.is_dynamic || space_.is_packed() || vector.extent % schedule.lanes != 0 ||
         vector.extent == schedule.lanes || !schedule.partitions.empty() || !schedule.interior.empty() ||
-        schedule.accumulators > 1)
+        schedule.accumulators > 1 || schedule.jam > 1)
       return false;
-    const int64_t running_values = RunningValues();
+    const int64_t running_values = space_.RunningValues();
     if (running_values * vector.extent * nest_.element_bytes() > kMaxSweptBytes) return false;
     int64_t arrays = 0;
     double crowded_bytes = 0;
@@ -238,8 +238,8 @@ class LoopScheduler {
   }
 
   int FirstUnrolled(const LoopSchedule& schedule) const {
-    int64_t operations = nest_.inner_operations() + std::ssize(nest_.accesses());
-    int64_t outer_operations = nest_.outer_operations();
+    int64_t operations = schedule.jam * (nest_.inner_operations() + std::ssize(nest_.accesses()));
+    int64_t outer_operations = int64_t{schedule.jam} * nest_.outer_operations();
     auto first = static_cast<int>(schedule.axes.size());
     for (; first > 0 && schedule.transposed_axis < 0; --first) {
       const Axis& axis = schedule.axes[first - 1];
@@ -258,6 +258,13 @@ class LoopScheduler {
 
   bool IsProduct() const {
     return nest_.reductions().size() == 1 && nest_.inner_operations() <= kMaxProductOperations / 2;
+  }
+
+  // One that uses each element several times. Without a register tile it would be several times as slow.
+  bool IsMatrixProduct() const {
+    return IsProduct() && nest_.iterations() > kMaxPlainProduct && std::ranges::all_of(nest_.accesses(), [&](const Access& access) {
+      return access.kind != Access::kRead || !access.is_inner || kMinReuse * nest_.ShapeOf(access).elements() <= nest_.iterations();
+    });
   }
 
   // Whether it scatters single elements by sorted indices, several to each place on average.
@@ -385,7 +392,7 @@ class LoopScheduler {
         std::min(kMaxMathOperationsPerVector / operations, machine_.vector_registers / kLiveValuesInMath);
     int registers = std::max(kMaxOperationsPerVector / operations, HasLongRunOfMath() ? for_math : 1);
     // The running values leave half of the registers for their terms.
-    if (RunningValues() > 1) registers = std::min(registers, machine_.vector_registers / 2 / RunningValues());
+    if (space_.RunningValues() > 1) registers = std::min(registers, machine_.vector_registers / 2 / space_.RunningValues());
     registers = std::clamp(registers, 1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
                                  operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};

@@ -158,7 +158,9 @@ class NestLowering {
     return b_.For(b_.Integer(0), b_.Materialize(extent), step, carried, [&](Value counter, const Values& values) {
       if (is_exact) return visit(pool_.Affine(b_.Bind({0, longest / step - 1}, counter, step), step), values);
       const Value first = b_.Binary(HloOpcode::kMinimum, counter, b_.Materialize(pool_.Affine(extent, 1, -step)));
-      if (is_vector) SkipLanes(b_.Binary(HloOpcode::kSubtract, counter, first));
+      const Value overlap = b_.Binary(HloOpcode::kSubtract, counter, first);
+      if (is_vector) SkipLanes(overlap);
+      if (number == schedule_.jammed_axis) repeated_positions_ = overlap;
       Values results = visit(pool_.Affine(b_.Bind({0, (longest - step) / granule}, first, granule), granule), values);
       if (is_vector) new_lanes_ = kNoValue;
       return results;
@@ -169,7 +171,9 @@ class NestLowering {
     Point coordinates = place_.begins;
     for (int i = 0; i < AxisCount(); ++i) {
       const Ints& dims = schedule_.axes[i].dims;
-      const Index position = i == schedule_.transposed_axis ? pool_.Add(positions_[i], elements_.row) : positions_[i];
+      Index position = positions_[i];
+      if (i == schedule_.transposed_axis) position = pool_.Add(position, elements_.row);
+      if (i == schedule_.jammed_axis) position = pool_.Add(position, jammed_);
       const Point parts = pool_.Delinearize(position, Pick(nest_.space().extents, dims));
       for (size_t j = 0; j < dims.size(); ++j) coordinates[dims[j]] = pool_.Add(coordinates[dims[j]], parts[j]);
     }
@@ -191,20 +195,7 @@ class NestLowering {
         return Values();
       });
     } else if (!nest_.reductions().empty()) {
-      const Values initial = accumulators_.Initial(lanes_);
-      Values running;
-      for (int set = 0; set < schedule_.accumulators; ++set)
-        running.insert(running.end(), initial.begin(), initial.end());
-      running = ReducedLoops(axis, running);
-      // The first two sets become the last one, until one is left.
-      for (const int64_t size = std::ssize(initial); std::ssize(running) > size;) {
-        const Values merged = accumulators_.Merge(SetAt(running, 0, size), SetAt(running, 1, size));
-        running.erase(running.begin(), running.begin() + 2 * size);
-        running.insert(running.end(), merged.begin(), merged.end());
-      }
-      if (across_lanes_) running = accumulators_.MergeLanes(running, schedule_.register_lanes);
-      accumulators_.Publish(running);
-      WriteOutputs(/*inner=*/false, nest_.space().ParallelCoordinates(Coordinates()));
+      Reduce(axis);
     } else if (nest_.is_scatter()) {
       Scatter(Coordinates());
     } else if (schedule_.transposed_axis >= 0) {
@@ -212,6 +203,61 @@ class NestLowering {
     } else {
       WriteOutputs(/*inner=*/true, Coordinates());
     }
+  }
+
+  // Gives `body` the running values of each jammed position in turn, and joins what it returns.
+  Values ForEachJammed(const Values& all, Body body) {
+    Values results;
+    for (int position = 0; position < schedule_.jam; ++position) {
+      jammed_ = pool_.Constant(position);
+      const Values own = body(SetAt(all, position, std::ssize(all) / schedule_.jam));
+      results.insert(results.end(), own.begin(), own.end());
+    }
+    return results;
+  }
+
+  // The same in a loop, for a body that returns nothing.
+  void LoopOverJammed(const Values& all, Body body) {
+    const int64_t count = std::ssize(all) / schedule_.jam, stride = RoundUp(lanes_, schedule_.register_lanes);
+    const auto offset = [&] { return pool_.Add(elements_.lane, jammed_, stride); };
+    Values buffers;
+    for (const Value value : SetAt(all, 0, count))
+      buffers.push_back(b_.AddBuffer(schedule_.jam * stride * ByteWidth(b_.type(value).element)));
+    ForEachJammed(all, [&](const Values& own) {
+      for (int64_t i = 0; i < count; ++i) b_.Store(buffers[i], offset(), own[i]);
+      return Values();
+    });
+    b_.Fence();
+    b_.For(b_.Integer(0), b_.Integer(schedule_.jam), 1, {}, [&](Value counter, const Values&) {
+      jammed_ = b_.Bind({0, schedule_.jam - 1}, counter);
+      Values own;
+      for (int64_t i = 0; i < count; ++i) own.push_back(b_.Load(buffers[i], b_.type(all[i]).element, offset()));
+      return body(own);
+    });
+  }
+
+  // Runs the reduced loops, which begin at `axis`, and writes their results.
+  void Reduce(int axis) {
+    const Values initial = accumulators_.Initial(lanes_);
+    const int64_t size = std::ssize(initial);
+    Values all;
+    for (int set = 0; set < schedule_.accumulators * schedule_.jam; ++set)
+      all.insert(all.end(), initial.begin(), initial.end());
+    const auto finish = [&](Values running) {
+      // The first two sets become the last one, until one is left.
+      while (std::ssize(running) > size) {
+        const Values merged = accumulators_.Merge(SetAt(running, 0, size), SetAt(running, 1, size));
+        running.erase(running.begin(), running.begin() + 2 * size);
+        running.insert(running.end(), merged.begin(), merged.end());
+      }
+      if (across_lanes_) running = accumulators_.MergeLanes(running, schedule_.register_lanes);
+      accumulators_.Publish(running);
+      WriteOutputs(/*inner=*/false, nest_.space().ParallelCoordinates(Coordinates()));
+      elements_.Forget();
+      return Values();
+    };
+    all = ReducedLoops(axis, all);
+    schedule_.rolls_epilogue ? LoopOverJammed(all, finish) : void(ForEachJammed(all, finish));
   }
 
   // Runs `body` within the loops from `axis` on.
@@ -299,14 +345,16 @@ class NestLowering {
     if (schedule_.accumulators > 1 && axis == AxisCount() - 1) return InterleavedSums(axis, running);
     if (axis < AxisCount())
       return Loop(axis, running, [&](const Values& values) { return ReducedLoops(axis + 1, values); });
-    const Point coordinates = Coordinates();
-    Values next = accumulators_.Add(running, coordinates);
-    for (size_t i = 0; i < next.size(); ++i) {
-      if (across_lanes_ && new_lanes_ != kNoValue) next[i] = b_.Select(new_lanes_, next[i], running[i]);
-      next[i] = b_.Splat(next[i], lanes_);
-    }
-    WriteOutputs(/*inner=*/true, coordinates);
-    return next;
+    return ForEachJammed(running, [&](const Values& own) {
+      const Point coordinates = Coordinates();
+      Values next = accumulators_.Add(own, coordinates);
+      for (size_t i = 0; i < next.size(); ++i) {
+        if (across_lanes_ && new_lanes_ != kNoValue) next[i] = b_.Select(new_lanes_, next[i], own[i]);
+        next[i] = b_.Splat(next[i], lanes_);
+      }
+      WriteOutputs(/*inner=*/true, coordinates);
+      return next;
+    });
   }
 
   struct PendingWrite {
@@ -363,8 +411,14 @@ class NestLowering {
 
   // What was overwritten cannot be computed again, so lanes that were done keep what they have.
   Value Masked(const PendingWrite& write) {
-    if (!overwrites_ || new_lanes_ == kNoValue) return write.value;
-    return b_.Select(new_lanes_, write.value, b_.Load(write.buffer, b_.type(write.value).element, write.offset));
+    Value value = write.value;
+    const auto keep_unless = [&](Value is_new) {
+      value = b_.Select(is_new, value, b_.Load(write.buffer, b_.type(value).element, write.offset));
+    };
+    if (overwrites_ && new_lanes_ != kNoValue) keep_unless(new_lanes_);
+    if (overwrites_ && repeated_positions_ != kNoValue)
+      keep_unless(b_.Compare(ComparisonDirection::kLe, repeated_positions_, b_.Materialize(jammed_)));
+    return value;
   }
 
   void Write(const PendingWrite& write) { b_.Store(write.buffer, write.offset, Masked(write)); }
@@ -484,6 +538,8 @@ class NestLowering {
     Value offset = kNoValue, value = kNoValue;
   } run_;  // Variables for where a scatter wrote last, and what.
   bool overwrites_ = false;
+  Index jammed_ = Index::kZero;                     // Which of the jammed positions is at hand.
+  Value repeated_positions_ = kNoValue;  // How many of them were done before, if the last ones overlap.
   Value new_lanes_ = kNoValue;  // Inside a loop whose last vector overlaps: the lanes that were not done before.
 };
 

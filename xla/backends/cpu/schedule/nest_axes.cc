@@ -77,6 +77,12 @@ bool NestAxes::Slides(const Axis& axis) const {
 
 int NestAxes::PackedLanes(const Axis& axis) const { return std::lcm(static_cast<int>(axis.period), width_); }
 
+int NestAxes::RunningValues() const {
+  int64_t count = 0;
+  for (const HloInstruction* reduction : nest_.reductions()) count += ArrayCount(*reduction);
+  return static_cast<int>(count);
+}
+
 bool NestAxes::HasFloatSum() const {
   return std::ranges::any_of(nest_.reductions(), [](const HloInstruction* x) {
     return x->Is(HloOpcode::kReduce) && IsFloat(x->type()) && PlainReducer(*x->callee()) == HloOpcode::kAdd;

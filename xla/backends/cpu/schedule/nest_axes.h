@@ -36,6 +36,7 @@ class NestAxes {
   bool CanVectorize(const Axis& axis) const;
   bool Slides(const Axis& axis) const;
   int PackedLanes(const Axis& axis) const;
+  int RunningValues() const;  // Of all the reductions.
   bool HasFloatSum() const;
   // Whether one lane would add so many terms in a row that the rounding error grew too large.
   bool SumsManyFloats() const;

@@ -26,8 +26,9 @@ std::string ToString(const LoopSchedule& loops) {
       StrAppend(&text, " tail=", loops.tail == Tail::kPeel ? "peel" : "shift");
   }
   if (loops.transposed_axis >= 0) StrAppend(&text, " transpose=", NameOf(loops.axes[loops.transposed_axis]));
+  if (loops.jammed_axis >= 0) StrAppend(&text, " jam=", NameOf(loops.axes[loops.jammed_axis]), "/", loops.jam);
   if (loops.prefetches_outputs) text += " prefetch_outputs";
-  if (loops.rolls_squares) text += " rolled";
+  if (loops.rolls_squares || loops.rolls_epilogue) text += " rolled";
   if (loops.interleaves) StrAppend(&text, " interleave=", NameOf(loops.axes.back()));
   for (const auto [first, last] : loops.partitions) StrAppend(&text, " partition=", first, "..", last);
   for (const auto& [dim, range] : loops.interior) StrAppend(&text, " interior=i", dim, ":", range.min, "..", range.max);

@@ -59,6 +59,10 @@ class TaskCutter {
       const Axis& axis = schedule.axes[i];
       const bool is_transposed =
           schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);
+      // A jammed axis that would give too few tasks is left whole.
+      if (i == schedule.jammed_axis && i < schedule.vector_axis && 4 * tasks * (axis.extent / schedule.jam) < wanted &&
+          schedule.axes[schedule.vector_axis].extent / schedule.lanes > axis.extent / schedule.jam && !schedule.axes[schedule.vector_axis].is_reduced)
+        continue;
       int64_t inner = axis.extent;
       for (int64_t dim : axis.dims) {
         const int64_t extent = nest.space().extents[dim];
@@ -72,7 +76,8 @@ class TaskCutter {
         if (i != schedule.vector_axis) {
           // Within a block, what does not change from row to row is worked out once.
           const int64_t block = extent * tasks / wanted;
-          CutLastDim(block >= kMinRowsInBlock ? block : 1, 1);
+          const int64_t jam = i == schedule.jammed_axis ? schedule.jam / std::gcd(inner, schedule.jam) : 1;
+          CutLastDim(block >= kMinRowsInBlock ? block : 1, jam);
         } else {
           const int64_t run = schedule.sweeps_rows ? kMinSweptBytes / nest.element_bytes() / inner : 0;
           CutLastDim(std::max(extent * tasks / wanted, run),
