@@ -107,18 +107,23 @@ Index IndexPool::Affine(Index a, int64_t factor, int64_t offset) { return Add(Co
 
 // {q, r} with a = q * divisor + r, and r's least value in [0, divisor).
 std::pair<Index, Index> IndexPool::SplitMultiples(Index a, int64_t divisor) {
-  Terms whole;
-  Terms rest;
-  for (const auto [atom, factor] : (*this)[a].terms) {
-    if (factor % divisor == 0) {
-      whole.push_back({atom, factor / divisor});
-    } else {
-      rest.push_back({atom, factor});
+  const auto split = [&](bool splits_factors) -> std::pair<Index, Index> {
+    Terms whole;
+    Terms rest;
+    for (const auto [atom, factor] : (*this)[a].terms) {
+      const int64_t multiple = splits_factors || factor % divisor == 0 ? factor / divisor : 0;
+      if (multiple != 0) whole.push_back({atom, multiple});
+      if (multiple * divisor != factor) rest.push_back({atom, factor - multiple * divisor});
     }
-  }
-  const int64_t constant = (*this)[a].constant;
-  const int64_t shift = FloorDiv((*this)[Sum(rest, constant)].range.min, divisor);
-  return {Sum(std::move(whole), shift), Sum(std::move(rest), constant - shift * divisor)};
+    const int64_t constant = (*this)[a].constant;
+    const int64_t shift = FloorDiv((*this)[Sum(rest, constant)].range.min, divisor);
+    return {Sum(std::move(whole), shift), Sum(std::move(rest), constant - shift * divisor)};
+  };
+  const auto plain = split(false);
+  if ((*this)[plain.second].range.max < divisor) return plain;
+  // A factor such as the step along a diagonal is split too, if that leaves no division.
+  const auto finer = split(true);
+  return (*this)[finer.second].range.max < divisor ? finer : plain;
 }
 
 // {g, high, low} with a = g * high + low, where g > 1 divides `divisor` and low is in [0, g).

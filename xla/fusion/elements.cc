@@ -95,10 +95,10 @@ Value ElementEmitter::Iota(const HloInstruction& iota, const Point& at) {
 Value ElementEmitter::Pad(const HloInstruction& pad, const Point& at, Value inside) {
   IndexPool& pool = b_.pool();
   Value is_inside = kNoValue;
-  const auto require_at_most = [&](Index index, int64_t limit) {
+  const auto require_at_most = [&](size_t dim, Index index, int64_t limit) {
     const Range range = pool[index].range;
     if (range.min >= 0 && range.max <= limit) return;
-    NoteChoice(pad, index);
+    NoteChoice(pad, index, static_cast<int64_t>(dim));
     // A negative index is a huge unsigned one.
     const PrimitiveType type = std::max({-range.min, range.max, limit}) > Largest(S32) ? U64 : U32;
     const Value holds = b_.Compare(ComparisonDirection::kLe, Number(index, type), b_.Constant({type}, limit));
@@ -108,8 +108,8 @@ Value ElementEmitter::Pad(const HloInstruction& pad, const Point& at, Value insi
     const int64_t size = pad.operand(0)->dims()[i];
     const int64_t step = size == 1 ? 1 : pad.ints(Attr::kPadInterior)[i] + 1;
     const Index shifted = pool.Affine(at[i], 1, -pad.ints(Attr::kPadLow)[i]);
-    require_at_most(shifted, (size - 1) * step);
-    require_at_most(pool.Mod(shifted, step), 0);
+    require_at_most(i, shifted, (size - 1) * step);
+    require_at_most(i, pool.Mod(shifted, step), 0);
   }
   return is_inside == kNoValue ? inside : b_.Select(is_inside, inside, Emit(*pad.operand(1), {}));
 }
@@ -129,7 +129,7 @@ Value ElementEmitter::Concatenate(const HloInstruction& concatenate, const Point
     if (chosen == kNoValue) {
       chosen = piece;
     } else {
-      NoteChoice(concatenate, at[dim]);
+      NoteChoice(concatenate, at[dim], dim);
       const Value has_begun = b_.Compare(ComparisonDirection::kGe, Number(at[dim], type), b_.Constant({type}, start));
       chosen = b_.Select(has_begun, piece, chosen);
     }

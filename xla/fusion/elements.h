@@ -43,8 +43,8 @@ class ElementEmitter {
   virtual Value Read(int64_t parameter, PrimitiveType type, const Point& at);
   // An index that is used as a number.
   virtual Value Number(Index index, PrimitiveType type) { return b_.Materialize(index, type); }
-  // Is told of each index that chooses among the pieces of a pad or concatenate.
-  virtual void NoteChoice(const HloInstruction& /*whole*/, Index /*index*/) {}
+  // `index` chooses among the pieces of a pad or concatenate, along its dimension `dim`.
+  virtual void NoteChoice(const HloInstruction& /*whole*/, Index /*index*/, int64_t /*dim*/) {}
 
   Builder& b_;
   absl::Span<const Array> parameters_;

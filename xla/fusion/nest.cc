@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "xla/analysis/reducers.h"
 #include "xla/base/interruption.h"
@@ -22,10 +23,12 @@ class Tracer : public ElementEmitter {
   Value Unknown(PrimitiveType type) { return b_.Append({OpKind::kCarried, {type}}); }
 
   bool is_inner = true;
-  std::vector<std::pair<const HloInstruction*, Index>> choices;
+  std::vector<std::tuple<const HloInstruction*, Index, int64_t>> choices;
 
  private:
-  void NoteChoice(const HloInstruction& whole, Index index) override { choices.emplace_back(&whole, index); }
+  void NoteChoice(const HloInstruction& whole, Index index, int64_t dim) override {
+    choices.emplace_back(&whole, index, dim);
+  }
   Value Read(int64_t parameter, PrimitiveType type, const Point& at) override {
     Note(Access::kRead, parameter, at);
     return Unknown(type);
@@ -37,6 +40,13 @@ class Tracer : public ElementEmitter {
 
   std::vector<Access>& accesses_;
 };
+
+double ShareOfLargestPiece(const HloInstruction& whole, int64_t dim) {
+  int64_t largest = 0;
+  for (const HloInstruction* piece : whole.operands().first(whole.Is(HloOpcode::kPad) ? 1 : whole.operand_count()))
+    largest = std::max(largest, piece->dims()[dim]);
+  return static_cast<double>(largest) / static_cast<double>(whole.dims()[dim]);
+}
 
 }  // namespace
 
@@ -99,9 +109,10 @@ void LoopNest::Trace() {
   inner_operations_ = trace_outputs(variables_);
   tracer.is_inner = false;
   outer_operations_ = trace_outputs(space_.ParallelCoordinates(variables_));
-  for (const auto& [whole, choice] : tracer.choices) {
+  record_shares_.resize(space_.rank());
+  for (const auto& [whole, choice, along] : tracer.choices) {
     const int dim = UnrolledDim(pool(), *whole, choice, variables_, space_.extents);
-    if (dim >= 0 && !Contains(record_dims_, dim)) record_dims_.push_back(dim);
+    if (dim >= 0) record_shares_[dim] = std::min(record_shares_[dim].value_or(1), ShareOfLargestPiece(*whole, along));
   }
   element_bytes_ = std::max(1, static_cast<int>(std::ranges::max_element(work_by_width) - work_by_width.begin()));
 }

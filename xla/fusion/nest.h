@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "xla/analysis/index_maps.h"
@@ -54,8 +55,9 @@ class LoopNest {
   bool CanOverwrite(int output, int operand, int stored_last = -1) const;
   // Whether each access to an operand, or to an output, goes through all of its memory in the order of the iterations.
   bool IsInOrder(Access::Kind kind, int array) const;
-  // The short dimensions along which a pad or concatenate goes from piece to piece.
-  const Ints& record_dims() const { return record_dims_; }
+  // For a short dimension along which a pad or concatenate goes from piece to piece: the share of its positions that
+  // compute any one piece.
+  std::optional<double> RecordShare(int64_t dim) const { return record_shares_[dim]; }
 
   int64_t iterations() const { return Product(space_.extents); }
   // Rough counts of arithmetic instructions: for each iteration, and for each result of the reductions.
@@ -74,7 +76,7 @@ class LoopNest {
   std::unique_ptr<Builder> builder_;
   Point variables_;
   std::vector<Access> accesses_;
-  Ints record_dims_;
+  std::vector<std::optional<double>> record_shares_;
   bool reductions_commute_ = true;
   int inner_operations_ = 0;
   int outer_operations_ = 0;

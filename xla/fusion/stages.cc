@@ -238,6 +238,14 @@ class StageFinder {
     });
   }
 
+  // Whether it pads, and a user would test the edges again and again for each element.
+  bool IsRepeatedPad(const HloInstruction& x) const {
+    return x.Is(HloOpcode::kPad) && rules_.PartitionsLoops() && x.shape().elements() >= kMinStoredGather &&
+           std::ranges::any_of(uses_[x.id()], [&](const Use& use) {
+             return Evaluations(use) > kMaxRepeats * static_cast<double>(x.shape().elements());
+           });
+  }
+
   bool ShouldInline(const HloInstruction& instruction) {
     const std::vector<Use>& uses = uses_[instruction.id()];
     if (!CanInline(instruction)) return false;
@@ -255,7 +263,8 @@ class StageFinder {
       return KeepsPiecesWhole(instruction, use) && !SeparatesPieces(instruction, use);
     };
     if (dim >= 0 && !std::ranges::all_of(uses, suits_pieces)) return false;
-    if (IsRepeatedGather(instruction) || (uses.size() > 1 && IsScrambling(instruction))) return false;
+    if (IsRepeatedGather(instruction) || IsRepeatedPad(instruction) || (uses.size() > 1 && IsScrambling(instruction)))
+      return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
     // A narrow float is stored in place of its f32.

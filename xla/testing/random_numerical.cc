@@ -26,6 +26,62 @@ HloInstruction* WellConditioned(Scope& s, PrimitiveType type, IntSpan batch, int
                 {s.Compare(ComparisonDirection::kEq, indices[0], indices[1]), s.Splat(type, dims, 2).hlo, rest.hlo});
 }
 
+// A plain one has no groups, holes or reversals, and enough work that small filters are generated code.
+void Convolve(Scope& s, bool is_plain) {
+  Dice& dice = s.dice;
+  const int64_t spatial = dice.OneOf({0, 1, 1, 2, 2, 2, 2, 3});
+  const int64_t groups = is_plain ? 1 : dice.OneOf({1, 1, 1, 2, 3, 8});
+  const bool batch_groups = dice.Percent(25);
+  const int64_t widest = is_plain ? 24 : dice.budget() > 2000 ? 40 : 5;
+  const int64_t depth = dice.Percent(25) ? 1 : dice.Between(1, CeilDiv(widest, groups));
+  Ints input = {dice.Between(1, 3) * (batch_groups ? groups : 1), depth * (batch_groups ? 1 : groups)};
+  Ints kernel = {groups * dice.Between(1, CeilDiv(widest, groups)), depth};
+  const double positions =
+      static_cast<double>(is_plain ? 200'000 : dice.budget()) / (input[0] * std::max(input[1], kernel[0])) / 3;
+  Ints strides, low, high, base_dilations, dilations, reversals;
+  for (int64_t d = 0; d < spatial; ++d) {
+    const int64_t longest = 3 + static_cast<int64_t>(std::pow(positions, 1.0 / spatial));
+    input.push_back(is_plain ? longest : dice.Between(1, longest));
+    kernel.push_back(dice.Between(is_plain ? 2 : 1, std::min<int64_t>(input.back(), spatial == 3 ? 2 : 4)));
+    strides.push_back(dice.OneOf({1, 1, 1, 2, 3}));
+    low.push_back(dice.Between(input.back() > 2 ? -1 : 0, 2));
+    high.push_back(dice.Between(input.back() > 2 ? -1 : 0, 2));
+    base_dilations.push_back(is_plain ? 1 : dice.OneOf({1, 1, 1, 1, 2}));
+    dilations.push_back(dice.OneOf({1, 1, 1, 1, 2}));
+    reversals.push_back(!is_plain && dice.Percent(10));
+  }
+  for (int64_t d = dice.Percent(15) ? 0 : spatial; d < spatial; ++d) {  // A pointwise one.
+    kernel[d + 2] = strides[d] = base_dilations[d] = 1;
+    low[d] = high[d] = 0;
+  }
+  // Features first, features last, or any order.
+  const int64_t style = is_plain ? dice.OneOf({1, 1, 2}) : dice.Between(0, 2);
+  const auto placement = [&](bool is_kernel) {
+    if (style != 1) return style == 0 ? Sequence(spatial + 2) : dice.Shuffled(Sequence(spatial + 2));
+    return is_kernel ? Joined({spatial + 1, spatial}, Sequence(spatial))
+                     : Joined({0, spatial + 1}, Complement(spatial + 1, {0}));
+  };
+  const Ints input_dims = placement(false), kernel_dims = placement(true), output_dims = placement(false);
+  const PrimitiveType type = is_plain ? dice.OneOf({F32, F64}) : dice.Percent(15) ? BF16 : dice.Type(IsSummable);
+  const Value x = s.Operand(type, Pick(input, InversePermutation(input_dims)), Need::kWhole);
+  const Value w = s.Operand(type, Pick(kernel, InversePermutation(kernel_dims)), Need::kWhole);
+  s.Keep(SumsOfProducts(s, kConvolution, x, w,
+                        Attributes()
+                            .SetInts(Attr::kInputDims, input_dims)
+                            .SetInts(Attr::kKernelDims, kernel_dims)
+                            .SetInts(Attr::kOutputDims, output_dims)
+                            .SetInts(Attr::kWindowSizes, IntSpan(kernel).subspan(2))
+                            .SetInts(Attr::kWindowStrides, strides)
+                            .SetInts(Attr::kPadLow, low)
+                            .SetInts(Attr::kPadHigh, high)
+                            .SetInts(Attr::kBaseDilations, base_dilations)
+                            .SetInts(Attr::kWindowDilations, dilations)
+                            .SetInts(Attr::kWindowReversals, reversals)
+                            .SetInt(Attr::kFeatureGroupCount, batch_groups ? 1 : groups)
+                            .SetInt(Attr::kBatchGroupCount, batch_groups ? groups : 1),
+                        Product(kernel) / kernel[0]));
+}
+
 }  // namespace
 
 void AddDot(Scope& s) {
@@ -68,6 +124,44 @@ void AddDot(Scope& s) {
     if (s.dice.Percent(60)) result.hlo = s.Emit(kMaximum, {result.hlo, s.Splat(result.type(), result.dims(), 0).hlo});
   }
   s.Keep(result);
+}
+
+// A dense layer on rows that are joined from gathered, broadcast and plain pieces.
+void AddRepeatedRows(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.OneOf({F32, F64});
+  const int64_t groups = dice.Between(2, 20), repeats = 300 / groups, columns = dice.Between(20, 50);
+  if (s.depth() > 0 || groups * repeats * columns > 2 * dice.budget()) return;
+  const Ints rows = dice.Percent(50) ? Ints{groups, repeats} : Ints{groups * repeats};
+  const auto piece = [&]() -> Value {
+    const int64_t depth = dice.OneOf({1, 3, 32, 37});
+    const Ints dims = Joined(rows, {depth});
+    if (dice.Percent(25)) return s.Operand(type, dims, Need::kWhole);
+    const Value source = s.Operand(type, {groups, depth}, Need::kWhole);
+    if (dice.Percent(40))
+      return {s.Reshape(s.Broadcast(source.hlo, {groups, repeats, depth}, {0, 2}), dims), source.facts};
+    Attributes attributes;
+    attributes.SetInts(Attr::kWindowDims, {std::ssize(rows)}).SetInts(Attr::kCollapsedDims, {0});
+    attributes.SetInts(Attr::kIndexMap, {0}).SetInts(Attr::kSliceSizes, {1, depth});
+    attributes.SetInt(Attr::kIndexVectorDim, std::ssize(rows));
+    const Value taken = {s.Emit(kGather, {source.hlo, s.Indices(S32, rows, groups - 1)}, attributes), source.facts};
+    if (dice.Percent(60)) return taken;
+    HloInstruction* flags = s.Broadcast(s.Operand(PRED, rows, Need::kExact).hlo, dims, Sequence(std::ssize(rows)));
+    const Value fill = s.Splat(type, dims, 3);
+    return {s.Emit(kSelect, {flags, taken.hlo, fill.hlo}), Either(taken.facts, fill.facts)};
+  };
+  Value x = piece();
+  for (int64_t more = dice.Between(0, 2); more > 0; --more) {
+    const Value next = piece();
+    x = {s.Emit(kConcatenate, {x.hlo, next.hlo}, Attributes().SetInt(Attr::kDimension, x.rank() - 1)),
+         Either(x.facts, next.facts)};
+  }
+  const int64_t depth = x.dims().back(), summed = dice.Between(0, 1);
+  const Value matrix = s.Operand(type, summed == 0 ? Ints{depth, columns} : Ints{columns, depth}, Need::kWhole);
+  s.Keep(SumsOfProducts(
+      s, kDot, x, matrix,
+      Attributes().SetInts(Attr::kLhsContractingDims, {x.rank() - 1}).SetInts(Attr::kRhsContractingDims, {summed}),
+      depth));
 }
 
 // A batch of products whose dimensions lie in any order. A large one has an operand that is zero outside a band.
@@ -192,57 +286,10 @@ void AddSiblings(Scope& s) {
   }
 }
 
-void AddConvolution(Scope& s) {
-  Dice& dice = s.dice;
-  const int64_t spatial = dice.OneOf({0, 1, 1, 2, 2, 2, 2, 3});
-  const int64_t groups = dice.OneOf({1, 1, 1, 2, 3, 8});
-  const bool batch_groups = dice.Percent(25);
-  const int64_t widest = dice.budget() > 2000 ? 40 : 5;
-  const int64_t depth = dice.Percent(25) ? 1 : dice.Between(1, CeilDiv(widest, groups));
-  Ints input = {dice.Between(1, 3) * (batch_groups ? groups : 1), depth * (batch_groups ? 1 : groups)};
-  Ints kernel = {groups * dice.Between(1, CeilDiv(widest, groups)), depth};
-  const double positions = static_cast<double>(dice.budget()) / (input[0] * std::max(input[1], kernel[0])) / 3;
-  Ints strides, low, high, base_dilations, dilations, reversals;
-  for (int64_t d = 0; d < spatial; ++d) {
-    input.push_back(dice.Between(1, 3 + static_cast<int64_t>(std::pow(positions, 1.0 / spatial))));
-    kernel.push_back(dice.Between(1, std::min<int64_t>(input.back(), spatial == 3 ? 2 : 4)));
-    strides.push_back(dice.OneOf({1, 1, 1, 2, 3}));
-    low.push_back(dice.Between(input.back() > 2 ? -1 : 0, 2));
-    high.push_back(dice.Between(input.back() > 2 ? -1 : 0, 2));
-    base_dilations.push_back(dice.OneOf({1, 1, 1, 1, 2}));
-    dilations.push_back(dice.OneOf({1, 1, 1, 1, 2}));
-    reversals.push_back(dice.Percent(10));
-  }
-  for (int64_t d = dice.Percent(15) ? 0 : spatial; d < spatial; ++d) {  // A pointwise one.
-    kernel[d + 2] = strides[d] = base_dilations[d] = 1;
-    low[d] = high[d] = 0;
-  }
-  // Features first, features last, or any order.
-  const int64_t style = dice.Between(0, 2);
-  const auto placement = [&](bool is_kernel) {
-    if (style != 1) return style == 0 ? Sequence(spatial + 2) : dice.Shuffled(Sequence(spatial + 2));
-    return is_kernel ? Joined({spatial + 1, spatial}, Sequence(spatial))
-                     : Joined({0, spatial + 1}, Complement(spatial + 1, {0}));
-  };
-  const Ints input_dims = placement(false), kernel_dims = placement(true), output_dims = placement(false);
-  const PrimitiveType type = dice.Percent(15) ? BF16 : dice.Type(IsSummable);
-  const Value x = s.Operand(type, Pick(input, InversePermutation(input_dims)), Need::kWhole);
-  const Value w = s.Operand(type, Pick(kernel, InversePermutation(kernel_dims)), Need::kWhole);
-  s.Keep(SumsOfProducts(s, kConvolution, x, w,
-                        Attributes()
-                            .SetInts(Attr::kInputDims, input_dims)
-                            .SetInts(Attr::kKernelDims, kernel_dims)
-                            .SetInts(Attr::kOutputDims, output_dims)
-                            .SetInts(Attr::kWindowSizes, IntSpan(kernel).subspan(2))
-                            .SetInts(Attr::kWindowStrides, strides)
-                            .SetInts(Attr::kPadLow, low)
-                            .SetInts(Attr::kPadHigh, high)
-                            .SetInts(Attr::kBaseDilations, base_dilations)
-                            .SetInts(Attr::kWindowDilations, dilations)
-                            .SetInts(Attr::kWindowReversals, reversals)
-                            .SetInt(Attr::kFeatureGroupCount, batch_groups ? 1 : groups)
-                            .SetInt(Attr::kBatchGroupCount, batch_groups ? groups : 1),
-                        Product(kernel) / kernel[0]));
+void AddConvolution(Scope& s) { Convolve(s, /*is_plain=*/false); }
+
+void AddLargeConvolution(Scope& s) {
+  if (s.depth() == 0 && s.dice.budget() > 2000) Convolve(s, /*is_plain=*/true);
 }
 
 void AddFft(Scope& s) {

@@ -196,6 +196,34 @@ void AddManyShortRows(Scope& s) {
   s.Keep(Reduced(s, s.dice.OneOf({kAdd, kAdd, kMaximum, kMinimum}), x, AlongDimensions(dims, reduced)));
 }
 
+// Each row of one array meets each of another, often enough for a register tile. The result may replace an array.
+void AddAllPairs(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.OneOf({F32, F32, F64, S32});
+  const int64_t columns = dice.OneOf({3, 8, 13, 16, 24, 40, 67}), depth = dice.Between(5, 70);
+  const Ints extents = {std::max<int64_t>(70'000 / (columns * depth), 2) + dice.Between(0, 5), columns, depth};
+  if (s.depth() > 0 || Product(extents) > 16 * dice.budget()) return;
+  const Ints places = dice.Percent(60) ? Ints{0, 2, 1} : dice.Shuffled(Sequence(3));
+  const Ints dims = Pick(extents, InversePermutation(places));
+  const auto side = [&](int64_t missing) {
+    const Ints own = Complement(3, {places[missing]});
+    const Value x = s.Operand(type, Pick(dims, own), Need::kWhole);
+    return Value{s.Broadcast(x.hlo, dims, own), x.facts};
+  };
+  const Value first = side(1), second = side(0);
+  const Value terms = s.Arithmetic(dice.OneOf({kMultiply, kMultiply, kSubtract}), first, second);
+  const Extent extent = AlongDimensions(dims, {places[2]});
+  Value result = Reduced(s, dice.OneOf({kAdd, kAdd, kMaximum}), terms, extent);
+  if (dice.Percent(20)) s.Keep(Reduced(s, kMinimum, terms, extent));
+  if (dice.Percent(30)) s.Keep(result);
+  for (int64_t more = dice.OneOf({0, 1, 8}); more > 0; --more) {
+    Value other = s.Operand(type, result.dims(), Need::kWhole);
+    if (dice.Percent(30)) other.hlo = s.Emit(kOptimizationBarrier, {s.Emit(kNegate, {other.hlo})});
+    result = s.Arithmetic(kSubtract, result, other);
+  }
+  s.Keep(result);
+}
+
 // As in the gradient of an average pool.
 void AddSumOverHoles(Scope& s) {
   const Value x = s.Subject(Need::kWhole, IsSummable, 1);

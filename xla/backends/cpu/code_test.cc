@@ -394,6 +394,19 @@ TEST(Plan, AShallowProductWithManyShortRowsIsGeneratedCode) {
   EXPECT_THAT(plan("16,4000", 0), testing::HasSubstr("contract"));
 }
 
+TEST(Schedule, AProductWithASmallMatrixHasARegisterTileAndAnEpilogue) {
+  constexpr std::string_view kLayer = R"(x = f32[6000,20] parameter(0)  w = f32[20,16] parameter(1)
+    y = f32[6000,16] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}  z = $0(y))";
+  EXPECT_TRUE(FileCheck(Scheduled(absl::Substitute(kLayer, "negate")), "CHECK: jam=i0/\n CHECK-NOT: loops="));
+  EXPECT_TRUE(FileCheck(Scheduled(absl::Substitute(kLayer, "tanh")), "CHECK: jam=i0/{{.}} rolled\n CHECK-NOT: loops="));
+}
+
+TEST(Schedule, AConvolutionWithSmallFiltersSlidesItsWindowsWithoutDividing) {
+  EXPECT_TRUE(FileCheck(Scheduled(R"(x = f32[1,66,66,3] parameter(0)  w = f32[3,3,3,16] parameter(1)
+    y = f32[1,64,64,16] convolution(x, w), dim_labels=b01f_01io->b01f, window={size=3x3}  z = abs(y))"),
+                        "CHECK: ,r3*4:9 vector=i5/16 jam=\n CHECK-NOT: loops="));
+}
+
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {
   std::string body = "x0 = f32[256,256] parameter(0)\n";
   for (int i = 0; i < 8; ++i) {

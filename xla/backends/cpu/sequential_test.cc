@@ -160,14 +160,15 @@ TEST(Loops, DropAnUpdateThatTheNextOverwrites) {
 }
 
 TEST(PackInvariantMatrices, PacksAFirstOperandAndANarrowSecondOne) {
-  const Outcome outcome = Check({{"f32[600,14]", "f32[4,14]"},
+  const Outcome outcome = Check({{"f32[600,270]", "f32[4,270]"},
                                  R"(
     p = f32[600,4] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={1}  s = sign(p)
-    q = f32[4,14] dot(s, a), lhs_contracting_dims={0}, rhs_contracting_dims={0}  h = sign(q))",
+    q = f32[4,270] dot(s, a), lhs_contracting_dims={0}, rhs_contracting_dims={0}  h = sign(q))",
                                  "a, h",
                                  20},
                                 "pack-invariant-matrices");
-  EXPECT_THAT(outcome.after, testing::AllOf(testing::HasSubstr("f32[38,14,16]"), testing::HasSubstr("f32[1,600,16]")));
+  EXPECT_THAT(outcome.after,
+              testing::AllOf(testing::HasSubstr("f32[38,270,16]"), testing::HasSubstr("f32[17,600,16]")));
 }
 
 TEST(DistributeLoops, GivesAKeyALoopOfItsOwn) {

@@ -23,8 +23,8 @@ using kernels::Axes;
 constexpr int64_t kMaxInlineProduct = 16 * 16 * 16;
 // In a loop, a few rows do not repay packing the other matrix on every trip, if it stays in the first-level cache.
 constexpr int64_t kMaxInlineRows = 16;
-constexpr int64_t kMaxInlineDepth = 4;    // Storing such a product takes longer than computing it.
-constexpr int64_t kMaxInlineResult = 25;  // Less would leave most of a register tile empty.
+constexpr int64_t kMaxInlineDepth = 4;           // Storing such a product takes longer than computing it.
+constexpr int64_t kMaxInlineResult = 25;         // Less would leave most of a register tile empty.
 constexpr int64_t kMaxDepthOfSmallMatrix = 256;  // A longer sum would be split.
 constexpr int64_t kMaxRowsReadAcross = 64;       // Of a transposed left operand.
 constexpr int64_t kMinWorkToCompile = 1 << 20;
@@ -229,6 +229,49 @@ HloInstruction* ExpandDepthwise(Emitter& e, const HloInstruction& convolution, c
   return sum.get();
 }
 
+// A view in which `dim` becomes the taps of a window and then its positions. Copies of the dimension, one after the
+// other, are cut into rows that are longer by one tap's step.
+Term SlidingWindows(Term x, int64_t dim, const Phase& phase) {
+  const int64_t length = x.dims()[dim], row = length + phase.input_per_tap, taps = phase.taps.count;
+  const int64_t count = CeilDiv(taps * row, length);
+  const auto with = [&](const Ints& extents) {
+    return Joined(Joined(x.dims().first(dim), extents), x.dims().subspan(dim + 1));
+  };
+  const Term copies = Broadcast(x, with({count, length}), Complement(x.rank() + 1, {dim}));
+  const Term rows = Reshape(Slice(Reshape(copies, with({count * length})), dim, 0, taps * row), with({taps, row}));
+  Ints starts(rows.rank()), limits = ToInts(rows.dims()), strides(rows.rank(), 1);
+  starts[dim + 1] = phase.first_input;
+  strides[dim + 1] = std::max<int64_t>(phase.input_per_output, 1);
+  limits[dim + 1] = phase.first_input + (phase.outputs.count - 1) * strides[dim + 1] + 1;
+  return x.With(MakeSlice(x.emitter(), rows.get(), starts, limits, strides));
+}
+
+// A convolution without groups or holes, as a dot of its input's windows.
+HloInstruction* AsDotOfWindows(Emitter& e, const HloInstruction& convolution, const Phases& phases,
+                               IntSpan permutation) {
+  const int64_t rank = convolution.shape().rank(), spatial = rank - 2;
+  const Ints spatial_first = Joined(IntSpan(Sequence(rank)).subspan(2), {1, 0});
+  const Ints channels_last = Joined({0}, IntSpan(spatial_first).first(rank - 1));
+  Term windows(e, MakeTranspose(e, phases.input, Pick(convolution.ints(Attr::kInputDims), channels_last)));
+  Ints summed;
+  for (int64_t i = 0; i < spatial; ++i) {
+    summed.push_back(1 + 2 * i);
+    windows = SlidingWindows(windows, summed.back(), phases.by_dimension[i][0]);
+  }
+  summed.push_back(windows.rank() - 1);
+  const Ints order = Joined(Complement(windows.rank(), summed), summed);
+  const Ints outputs = Pick(convolution.ints(Attr::kOutputDims), channels_last);
+  Attributes attributes;
+  attributes.SetInts(Attr::kLhsContractingDims, IntSpan(Sequence(windows.rank())).last(rank - 1));
+  attributes.SetInts(Attr::kRhsContractingDims, Sequence(rank - 1));
+  HloInstruction* dot =
+      e.Make(kDot, Shape(convolution.type(), Pick(convolution.dims(), outputs)),
+             {MakeTranspose(e, windows.get(), order),
+              MakeTranspose(e, convolution.operand(1), Pick(convolution.ints(Attr::kKernelDims), spatial_first))},
+             std::move(attributes));
+  return MakeTranspose(e, dot, Pick(InversePermutation(outputs), permutation));
+}
+
 IntSpan BatchDims(const HloInstruction& dot, int side) {
   return dot.ints(side == 0 ? Attr::kLhsBatchDims : Attr::kRhsBatchDims);
 }
@@ -248,13 +291,12 @@ bool HasShortRows(PrimitiveType type, int64_t depth, int64_t columns, const Mach
          depth <= (bytes <= kShuffleBlockBytes ? kMaxDepthForBlock : kMaxDepthForLine);
 }
 
-// Whether the right operand stays in the first-level cache as it lies. Generated code then has the register tile that
-// suits its shape, and fuses what follows, but needs enough work to repay compiling it.
-bool HasSmallMatrix(const HloInstruction& dot, int64_t depth, int64_t columns, const Surroundings& where) {
+// For a dot or a convolution whose right operand stays in the first-level cache as it lies. Generated code has the
+// register tile that suits its shape, and fuses what follows, but needs enough work to repay compiling it.
+bool SuitsRegisterTile(const HloInstruction& x, int64_t depth, const Surroundings& where) {
   const auto is_widened = [](const HloInstruction* operand) { return NarrowOperandOf(*operand) != nullptr; };
-  return IsFloat(dot.type()) && std::ranges::none_of(dot.operands(), is_widened) && depth <= kMaxDepthOfSmallMatrix &&
-         depth * columns * ByteWidth(dot.type()) <= where.machine.level1_bytes / 4 &&
-         (where.is_in_loop || dot.shape().elements() * depth >= kMinWorkToCompile);
+  return IsFloat(x.type()) && std::ranges::none_of(x.operands(), is_widened) && depth <= kMaxDepthOfSmallMatrix &&
+         (where.is_in_loop || x.shape().elements() * depth >= kMinWorkToCompile);
 }
 
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
@@ -290,7 +332,9 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
   const bool reads_rows = Contains(SummedDims(x, 0), x.operand(0)->shape().rank() - 1);
-  if ((reads_rows || m <= kMaxRowsReadAcross) && HasSmallMatrix(x, k, n, where)) return false;
+  if ((reads_rows || m <= kMaxRowsReadAcross) && k * n * ByteWidth(x.type()) <= where.machine.level1_bytes / 4 &&
+      SuitsRegisterTile(x, k, where))
+    return false;
   if (reads_rows && m >= kMinShortRows && HasShortRows(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
@@ -396,6 +440,14 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
       Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
       Product(convolution.ints(Attr::kWindowSizes)) <= (groups > 1 ? kMaxExpandedTaps : kMaxExpandedTapsOfOneFilter)) {
     return ExpandDepthwise(e, convolution, phases, group_outputs, permutation);
+  }
+  const bool has_vectors_of_channels = permutation.back() == convolution.ints(Attr::kOutputDims)[1] &&
+                                       group_outputs * ByteWidth(convolution.type()) >= kShuffleBlockBytes;
+  if (groups == 1 && has_vectors_of_channels && Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
+      !Contains(convolution.ints(Attr::kWindowReversals), 1) &&
+      convolution.operand(1)->shape().bytes() <= where.machine.level1_bytes * 3 / 4 &&
+      SuitsRegisterTile(convolution, Product(IntSpan(kernel_dims).subspan(1)), where)) {
+    return AsDotOfWindows(e, convolution, phases, permutation);
   }
   // Widening is part of packing, which one filter does not repay.
   const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, Product(IntSpan(kernel_dims).subspan(1)),

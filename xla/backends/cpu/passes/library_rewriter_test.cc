@@ -189,6 +189,18 @@ TEST(RewriteConvolution, TakesEveryAttribute) {
   for (int i = 0; i < 600; ++i) EXPECT_EQ(Rewritten(RandomConvolution(dice)).find("convolution"), std::string::npos);
 }
 
+TEST(RewriteConvolution, MakesADotOfWindowsIfTheFiltersAreSmall) {
+  for (const std::string_view layer : {
+           "x = f32[2,40,44,3] parameter(0)  w = f32[3,4,3,16] parameter(1)  y = f32[2,40,45,16] convolution(x, w), "
+           "dim_labels=b01f_01io->b01f, window={size=3x4 pad=1_1x3_1}",
+           "x = f64[5,61,3,50] parameter(0)  w = f64[3,24,2,5] parameter(1)  y = f64[23,3,28,24] convolution(x, w), "
+           "dim_labels=f0b1_0o1i->1b0f, window={size=3x2 stride=2x2 pad=-1_0x0_-2 rhs_dilate=2x3}",
+       }) {
+    const std::string operations = Rewritten(layer);
+    EXPECT_NE(operations.find("dot"), std::string::npos) << operations;
+  }
+}
+
 TEST(RewriteConvolution, FillsHolesOnlyWhenThereAreTooManyPhases) {
   constexpr std::string_view kText = R"(
     x = f32[1,4,2] parameter(0)

@@ -26,6 +26,7 @@
 #include "xla/passes/simplify/inline_calls.h"
 #include "xla/passes/simplify/multiply_adds.h"
 #include "xla/passes/simplify/remove_barriers.h"
+#include "xla/passes/simplify/repeated_rows.h"
 #include "xla/passes/simplify/simplify.h"
 #include "xla/passes/types/legalize_types.h"
 #include "xla/passes/while/distribute_loops.h"
@@ -43,8 +44,8 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           {TileBatches(target, flush_subnormals), KeepUpdatesSparse(), OneHotScattersToSelects(),
-            PointwiseConvolutionsToDots(), TransposeMinorBatches()},
+           {MultiplyRepeatedRowsOnce(), TileBatches(target, flush_subnormals), KeepUpdatesSparse(),
+            OneHotScattersToSelects(), PointwiseConvolutionsToDots(), TransposeMinorBatches()},
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,

@@ -158,28 +158,28 @@ TEST(TileProducts, LeavesAProductWhoseResultIsKept) {
 
 TEST(PackInvariantMatrices, PacksBeforeTheLoopAndAddsInPlace) {
   const std::unique_ptr<HloModule> module = ParseEntryOrDie(R"(
-    h = f32[20,20] parameter(0)
-    w = f32[20,20] parameter(1)
+    h = f32[52,52] parameter(0)
+    w = f32[52,52] parameter(1)
     zero = s32[] constant(0)
     state = tuple(h, w, h, zero)
     loop = while(state), condition=more, body=step
     last = get-tuple-element(loop), index=2)",
                                                             R"(
     more {
-      state = (f32[20,20], f32[20,20], f32[20,20], s32[]) parameter(0)
+      state = (f32[52,52], f32[52,52], f32[52,52], s32[]) parameter(0)
       i = get-tuple-element(state), index=3
       four = s32[] constant(4)
       goes_on = compare(i, four), direction=LT
     }
     step {
-      state = (f32[20,20], f32[20,20], f32[20,20], s32[]) parameter(0)
+      state = (f32[52,52], f32[52,52], f32[52,52], s32[]) parameter(0)
       h = get-tuple-element(state), index=0
       w = get-tuple-element(state), index=1
       total = get-tuple-element(state), index=2
       i = get-tuple-element(state), index=3
-      product = f32[20,20] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+      product = f32[52,52] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}
       next = sign(product)
-      square = f32[20,20] dot(h, next), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+      square = f32[52,52] dot(h, next), lhs_contracting_dims={0}, rhs_contracting_dims={0}
       sum = add(total, square)
       one = s32[] constant(1)
       j = add(i, one)
@@ -187,20 +187,21 @@ TEST(PackInvariantMatrices, PacksBeforeTheLoopAndAddsInPlace) {
     })");
   RunAndCompare({PackInvariantMatrices(CpuMachines()[0], false), RewriteLibraryCalls(CpuMachines()[0])}, *module,
                 {.values = RandomValues::kSmallWhole, .seeds = 1, .tolerance = ErrorSpec()});
-  EXPECT_EQ(module->entry_computation()->root()->operand(0)->shape().tuple_shapes().back(), Shape(F32, {3, 20, 8}));
+  EXPECT_EQ(module->entry_computation()->root()->operand(0)->shape().tuple_shapes().back(), Shape(F32, {7, 52, 8}));
   EXPECT_EQ(CountWith(*module, Attr::kOutputAliases), 1);
 }
 
 TEST(PackConstantMatrices, PacksAtCompileTime) {
   const std::unique_ptr<HloModule> module = ParseEntryOrDie(R"(
-    x = f32[19,30] parameter(0))");
+    x = f32[19,130] parameter(0))");
   Emitter e(*module, *module->entry_computation());
-  HloInstruction* weights = MakeConstant(e, RandomLiteral(Shape(F32, {21, 30}), /*seed=*/1, RandomValues::kSmallWhole));
+  HloInstruction* weights =
+      MakeConstant(e, RandomLiteral(Shape(F32, {21, 130}), /*seed=*/1, RandomValues::kSmallWhole));
   e.computation().set_root(
       e.Make(kDot, Shape(F32, {19, 21}), {e.computation().parameter(0), weights},
              Attributes().SetInts(Attr::kLhsContractingDims, {1}).SetInts(Attr::kRhsContractingDims, {1})));
   EXPECT_TRUE(RunAndCompare({PackConstantMatrices(CpuMachines()[0])}, *module, {.values = RandomValues::kSmallWhole}));
-  EXPECT_EQ(LargestArray(*module), 3 * 30 * 8);
+  EXPECT_EQ(LargestArray(*module), 3 * 130 * 8);
   EXPECT_EQ(CountInstructions(*module, kTranspose) + CountInstructions(*module, kPad), 0);
 }
 

@@ -37,6 +37,7 @@ constexpr int64_t kMinIterationsForWideMath = 1 << 15;
 constexpr int kMaxUnrolledOperations = 40;
 // Bounds the copies of what follows a nest's reductions, which may be far longer than the body of their loops.
 constexpr int kMaxUnrolledOuterOperations = 400;
+constexpr double kMinCopiesForOneRegister = 7;  // They hide each other's latency.
 constexpr int64_t kMinIterationsForPartitions = 1024;
 constexpr int64_t kMinIterationsForInterior = 8192;
 constexpr double kMinShareOfInterior = 0.5;
@@ -147,7 +148,8 @@ class LoopScheduler {
     schedule.holds_runs = !vector && HasLongRuns();
     schedule.skips_blocks =
         !vector && space_.axes().size() == 1 && nest_.is_scatter() && IsSortedPointwise(*nest_.update());
-    if (plan && !is_compact_ && (is_hot_ || nest_.iterations() >= kMinIterationsForJam || IsMatrixProduct())) ChooseJam(space_, *plan, schedule);
+    if (plan && !is_compact_ && (is_hot_ || nest_.iterations() >= kMinIterationsForJam || IsMatrixProduct()))
+      ChooseJam(space_, *plan, schedule);
     if (vector && !vector->is_reduced && !transposed && !space_.is_packed() && !is_compact_ &&
         (is_hot_ || nest_.iterations() >= kMinIterationsForPartitions))
       schedule.partitions = Partitions(space_.VariableOf(*vector), schedule.lanes);
@@ -262,9 +264,11 @@ class LoopScheduler {
 
   // One that uses each element several times. Without a register tile it would be several times as slow.
   bool IsMatrixProduct() const {
-    return IsProduct() && nest_.iterations() > kMaxPlainProduct && std::ranges::all_of(nest_.accesses(), [&](const Access& access) {
-      return access.kind != Access::kRead || !access.is_inner || kMinReuse * nest_.ShapeOf(access).elements() <= nest_.iterations();
-    });
+    return IsProduct() && nest_.iterations() > kMaxPlainProduct &&
+           std::ranges::all_of(nest_.accesses(), [&](const Access& access) {
+             return access.kind != Access::kRead || !access.is_inner ||
+                    kMinReuse * nest_.ShapeOf(access).elements() <= nest_.iterations();
+           });
   }
 
   // Whether it scatters single elements by sorted indices, several to each place on average.
@@ -352,8 +356,7 @@ class LoopScheduler {
     double outer = nest_.outer_operations() + (across_lanes ? MergeCost() : 0);
     // The nest's counts are of all pieces, of which an iteration along a record computes one.
     double pieces = 1;
-    for (const Axis& axis : space_.axes())
-      pieces *= axis.is_record && &axis != vector ? static_cast<double>(axis.extent) : 1;
+    for (const Axis& axis : space_.axes()) pieces /= axis.is_record && &axis != vector ? space_.ShareOfPiece(axis) : 1;
     inner /= pieces;
     for (size_t i = 0; i < space_.offsets().size(); ++i) {
       const Access& access = nest_.accesses()[i];
@@ -392,7 +395,8 @@ class LoopScheduler {
         std::min(kMaxMathOperationsPerVector / operations, machine_.vector_registers / kLiveValuesInMath);
     int registers = std::max(kMaxOperationsPerVector / operations, HasLongRunOfMath() ? for_math : 1);
     // The running values leave half of the registers for their terms.
-    if (space_.RunningValues() > 1) registers = std::min(registers, machine_.vector_registers / 2 / space_.RunningValues());
+    if (space_.RunningValues() > 1)
+      registers = std::min(registers, machine_.vector_registers / 2 / space_.RunningValues());
     registers = std::clamp(registers, 1, kMaxRegistersPerValue);
     const bool is_wide_product = !axis.is_reduced && nest_.reductions().size() == 1 &&
                                  operations <= kMaxProductOperations && axis.extent > 8 * int64_t{width_};
@@ -426,11 +430,20 @@ class LoopScheduler {
                              }));
   }
 
+  // How many times the code of a piece is written out.
+  double CopiesOfBody(const Axis& vector) const {
+    double copies = 1;
+    for (const Axis& axis : space_.axes())
+      copies *= axis.is_record && &axis != &vector ? static_cast<double>(axis.extent) * space_.ShareOfPiece(axis) : 1;
+    return copies;
+  }
+
   int Lanes(const AccessPlan& plan, bool peels_tail) const {
     const Axis& axis = plan.vector();
     if (is_compact_ && !KeepsWideVectors(axis))
       return static_cast<int>(axis.extent < 2 * int64_t{width_} ? axis.extent : width_);
-    if (ReadsRecords(plan)) return static_cast<int>(std::min<int64_t>(axis.extent, width_));
+    if (ReadsRecords(plan) || CopiesOfBody(axis) >= kMinCopiesForOneRegister)
+      return static_cast<int>(std::min<int64_t>(axis.extent, width_));
     const int registers = WantedRegisters(axis);
     if (peels_tail && !axis.is_reduced) {
       const int64_t lanes = LanesBeforeTail(axis, registers);

@@ -34,7 +34,7 @@ NestAxes::NestAxes(const loops::LoopNest& nest, const Domain& domain, const Mach
            nest.space().IsReduced(dim),
            is_dynamic,
            /*period=*/1,
-           !is_dynamic && Contains(nest.record_dims(), dim) && domain.extents[dim] == nest.space().extents[dim]});
+           !is_dynamic && nest.RecordShare(dim).has_value() && domain.extents[dim] == nest.space().extents[dim]});
   }
   for (const Axis& axis : axes_) (axis.is_reduced ? reduced_size_ : parallel_size_) *= static_cast<double>(axis.extent);
   while (merges && MergeTwoAxes()) {

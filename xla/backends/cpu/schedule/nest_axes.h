@@ -33,6 +33,7 @@ class NestAxes {
 
   loops::Index VariableOf(const Axis& axis) const { return nest_.variables()[axis.dims.back()]; }
   Stride Step(size_t access, const Axis& axis) const { return nest_.pool().Stride(offsets_[access], VariableOf(axis)); }
+  double ShareOfPiece(const Axis& axis) const { return nest_.RecordShare(axis.dims[0]).value_or(1); }
   bool CanVectorize(const Axis& axis) const;
   bool Slides(const Axis& axis) const;
   int PackedLanes(const Axis& axis) const;
