@@ -27,6 +27,9 @@ constexpr int64_t kMaxInlineDepth = 4;           // Storing such a product takes
 constexpr int64_t kMaxInlineResult = 25;         // Less would leave most of a register tile empty.
 constexpr int64_t kMaxDepthOfSmallMatrix = 256;  // A longer sum would be split.
 constexpr int64_t kMaxRowsReadAcross = 64;       // Of a transposed left operand.
+// With enough work, generated code also wins on these results, of any depth.
+constexpr int64_t kMaxSmallResult = 60;
+constexpr int64_t kMaxThinExtent = 3, kMaxThinResult = 256;
 constexpr int64_t kMinWorkToCompile = 1 << 20;
 constexpr int64_t kMinShortRows = 1024;
 constexpr int64_t kMaxDepthForBlock = 32;  // This and the next are for rows of the result that fill no more.
@@ -291,11 +294,11 @@ bool HasShortRows(PrimitiveType type, int64_t depth, int64_t columns, const Mach
          depth <= (bytes <= kShuffleBlockBytes ? kMaxDepthForBlock : kMaxDepthForLine);
 }
 
-// For a dot or a convolution whose right operand stays in the first-level cache as it lies. Generated code has the
+// For a dot or a convolution with a right operand or a result so small that packing gains nothing. Generated code has the
 // register tile that suits its shape, and fuses what follows, but needs enough work to repay compiling it.
 bool SuitsRegisterTile(const HloInstruction& x, int64_t depth, const Surroundings& where) {
   const auto is_widened = [](const HloInstruction* operand) { return NarrowOperandOf(*operand) != nullptr; };
-  return IsFloat(x.type()) && std::ranges::none_of(x.operands(), is_widened) && depth <= kMaxDepthOfSmallMatrix &&
+  return IsFloat(x.type()) && std::ranges::none_of(x.operands(), is_widened) &&
          (where.is_in_loop || x.shape().elements() * depth >= kMinWorkToCompile);
 }
 
@@ -332,9 +335,10 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
   const bool reads_rows = Contains(SummedDims(x, 0), x.operand(0)->shape().rank() - 1);
-  if ((reads_rows || m <= kMaxRowsReadAcross) && k * n * ByteWidth(x.type()) <= where.machine.level1_bytes / 4 &&
-      SuitsRegisterTile(x, k, where))
-    return false;
+  const bool has_small_matrix = (reads_rows || m <= kMaxRowsReadAcross) && k <= kMaxDepthOfSmallMatrix &&
+                                k * n * ByteWidth(x.type()) <= where.machine.level1_bytes / 4;
+  const bool has_few_results = m * n <= (std::min(m, n) <= kMaxThinExtent ? kMaxThinResult : kMaxSmallResult);
+  if ((has_small_matrix || has_few_results) && SuitsRegisterTile(x, k, where)) return false;
   if (reads_rows && m >= kMinShortRows && HasShortRows(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
@@ -441,16 +445,17 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
       Product(convolution.ints(Attr::kWindowSizes)) <= (groups > 1 ? kMaxExpandedTaps : kMaxExpandedTapsOfOneFilter)) {
     return ExpandDepthwise(e, convolution, phases, group_outputs, permutation);
   }
+  const int64_t depth = Product(IntSpan(kernel_dims).subspan(1));
   const bool has_vectors_of_channels = permutation.back() == convolution.ints(Attr::kOutputDims)[1] &&
                                        group_outputs * ByteWidth(convolution.type()) >= kShuffleBlockBytes;
   if (groups == 1 && has_vectors_of_channels && Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
       !Contains(convolution.ints(Attr::kWindowReversals), 1) &&
       convolution.operand(1)->shape().bytes() <= where.machine.level1_bytes * 3 / 4 &&
-      SuitsRegisterTile(convolution, Product(IntSpan(kernel_dims).subspan(1)), where)) {
+      depth <= kMaxDepthOfSmallMatrix && SuitsRegisterTile(convolution, depth, where)) {
     return AsDotOfWindows(e, convolution, phases, permutation);
   }
   // Widening is part of packing, which one filter does not repay.
-  const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, Product(IntSpan(kernel_dims).subspan(1)),
+  const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, depth,
                                     group_outputs > 1, where.overwritten);
   const auto& [input, kernel] = sources.of;
   // From here on, every list has the order {batch or output feature, feature, spatial...}.
