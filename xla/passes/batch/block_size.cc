@@ -86,6 +86,8 @@ class BlockCost {
         continue;
       }
       kernel += CyclesOf(*x);
+      // A part of an array is in the cache only if the whole fits there.
+      if (x->Is(kSlice) && SlotRead(*x->operand(0)) >= 0) kernel += VectorsOf(block_.ShapeOf(*x)) * MissCycles(block_.ShapeOf(*x->operand(0)));
       if (x->IsElementwise() || (!IsUpdate(*x) && HasTrait(x->opcode(), kMovesData))) continue;
       if (!IsUpdate(*x) && !IsOutput(*x)) kernel += CacheMisses(block_.ShapeOf(*x, x->shape().IsTuple() ? 0 : -1));
       finish_kernel();
@@ -115,9 +117,9 @@ class BlockCost {
   double Traffic(const Shape& shape) const { return VectorsOf(shape) / machine_.instructions_per_cycle; }
 
   // Beyond that, for an array that one kernel stores and the next loads, beside a few more of its size.
-  double CacheMisses(const Shape& shape) const {
-    const int64_t bytes = shape.bytes();
-    return VectorsOf(shape) * (bytes > machine_.level2_bytes / 4 ? 6 : bytes > machine_.level1_bytes / 4 ? 2 : 0);
+  double CacheMisses(const Shape& shape) const { return VectorsOf(shape) * MissCycles(shape); }
+  double MissCycles(const Shape& shape) const {
+    return shape.bytes() > machine_.level2_bytes / 4 ? 6 : shape.bytes() > machine_.level1_bytes / 4 ? 2 : 0;
   }
 
   double CyclesOf(const HloInstruction& x) {
