@@ -101,6 +101,16 @@ std::optional<ValueRange> OfPicked(const HloInstruction& x, int64_t index, absl:
   return Union(operand(index), operand(x.operand_count() / 2 + index));
 }
 
+// Of select(x < 0, x + n, x), with which negative indices and remainders are brought into range.
+std::optional<ValueRange> OfWrapped(const HloInstruction& select, absl::Span<const ValueRange> known) {
+  const HloInstruction &test = *select.operand(0), &sum = *select.operand(1), *x = select.operand(2);
+  if (!test.Is(HloOpcode::kCompare) || test.as<ComparisonDirection>(Attr::kDirection) != ComparisonDirection::kLt ||
+      test.operand(0) != x || SplatInteger(*test.operand(1)) != 0 || !sum.Is(HloOpcode::kAdd) || sum.operand(0) != x)
+    return std::nullopt;
+  const ValueRange all = known[x->id()], added = known[sum.operand(1)->id()];
+  return Union({all.low + added.low, added.high - 1}, {0, std::max<WideInt>(all.high, 0)});
+}
+
 std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Span<const ValueRange> known) {
   if (instruction.Is(HloOpcode::kGetTupleElement))
     return OfPicked(*instruction.operand(0), instruction.integer(Attr::kIndex), known);
@@ -136,7 +146,7 @@ std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Spa
     case HloOpcode::kNegate:
       return ValueRange{-operand(0).high, -operand(0).low};
     case HloOpcode::kSelect:
-      return Union(operand(1), operand(2));
+      return OfWrapped(instruction, known).value_or(Union(operand(1), operand(2)));
     case HloOpcode::kClamp:
       return Min(Max(operand(1), operand(0)), operand(2));
     default:

@@ -142,6 +142,28 @@ void AddIndexArithmetic(Scope& s) {
   s.Keep({s.Emit(kSelect, {mask, x.hlo, s.Splat(x.type(), x.dims(), 1).hlo}), Either(x.facts, {1.01, 0, true})});
 }
 
+// Python's // or % of a constant, as JAX writes them, and then maybe the wrapping of a negative index.
+void AddFloorDivision(Scope& s) {
+  using enum ComparisonDirection;
+  HloInstruction* x = s.Subject(Need::kExact, IsSigned).hlo;
+  const auto number = [&](int64_t value) { return s.Splat(x->type(), x->dims(), value).hlo; };
+  HloInstruction *divisor = number(s.dice.OneOf({1, 2, 3, 4, 7, 7, -1, -3, -4})), *zero = number(0);
+  HloInstruction* remainder = s.Emit(kRemainder, {x, divisor});
+  const bool is_quotient = s.dice.Percent(50);
+  HloInstruction* result = is_quotient ? s.Emit(kDivide, {x, divisor}) : remainder;
+  const auto sign = [&](HloInstruction* y) { return is_quotient ? s.Emit(kSign, {y}) : s.Compare(kLt, y, zero); };
+  const Instructions signs = {sign(is_quotient ? x : remainder), sign(divisor)};
+  const Instructions tests = {s.Compare(kNe, signs[0], signs[1]), s.Compare(kNe, remainder, zero)};
+  HloInstruction* corrected = s.Emit(kAdd, {result, is_quotient ? number(-1) : divisor});
+  result = s.Emit(kSelect, {s.Emit(kAnd, tests), corrected, result});
+  if (s.dice.Percent(50)) {
+    HloInstruction* wrapped = s.Emit(kAdd, {result, number(s.dice.Between(-2, 7))});
+    result = s.Emit(kSelect, {s.Compare(kLt, result, zero), wrapped, result});
+  }
+  s.Keep({result, {}});
+  s.Report(s.Compare(kLt, result, number(s.dice.Between(-1, 7))), std::nullopt);
+}
+
 void AddSmoothFunction(Scope& s) {
   const auto [opcode, centre, radius, bound] = kSmoothFunctions[s.dice.Between(0, std::ssize(kSmoothFunctions) - 1)];
   const bool real_only = opcode == kErf || opcode == kAtan2;

@@ -247,6 +247,7 @@ constexpr Family kFamilies[] = {
     {AddBatchNorm, 1},
     {AddRandomBits, 1},
     {AddIndexArithmetic, 4},
+    {AddFloorDivision, 3},
     {AddWhile, 6, true},
     {AddScan, 3, true},
     {AddConditional, 2, true},

@@ -173,6 +173,7 @@ void AddArithmetic(Scope& s);
 void AddExactOperation(Scope& s);
 void AddNearIdentity(Scope& s);
 void AddIndexArithmetic(Scope& s);
+void AddFloorDivision(Scope& s);
 void AddSmoothFunction(Scope& s);
 void AddFunctionOfAnything(Scope& s);
 void AddSelection(Scope& s);

@@ -10,6 +10,7 @@ xla_library(
         "constants.cc",
         "empty.cc",
         "flatten_tuples.cc",
+        "floor_division.cc",
         "indexing.cc",
         "inline_calls.cc",
         "loops.cc",

@@ -149,13 +149,14 @@ HloInstruction* CompareIntegerWithItself(const HloInstruction& compare, Simplifi
   return MakeInteger(s, compare.shape(), direction == kEq || direction == kLe || direction == kGe);
 }
 
-// convert(p) != 0 is p, and convert(p) == 0 is not p.
-HloInstruction* CompareConvertedPredicate(const HloInstruction& compare, Simplifier& s) {
-  const HloInstruction& x = *compare.operand(0);
-  if (!x.Is(kConvert) || x.operand(0)->type() != PRED || SplatInteger(*compare.operand(1)) != 0) return nullptr;
+// p != 0 is p, and p == 0 is not p, whether or not p is converted first.
+HloInstruction* ComparePredicate(const HloInstruction& compare, Simplifier& s) {
+  HloInstruction* x = compare.operand(0);
+  if (x->Is(kConvert) && x->type() != PRED) x = x->operand(0);
+  if (x->type() != PRED || SplatInteger(*compare.operand(1)) != 0) return nullptr;
   const auto direction = compare.as<ComparisonDirection>(Attr::kDirection);
-  if (direction == ComparisonDirection::kNe) return x.operand(0);
-  return direction == ComparisonDirection::kEq ? MakeElementwise(s, kNot, {x.operand(0)}) : nullptr;
+  if (direction == ComparisonDirection::kNe) return x;
+  return direction == ComparisonDirection::kEq ? MakeElementwise(s, kNot, {x}) : nullptr;
 }
 
 HloInstruction* DecideSelect(const HloInstruction& select, Simplifier& s) {
@@ -253,7 +254,7 @@ constexpr OpcodeRule kArithmeticRules[] = {
     {kClamp, DropLooseClamp},
     {kCompare, PutConstantSecond},
     {kCompare, CompareIntegerWithItself},
-    {kCompare, CompareConvertedPredicate},
+    {kCompare, ComparePredicate},
     {kConvert, ComposeConvert},
     {kCos, DropSignOfOperand},
     {kDivide, DropFactorOfOne},

@@ -3,6 +3,7 @@
 #include <regex>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "xla/evaluator/evaluator.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/simplify.h"
@@ -29,6 +30,31 @@ TEST(SimplifyArithmetic, DropsZeroOnlyWhenExact) {
   EXPECT_EQ(Algebra("f32", "subtract(x, #-0.0)"), "subtract(x, -0)");
   EXPECT_EQ(Algebra("f32", "subtract(#0, x)"), "subtract(0, x)");
   EXPECT_EQ(Algebra("u8", "shift-left(xor(or(x, #0), #0), #0)"), "x");
+}
+
+// As JAX writes x % c and x // c.
+std::string FloorRemainder(std::string_view x, std::string_view c) {
+  return absl::Substitute(
+      "select(and(compare(compare(remainder($0, #$1), #0), direction=LT, compare(#0, #0), direction=LT), direction=NE, "
+      "compare(remainder($0, #$1), #0), direction=NE), add(remainder($0, #$1), #$1), remainder($0, #$1))",
+      x, c);
+}
+std::string FloorQuotient(std::string_view x, std::string_view c) {
+  return absl::Substitute(
+      "select(and(compare(sign($0), sign(#$1)), direction=NE, compare(remainder($0, #$1), #0), direction=NE), "
+      "subtract(divide($0, #$1), #1), divide($0, #$1))",
+      x, c);
+}
+
+TEST(SimplifyArithmetic, RoundsDownWithoutACorrection) {
+  for (const std::string_view type : {"s8", "s32", "s64"}) {
+    EXPECT_EQ(Algebra(type, FloorRemainder("x", "16")), "and(x, 15)");
+    EXPECT_EQ(Algebra(type, FloorQuotient("x", "16")), "shift-right-arithmetic(x, 4)");
+    EXPECT_EQ(Algebra(type, FloorQuotient("and(x, #99)", "7")), "divide(and(x, 99), 7)");
+    EXPECT_EQ(Algebra(type, FloorQuotient("x", "7")).find("select"), std::string::npos);
+    EXPECT_NE(Algebra(type, FloorQuotient("x", "-7")).find("select"), std::string::npos);
+    EXPECT_EQ(Algebra(type, "compare(" + FloorRemainder("x", "7") + ", #0), direction=LT"), "false");
+  }
 }
 
 TEST(SimplifyArithmetic, MultipliesByZeroAndOne) {

@@ -16,7 +16,8 @@ constexpr int kMaxRules = 24;
 absl::Span<Rule* const> RulesFor(HloOpcode opcode) {
   static const auto& table = *[] {
     auto* rules = new std::array<std::vector<Rule*>, 256>;
-    for (const auto family : {ArithmeticRules(), ShapeRules(), IndexingRules(), ReductionRules()}) {
+    for (const auto family :
+         {ArithmeticRules(), FloorDivisionRules(), ShapeRules(), IndexingRules(), ReductionRules()}) {
       for (const OpcodeRule& rule : family) (*rules)[static_cast<uint8_t>(rule.opcode)].push_back(rule.apply);
     }
     return rules;

@@ -69,6 +69,7 @@ Rule RemoveEmptyArrays;    // empty.cc
 Rule SimplifyElementwise;  // shapes.cc
 Rule FoldConstants;        // constants.cc
 absl::Span<const OpcodeRule> ArithmeticRules();
+absl::Span<const OpcodeRule> FloorDivisionRules();
 absl::Span<const OpcodeRule> ShapeRules();
 absl::Span<const OpcodeRule> IndexingRules();
 absl::Span<const OpcodeRule> ReductionRules();
