@@ -20,6 +20,7 @@ namespace {
 constexpr size_t kMaxNestMembers = 800;
 constexpr size_t kMaxNestStages = 24;  // Each may be an output, with a pointer to keep in a register.
 constexpr int64_t kMaxRecordFields = 4;
+constexpr double kMinSharedPart = 0.75;
 constexpr int kMaxNestReductions = 4;  // Each keeps several registers of running values.
 
 struct Nest {
@@ -174,11 +175,14 @@ class LoopFuser {
     }
   }
 
-  // Also if it reads one field of short records, such as the real parts, since their cache lines hold the others.
+  // Whether it passes once over nearly all of the array. One field of short records, such as the real parts, counts as
+  // all, since their cache lines hold the others.
   static bool IsWorthSharing(const HloInstruction& value, const Stage& stage) {
     const int64_t fields = value.dims().empty() || value.dims().back() > kMaxRecordFields ? 1 : value.dims().back();
-    const int64_t iterations = Product(stage.space.extents);
-    return value.shape().elements() == iterations || value.shape().elements() == fields * iterations;
+    const auto covers = [&, iterations = Product(stage.space.extents)](int64_t elements) {
+      return iterations <= elements && static_cast<double>(iterations) >= kMinSharedPart * static_cast<double>(elements);
+    };
+    return covers(value.shape().elements()) || covers(value.shape().elements() / fields);
   }
 
   std::vector<FusionGroup> Groups() {

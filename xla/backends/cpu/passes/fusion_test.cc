@@ -46,6 +46,14 @@ TEST(FuseLoops, JoinsSiblingReductionsWithTheirProducerAndEpilogue) {
             1);
 }
 
+TEST(FuseLoops, JoinsSiblingsThatReadMostOfOneArray) {
+  constexpr std::string_view kProgram = R"(x = f32[100] parameter(0)  zero = f32[] constant(0)
+    s = reduce(slice(x), slice={[0:N]}, zero), dimensions={0}, to_apply=sum
+    m = reduce(slice(x), slice={[0:N]}, zero), dimensions={0}, to_apply=most  ROOT r = tuple(s, m))";
+  EXPECT_EQ(Nests(absl::StrReplaceAll(kProgram, {{"N", "96"}})), 1);
+  EXPECT_EQ(Nests(absl::StrReplaceAll(kProgram, {{"N", "10"}})), 2);
+}
+
 TEST(UnstackReductions, StoresAStackOnlyIfSomethingElseNeedsIt) {
   const std::string_view program = R"(x = f32[9,1] parameter(0)  w = f32[3] parameter(1)  zero = f32[] constant(0)
     pair = concatenate(x, negate(x)), dimensions={1}
