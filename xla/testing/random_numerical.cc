@@ -164,6 +164,67 @@ void AddRepeatedRows(Scope& s) {
       depth));
 }
 
+// Of a product, and a little work after it, only slices are used, or a trace, or one element of each row.
+void AddPartOfProduct(Scope& s) {
+  Dice& dice = s.dice;
+  const PrimitiveType type = dice.OneOf({F32, F32, F64, S32, C64});
+  const int64_t batch = dice.Between(2, 4), n = dice.Between(16, 28), depth = dice.Between(2, 9);
+  if (batch * n * n > dice.budget()) return;
+  const bool is_batched = dice.Percent(50);
+  const Value a = s.Operand(type, {batch, n, depth}, Need::kWhole);
+  const Value b = s.Operand(type, is_batched ? Ints{batch, depth, n} : Ints{depth, n}, Need::kWhole);
+  Attributes attributes;
+  attributes.SetInts(Attr::kLhsContractingDims, {2}).SetInts(Attr::kRhsContractingDims, {is_batched});
+  if (is_batched) attributes.SetInts(Attr::kLhsBatchDims, {0}).SetInts(Attr::kRhsBatchDims, {0});
+  Value x = SumsOfProducts(s, kDot, a, b, attributes, depth);
+  Ints places = Sequence(3);  // Of the product's dimensions in `x`.
+  const auto sum = [&](HloInstruction* terms, const Ints& over) -> Value {
+    return {s.Emit(kReduce, {terms, s.Constant(Literal::FromInteger(type, 0))},
+                   Attributes().SetInts(Attr::kDimensions, over), {s.Binary(kAdd, type)}),
+            SumOf(x.facts, Product(Pick(terms->dims(), over)), type)};
+  };
+  for (int64_t steps = dice.Between(0, 3); steps > 0; --steps) {
+    if (dice.Percent(35)) {
+      const Ints order = dice.Shuffled(Sequence(3));
+      x.hlo = s.Emit(kTranspose, {x.hlo}, Attributes().SetInts(Attr::kDimensions, order));
+      places = Pick(InversePermutation(order), places);
+    } else if (dice.Percent(30)) {
+      const int64_t dim = dice.Between(0, 2);
+      const Value totals = sum(x.hlo, {dim});
+      x = s.Arithmetic(kSubtract, x, {s.Broadcast(totals.hlo, x.dims(), Complement(3, {dim})), totals.facts});
+    } else {
+      x = s.Arithmetic(kAdd, x, s.Operand(type, x.dims(), Need::kWhole));
+    }
+  }
+  const int64_t kind = dice.Between(0, 3);
+  if (dice.Percent(50)) std::swap(places[1], places[2]);
+  if (kind == 0) {
+    const Instructions positions = {s.Iota(S32, x.dims(), places[1]), s.Iota(S32, x.dims(), places[2])};
+    HloInstruction* flags = s.Compare(ComparisonDirection::kEq, positions[0], positions[1]);
+    s.Keep(sum(s.Emit(kSelect, {flags, x.hlo, s.Splat(type, x.dims(), 0).hlo}),
+               dice.Percent(50) ? Ints{places[1]} : Ints{places[1], places[2]}));
+  } else if (kind == 1) {
+    Ints sizes(3, 1);
+    sizes[places[0]] = batch;
+    Attributes taken;
+    taken.SetInts(Attr::kWindowDims, {dice.Between(0, 1)})
+        .SetInts(Attr::kSliceSizes, sizes)
+        .SetInt(Attr::kIndexVectorDim, 1);
+    taken.SetInts(Attr::kCollapsedDims, {places[2]}).SetInts(Attr::kIndexMap, {places[2]});
+    taken.SetInts(Attr::kOperandBatchingDims, {places[1]}).SetInts(Attr::kIndicesBatchingDims, {0});
+    s.Keep({s.Emit(kGather, {x.hlo, s.Indices(S32, {n, 1}, n - 1)}, taken), x.facts});
+  }
+  for (int64_t slices = kind - 1; slices > 0; --slices) {
+    Ints starts, limits, strides;
+    for (const int64_t extent : x.dims()) {
+      starts.push_back(dice.Between(0, extent - 1));
+      limits.push_back(dice.Between(starts.back() + 1, extent));
+      strides.push_back(dice.OneOf({1, 1, 1, 2, 3}));
+    }
+    s.Keep({s.Slice(x.hlo, starts, limits, strides), x.facts});
+  }
+}
+
 // A batch of products whose dimensions lie in any order. A large one has an operand that is zero outside a band.
 void AddMatrixStack(Scope& s) {
   Dice& dice = s.dice;

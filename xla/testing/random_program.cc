@@ -239,6 +239,7 @@ constexpr Family kFamilies[] = {
     {AddMatrixStack, 1},
     {AddProductChain, 2},
     {AddRepeatedRows, 2},
+    {AddPartOfProduct, 4},
     {AddSiblings, 1},
     {AddConvolution, 2},
     {AddLargeConvolution, 3},

@@ -216,6 +216,7 @@ void AddDot(Scope& s);
 void AddMatrixStack(Scope& s);
 void AddProductChain(Scope& s);
 void AddRepeatedRows(Scope& s);
+void AddPartOfProduct(Scope& s);
 void AddSiblings(Scope& s);
 void AddConvolution(Scope& s);
 void AddLargeConvolution(Scope& s);

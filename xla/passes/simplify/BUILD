@@ -8,6 +8,7 @@ xla_library(
         "arithmetic.cc",
         "conditionals.cc",
         "constants.cc",
+        "diagonals.cc",
         "empty.cc",
         "flatten_tuples.cc",
         "floor_division.cc",
@@ -21,9 +22,11 @@ xla_library(
         "shapes.cc",
         "simplifier.cc",
         "simplify.cc",
+        "used_parts.cc",
     ],
     hdrs = [
         "control_flow.h",
+        "diagonals.h",
         "flatten_tuples.h",
         "inline_calls.h",
         "multiply_adds.h",
@@ -31,6 +34,7 @@ xla_library(
         "repeated_rows.h",
         "simplifier.h",
         "simplify.h",
+        "used_parts.h",
     ],
     deps = [
         "//xla/evaluator",
@@ -49,6 +53,7 @@ xla_cc_test(
         "shapes_test.cc",
         "test_util.cc",
         "test_util.h",
+        "used_parts_test.cc",
     ],
     deps = [
         ":simplify",

@@ -22,12 +22,14 @@
 #include "xla/passes/memory/regular_scatters.h"
 #include "xla/passes/memory/sparse_updates.h"
 #include "xla/passes/memory/unstack.h"
+#include "xla/passes/simplify/diagonals.h"
 #include "xla/passes/simplify/flatten_tuples.h"
 #include "xla/passes/simplify/inline_calls.h"
 #include "xla/passes/simplify/multiply_adds.h"
 #include "xla/passes/simplify/remove_barriers.h"
 #include "xla/passes/simplify/repeated_rows.h"
 #include "xla/passes/simplify/simplify.h"
+#include "xla/passes/simplify/used_parts.h"
 #include "xla/passes/types/legalize_types.h"
 #include "xla/passes/while/distribute_loops.h"
 #include "xla/passes/while/trip_counts.h"
@@ -44,8 +46,9 @@ PassList CpuPasses(const Machine& target, bool flush_subnormals) {
            ExpandOperations(),
            flatten,
            simplify,
-           {MultiplyRepeatedRowsOnce(), TileBatches(target, flush_subnormals), KeepUpdatesSparse(),
-            OneHotScattersToSelects(), PointwiseConvolutionsToDots(), TransposeMinorBatches()},
+           {ComputeOnlyDiagonals(), ComputeOnlyUsedParts(), MultiplyRepeatedRowsOnce()},
+           {TileBatches(target, flush_subnormals), KeepUpdatesSparse(), OneHotScattersToSelects(),
+            PointwiseConvolutionsToDots(), TransposeMinorBatches()},
            LegalizeTypes(target.converts_f16 ? F16Conversions::kInHardware : F16Conversions::kByFormula),
            flatten,
            simplify,
