@@ -95,14 +95,16 @@ HloInstruction* DecideByMask(const HloInstruction& logic, Simplifier&) {
   return logic.operand(ones == logic.Is(kAnd) ? 0 : 1);
 }
 
+// A float without a sign has NaN for its negation.
 HloInstruction* CancelInvolution(const HloInstruction& outer, Simplifier&) {
+  if (IsFloat(outer.type()) && !HasSignBit(outer.type())) return nullptr;
   return outer.operand(0)->Is(outer.opcode()) ? outer.operand(0)->operand(0) : nullptr;
 }
 
 // An even function ignores its operand's sign. So softplus(x) and softplus(-x) share their exponential and logarithm.
 HloInstruction* DropSignOfOperand(const HloInstruction& even, Simplifier& s) {
   const HloInstruction& x = *even.operand(0);
-  const bool sets_sign = (x.Is(kNegate) || x.Is(kAbs)) && IsFloat(x.operand(0)->type());
+  const bool sets_sign = (x.Is(kNegate) || x.Is(kAbs)) && IsFloat(x.operand(0)->type()) && HasSignBit(x.type());
   return sets_sign ? s.Copy(even, {x.operand(0)}) : nullptr;
 }
 

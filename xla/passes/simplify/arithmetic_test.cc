@@ -32,6 +32,13 @@ TEST(SimplifyArithmetic, DropsZeroOnlyWhenExact) {
   EXPECT_EQ(Algebra("u8", "shift-left(xor(or(x, #0), #0), #0)"), "x");
 }
 
+TEST(SimplifyArithmetic, KeepsTheNegationOfAFloatWithoutASign) {
+  for (const std::string_view type : {"f8e8m0fnu", "f8e5m3fnu"}) {
+    EXPECT_EQ(Algebra(type, "negate(negate(x))"), "negate(negate(x))");
+    EXPECT_EQ(Algebra(type, "abs(negate(x))"), "abs(negate(x))");
+  }
+}
+
 // As JAX writes x % c and x // c.
 std::string FloorRemainder(std::string_view x, std::string_view c) {
   return absl::Substitute(
