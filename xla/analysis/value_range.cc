@@ -108,7 +108,7 @@ std::optional<ValueRange> OfWrapped(const HloInstruction& select, absl::Span<con
       test.operand(0) != x || SplatInteger(*test.operand(1)) != 0 || !sum.Is(HloOpcode::kAdd) || sum.operand(0) != x)
     return std::nullopt;
   const ValueRange all = known[x->id()], added = known[sum.operand(1)->id()];
-  return Union({all.low + added.low, added.high - 1}, {0, std::max<WideInt>(all.high, 0)});
+  return Union({std::min<WideInt>(all.low, -1) + added.low, added.high - 1}, {0, std::max<WideInt>(all.high, 0)});
 }
 
 std::optional<ValueRange> Unwrapped(const HloInstruction& instruction, absl::Span<const ValueRange> known) {

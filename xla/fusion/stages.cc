@@ -23,7 +23,7 @@ constexpr int kMaxCostOfSeparatePiece = 20;
 constexpr int kMaxRepeats = 8;
 constexpr int kMaxViewUses = 64;
 constexpr int64_t kMinFreeSlice = 16;         // A gather of such rows is as good as a plain load.
-constexpr int64_t kMinStoredGather = 256;     // A smaller one does not repay a nest.
+constexpr int64_t kMinStoredView = 256;       // A smaller one does not repay a nest.
 constexpr int64_t kMinPartsForEarlyRead = 3;  // Storing more of an array would cost as much as copying it.
 
 bool IsHero(const HloInstruction& instruction) { return IsReduction(instruction) || IsUpdate(instruction); }
@@ -229,7 +229,7 @@ class StageFinder {
   // Whether it takes short slices, which costs several instructions an element, and a user would take each again and
   // again.
   bool IsRepeatedGather(const HloInstruction& x) const {
-    if (!x.Is(HloOpcode::kGather) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredGather ||
+    if (!x.Is(HloOpcode::kGather) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredView ||
         Product(x.ints(Attr::kSliceSizes)) >= kMinFreeSlice) {
       return false;
     }
@@ -240,7 +240,7 @@ class StageFinder {
 
   // Whether it pads, and a user would test the edges again and again for each element.
   bool IsRepeatedPad(const HloInstruction& x) const {
-    return x.Is(HloOpcode::kPad) && rules_.PartitionsLoops() && x.shape().elements() >= kMinStoredGather &&
+    return x.Is(HloOpcode::kPad) && rules_.PartitionsLoops() && x.shape().elements() >= kMinStoredView &&
            std::ranges::any_of(uses_[x.id()], [&](const Use& use) {
              return Evaluations(use) > kMaxRepeats * static_cast<double>(x.shape().elements());
            });

@@ -294,12 +294,22 @@ bool HasShortRows(PrimitiveType type, int64_t depth, int64_t columns, const Mach
          depth <= (bytes <= kShuffleBlockBytes ? kMaxDepthForBlock : kMaxDepthForLine);
 }
 
-// For a dot or a convolution with a right operand or a result so small that packing gains nothing. Generated code has the
-// register tile that suits its shape, and fuses what follows, but needs enough work to repay compiling it.
+// For a dot or a convolution with a right operand or a result so small that packing gains nothing. Generated code has
+// the register tile that suits its shape, and fuses what follows, but needs enough work to repay compiling it.
 bool SuitsRegisterTile(const HloInstruction& x, int64_t depth, const Surroundings& where) {
   const auto is_widened = [](const HloInstruction* operand) { return NarrowOperandOf(*operand) != nullptr; };
   return IsFloat(x.type()) && std::ranges::none_of(x.operands(), is_widened) &&
          (where.is_in_loop || x.shape().elements() * depth >= kMinWorkToCompile);
+}
+
+// Whether the operands have the summed dimensions in the same places, so that one pass reads both in order.
+bool SumsAlike(const HloInstruction& dot) {
+  return SummedDims(dot, 0) == SummedDims(dot, 1) && dot.operand(0)->shape().rank() == dot.operand(1)->shape().rank();
+}
+
+// Whether generated code can read a matrix again and again, beside the rows of the other operand.
+bool StaysInLevel1(const HloInstruction& matrix, const Machine& machine) {
+  return matrix.shape().bytes() <= machine.level1_bytes * 3 / 4;
 }
 
 // Whether the matrix of a matrix-vector product is large, lies in memory already, and has its results side by side.
@@ -335,15 +345,18 @@ bool IsKernelDot(const HloInstruction& x, const Surroundings& where) {
   if (std::min({m, n, k}) <= 1 || m * n <= kMaxInlineProduct / k) return false;
   if (k <= kMaxInlineDepth || m * n <= kMaxInlineResult || FitsRegisters(x.type(), k, n, where.machine)) return false;
   const bool reads_rows = Contains(SummedDims(x, 0), x.operand(0)->shape().rank() - 1);
-  const bool has_small_matrix = (reads_rows || m <= kMaxRowsReadAcross) && k <= kMaxDepthOfSmallMatrix &&
-                                k * n * ByteWidth(x.type()) <= where.machine.level1_bytes / 4;
-  const bool has_few_results = m * n <= (std::min(m, n) <= kMaxThinExtent ? kMaxThinResult : kMaxSmallResult);
+  // Rows that end within a block take several loads, which the kernel's packing spares a deep product.
+  const int64_t row_bytes = n * ByteWidth(x.type()),
+                most_depth = kMaxDepthOfSmallMatrix / (row_bytes % kShuffleBlockBytes == 0 ? 1 : 2);
+  const bool has_small_matrix =
+      (reads_rows || m <= kMaxRowsReadAcross) && k <= most_depth && k * row_bytes <= where.machine.level1_bytes / 4;
+  const bool has_few_results =
+      m * n <= (std::min(m, n) <= kMaxThinExtent ? kMaxThinResult : kMaxSmallResult) && SumsAlike(x);
   if ((has_small_matrix || has_few_results) && SuitsRegisterTile(x, k, where)) return false;
   if (reads_rows && m >= kMinShortRows && HasShortRows(x.type(), k, n, where.machine)) return false;
   // Integers have no kernels for narrow tiles, and are packed a row at a time.
   if (!IsFloat(x.type()) && std::min(n, k) < kMinIntegerExtent) return false;
-  return !where.is_in_loop || m > kMaxInlineRows || m > n ||
-         x.operand(1)->shape().bytes() > where.machine.level1_bytes * 3 / 4;
+  return !where.is_in_loop || m > kMaxInlineRows || m > n || !StaysInLevel1(*x.operand(1), where.machine);
 }
 
 HloInstruction* RewriteDot(Emitter& e, const HloInstruction& dot, IntSpan permutation, const Surroundings& where,
@@ -449,14 +462,13 @@ HloInstruction* RewriteConvolution(Emitter& e, const HloInstruction& convolution
   const bool has_vectors_of_channels = permutation.back() == convolution.ints(Attr::kOutputDims)[1] &&
                                        group_outputs * ByteWidth(convolution.type()) >= kShuffleBlockBytes;
   if (groups == 1 && has_vectors_of_channels && Product(convolution.ints(Attr::kBaseDilations)) == 1 &&
-      !Contains(convolution.ints(Attr::kWindowReversals), 1) &&
-      convolution.operand(1)->shape().bytes() <= where.machine.level1_bytes * 3 / 4 &&
+      !Contains(convolution.ints(Attr::kWindowReversals), 1) && StaysInLevel1(*convolution.operand(1), where.machine) &&
       depth <= kMaxDepthOfSmallMatrix && SuitsRegisterTile(convolution, depth, where)) {
     return AsDotOfWindows(e, convolution, phases, permutation);
   }
   // Widening is part of packing, which one filter does not repay.
-  const Sources sources = SourcesOf(e, {phases.input, convolution.operand(1)}, depth,
-                                    group_outputs > 1, where.overwritten);
+  const Sources sources =
+      SourcesOf(e, {phases.input, convolution.operand(1)}, depth, group_outputs > 1, where.overwritten);
   const auto& [input, kernel] = sources.of;
   // From here on, every list has the order {batch or output feature, feature, spatial...}.
   const Ints a = Pick(input.strides, convolution.ints(Attr::kInputDims));

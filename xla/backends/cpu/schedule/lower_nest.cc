@@ -163,6 +163,7 @@ class NestLowering {
       if (number == schedule_.jammed_axis) repeated_positions_ = overlap;
       Values results = visit(pool_.Affine(b_.Bind({0, (longest - step) / granule}, first, granule), granule), values);
       if (is_vector) new_lanes_ = kNoValue;
+      if (number == schedule_.jammed_axis) repeated_positions_ = kNoValue;
       return results;
     });
   }
@@ -257,7 +258,12 @@ class NestLowering {
       return Values();
     };
     all = ReducedLoops(axis, all);
-    schedule_.rolls_epilogue ? LoopOverJammed(all, finish) : void(ForEachJammed(all, finish));
+    if (schedule_.rolls_epilogue) {
+      LoopOverJammed(all, finish);
+    } else {
+      ForEachJammed(all, finish);
+    }
+    jammed_ = Index::kZero;
   }
 
   // Runs `body` within the loops from `axis` on.
@@ -538,7 +544,7 @@ class NestLowering {
     Value offset = kNoValue, value = kNoValue;
   } run_;  // Variables for where a scatter wrote last, and what.
   bool overwrites_ = false;
-  Index jammed_ = Index::kZero;                     // Which of the jammed positions is at hand.
+  Index jammed_ = Index::kZero;          // Which of the jammed positions is at hand.
   Value repeated_positions_ = kNoValue;  // How many of them were done before, if the last ones overlap.
   Value new_lanes_ = kNoValue;  // Inside a loop whose last vector overlaps: the lanes that were not done before.
 };

@@ -28,6 +28,14 @@ constexpr int kTransposedBlockLines = 4;       // Cache lines of each row.
 constexpr int64_t kMinColumnBytes = 32 << 10;  // Of a scatter's window in one task, for the prefetcher.
 constexpr int64_t kMinOwnedWindow = 32;  // Below this, scanning all indices on every thread costs more than it saves.
 
+// Whether it would give too few tasks, and the vector axis inside it more.
+bool LeavesJammedAxisWhole(const LoopSchedule& schedule, int64_t wanted) {
+  const Axis& vector = schedule.axes[schedule.vector_axis];
+  const int64_t tasks = schedule.axes[schedule.jammed_axis].extent / schedule.jam;
+  return schedule.jammed_axis < schedule.vector_axis && !vector.is_reduced && 4 * tasks < wanted &&
+         vector.extent / schedule.lanes > tasks;
+}
+
 class TaskCutter {
  public:
   TaskCutter(const HloInstruction& fusion, Nests nests, const Machine& machine, TaskCut& cut)
@@ -59,10 +67,7 @@ class TaskCutter {
       const Axis& axis = schedule.axes[i];
       const bool is_transposed =
           schedule.transposed_axis >= 0 && (i == schedule.transposed_axis || i == schedule.vector_axis);
-      // A jammed axis that would give too few tasks is left whole.
-      if (i == schedule.jammed_axis && i < schedule.vector_axis && 4 * tasks * (axis.extent / schedule.jam) < wanted &&
-          schedule.axes[schedule.vector_axis].extent / schedule.lanes > axis.extent / schedule.jam && !schedule.axes[schedule.vector_axis].is_reduced)
-        continue;
+      if (i == schedule.jammed_axis && LeavesJammedAxisWhole(schedule, CeilDiv(wanted, tasks))) continue;
       int64_t inner = axis.extent;
       for (int64_t dim : axis.dims) {
         const int64_t extent = nest.space().extents[dim];
