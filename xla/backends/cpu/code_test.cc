@@ -407,6 +407,13 @@ TEST(Schedule, AConvolutionWithSmallFiltersSlidesItsWindowsWithoutDividing) {
                         "CHECK: ,r3*4:9 vector=i5/16 jam=\n CHECK-NOT: loops="));
 }
 
+TEST(Schedule, ShortRowsOfPiecesAreWrittenOut) {
+  EXPECT_THAT(
+      Scheduled(
+          R"(a = f32[4000,17] parameter(0)  b = f32[4000,40] parameter(1)  c = concatenate(a, b, a), dimensions={1})"),
+      testing::HasSubstr("tail=peel unroll=i1"));
+}
+
 TEST(Plan, LayersShareTheirCodeAndTheirMemory) {
   std::string body = "x0 = f32[256,256] parameter(0)\n";
   for (int i = 0; i < 8; ++i) {

@@ -80,10 +80,11 @@ void ChooseJam(const NestAxes& space, const AccessPlan& plan, LoopSchedule& sche
   if (space.nest().reductions().empty() || plan.fields()) return;
   const JamChooser chooser(space, plan);
   std::vector<int> lengths = {schedule.lanes};
-  // Only a bare product is bound by its loads so much that shorter vectors repay their broadcasts.
-  const bool may_shorten = !plan.vector().is_reduced && !space.is_packed() && space.nest().inner_operations() <= 2;
+  // Only a bare product is bound by its loads so much that other vectors repay their broadcasts, or their overlap.
+  const bool may_resize = !plan.vector().is_reduced && !space.is_packed() && space.nest().inner_operations() <= 2;
   for (const int lanes : {3 * space.width(), 2 * space.width()}) {
-    if (may_shorten && lanes < schedule.lanes && plan.IsDense(lanes)) lengths.push_back(lanes);
+    if (may_resize && lanes != schedule.lanes && lanes <= plan.vector().extent && plan.IsDense(lanes))
+      lengths.push_back(lanes);
   }
   double best = kMaxShareWhenJammed * chooser.Time(plan.vector(), 1, schedule.lanes);
   for (int number = static_cast<int>(schedule.axes.size()) - 1; number >= 0; --number) {

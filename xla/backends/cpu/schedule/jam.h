@@ -5,8 +5,8 @@
 
 namespace xla::cpu {
 
-// Sets the jam of a schedule that has its order and its lanes, if that gains enough, and may shorten its vectors to make
-// room. No sum changes its order.
+// Sets the jam of a schedule that has its order and its lanes, if that gains enough, and may change the length of its
+// vectors to suit. No sum changes its order.
 void ChooseJam(const NestAxes& space, const AccessPlan& plan, LoopSchedule& schedule);
 
 }  // namespace xla::cpu

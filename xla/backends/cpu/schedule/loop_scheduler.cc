@@ -42,6 +42,7 @@ constexpr int64_t kMinIterationsForPartitions = 1024;
 constexpr int64_t kMinIterationsForInterior = 8192;
 constexpr double kMinShareOfInterior = 0.5;
 constexpr int64_t kMinIterationsForPeeling = 8192;
+constexpr int64_t kMaxOperationsOfShortRow = 400;
 constexpr int kMaxOperationsPerMask = 32;  // Beside more, masking a running value costs too little to repay peeling.
 // For hot code.
 constexpr int kMaxPeeledOperations = 160;
@@ -167,10 +168,22 @@ class LoopScheduler {
   }
 
  private:
+  // Whether many short rows go from piece to piece. In code of its own, each vector knows its pieces.
+  bool HasShortPieces(const Axis& vector) const {
+    const Index variable = space_.VariableOf(vector);
+    return !is_compact_ && nest_.reductions().empty() && !vector.is_dynamic &&
+           CeilDiv(vector.extent, width_) * (nest_.inner_operations() + std::ssize(nest_.accesses())) <=
+               kMaxOperationsOfShortRow &&
+           nest_.iterations() >= kMinIterationsForPeeling && std::ranges::any_of(space_.offsets(), [&](Index offset) {
+             return pool_.WithoutClamps(offset, variable) != offset;
+           });
+  }
+
   // Whether the last vector has code of its own. Otherwise every vector of a reduced axis is masked.
   bool Peels(const Axis& vector) const {
     if (space_.is_packed() || vector.is_dynamic || nest_.is_scatter()) return false;
-    if (is_hot_) return nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
+    if (is_hot_ || HasShortPieces(vector))
+      return nest_.inner_operations() + nest_.outer_operations() <= kMaxPeeledOperations;
     return vector.is_reduced && !is_compact_ && nest_.iterations() >= kMinIterationsForPeeling &&
            nest_.inner_operations() <= kMaxOperationsPerMask * space_.RunningValues();
   }
@@ -248,6 +261,7 @@ class LoopScheduler {
       const int step = schedule.StepOf(first - 1);
       const int64_t copies = std::min<int64_t>(CeilDiv(axis.extent, step), kMaxUnrolledOperations + 1);
       operations *= copies;
+      if (first - 1 == schedule.vector_axis && schedule.tail == Tail::kPeel && HasShortPieces(axis)) continue;
       const bool is_even =
           axis.extent % step == 0 || (is_hot_ && schedule.tail == Tail::kPeel && first - 1 == schedule.vector_axis);
       if (axis.is_dynamic || !is_even || operations > kMaxUnrolledOperations) break;
