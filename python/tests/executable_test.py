@@ -160,7 +160,7 @@ def test_lack_of_memory_names_the_largest_temporary():
     body = f"""x = s32[] parameter(0)
         spread = s32[{2**21},{2**21}] broadcast(x), dimensions={{}}
         sorted = sort(spread), dimensions={{1}}, to_apply=less
-        ROOT y = slice(sorted), slice={{[0:1], [5:6]}}"""
+        ROOT y = slice(sorted), slice={{[0:{2**21}], [5:6]}}"""
     less = "less { ROOT c = compare(s32[] parameter(0), s32[] parameter(1)), direction=LT }"
     with pytest.raises(ferrule.OutOfMemory, match=rf"{2**44} bytes for (spread|sorted) \(line [56], column 9\)"):
         ferrule.compile(module(body, computations=less))(np.int32(1)).block_until_ready()

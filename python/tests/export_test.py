@@ -251,8 +251,10 @@ def test_lack_of_memory_is_a_code(tmp_path):
         x = f32[] parameter(0)
         all = f32[1048576,1048576] broadcast(x), dimensions={}
         sorted = f32[1048576,1048576] sort(all), dimensions={1}, to_apply=less
-        ROOT first = f32[1,1] slice(sorted), slice={[0:1], [0:1]}""",
-        computations="less { ROOT c = pred[] compare(f32[] parameter(0), f32[] parameter(1)), direction=LT }",
+        ends = f32[2,1] slice(sorted), slice={[0:1048576:1048575], [0:1]}
+        ROOT first = f32[1,1] reshape(reduce(ends, x), dimensions={0}, to_apply=sum)""",
+        computations="""less { ROOT c = pred[] compare(f32[] parameter(0), f32[] parameter(1)), direction=LT }
+        sum { ROOT c = f32[] add(f32[] parameter(0), f32[] parameter(1)) }""",
     )
     archive = export(tmp_path, "huge", huge)
     (tmp_path / "main.c").write_text("""

@@ -157,11 +157,11 @@ def test_the_gradient_of_a_cross_entropy_stores_no_one_hot_array():
 
 @pytest.mark.parametrize("formula", ["ikc,jkc->ijc", "kic,ckj->cij", "cik,cjk->ijc"])
 def test_a_batch_that_comes_last_is_moved_to_the_front(formula, tmp_path):
-    x, y = rng.integers(-3, 4, (2, 32, 32, 32)).astype(np.float32)
+    x, y = rng.integers(-3, 4, (2, 48, 48, 48)).astype(np.float32)
     product = jax.jit(lambda x, y: jnp.einsum(formula, x, y), compiler_options={"xla_dump_to": str(tmp_path)})
     assert np.array_equal(product(*jax.device_put((x, y), jax.devices("ferrule")[0])), np.einsum(formula, x, y))
     dumped = "".join(path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file())
-    assert re.search(r"lhs_strides={1024,.*rhs_strides={1024,.*result_strides={1024,", dumped)
+    assert re.search(r"lhs_strides={2304,.*rhs_strides={2304,.*result_strides={2304,", dumped)
 
 
 @pytest.mark.parametrize("method", ["linear", "lanczos3"])

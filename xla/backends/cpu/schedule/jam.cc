@@ -12,7 +12,8 @@ constexpr int kMaxJam = 8;
 constexpr int kMaxJammedOperations = 96;  // Bounds the code in the loop.
 constexpr int kMaxRepeatedEpilogue = 40;  // Operations in all. With more, the positions share one copy of them.
 constexpr double kMaxShareWhenJammed = 0.8;
-constexpr double kMinGain = 1.05;  // Over a choice with an axis further in, longer vectors or fewer positions.
+constexpr double kMinGain = 1.05;          // Over a choice with an axis further in, longer vectors or fewer positions.
+constexpr double kMaxOverlappedTrips = 8;  // The core itself runs such a short reduction beside the next.
 // Times are in vector instructions.
 constexpr double kLatency = 10;          // Of an addition to a running value.
 constexpr double kCostBeyondLevel1 = 2;  // Of a load.
@@ -38,7 +39,9 @@ class JamChooser {
       return static_cast<double>(CeilDiv(extent, step)) / static_cast<double>(extent);
     };
     const double loads = trip.shared_loads + jam * trip.own_loads, arithmetic = jam * trip.arithmetic;
-    return std::max({kLatency, loads, arithmetic, (loads + arithmetic + space_.machine().costs.loop) / kOverlap}) *
+    const double trips = space_.reduced_size() / (vector_.is_reduced ? lanes : 1);
+    return std::max({trips > kMaxOverlappedTrips ? kLatency : 0, loads, arithmetic,
+                     (loads + arithmetic + space_.machine().costs.loop) / kOverlap}) *
            share(axis.extent, jam) * share(vector_.extent, lanes);
   }
 
