@@ -180,7 +180,8 @@ class LoopFuser {
   static bool IsWorthSharing(const HloInstruction& value, const Stage& stage) {
     const int64_t fields = value.dims().empty() || value.dims().back() > kMaxRecordFields ? 1 : value.dims().back();
     const auto covers = [&, iterations = Product(stage.space.extents)](int64_t elements) {
-      return iterations <= elements && static_cast<double>(iterations) >= kMinSharedPart * static_cast<double>(elements);
+      return iterations <= elements &&
+             static_cast<double>(iterations) >= kMinSharedPart * static_cast<double>(elements);
     };
     return covers(value.shape().elements()) || covers(value.shape().elements() / fields);
   }

@@ -87,7 +87,8 @@ class BlockCost {
       }
       kernel += CyclesOf(*x);
       // A part of an array is in the cache only if the whole fits there.
-      if (x->Is(kSlice) && SlotRead(*x->operand(0)) >= 0) kernel += VectorsOf(block_.ShapeOf(*x)) * MissCycles(block_.ShapeOf(*x->operand(0)));
+      if (x->Is(kSlice) && SlotRead(*x->operand(0)) >= 0)
+        kernel += VectorsOf(block_.ShapeOf(*x)) * MissCycles(block_.ShapeOf(*x->operand(0)));
       if (x->IsElementwise() || (!IsUpdate(*x) && HasTrait(x->opcode(), kMovesData))) continue;
       if (!IsUpdate(*x) && !IsOutput(*x)) kernel += CacheMisses(block_.ShapeOf(*x, x->shape().IsTuple() ? 0 : -1));
       finish_kernel();

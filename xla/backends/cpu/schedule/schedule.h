@@ -80,12 +80,12 @@ struct LoopSchedule {
   int first_unrolled = 0;  // This axis and those inside it are written out.
   // How many sets of running values take turns along the innermost axis, to hide the latency of the reductions.
   int accumulators = 1;
-  // Unroll-and-jam: so many positions of an outer parallel axis go through the reduced loops together, each with running
-  // values of its own. They share what does not depend on that axis, and hide each other's latency.
+  // Unroll-and-jam: so many positions of an outer parallel axis go through the reduced loops together, each with
+  // running values of its own. They share what does not depend on that axis, and hide each other's latency.
   int jammed_axis = -1;
   int jam = 1;
   bool rolls_epilogue = false;  // Whether their results go through the stack, to one copy of the code that follows.
-  double cycles = 0;  // An estimate.
+  double cycles = 0;            // An estimate.
 
   int StepOf(int axis) const {
     if (axis == jammed_axis) return jam;
