@@ -120,7 +120,9 @@ std::pair<Index, Index> IndexPool::SplitMultiples(Index a, int64_t divisor) {
     return {Sum(std::move(whole), shift), Sum(std::move(rest), constant - shift * divisor)};
   };
   const auto plain = split(false);
-  if ((*this)[plain.second].range.max < divisor) return plain;
+  const Node& left = (*this)[plain.second];
+  const auto is_small = [&](const Term& term) { return term.factor / divisor == 0; };
+  if (left.range.max < divisor || std::ranges::all_of(left.terms, is_small)) return plain;
   // A factor such as the step along a diagonal is split too, if that leaves no division.
   const auto finer = split(true);
   return (*this)[finer.second].range.max < divisor ? finer : plain;

@@ -226,24 +226,14 @@ class StageFinder {
     return use.share * (is_skipped ? std::min(share, 1.0) : 1);
   }
 
-  // Whether it takes short slices, which costs several instructions an element, and a user would take each again and
-  // again.
-  bool IsRepeatedGather(const HloInstruction& x) const {
-    if (!x.Is(HloOpcode::kGather) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredView ||
-        Product(x.ints(Attr::kSliceSizes)) >= kMinFreeSlice) {
+  // Whether it is a view that costs instructions for each element, and a user would spend them again and again. A
+  // gather of short slices takes several, and a pad tests its edges.
+  bool IsRepeatedView(const HloInstruction& x) const {
+    const bool gathers = x.Is(HloOpcode::kGather) && Product(x.ints(Attr::kSliceSizes)) < kMinFreeSlice;
+    if (!(gathers || x.Is(HloOpcode::kPad)) || !rules_.PartitionsLoops() || x.shape().elements() < kMinStoredView)
       return false;
-    }
-    return std::ranges::any_of(uses_[x.id()], [&](const Use& use) {
-      return Evaluations(use) > kMaxRepeatedCost * static_cast<double>(x.shape().elements());
-    });
-  }
-
-  // Whether it pads, and a user would test the edges again and again for each element.
-  bool IsRepeatedPad(const HloInstruction& x) const {
-    return x.Is(HloOpcode::kPad) && rules_.PartitionsLoops() && x.shape().elements() >= kMinStoredView &&
-           std::ranges::any_of(uses_[x.id()], [&](const Use& use) {
-             return Evaluations(use) > kMaxRepeats * static_cast<double>(x.shape().elements());
-           });
+    const double most = (gathers ? kMaxRepeatedCost : kMaxRepeats) * static_cast<double>(x.shape().elements());
+    return std::ranges::any_of(uses_[x.id()], [&](const Use& use) { return Evaluations(use) > most; });
   }
 
   bool ShouldInline(const HloInstruction& instruction) {
@@ -263,8 +253,7 @@ class StageFinder {
       return KeepsPiecesWhole(instruction, use) && !SeparatesPieces(instruction, use);
     };
     if (dim >= 0 && !std::ranges::all_of(uses, suits_pieces)) return false;
-    if (IsRepeatedGather(instruction) || IsRepeatedPad(instruction) || (uses.size() > 1 && IsScrambling(instruction)))
-      return false;
+    if (IsRepeatedView(instruction) || (uses.size() > 1 && IsScrambling(instruction))) return false;
     if (dim < 0 && IsView(instruction)) return Expands(instruction) || uses.size() <= kMaxViewUses;
     if (uses.size() > kMaxRepeats) return false;
     // A narrow float is stored in place of its f32.

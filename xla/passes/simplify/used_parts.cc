@@ -102,8 +102,11 @@ std::vector<std::optional<Part>> FindParts(const HloComputation& computation) {
       const HloInstruction& operand = *x->operand(i);
       if (!operand.shape().IsArray()) continue;
       const Box need = part ? part->needs[i] : Box::All(operand);
-      std::optional<Box>& box = used[operand.id()];
-      box ? box->Cover(need) : void(box = need);
+      if (std::optional<Box>& box = used[operand.id()]) {
+        box->Cover(need);
+      } else {
+        box = need;
+      }
     }
   }
   return parts;
